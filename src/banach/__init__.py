@@ -1,0 +1,59 @@
+"""Sequential decisions under uncertainty, solved with proven error bounds.
+
+Names are imported on first use, so that `banach --help` does not wait for NumPy and Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from banach.errors import ModelError as ModelError
+
+_HOMES = {
+    "Average": "models.objectives",
+    "Discounted": "models.objectives",
+    "FiniteHorizon": "models.objectives",
+    "MDP": "models.mdp",
+    "MarkovChain": "models.chain",
+    "ModelError": "errors",
+    "NotConverged": "errors",
+    "Policy": "models.policy",
+    "Solution": "planning.solution",
+    "StagedPolicy": "models.policy",
+    "StochasticPolicy": "models.policy",
+    "Total": "models.objectives",
+    "certify": "planning.api",
+    "evaluate": "planning.api",
+    "from_arrays": "models.arrays",
+    "from_function": "models.function",
+    "from_gymnasium": "formats.gymnasium",
+    "from_logs": "formats.logs",
+    "from_pairs": "models.pairs",
+    "from_table": "formats.table",
+    "load": "formats.files",
+    "save": "formats.files",
+    "solve": "planning.api",
+    "to_gymnasium": "sampling.environment",
+}
+_MODULES = {
+    "chains": "analysis.chains",
+    "information": "analysis.information",
+    "problems": "problems",
+    "textbook": "planning.textbook",
+}
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        found = import_module(f"banach.{_MODULES[name]}")
+    elif name in _HOMES:
+        found = getattr(import_module(f"banach.{_HOMES[name]}"), name)
+    else:
+        raise AttributeError(f"module 'banach' has no attribute {name!r}")
+    globals()[name] = found
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

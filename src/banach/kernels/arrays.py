@@ -1,0 +1,16 @@
+"""The kinds of array that kernels take."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.uint32]
+Mask: TypeAlias = NDArray[np.bool_]
+
+NONE = 0xFFFFFFFF
+"""Stands for "no index" in an array of indices."""
+
+MAX_ENTRIES = 2**31 - 1
+"""The most states, pairs or transitions that can be stored."""

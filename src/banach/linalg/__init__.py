@@ -1,0 +1,1 @@
+"""Graph structure and linear solves."""

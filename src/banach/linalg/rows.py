@@ -1,0 +1,39 @@
+"""Sparse rows in the form that kernels read."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from banach.kernels.arrays import Floats, Indices
+from banach.kernels.rows import copy_rows, measure_rows
+from banach.kernels.threads import even_cuts, in_parallel
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Rows(NamedTuple):
+    """Compressed sparse rows with positive weights. Pass `*rows` to a kernel."""
+
+    starts: Indices
+    columns: Indices
+    weights: Floats
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    def take(self, chosen: Indices) -> "Rows":
+        """The chosen rows, copied together. `NONE` gives an empty row."""
+        starts = np.empty(len(chosen) + 1, np.uint32)
+        entries = measure_rows(self.starts, chosen, starts)
+        taken = Rows(starts, np.empty(entries, np.uint32), np.empty(entries))
+        in_parallel(copy_rows, even_cuts(len(chosen), entries), *self, chosen, *taken)
+        return taken
+
+    def to_scipy(self, width: int) -> "csr_array[np.float64, tuple[int, int]]":
+        """A SciPy matrix over the same memory."""
+        from scipy.sparse import csr_array  # not needed by a plain solve, and slow to import
+
+        parts = (self.weights, self.columns.view(np.int32), self.starts.view(np.int32))
+        return csr_array(parts, shape=(self.height, width))

@@ -1,0 +1,1 @@
+"""Models, objectives and policies, with their constructors."""

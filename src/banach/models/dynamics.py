@@ -1,0 +1,44 @@
+"""A decision process as index arrays: what solvers read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.linalg.rows import Rows
+
+
+class Dynamics(NamedTuple):
+    """One row per allowed (state, action) pair, grouped by state. A terminal state has none.
+
+    The certificates rely on these promises, where u = 2**-53:
+
+    - the columns of a row ascend strictly;
+    - each weight is within 16 u, relatively, of the exact normalised probability;
+    - each reward is within 16 u times its size of the exact expected reward.
+
+    The arrays are writeable only so that kernels compile once. Nothing may write to them.
+    """
+
+    first_pair: Indices
+    """State s owns the pairs from `first_pair[s]` up to `first_pair[s + 1]`."""
+    rows: Rows
+    rewards: Floats
+    """Expected reward of each pair, to be maximised: costs are negated."""
+    reward_sizes: Floats | None = None
+    """Expected absolute reward of each pair. None means `abs(rewards)`: no outcomes cancel."""
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first_pair) - 1
+
+    def terminal(self) -> Mask:
+        ended: Mask = self.first_pair[1:] == self.first_pair[:-1]
+        return ended
+
+    def pair_states(self) -> Indices:
+        """The state that owns each pair."""
+        return np.repeat(np.arange(self.n_states, dtype=np.uint32), np.diff(self.first_pair))
+
+    def sizes(self) -> Floats:
+        return np.abs(self.rewards) if self.reward_sizes is None else self.reward_sizes

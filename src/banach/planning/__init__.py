@@ -1,0 +1,1 @@
+"""Answers from a model: solve, evaluate and certify."""

@@ -1,13 +1,20 @@
 """The Markov decision process."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
 from banach.linalg.rows import Rows
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_array
 
 
 class Outcomes(NamedTuple):
@@ -32,10 +39,59 @@ class MDP:
     outcomes: Outcomes | None = None
     """None where every outcome of a pair pays the same."""
 
+    def __post_init__(self) -> None:
+        self.start.flags.writeable = False
+
+    def __reduce__(self) -> tuple[type["MDP"], tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
     @property
     def sign(self) -> float:
         """Turns the user's numbers into ones to maximise, and back."""
         return -1.0 if self.minimize else 1.0
+
+    @property
+    def terminal_states(self) -> list[Label]:
+        return [self.states[k] for k in np.flatnonzero(self.dynamics.terminal()).tolist()]
+
+    @property
+    def pairs(self) -> list[tuple[Label, Label]]:
+        """The allowed (state, action) pairs, in the order of `transitions` and `rewards`."""
+        states = self.states.take(self.dynamics.pair_states()).tolist()
+        return list(zip(states, self.actions.take(self.pair_actions).tolist(), strict=True))
+
+    @cached_property
+    def rewards(self) -> Floats:
+        """The expected reward or cost of each pair, in the user's sign. Read-only."""
+        rewards = 0.0 - self.dynamics.rewards if self.minimize else self.dynamics.rewards.view()
+        rewards.flags.writeable = False
+        return rewards
+
+    @property
+    def transitions(self) -> "csr_array[np.float64, tuple[int, int]]":
+        """The probabilities as a SciPy matrix, pairs x states. Read-only."""
+        views = [part.view() for part in self.dynamics.rows]
+        for view in views:
+            view.flags.writeable = False
+        matrix = Rows(*views).to_scipy(len(self.states))  # type: ignore[arg-type]
+        matrix.has_canonical_format = True
+        return matrix
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row per outcome: state, action, next_state, probability, and reward or cost."""
+        import pandas as pd
+
+        rows = self.dynamics.rows if self.outcomes is None else self.outcomes.rows
+        pairs = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+        payoffs = self.rewards[pairs] if self.outcomes is None else self.outcomes.rewards
+        columns = {
+            "state": self.states.take(self.dynamics.pair_states()[pairs]),
+            "action": self.actions.take(self.pair_actions[pairs]),
+            "next_state": self.states.take(rows.columns),
+            "probability": rows.weights,
+            "cost" if self.minimize else "reward": payoffs,
+        }
+        return pd.DataFrame(columns, copy=True)
 
     def pairs_of(self, state: Label) -> range:
         """The positions of a state's pairs."""

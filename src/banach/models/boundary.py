@@ -1,0 +1,86 @@
+"""Where episodes start and end: the `start=` and `terminal=` of every constructor."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats, Mask
+from banach.linalg.rows import Rows
+from banach.models.distributions import Wording, check_rows, tidy_rows
+from banach.models.faults import Faults
+from banach.models.labels import Label, Labels
+from banach.models.matrices import floats, is_pandas, rows_from
+
+Start: TypeAlias = Label | Mapping[Label, float] | None
+"""A state, a mapping from states to probabilities, or an array with one for each state."""
+
+Terminal: TypeAlias = Iterable[Label] | Callable[[Label], bool] | Label | None
+"""States, one state, a predicate, or a Boolean array with an entry for each state."""
+
+
+def is_mapping(given: object) -> bool:
+    return isinstance(given, Mapping) or is_pandas(given, "Series")
+
+
+def terminal_mask(states: Labels, terminal: Terminal, faults: Faults) -> Mask:
+    ended = np.zeros(len(states), bool)
+    if terminal is None:
+        return ended
+    if callable(terminal) and not isinstance(terminal, Iterable):
+        return np.fromiter((bool(terminal(state)) for state in states), bool, len(states))
+    if isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states:
+        terminal = [terminal]
+    if isinstance(terminal, np.ndarray) and terminal.ndim == 2:  # as from np.argwhere
+        terminal = map(tuple, terminal.tolist())
+    listed = terminal.tolist() if hasattr(terminal, "tolist") else list(terminal)
+    if len(listed) == len(states) and all(isinstance(x, bool | np.bool_) for x in listed):
+        return np.array(listed, bool)
+    for state in listed:
+        if isinstance(state, bool) and not any(known is state for known in states):
+            faults.add(f"A mask of terminal states needs {len(states):,} entries, one per state.")
+            break
+        if (position := states.match(state)) is None:
+            faults.add(f"Terminal state {state!r} is not in the model.{states.nearest(state)}")
+        else:
+            ended[position] = True
+    return ended
+
+
+def start_distribution(states: Labels, start: Start, ended: Mask, faults: Faults) -> Floats:
+    """Normalised start probabilities. By default, uniform over the states that have not ended."""
+    if start is None:
+        uniform: Floats = ~ended / max(1, np.count_nonzero(~ended))
+        return uniform
+    known = len(faults)
+    rows = _start_row(states, start, faults)
+    chances = np.zeros(len(states))
+    if len(faults) == known:
+        flags = check_rows(rows, states, Wording(lambda _: "the start"), faults)
+        if len(faults) == known:
+            rows = tidy_rows(rows, flags).merged
+            chances[rows.columns] = rows.weights
+    return chances
+
+
+def _start_row(states: Labels, start: Any, faults: Faults) -> Rows:
+    if isinstance(start, list | np.ndarray) and np.ndim(start):
+        weights = floats(start, "start probabilities")
+        if weights.shape != (len(states),):
+            raise ModelError(
+                f"`start` must be a state, a mapping from states to probabilities, or "
+                f"{len(states):,} probabilities; not an array of shape {weights.shape}."
+            )
+        return rows_from(weights)
+    items = list(start.items()) if is_mapping(start) else [(start, 1.0)]
+    columns = np.zeros(len(items), np.uint32)
+    for k, (state, _) in enumerate(items):
+        if (position := states.match(state)) is None:
+            faults.add(f"Start state {state!r} is not in the model.{states.nearest(state)}")
+        else:
+            columns[k] = position
+    weights = floats([weight for _, weight in items], "start probabilities")
+    if weights.ndim != 1:
+        raise ModelError("`start` must map each state to one probability.")
+    return Rows(np.array([0, len(items)], np.uint32), columns, weights)

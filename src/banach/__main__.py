@@ -1,0 +1,5 @@
+"""`python -m banach`."""
+
+from banach.cli import main
+
+main()

@@ -1,0 +1,82 @@
+"""Run a planner and deliver its solution."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from banach.cli.feedback import progress_bar
+from banach.errors import NotConverged
+from banach.views.text import counted, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from banach.planning.solution import Solution
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the user asked to see."""
+
+    optimal: bool
+    """False where the values are those of a given policy."""
+    tolerance: float | None
+    as_json: bool
+    output: Path | None
+    rows: int
+    loss: bool = True
+    stages: bool = False
+
+    def deliver(self, plan: Callable[..., "Solution"]) -> None:
+        """Show `plan(progress=...)`. A failure shows the best bounds, and writes no file."""
+        try:
+            with progress_bar() as progress:
+                solution = plan(progress=progress)
+        except NotConverged as failure:
+            if failure.solution is not None:
+                self._show(failure.solution, output=None)
+            raise
+        self._show(solution, self.output)
+
+    def _show(self, solution: "Solution", output: Path | None) -> None:
+        from banach.models.policy import StagedPolicy
+        from banach.views.json import print_json
+        from banach.views.solution import json_fields
+        from banach.views.stages import stages_frame
+
+        tables = {"states": solution.to_frame()}
+        if self.stages and isinstance(solution.policy, StagedPolicy) and (self.as_json or output):
+            tables["stages"] = stages_frame(solution.policy)
+        written = tables.get("stages", tables["states"])
+        if output:  # before printing, which a closed pipe would cut short
+            from banach.formats.table import write_table
+
+            write_table(written, output)
+        loss = solution.loss if self.loss else None
+        if self.as_json:
+            print_json(json_fields(solution, loss), **tables)
+            return
+        self._print(solution, tables["states"], loss)
+        if output:
+            print(f"\nWrote {counted(len(written), 'row')} to {printable(output)}.")
+
+    def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
+        from banach.models.policy import StagedPolicy
+        from banach.views.solution import digits_for, state_table, summary
+        from banach.views.stages import stages_table
+
+        digits = digits_for(solution, self.tolerance)
+        print(summary(solution, optimal=self.optimal, loss=loss, digits=digits))
+        if not self.rows:
+            return
+        terminal = solution.model.dynamics.terminal()[: self.rows]
+        print(f"\n{state_table(frame.head(self.rows), terminal, digits)}")
+        if len(frame) > self.rows:
+            rest = counted(len(frame) - self.rows, "more state")
+            print(f"... and {rest}. Use --rows, --json or -o FILE.")
+        policy = solution.policy
+        if self.stages and isinstance(policy, StagedPolicy):
+            print(f"\n{stages_table(policy, self.rows)}")
+        elif self.optimal and isinstance(policy, StagedPolicy) and policy.horizon > 1:
+            print("\nThese actions are for the first decision. --stages gives the later ones.")

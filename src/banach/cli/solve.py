@@ -1,0 +1,49 @@
+"""`banach solve`."""
+
+from functools import partial
+from typing import Annotated
+
+from typer import Option
+
+import banach
+from banach.cli import options
+from banach.cli.objective import chosen_objective
+from banach.cli.report import Report
+from banach.cli.source import load_model
+from banach.errors import ModelError
+
+
+def solve(
+    source: options.Source,
+    discount: options.Discount = None,
+    horizon: options.Horizon = None,
+    total: options.Total = False,
+    must_end: options.MustEnd = False,
+    average: options.Average = False,
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    settings: options.Settings = None,
+    tolerance: options.Tolerance = None,
+    time_limit: options.TimeLimit = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="A textbook method, such as value_iteration.")
+    ] = "auto",
+    stages: Annotated[
+        bool, Option("--stages", help="With --horizon: give the rule for every decision.")
+    ] = False,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    rows: options.Rows = options.ROWS,
+) -> None:
+    """Find the best policy, with proven bounds on its value."""
+    objective = chosen_objective(discount, horizon, total, must_end, average)
+    if stages and horizon is None:
+        raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
+    model = load_model(source, start, minimize, terminal, settings)
+    if stages and horizon is not None:
+        from banach.views.stages import check_size
+
+        check_size(model, horizon)
+    report = Report(True, tolerance, as_json, output, rows, stages=stages)
+    report.deliver(partial(banach.solve, model, objective, tolerance, time_limit, method))

@@ -1,0 +1,110 @@
+"""From the MODEL argument and its options to a model."""
+
+import ast
+import errno
+import os
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import banach
+from banach.cli.script import read_variable
+from banach.errors import ModelError
+
+if TYPE_CHECKING:
+    from banach.models.labels import Labels
+    from banach.models.mdp import MDP
+
+_GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
+
+
+def load_model(
+    source: str,
+    start: list[str] | None = None,
+    minimize: bool = False,
+    terminal: list[str] | None = None,
+    settings: list[str] | None = None,
+) -> "MDP":
+    """The decision process that the arguments describe."""
+    return _as_model(load_source(source, start, minimize, terminal, settings), source)
+
+
+def load_source(
+    source: str,
+    start: list[str] | None = None,
+    minimize: bool = False,
+    terminal: list[str] | None = None,
+    settings: list[str] | None = None,
+) -> Any:
+    """Like `load_model`, for a command that also takes other things, such as a chain."""
+    from banach.models.assembly import restate
+
+    path = Path(source)
+    changes: dict[str, Any] = {"minimize": minimize, "terminal": terminal}
+    changes = {name: value for name, value in changes.items() if value}
+    if path.is_dir() or not path.exists():
+        found = _by_name(source, _parameters(settings or []))
+    elif settings:
+        raise ModelError(f"--set is for named problems and environments, and {source} is a file.")
+    elif path.suffix.lower() == ".py":
+        found = read_variable(path, "model")
+    else:  # a table may not be valid until its terminal states are known
+        found, changes = banach.load(path, **changes), {}
+    if start:
+        changes["start"] = _start(_as_model(found, source).states, start)
+    return restate(_as_model(found, source), **changes) if changes else found
+
+
+def _as_model(found: Any, source: str) -> "MDP":
+    from banach.models.mdp import MDP
+
+    if not isinstance(found, MDP):
+        raise ModelError(
+            f"{source} gives an object of type {type(found).__name__}, not a decision process. "
+            "Build one with a function such as banach.from_function or banach.from_table."
+        )
+    return found
+
+
+def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
+    code = errno.EISDIR if Path(source).is_dir() else errno.ENOENT
+    raise OSError(code, os.strerror(code), source)
+
+
+def _parameters(settings: list[str]) -> dict[str, Any]:
+    parameters = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise ModelError(f"--set takes NAME=VALUE, not {setting!r}.")
+        parameters[name.strip().replace("-", "_")] = _literal(value)
+    return parameters
+
+
+def _literal(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    if text.lower() in ("true", "false", "none"):  # as text, "false" would count as true
+        text = text.capitalize()
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError):
+        return text
+
+
+def _start(states: "Labels", given: list[str]) -> dict[str, float]:
+    if all(states.match(item) is not None or "=" not in item for item in given):
+        return dict.fromkeys(given, 1 / len(set(given)))
+    chances: dict[str, float] = {}
+    for item in given:
+        state, _, chance = item.rpartition("=")
+        try:
+            chances[state] = chances.get(state, 0) + float(Fraction(chance))
+        except (ValueError, ZeroDivisionError, OverflowError):
+            state = ""
+        if not state or states.match(state) is None:
+            raise ModelError(
+                f"--start {item}: expected a state, or STATE=PROBABILITY for every state given."
+                + states.nearest(state or item)
+            )
+    return chances

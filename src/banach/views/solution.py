@@ -1,0 +1,178 @@
+"""A solution in words, as a table and as JSON fields."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banach.kernels.arrays import Mask
+from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
+from banach.views import text
+from banach.views.text import counted, lower_bound, number, printable, upper_bound
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from banach.planning.solution import Solution
+
+_WIDTH = 100
+_NUMERIC = ("value", "lower", "upper", "bias", "margin")
+_MOST_LOOPS, _MOST_STEPS = 3, 8
+
+
+def digits_for(solution: "Solution", tolerance: float | None) -> int:
+    """Enough significant digits to show the accuracy that was asked for."""
+    sizes = np.abs(solution.values[np.isfinite(solution.values)])
+    if not tolerance or not math.isfinite(tolerance) or not sizes.any():
+        return text.DIGITS
+    needed = math.floor(math.log10(sizes.max())) - math.floor(math.log10(tolerance)) + 2
+    return min(max(needed, text.DIGITS), 17)
+
+
+def objective_in_words(objective: Objective, minimize: bool) -> str:
+    """Such as "the expected cost, discounted by 0.95 a step"."""
+    noun = "cost" if minimize else "reward"
+    if isinstance(objective, Discounted):
+        return f"the expected {noun}, discounted by {objective.discount} a step"
+    if isinstance(objective, FiniteHorizon):
+        discounted = f", discounted by {objective.discount} a step" * (objective.discount < 1)
+        return f"the expected {noun} over {counted(objective.horizon, 'decision')}{discounted}"
+    if isinstance(objective, Average):
+        return f"the long-run average {noun} per step"
+    return f"the expected total {noun}" + ", among policies that surely end" * objective.must_end
+
+
+def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: int) -> str:
+    """What was asked, the answer, and what is proven. `optimal` is false after `evaluate`."""
+    model = solution.model
+    goal = objective_in_words(solution.objective, model.minimize)
+    verb = "Minimize" if model.minimize else "Maximize"
+    sizes = (
+        counted(len(model.states), "state"),
+        counted(len(model.actions), "action"),
+        counted(len(model.dynamics.rows.columns), "transition"),
+    )
+    entries = [
+        ("Model", ", ".join(sizes)),
+        ("Objective", f"{verb} {goal}" if optimal else f"Follow the policy, and find {goal}"),
+        ("Method", solution.method),
+        ("Start", _start_in_words(solution)),
+        ("Value", _value_in_words(solution, digits)),
+        ("Guarantee", _guarantee(solution, optimal, digits)),
+    ]
+    if loss is not None:
+        entries.append(("Loss", _loss_in_words(loss, digits=2 if optimal else digits)))
+    entries += [("Loop", words) for words in _loops_in_words(solution)]
+    lines = [
+        textwrap.fill(words, _WIDTH, initial_indent=f"{name:11}", subsequent_indent=" " * 11)
+        for name, words in entries
+    ]
+    if not solution.converged:
+        lines.insert(0, "NOT CONVERGED. The bounds below hold, but are wider than was asked.\n")
+    return "\n".join(lines)
+
+
+def _start_in_words(solution: "Solution") -> str:
+    model = solution.model
+    possible = np.flatnonzero(model.start)
+    if len(possible) == 1:
+        return printable(model.states[int(possible[0])])
+    even = np.ptp(model.start[possible]) == 0
+    return f"Spread {'evenly ' * bool(even)}over {counted(len(possible), 'state')}"
+
+
+def _value_in_words(solution: "Solution", digits: int) -> str:
+    value, lower, upper = solution.start
+    if math.isnan(value):
+        return "Undefined at the start, which mixes states worth inf and -inf"
+    if lower == upper and not math.isfinite(value):
+        return f"{value} at the start"
+    return (
+        f"{number(value, digits)} at the start, "
+        f"surely between {lower_bound(lower, digits)} and {upper_bound(upper, digits)}"
+    )
+
+
+def _guarantee(solution: "Solution", optimal: bool, digits: int) -> str:
+    open_ = solution.lower != solution.upper
+    values, lower, upper = solution.values[open_], solution.lower[open_], solution.upper[open_]
+    truth = "the true optimum" if optimal else "the policy's true value"
+    if not open_.any():
+        return f"Every value is exactly {truth}, before it is rounded to {digits} digits."
+    if not np.isfinite(lower).all() or not np.isfinite(upper).all():
+        return f"The bounds hold {truth}, but some are still infinite."
+    error = np.nextafter(np.maximum(upper - values, values - lower).max(), np.inf)
+    return (
+        f"Every value is within {upper_bound(error, 2)} of {truth}, "
+        f"before it is rounded to {digits} digits."
+    )
+
+
+def _loss_in_words(loss: float, digits: int) -> str:
+    if loss == 0:
+        return "None: no policy does better in any state."
+    if math.isinf(loss):
+        return "No finite bound on how much better another policy does."
+    return f"No policy beats this one by more than {upper_bound(loss, digits)} in any state."
+
+
+def _loops_in_words(solution: "Solution") -> Iterator[str]:
+    for loop in solution.loops[:_MOST_LOOPS]:
+        steps = [f"{printable(s)} ({printable(a)})" for s, a in loop.steps[:_MOST_STEPS]]
+        if len(loop.steps) > _MOST_STEPS:
+            steps.append(f"... {counted(len(loop.steps), 'step')} in all")
+        yield f"Worth {loop.value}, by repeating for ever: {' -> '.join(steps)}"
+    if len(solution.loops) > _MOST_LOOPS:
+        yield f"And {len(solution.loops) - _MOST_LOOPS:,} more, which --json lists."
+
+
+def state_table(frame: "pd.DataFrame", terminal: Mask, digits: int) -> str:
+    """Rows of `Solution.to_frame()`, with bounds rounded outwards."""
+    choice = frame["second_best"].notna().to_numpy()
+    columns = {
+        "state": frame["state"].tolist(),
+        "action": [
+            "(terminal)" if ended else _action_in_words(action)
+            for action, ended in zip(frame["action"], terminal, strict=True)
+        ],
+        "value": [number(value, digits) for value in frame["value"]],
+        "lower": [lower_bound(value, digits) for value in frame["lower"]],
+        "upper": [upper_bound(value, digits) for value in frame["upper"]],
+    }
+    if "bias" in frame:
+        columns["bias"] = [number(value, digits) for value in frame["bias"]]
+    if choice.any():
+        others = zip(choice, frame["second_best"], frame["margin"], frame["tied"], strict=True)
+        cells = [
+            (other, "tied" if tied else number(margin, 4)) if exists else ("", "")
+            for exists, other, margin, tied in others
+        ]
+        columns["second best"], columns["margin"] = map(list, zip(*cells, strict=True))
+    return text.table(list(columns), zip(*columns.values(), strict=True), _NUMERIC)
+
+
+def _action_in_words(action: object) -> str:
+    if isinstance(action, Mapping):
+        return ", ".join(f"{name} {number(100 * chance, 3)}%" for name, chance in action.items())
+    return str(action)
+
+
+def json_fields(solution: "Solution", loss: float | None) -> dict[str, Any]:
+    """Everything but the table."""
+    objective = solution.objective
+    stated = {part.name: getattr(objective, part.name) for part in fields(objective) if part.repr}
+    return {
+        "start": solution.start._asdict(),
+        "converged": solution.converged,
+        "loss": loss,
+        "objective": {"name": type(objective).__name__, **stated},
+        "minimize": solution.model.minimize,
+        "method": solution.method,
+        "loops": [
+            {"value": loop.value, "steps": [{"state": s, "action": a} for s, a in loop.steps]}
+            for loop in solution.loops
+        ],
+    }

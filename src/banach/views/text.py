@@ -1,0 +1,61 @@
+"""Labels, numbers and tables as plain text."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+
+DIGITS = 7
+"""Significant digits shown by default: one more than the default guarantee."""
+
+# Controls, line separators, marks that reorder text, and surrogates.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(label: object) -> str:
+    """A label as one line of text, with anything that a terminal would obey spelt out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(label))
+
+
+def number(value: float, digits: int = DIGITS) -> str:
+    """To the nearest number with this many significant digits."""
+    return _rounded(value, digits, ROUND_HALF_EVEN)
+
+
+def lower_bound(value: float, digits: int = DIGITS) -> str:
+    """Rounded down, so that the printed number is still a lower bound."""
+    return _rounded(value, digits, ROUND_FLOOR)
+
+
+def upper_bound(value: float, digits: int = DIGITS) -> str:
+    """Rounded up, so that the printed number is still an upper bound."""
+    return _rounded(value, digits, ROUND_CEILING)
+
+
+def _rounded(value: float, digits: int, rounding: str) -> str:
+    if not math.isfinite(value):
+        return str(float(value))
+    if value == 0:
+        return "0"
+    context = Context(prec=digits, rounding=rounding)
+    short = Decimal(float(value)).normalize(context)
+    return format(short, "f" if -4 <= short.adjusted() < max(digits, DIGITS) else "e")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 state" or "1,200 states"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str]) -> str:
+    """Aligned columns; those named in `right` are flush right. No cell is cut or wrapped."""
+    from rich.cells import cell_len
+
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, name: str, width: int) -> str:
+        padding = " " * (width - cell_len(cell))
+        return padding + cell if name in right else cell + padding
+
+    return "\n".join("  ".join(map(padded, line, header, widths)).rstrip() for line in lines)

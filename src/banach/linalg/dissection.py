@@ -1,0 +1,104 @@
+"""An order of elimination that keeps the factors sparse: nested dissection."""
+
+from itertools import pairwise
+from math import isqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from banach.kernels import dissection as kernels
+from banach.kernels.arrays import MAX_ENTRIES, NONE, Indices, Mask
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.linalg.rows import Rows
+
+
+class Graph(NamedTuple):
+    """Each state's neighbours, in either direction."""
+
+    starts: Indices
+    neighbours: Indices
+
+
+class Ordering(NamedTuple):
+    """The states in order of elimination, in groups that are eliminated together."""
+
+    order: Indices
+    firsts: Indices
+    """Group g is `order[firsts[g] : firsts[g + 1]]`."""
+    final: Mask
+    """Whether each group will be cut no further."""
+
+
+def undirected(pattern: Rows) -> Graph | None:
+    """The pattern's graph, or None if it is so full that no ordering would help."""
+    size = pattern.height
+    nothing = Graph(np.zeros(size + 1, np.uint32), np.empty(0, np.uint32))
+    forward = _merged(Graph(pattern.starts, pattern.columns), nothing)
+    if len(forward.neighbours) >= min(0.3 * size * size, MAX_ENTRIES):
+        return None
+    backward = Graph(nothing.starts, np.empty_like(forward.neighbours))
+    kernels.reverse_edges(*forward, *backward)
+    return _merged(forward, backward)
+
+
+def _merged(one: Graph, other: Graph) -> Graph:
+    size = len(one.starts) - 1
+    room = min(len(one.neighbours) + len(other.neighbours), size * size) + 1
+    starts, neighbours = np.empty(size + 1, np.uint32), np.empty(room, np.uint32)
+    total = kernels.merge_rows(*one, *other, np.full(size, NONE, np.uint32), starts, neighbours)
+    return Graph(starts, neighbours[:total])
+
+
+class Dissection:
+    """An ordering in the making: hanging trees first, hubs last, and the rest cut in between."""
+
+    def __init__(self, graph: Graph) -> None:
+        size = len(graph.starts) - 1
+        self._graph = graph
+        self._order, self._ends, self._queue = np.empty((3, size), np.uint32)
+        self._kinds = np.empty(size, np.uint8)
+        self._levels = np.zeros(size, np.uint32)
+
+        degrees = np.diff(graph.starts)
+        hubs = _hubs(degrees)
+        for hub in hubs.tolist():
+            degrees[graph.neighbours[graph.starts[hub] : graph.starts[hub + 1]]] -= 1
+        degrees[hubs] = NONE
+        peeled = kernels.peel_trees(*graph, degrees, self._order, self._ends, self._kinds)
+        self._put(peeled, np.flatnonzero(degrees != NONE), kernels.OPEN)
+        self._put(size - len(hubs), hubs, kernels.CLOSED)
+
+    def _put(self, begin: int, states: np.ndarray, kind: int) -> None:
+        if len(states):
+            end = begin + len(states)
+            self._order[begin:end], self._ends[begin], self._kinds[begin] = states, end, kind
+
+    def refine(self, smallest: int, widest_cut: int) -> Ordering | None:
+        """Cut until no open piece exceeds `smallest`; None if a cut would exceed `widest_cut`."""
+        firsts = self._firsts()
+        shares = even_cuts(len(self._order), 4 * len(self._graph.neighbours))
+        bounds = np.unique(firsts[np.searchsorted(firsts, np.array(shares, np.uint32))]).tolist()
+        ranges = list(pairwise(bounds))
+        arrays = (*self._graph, self._order, self._ends, self._kinds, self._levels, self._queue)
+
+        def advance(part: int, _: int) -> tuple[int, int]:
+            begin, stop = ranges[part]
+            return kernels.dissect(begin, stop, smallest, widest_cut, *arrays), stop
+
+        while ranges:
+            reached = in_parallel(advance, list(range(len(ranges) + 1)))
+            if any(begin < 0 for begin, _ in reached):
+                return None
+            ranges = [(begin, stop) for begin, stop in reached if begin < stop]
+        firsts = self._firsts()
+        return Ordering(self._order, firsts, self._kinds[firsts[:-1]] == kernels.CLOSED)
+
+    def _firsts(self) -> Indices:
+        firsts = np.empty(len(self._order) + 1, np.uint32)
+        return firsts[: kernels.list_pieces(self._ends, firsts) + 1].copy()
+
+
+def _hubs(degrees: Indices) -> np.ndarray:
+    """States with so many neighbours that they would put all others within a few levels."""
+    hubs = np.flatnonzero(degrees > 16 + 8 * degrees.mean())
+    return hubs[np.argsort(degrees[hubs], kind="stable")[-2 * isqrt(len(degrees)) :]]

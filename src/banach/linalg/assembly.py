@@ -38,7 +38,7 @@ class Fronts(NamedTuple):
 
 def find_fronts(graph: Graph, ordering: Ordering, max_members: float) -> Fronts | None:
     """The fronts of an ordering, or None if they hold more than `max_members` states in all."""
-    order, firsts, _ = ordering
+    (starts, neighbours), (order, firsts, _) = graph, ordering
     size, count = len(order), len(firsts) - 1
     pivots = np.diff(firsts).astype(np.int64)
     homes = np.empty(size, np.uint32)
@@ -51,9 +51,8 @@ def find_fronts(graph: Graph, ordering: Ordering, max_members: float) -> Fronts 
         if used + size > lists.shape[1]:
             lists, old = np.empty((2, 2 * lists.shape[1]), np.uint32), lists
             lists[:, :used] = old[:, :used]
-        known = (graph.starts, graph.neighbours, order, firsts, homes)
         found = (places, offsets, lists[0], lists[1], parents, children, siblings)
-        front = kernels.find_members(front, *known, *found)
+        front = kernels.find_members(front, starts, neighbours, order, firsts, homes, *found)
         used = int(offsets[front])
         if used > max_members:
             return None

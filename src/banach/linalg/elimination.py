@@ -8,6 +8,7 @@ Each pivot is the sum of what is left of its row, leak included. So for b >= 0 e
 a small relative error however ill-conditioned A is, as long as nothing underflows.
 """
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,6 +74,7 @@ class EliminationPlan:
         floats = tree.stored[-1] + plan.stack_size + sum(map(workspace_size, plan.lane_sizes))
         self.bytes = 8 * int(floats + len(tree.members)) + sum(part.nbytes for part in tree)
         """The memory that the plan and one factorisation take at their peak."""
+        self._spare: list[Floats] = []
 
     def factor(self, rows: Rows, leak: Floats, scale: float = 1.0) -> "Factor":
         """Factor the matrix with these weights, which must lie within the planned pattern."""
@@ -86,7 +88,7 @@ class EliminationPlan:
             collect_inflows(rows.starts, rows.columns, tree.homes, offsets, sources, entries)
         leak = np.require(leak, np.float64, ["C", "W"])
         matrix = Matrix(*rows, leak, float(scale), offsets, sources, entries)
-        values, stack = np.empty(tree.stored[-1]), np.empty(stack_size)
+        values, stack = self._storage(), np.empty(stack_size)
         singular = np.zeros(len(tree.members), np.bool_)
         lanes = [(np.empty(size, np.uint32), _aligned(workspace_size(n))) for n in lane_sizes]
         shared = (matrix, values, singular, stack)
@@ -101,7 +103,16 @@ class EliminationPlan:
                 planned = all(in_parallel(eliminate, list(range(len(sequences) + 1)), sequences))
             if not planned:
                 raise ValueError("The rows have an entry outside the planned pattern.")
-        return Factor(tree, rounds, values, np.sort(tree.members[singular]))
+        factor = Factor(tree, rounds, values, np.sort(tree.members[singular]))
+        weakref.finalize(factor, self._spare.append, values)
+        return factor
+
+    def _storage(self) -> Floats:
+        """A dropped factor's memory if there is one: fresh pages can cost more than the work."""
+        try:
+            return self._spare.pop()
+        except IndexError:
+            return np.empty(self._tree.stored[-1])
 
     def _size(self, front: int) -> int:
         return int(self._tree.offsets[front + 1] - self._tree.offsets[front])

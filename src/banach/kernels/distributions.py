@@ -165,3 +165,42 @@ def group_entries(begin: int, end: int, keys: Indices, places: Indices, order: I
     for k in range(begin, end):
         order[places[keys[k]]] = k
         places[keys[k]] += 1
+
+
+@kernel
+def mix_rows(
+    begin: int,
+    end: int,
+    groups: Indices,
+    chosen: Indices,
+    shares: Floats,
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    new_starts: Indices,
+    new_columns: Indices,
+    new_weights: Floats,
+    totals: Floats,
+    errors: Floats,
+) -> None:
+    """Add up each group of chosen rows times their shares, unsorted.
+
+    `totals` and `errors` have an entry per column, and are zero before and after.
+    """
+    target = np.int64(new_starts[begin])
+    for group in range(begin, end):
+        first = target
+        for member in range(groups[group], groups[group + 1]):
+            row = chosen[member]
+            for k in range(starts[row], starts[row + 1]):
+                column, term = columns[k], shares[member] * weights[k]
+                if totals[column] == 0:
+                    new_columns[target] = column
+                    target += 1
+                term = term if term > 0 else 5e-324  # what is possible must stay possible
+                totals[column], errors[column] = _add(totals[column], errors[column], term)
+        for place in range(first, target):
+            column = new_columns[place]
+            new_weights[place] = totals[column] + errors[column] if target > first + 1 else 1.0
+            totals[column], errors[column] = 0.0, 0.0
+        new_starts[group + 1] = target

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start, Terminal, start_distribution, terminal_mask
+from banach.models.boundary import (
+    Start,
+    Terminal,
+    has_default_start,
+    start_distribution,
+    terminal_mask,
+)
 from banach.models.distributions import (
     Wording,
     check_rows,
@@ -179,12 +185,8 @@ def restate(
     if start is None and terminal is None and minimize in (None, model.minimize):
         return model
     faults, already = Faults(), model.dynamics.terminal()
-    if start is None and np.array_equal(
-        model.start, start_distribution(model.states, None, already, faults)
-    ):
-        chances = None  # the default start leaves out the new terminal states too
-    else:
-        chances = model.start if start is None else start
+    if start is None and not has_default_start(model):
+        start = model.start
     rows, rewards = model.outcomes or (model.dynamics.rows, model.rewards)
     draft = Draft(
         model.states,
@@ -198,7 +200,7 @@ def restate(
     )
     return assemble(
         draft,
-        start=chances,
+        start=start,
         minimize=model.minimize if minimize is None else minimize,
         terminal=already | terminal_mask(model.states, terminal, faults),
         keep_action_order=True,

@@ -12,6 +12,7 @@ from banach.models.distributions import Wording, check_rows, tidy_rows
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
 from banach.models.matrices import floats, is_pandas, rows_from
+from banach.models.mdp import MDP
 
 Start: TypeAlias = Label | Mapping[Label, float] | None
 """A state, a mapping from states to probabilities, or an array with one for each state."""
@@ -28,6 +29,12 @@ def terminal_mask(states: Labels, terminal: Terminal, faults: Faults) -> Mask:
     ended = np.zeros(len(states), bool)
     if terminal is None:
         return ended
+    if (
+        isinstance(terminal, np.ndarray)
+        and terminal.dtype == bool
+        and terminal.shape == ended.shape
+    ):
+        return terminal.copy()
     if callable(terminal) and not isinstance(terminal, Iterable):
         return np.fromiter((bool(terminal(state)) for state in states), bool, len(states))
     if isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states:
@@ -62,6 +69,11 @@ def start_distribution(states: Labels, start: Start, ended: Mask, faults: Faults
             rows = tidy_rows(rows, flags).merged
             chances[rows.columns] = rows.weights
     return chances
+
+
+def has_default_start(model: MDP) -> bool:
+    default = start_distribution(model.states, None, model.dynamics.terminal(), Faults())
+    return np.array_equal(model.start, default)
 
 
 def _start_row(states: Labels, start: Any, faults: Faults) -> Rows:

@@ -173,3 +173,15 @@ def expectations(starts: Indices, weights: Floats, payoffs: Floats) -> tuple[Flo
     means, sizes = np.empty(len(starts) - 1), np.empty(len(starts) - 1)
     varying = sum(_over_rows(kernels.expect_rows, starts, weights, payoffs, means, sizes))
     return means, sizes, varying > 0
+
+
+def mixtures(rows: Rows, shares: Rows, width: int) -> Rows:
+    """The matrix product `shares @ rows`, with compensated sums."""
+    work = offsets(np.diff(rows.starts)[shares.columns])[shares.starts]
+    room = int(np.minimum(np.diff(work), width).sum())
+    starts, columns, weights = np.zeros_like(work), np.empty(room, np.uint32), np.empty(room)
+    scratch = np.zeros(width), np.zeros(width)
+    for begin, end in _batches(work):
+        kernels.mix_rows(begin, end, *shares, *rows, starts, columns, weights, *scratch)
+    mixed = Rows(starts, columns[: starts[-1]].copy(), weights[: starts[-1]].copy())
+    return tidy_rows(mixed, kernels.UNORDERED).merged

@@ -1,0 +1,213 @@
+"""Delimited text. Arrow reads large regular files; the `csv` module reads all others."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.formats.table_columns import Cells, Column, Table
+from banach.formats.table_frames import arrow_column, joined
+from banach.formats.table_names import NUMERIC, Layout
+from banach.formats.table_text import decimal_marks
+from banach.kernels.threads import even_cuts, in_parallel
+
+HEADER_WITHIN = 100
+"""How many rows are searched for the header."""
+
+LARGE = 1 << 18
+"""Bytes from which Arrow repays its import."""
+
+_SEPARATORS = ",;\t| "
+_HEAD = 1 << 18
+# One code page per script: a few short labels cannot tell two Latin ones apart.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
+)
+
+
+class _Header(NamedTuple):
+    separator: str
+    names: list[str]
+    line: int
+    below: list[list[str]]
+    """Some of the rows that follow."""
+
+
+def read_delimited(data: bytes, source: str, layout: Layout, encoding: str | None) -> Table:
+    data = _as_utf8(data, source, encoding)
+    header = _find_header(data[:_HEAD].decode(errors="ignore"), source, layout)
+    found = layout.locate(header.names, source)
+    read = _read_regular(data, header, found) if len(data) >= LARGE else None
+    columns, lines = read or _read_any(data, header, found, source)
+    # Semicolons are what spreadsheets write where 1.234 means over a thousand.
+    point = header.separator != ";"
+    return Table(source, header.names, columns, lines, "line", True, point_is_decimal=point)
+
+
+def _as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
+    if encoding is None and data.isascii() and b"\0" not in data[:2]:
+        return data
+    import chardet
+
+    if encoding is None:
+        guess = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
+        encoding = guess["encoding"]
+    try:
+        return data.decode(encoding or "utf-8").lstrip("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise ModelError(
+            f"{source} cannot be read as text ({error}). Save it as CSV in UTF-8."
+        ) from None
+
+
+def _records(lines: Any, separator: str, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_header(head: str, source: str, layout: Layout) -> _Header:
+    """The separator is the one that splits some line into the wanted names."""
+    lines = list(islice(io.StringIO(head, newline=""), 2 * HEADER_WITHIN))
+    tried = []
+    for number, line in enumerate(lines[:HEADER_WITHIN], start=1):
+        for separator in _SEPARATORS:
+            with suppress(csv.Error):
+                names = next(_records([line], separator), [])
+                if not layout.missing(names):
+                    below: list[list[str]] = []
+                    with suppress(csv.Error):
+                        below.extend(_records(lines[number:-1], separator))
+                    return _Header(separator, names, number, below)
+                if separator != " ":
+                    tried.append([name.strip() for name in names])
+    raise layout.not_found(tried, source)
+
+
+def _read_any(
+    data: bytes, header: _Header, found: dict[str, int], source: str
+) -> tuple[dict[str, Column], Any]:
+    cells: dict[int, list[str]] = {k: [] for k in found.values()}
+    lines = []
+    for line, row in _rows(data, header, source):
+        lines.append(line)
+        for k, column in cells.items():
+            column.append(row[k] if k < len(row) else "")
+    return {role: Cells.of(cells[k]) for role, k in found.items()}, lines
+
+
+def _rows(data: bytes, header: _Header, source: str) -> Iterator[tuple[int, list[str]]]:
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+    reader = _records(_closing(islice(text, header.line, None)), header.separator)
+    width = max(k for k, name in enumerate(header.names) if name.strip()) + 1
+    line, row = header.line + 1, ["\0"]
+    try:
+        for row in reader:
+            if row and row[-1].endswith(_END):
+                break
+            if len(row) > width and any(cell.strip() for cell in row[width:]):
+                raise ModelError(
+                    f"Line {line} of {source} has {len(row)} cells, but the header has {width}. "
+                    f"Put quotes around any label or number that contains {header.separator!r}."
+                )
+            if len(row) != 1 or not row[0].startswith("```"):
+                yield line, row
+            line = header.line + reader.line_num + 1
+    except csv.Error:
+        row = []
+    if row != [_END]:
+        raise ModelError(
+            f"Line {line} of {source} opens a quote that is never closed, or has a cell of over "
+            f"{csv.field_size_limit():,} characters."
+        )
+
+
+_END = "\ud800"  # cannot be in decoded text
+
+
+def _closing(lines: Iterator[str]) -> Iterator[str]:
+    """The lines and an end mark, which only a quote left open can swallow."""
+    yield from lines
+    yield _END
+
+
+def _read_regular(
+    data: bytes, header: _Header, found: dict[str, int]
+) -> tuple[dict[str, Column], Any] | None:
+    """The columns, or None if the file has anything that `_read_any` must judge."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    begin = 0
+    for line_end in islice(re.finditer(rb"\r\n?|\n", data), header.line):
+        begin = line_end.end()
+    quoted = data.find(b'"', begin) >= 0
+    if header.separator == " " or (quoted and (data.count(b'"', begin) % 2 or b' "' in data)):
+        return None
+    tail = data[-4096:]
+    body = pa.py_buffer(data)[begin : len(data) - len(tail) + len(tail.rstrip(b"\r\n"))]
+    names = [str(k) for k in range(len(header.names))]
+    wanted = {str(k): role for role, k in found.items()}
+    unnamed = [str(k) for k, name in enumerate(header.names) if not name.strip()]
+    trailing = [name for name in unnamed if int(name) > max(found.values())]
+    numeric = [k for role, k in found.items() if role in NUMERIC]
+    marks = decimal_marks(row[k] for row in header.below for k in numeric if k < len(row))
+    mark_is_known = len(marks) == 1 or (not marks and header.separator != ";")
+    for number in [pa.float64(), pa.string()] if mark_is_known else [pa.string()]:
+        types = {k: number if wanted.get(k) in NUMERIC else pa.string() for k in names}
+        with suppress(pa.ArrowInvalid):
+            table = arrow_csv.read_csv(
+                pa.BufferReader(body),
+                arrow_csv.ReadOptions(column_names=names),
+                arrow_csv.ParseOptions(
+                    delimiter=header.separator, newlines_in_values=quoted, ignore_empty_lines=False
+                ),
+                arrow_csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=types,
+                    null_values=[""],
+                    decimal_point=min(marks, default="."),
+                    include_columns=[*wanted, *trailing],
+                ),
+            )
+            if any(table[name].unique().to_pylist() != [""] for name in trailing):
+                return None
+            return _converted(table, wanted), range(header.line + 1, header.line + 1 + len(table))
+    return None
+
+
+def _converted(table: Any, wanted: dict[str, str]) -> dict[str, Column]:
+    names = list(wanted)
+    columns: dict[str, Column] = {}
+
+    def convert(_begin: int, _end: int) -> None:
+        with suppress(IndexError):
+            while True:
+                role, column = wanted[name := names.pop()], table[name]
+                whole = None if role in NUMERIC else _plain_integers(column)
+                columns[role] = arrow_column(column, role) if whole is None else whole
+
+    in_parallel(convert, even_cuts(len(names), len(table)))
+    return {role: columns[role] for role in wanted.values()}
+
+
+def _plain_integers(column: Any) -> Any:
+    """The column's numbers if all are written with digits alone and no leading zero; or None."""
+    import pyarrow as pa
+
+    parts = []
+    for chunk in filter(len, column.chunks):
+        _, bounds, text = chunk.buffers()
+        starts = np.frombuffer(bounds, np.int32, len(chunk) + 1, 4 * chunk.offset)
+        digits, lengths = np.frombuffer(text or b"", np.uint8, starts[-1]), np.diff(starts)
+        if lengths.min() < 1 or lengths.max() > 18 or digits.min() < 48 or digits.max() > 57:
+            return None
+        if ((digits.take(starts[:-1]) == 48) & (lengths > 1)).any():
+            return None
+        parts.append(chunk.cast(pa.int32() if lengths.max() < 10 else pa.int64()))
+    return joined(parts)

@@ -7,11 +7,13 @@ import typer
 
 from banach.cli.evaluate import evaluate
 from banach.cli.feedback import announcing_compilation
+from banach.cli.problems import problems
 from banach.cli.solve import solve
 
 COMMANDS: list[Callable[..., None]] = [
     solve,
     evaluate,
+    problems,
 ]
 
 app = typer.Typer(

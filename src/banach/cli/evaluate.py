@@ -8,7 +8,7 @@ from typer import Argument, Option
 import banach
 from banach.cli import options
 from banach.cli.objective import chosen_objective
-from banach.cli.report import Report
+from banach.cli.report import Report, check_output
 from banach.cli.script import read_variable, users_code
 from banach.cli.source import load_model
 
@@ -46,6 +46,7 @@ def evaluate(
 ) -> None:
     """Price a policy of your own, with proven bounds."""
     objective = chosen_objective(discount, horizon, total, must_end, average)
+    check_output(output, source, policy)
     model = load_model(source, start, minimize, terminal, settings)
     rule = load_policy(model, policy)
 

@@ -6,13 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from banach.cli.feedback import progress_bar
-from banach.errors import NotConverged
+from banach.errors import ModelError, NotConverged
 from banach.views.text import counted, printable
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from banach.planning.solution import Solution
+
+
+def check_output(output: Path | None, *inputs: str | Path) -> None:
+    """Refuse, before any work is done, a table that cannot be written or would destroy an input."""
+    if output is None:
+        return
+    from banach.formats.table_writer import check_writable
+
+    check_writable(output)
+    if not output.parent.is_dir():
+        raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
+    if output.exists() and any(Path(x).exists() and output.samefile(x) for x in inputs):
+        raise ModelError(f"{output} is an input, and writing would destroy it. Give another name.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class Report:
             tables["stages"] = stages_frame(solution.policy)
         written = tables.get("stages", tables["states"])
         if output:  # before printing, which a closed pipe would cut short
-            from banach.formats.table import write_table
+            from banach.formats.table_writer import write_table
 
             write_table(written, output)
         loss = solution.loss if self.loss else None

@@ -40,4 +40,5 @@ def users_code(path: Path) -> Iterator[None]:
             lines, what = [error.lineno], f"{type(error).__name__}: {error.msg}"
         if not lines:
             raise
-        raise ModelError(f"{path}, line {lines[-1]}: {what}") from error
+        message = [f"{path}, line {lines[-1]}: {what}", *getattr(error, "__notes__", ())]
+        raise ModelError("\n".join(message)) from error

@@ -8,7 +8,7 @@ from typer import Option
 import banach
 from banach.cli import options
 from banach.cli.objective import chosen_objective
-from banach.cli.report import Report
+from banach.cli.report import Report, check_output
 from banach.cli.source import load_model
 from banach.errors import ModelError
 
@@ -40,6 +40,7 @@ def solve(
     objective = chosen_objective(discount, horizon, total, must_end, average)
     if stages and horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
+    check_output(output, source)
     model = load_model(source, start, minimize, terminal, settings)
     if stages and horizon is not None:
         from banach.views.stages import check_size

@@ -1,9 +1,9 @@
 """From the MODEL argument and its options to a model."""
 
 import ast
-import errno
-import os
+import inspect
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from banach.models.mdp import MDP
 
 _GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
+# Left as text, "false" would count as true.
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 
 
 def load_model(
@@ -68,8 +70,25 @@ def _as_model(found: Any, source: str) -> "MDP":
 
 
 def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
-    code = errno.EISDIR if Path(source).is_dir() else errno.ENOENT
-    raise OSError(code, os.strerror(code), source)
+    from banach.models.labels import suggestion
+
+    name, problems = source.replace("-", "_"), banach.problems.__all__
+    if name in problems:
+        build: Callable[..., MDP] = getattr(banach.problems, name)
+        known = inspect.signature(build).parameters
+        if (stray := next((key for key in parameters if key not in known), None)) is not None:
+            raise ModelError(f"{name} has no parameter {stray!r}. It has {', '.join(known)}.")
+        return build(**parameters)
+    if _GYMNASIUM_ID.fullmatch(source):
+        from banach.formats.gymnasium import from_gymnasium, make
+
+        return from_gymnasium(make(source, **parameters))
+    if Path(source).is_dir():
+        raise ModelError(f"{source} is a folder. Name a file in it.")
+    if Path(source).suffix:
+        raise ModelError(f"There is no file {source}.")
+    hint = suggestion(name, problems) or " `banach problems` lists the names."
+    raise ModelError(f"There is no file or problem named {source!r}.{hint}")
 
 
 def _parameters(settings: list[str]) -> dict[str, Any]:
@@ -83,12 +102,14 @@ def _parameters(settings: list[str]) -> dict[str, Any]:
 
 
 def _literal(text: str) -> Any:
-    """A Python literal, or else the text itself."""
-    if text.lower() in ("true", "false", "none"):  # as text, "false" would count as true
-        text = text.capitalize()
+    """A fraction or a Python literal, or else the text itself."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if "..." in text and "'" not in text and '"' not in text:  # a map, not Python's Ellipsis
+        return text
     try:
-        return ast.literal_eval(text)
-    except (ValueError, TypeError, SyntaxError):
+        return float(Fraction(text)) if re.fullmatch(r"-?\d+/\d+", text) else ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError, ArithmeticError):
         return text
 
 

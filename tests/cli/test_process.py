@@ -1,0 +1,92 @@
+"""What only a real process shows."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numba
+import pytest
+
+import banach
+from banach.cli.feedback import announcing_compilation, progress_bar
+from banach.planning.budget import Progress
+
+BANACH = [sys.executable, "-m", "banach"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["solve", "--help"], ["--version"]])
+def test_help_imports_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "banach", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "banach" in result.stdout
+    assert "typer" in imported
+    assert not imported & {"numpy", "numba", "pandas", "scipy"}
+
+
+@posix_only
+def test_ctrl_c_ends_even_code_that_ignores_it_and_leaves_no_draft(tmp_path):
+    (tmp_path / "stubborn.py").write_text(
+        "import time\n"
+        "from banach.formats.atomic import replacing\n"
+        "with replacing('policy.csv'):\n"
+        "    while True:\n"
+        "        try:\n"
+        "            print('busy', flush=True)\n"
+        "            time.sleep(60)\n"
+        "        except KeyboardInterrupt:\n"
+        "            pass\n"
+    )
+    with subprocess.Popen(
+        [*BANACH, "solve", "stubborn.py", "--total"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        # A test run started in the background would otherwise pass on an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            assert process.stderr.readline() == b"busy\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+        finally:
+            process.kill()
+    assert os.listdir(tmp_path) == ["stubborn.py"]
+
+
+@posix_only
+def test_a_closed_pipe_is_quiet_and_the_file_is_still_written(tmp_path):
+    banach.solve(banach.problems.riverswim(), banach.Discounted(0.9)).to_frame()  # compiles here
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*BANACH, "solve", "riverswim", "--discount", "0.9", "-o", "policy.csv"]
+    result = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert [line for line in result.stderr.splitlines() if "compiling" not in line] == []
+    assert (tmp_path / "policy.csv").exists()
+
+
+def test_compiling_is_announced_once(capsys):
+    kernels = [numba.njit(lambda: 1), numba.njit(lambda: 2)]
+    command = announcing_compilation(lambda: [kernel() for kernel in kernels])
+    command()
+    assert capsys.readouterr().err.count("compiling") == 1
+    command()
+    assert capsys.readouterr().err == ""
+
+
+def test_the_bar_shows_the_gap_on_a_terminal_only(capsys, monkeypatch):
+    with progress_bar() as show:
+        assert show is None
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    with progress_bar() as show:
+        show(Progress(0.1, 7.0, 0.01))
+        assert capsys.readouterr().err == ""
+        show(Progress(0.5, 0.00123, 2.0))
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "50%" in err
+    assert "gap 1.2e-03" in err

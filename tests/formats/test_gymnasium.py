@@ -1,0 +1,158 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
+
+import banach
+from banach import Discounted, FiniteHorizon, ModelError, Total, from_gymnasium
+
+
+@pytest.mark.parametrize(
+    ("name", "objective", "value"),
+    [
+        ("FrozenLake-v1", Discounted(0.99), 0.54202593),
+        ("FrozenLake-v1", Total(), 14 / 17),
+        ("FrozenLake-v1", FiniteHorizon(100), 0.74419029),
+        ("Taxi-v4", Discounted(0.99), 6.32746431),
+        ("Taxi-v4", Total(), 7.93),
+        ("CliffWalking-v1", Discounted(0.99), -(1 - 0.99**13) / 0.01),
+        ("CliffWalking-v1", Total(), -13),
+    ],
+    ids=str,
+)
+def test_start_values(name, objective, value):
+    solution = banach.solve(from_gymnasium(gym.make(name)), objective, tolerance=1e-9)
+    assert solution.start.value == pytest.approx(value, abs=1e-8)
+
+
+def test_the_policy_takes_the_environments_observations():
+    env = gym.make("Taxi-v4")
+    solution = banach.solve(from_gymnasium(env), Discounted(0.9))
+    for seed in range(5):
+        state, earned, weight, terminated = env.reset(seed=seed)[0], 0, 1, False
+        promised = solution.values[state]
+        while not terminated:
+            state, reward, terminated, truncated, _ = env.step(solution.policy[np.int64(state)])
+            earned, weight = earned + weight * reward, weight * 0.9
+            assert not truncated
+        assert earned == pytest.approx(promised, rel=1e-5)
+
+
+def test_repeated_successors_add_up_and_ending_leads_to_the_last_state():
+    model = from_gymnasium("FrozenLake-v1")
+    assert model.states == [*range(16), "end"]
+    assert model.actions == [0, 1, 2, 3]
+    assert model.actions_at("end") == []
+    matrix = model.dynamics.rows.to_scipy(17).toarray()
+    assert matrix[model.pair(0, 0), [0, 4]] == pytest.approx([2 / 3, 1 / 3])
+    assert matrix[model.pair(14, 2), [10, 14, 15, 16]] == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3])
+
+
+def test_the_usual_options():
+    model = from_gymnasium("CliffWalking-v1", start=0, minimize=True, terminal=lambda s: s > 40)
+    assert (model.start[0], model.minimize) == (1, True)
+    assert np.flatnonzero(model.dynamics.terminal()).tolist() == list(range(41, 49))
+
+
+class Doubled(gym.Wrapper):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, 2 * reward, *rest
+
+
+class TimeLimit(Doubled):
+    """Named like a harmless wrapper."""
+
+
+class Taxed(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 0.01, *rest
+
+
+def lake():
+    return gym.make("FrozenLake-v1")
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: gym.make("Blackjack-v1"), "Blackjack-v1 has no transition table"),
+        (lambda: gym.make("CartPole-v1"), "no transition table"),
+        (lambda: gym.make("Taxi-v4", fickle_passenger=True), "fickle passenger"),
+        (lambda: wrappers.TransformReward(lake(), abs), "TransformReward"),
+        (lambda: wrappers.FlattenObservation(lake()), "FlattenObservation"),
+        (lambda: wrappers.StickyAction(lake(), 0.1), "StickyAction"),
+        (lambda: wrappers.TimeLimit(Doubled(lake()), 5), "Doubled"),
+        (lambda: TimeLimit(lake()), "TimeLimit"),
+        (Taxed, "in state 0 gave state .*, reward -0.01"),
+    ],
+)
+def test_what_the_table_does_not_describe_is_refused(make, cause):
+    with pytest.raises(ModelError, match=f"{cause}.*from_logs"):
+        from_gymnasium(make())
+
+
+def test_harmless_wrappers_are_accepted():
+    class Tagged(gym.Wrapper):
+        pass
+
+    env = Tagged(wrappers.Autoreset(wrappers.RecordEpisodeStatistics(lake())))
+    assert len(from_gymnasium(env).states) == 17
+
+
+class HomeMade(gym.Env):
+    def __init__(self, table, starts):
+        self.P, self.starts = table, starts
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = self.starts[self.np_random.integers(len(self.starts))]
+        return self.state, {}
+
+    def step(self, action):
+        _, self.state, reward, terminated = self.P[self.state][action][0]
+        return self.state, reward, terminated, False, {}
+
+
+CORRIDOR = {(0, 0): [[(1.0, (0, 1), 1, False)]], (0, 1): [[(1.0, (0, 0), 4, True)]]}
+
+
+def test_a_home_made_environment_is_read_without_being_disturbed():
+    env = HomeMade(CORRIDOR, [(0, 0)])
+    env.reset(seed=1)
+    env.step(0)
+    before = env.np_random.bit_generator.state
+    solution = banach.solve(from_gymnasium(env), Discounted(0.5))
+    assert solution.start.value == pytest.approx(1 + 0.5 * 4)
+    assert solution.policy[0, 1] == 0
+    assert (env.state, env.np_random.bit_generator.state) == ((0, 1), before)
+
+
+def test_a_random_start_is_not_guessed():
+    env = HomeMade(CORRIDOR, [(0, 0), (0, 1)])
+    with pytest.raises(ModelError, match="start="):
+        from_gymnasium(env)
+    assert from_gymnasium(env, start=(0, 1)).start.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "message"),
+    [
+        ([(1.0, 7, 0, False)], r"P\[0\]\[0\] leads to 7"),
+        ([(1.0, 0, 0)], r"P\[0\]\[0\] must be a list of"),
+        ([(0.5, 0, 0, False)], "action 0 in state 0.*0.5"),
+        ([], "action 0 in state 0"),
+    ],
+)
+def test_a_faulty_table_is_refused_by_place(outcomes, message):
+    with pytest.raises(ModelError, match=message):
+        from_gymnasium(HomeMade({0: {0: outcomes}}, [0]))
+
+
+def test_other_things_are_refused():
+    with pytest.raises(ModelError, match="Did you mean: `FrozenLake`"):
+        from_gymnasium("FrozenLak-v1")
+    with pytest.raises(ModelError, match="single Gymnasium environment"):
+        from_gymnasium(gym.make_vec("FrozenLake-v1", 2))

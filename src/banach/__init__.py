@@ -38,6 +38,7 @@ _HOMES = {
 _MODULES = {
     "chains": "analysis.chains",
     "information": "analysis.information",
+    "learn": "learn",
     "problems": "problems",
     "textbook": "planning.textbook",
 }

@@ -5,14 +5,20 @@ from typing import Annotated
 
 import typer
 
+from banach.cli.check import check
+from banach.cli.convert import convert
 from banach.cli.evaluate import evaluate
 from banach.cli.feedback import announcing_compilation
+from banach.cli.fit import fit
 from banach.cli.problems import problems
 from banach.cli.solve import solve
 
 COMMANDS: list[Callable[..., None]] = [
     solve,
     evaluate,
+    check,
+    convert,
+    fit,
     problems,
 ]
 

@@ -1,13 +1,54 @@
 """Opening and saving by file ending. Nothing in a file is ever run."""
 
 import os
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from banach.errors import ModelError
-from banach.formats.table import from_table
+from banach.formats.archive import ARCHIVE_ENDINGS, Record, newer, read_archive, write_archive
+from banach.formats.policy import policy_table
+from banach.formats.table import from_table, to_table
 from banach.formats.table_reader import ENDINGS
+from banach.formats.table_writer import WRITABLE, write_table
+from banach.models.assembly import restate
 from banach.models.boundary import Start, Terminal
+from banach.models.mdp import MDP
+
+
+class _Kind(NamedTuple):
+    classes: tuple[str, ...]
+    home: str
+    """The module with `pack_<kind>(thing) -> Record` and `unpack_<kind>(record)`."""
+
+
+# By name, so that a higher layer's module is imported only when its kind is met. A file chooses
+# among these and can name no other code.
+_KINDS = {
+    "mdp": _Kind(("MDP",), "formats.archive_models"),
+    "chain": _Kind(("MarkovChain",), "formats.archive_models"),
+    "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive_models"),
+    "solution": _Kind(("Solution",), "planning.stored"),
+}
+
+
+def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = False) -> None:
+    """Save a model, chain, policy or solution, replacing the file atomically.
+
+    A .banach file keeps everything. A .csv, .tsv, .xlsx or .parquet file gets a table: a model's
+    outcomes, a policy's actions, or a solution's `to_frame()`.
+
+    `labels_as_text` lets a .banach file hold labels of your own classes, as their `str`.
+    """
+    path, kind = Path(path).expanduser(), _kind_of(thing)
+    if path.suffix.lower() in ARCHIVE_ENDINGS:
+        write_archive(path, kind, _handler("pack", kind)(thing), labels_as_text)
+    elif path.suffix.lower() not in WRITABLE:
+        raise _unknown_ending(path, WRITABLE)
+    elif kind == "policy":
+        write_table(policy_table(thing), path)
+    else:
+        write_table(to_table(thing) if kind == "mdp" else thing.to_frame(), path)
 
 
 def load(
@@ -17,7 +58,50 @@ def load(
     minimize: bool = False,
     terminal: Terminal = None,
 ) -> Any:
-    """Open a table as a model."""
-    if Path(path).suffix.lower() not in ENDINGS:
-        raise ModelError(f"{Path(path).name} has no ending that is known: {', '.join(ENDINGS)}.")
-    return from_table(path, start=start, minimize=minimize, terminal=terminal)
+    """Open whatever a .banach file holds, or a table as a model.
+
+    `start`, `minimize` and `terminal` are as in `from_table`, and also change a saved model.
+    """
+    path = Path(path).expanduser()
+    if path.suffix.lower() in ENDINGS:
+        return from_table(path, start=start, minimize=minimize, terminal=terminal)
+    if path.suffix.lower() not in ARCHIVE_ENDINGS:
+        raise _unknown_ending(path, ENDINGS)
+
+    def build(kind: str, record: Record) -> Any:
+        if kind not in _KINDS:
+            raise newer(path.name, f"holds a {kind!r}, which this one does not know")
+        return _handler("unpack", kind)(record)
+
+    thing = read_archive(path, build)
+    if isinstance(thing, MDP):
+        return restate(thing, start=start, minimize=minimize or None, terminal=terminal)
+    if start is not None or minimize or terminal is not None:
+        raise ModelError(
+            f"{path.name} holds a {type(thing).__name__}. "
+            "Only a model's start, sense and terminal states can be changed."
+        )
+    return thing
+
+
+def _kind_of(thing: Any) -> str:
+    for base in type(thing).__mro__:
+        for name, kind in _KINDS.items():
+            if base.__name__ in kind.classes and base.__module__.startswith("banach."):
+                return name
+    hint = " The path comes second." if isinstance(thing, str | os.PathLike) else ""
+    raise ModelError(
+        f"Save a model, a chain, a policy or a solution, not a {type(thing).__name__}.{hint}"
+    )
+
+
+def _handler(verb: str, kind: str) -> Any:
+    return getattr(import_module(f"banach.{_KINDS[kind].home}"), f"{verb}_{kind}")
+
+
+def _unknown_ending(path: Path, tables: tuple[str, ...]) -> ModelError:
+    hint = " Only the command line runs a .py file." if path.suffix == ".py" else ""
+    return ModelError(
+        f"The ending of {path.name} does not name a format. "
+        f"Use .banach, or for a table {', '.join(tables)}.{hint}"
+    )

@@ -10,12 +10,11 @@ from banach.formats.table_columns import Table
 from banach.formats.table_names import Layout, listing
 from banach.formats.table_reader import read_table
 from banach.formats.table_steps import Steps, group_pairs, read_steps
-from banach.formats.table_writer import write_table as write_table
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
 from banach.models.boundary import Start, Terminal, has_default_start, terminal_mask
-from banach.models.distributions import any_in_rows
+from banach.models.distributions import any_in_rows, gathered
 from banach.models.labels import Label, suggestion
 from banach.models.mdp import MDP
 
@@ -67,7 +66,7 @@ def _draft(table: Table, steps: Steps, payoff: str) -> Draft:
     rewards, successors = table.numbers(payoff, steps.declares), steps.successors
     firsts = starts[:-1]
     if order is not None:
-        weights, rewards, successors = weights[order], rewards[order], successors[order]
+        weights, rewards, successors = (gathered(x, order) for x in (weights, rewards, successors))
         firsts = order[firsts]
     if len(table.faults):
         # Stand-ins for the cells just reported, so that checking goes on without repeating them.
@@ -111,7 +110,9 @@ def _start(table: Table, steps: Steps) -> dict[Label, float] | None:
     given = table.numbers("start_probability", optional=True)
     rows = np.flatnonzero(~np.isnan(given) & (steps.sources != NONE))
     chances: dict[Label, float] = {}
-    for row, state in zip(rows, steps.states.take(steps.sources[rows]).tolist(), strict=True):
+    for row, state in zip(
+        rows.tolist(), steps.states.take(steps.sources[rows]).tolist(), strict=True
+    ):
         if chances.setdefault(state, given[row]) != given[row]:
             table.faults.add(
                 f"{table.at(row)} gives state {state!r} a second start_probability. "

@@ -15,13 +15,14 @@ from banach.formats.table_text import (
     PLAIN_INTEGER,
     Ambiguous,
     decimal_marks,
-    read_label,
+    read_labels,
     read_number,
 )
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.models.faults import Faults
 from banach.models.labels import Labels, in_order, numbering, suggestion
 
+_PIECE = 1 << 16  # rows at a time, where whole columns would need large temporaries
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "", "none", "falsch", "faux"], False),
@@ -42,7 +43,7 @@ class Cells(NamedTuple):
 
 
 Column = Cells | NDArray[Any]
-"""An array holds numbers, with NaN for an empty cell."""
+"""An array holds numbers, with NaN for an empty cell. It is handed on uncopied, so read it once."""
 
 
 def _cells(column: Column) -> Cells:
@@ -56,7 +57,7 @@ def _empty(column: Column) -> Mask:
     if not isinstance(column, Cells):
         return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
     blank = [x is None or (isinstance(x, str) and not x.strip()) for x in column.values]
-    return np.array(blank, bool)[column.codes]
+    return np.array(blank, bool).take(column.codes)
 
 
 @dataclass
@@ -122,18 +123,25 @@ class Table:
         if (numbered := _small_integers(columns, kind)) is not None:
             return numbered
         parts = [_cells(column) for column in columns]
-        names = (_written_names if self.written else _typed_names)([part.values for part in parts])
+        lists = {id(part.values): part.values for part in parts}  # columns may share one
+        names = (_written_names if self.written else _typed_names)(list(lists.values()))
         positions = numbering()
         positions[None]  # an empty cell is number 0
-        renamed = [np.fromiter(map(positions.__getitem__, x), np.uint32, len(x)) for x in names]
+        numbered_lists = {
+            key: np.fromiter(map(positions.__getitem__, x), np.uint32, len(x))
+            for key, x in zip(lists, names, strict=True)
+        }
+        renamed = [numbered_lists[id(part.values)] for part in parts]
         never = len(self) * len(parts)
         first_seen = np.full(len(positions), never)
         for k, (part, numbers) in enumerate(zip(parts, renamed, strict=True)):
             firsts = np.full(len(numbers), never)
-            np.minimum.at(firsts, part.codes, np.arange(k, never, len(parts)))
+            for begin in range(0, len(self), _PIECE):
+                piece = part.codes[begin : begin + _PIECE]
+                np.minimum.at(firsts, piece, np.arange(begin, begin + len(piece)) * len(parts) + k)
             np.minimum.at(first_seen, numbers, firsts)
         first_seen[0] = never
-        order = np.argsort(first_seen, kind="stable")[: np.count_nonzero(first_seen < never)]
+        order = np.argsort(first_seen)[: np.count_nonzero(first_seen < never)]
         found = np.fromiter(positions, object, len(positions))[order].tolist()
         labels, (places,) = in_order(found, kind, np.arange(len(found), dtype=np.uint32))
         ranks = np.full(len(positions), NONE, np.uint32)
@@ -150,7 +158,7 @@ class Table:
         return decimal_marks(x for part in columns if isinstance(part, Cells) for x in part.values)
 
     def numbers(self, role: str, optional: Mask | bool = False) -> Floats:
-        """A fresh array, with NaN for each bad cell. Only `optional` rows may be empty."""
+        """The column, with NaN for each bad cell. Only `optional` rows may be empty."""
         column, required = self.columns[role], ~np.asarray(optional)
         if not isinstance(column, Cells):
             result = column.astype(np.float64, copy=not column.flags.owndata)
@@ -172,7 +180,7 @@ class Table:
             except (TypeError, ValueError, OverflowError):
                 if isinstance(cell, datetime.date):
                     problems[k] = "is a date. To type a fraction in a spreadsheet, write =1/3"
-        result, empty = parsed[column.codes], _empty(column)
+        result, empty = parsed.take(column.codes), _empty(column)
 
         def describe(row: int) -> str:
             code = int(column.codes[row])
@@ -202,7 +210,7 @@ class Table:
                 f"{self.at(row)}: {role} must be true or false, not {values[codes[row]]!r}."
             ),
         )
-        return np.array([bool(flag) for flag in read])[codes]
+        return np.array([bool(flag) for flag in read]).take(codes)
 
     def payoff(self) -> str:
         """Which of "reward" and "cost" the table has."""
@@ -232,7 +240,7 @@ def _small_integers(columns: list[Column], kind: str) -> tuple[Labels, list[Indi
     low, high = min(int(part.min()) for part in arrays), max(int(part.max()) for part in arrays)
     if high - low > min(4 * len(arrays[0]), 2**31) or high >= 2**63:
         return None
-    codes = [part.astype(np.uint32) for part in arrays]
+    codes = [part.astype(np.uint32, copy=bool(low)) for part in arrays]
     used = np.zeros(high - low + 1, bool)
     for part in codes:
         if low:
@@ -260,7 +268,7 @@ def _written_names(columns: list[list[Any]]) -> list[list[Any]]:
     ]
     if all(not text or PLAIN_INTEGER.fullmatch(text) for cells in texts for text in cells):
         return [[int(text) if text else None for text in cells] for cells in texts]
-    return [list(map(read_label, cells)) for cells in texts]
+    return list(map(read_labels, texts))
 
 
 def _shown(value: Any) -> str:

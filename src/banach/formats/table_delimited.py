@@ -2,17 +2,19 @@
 
 import csv
 import io
+import mmap
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.table_columns import Cells, Column, Table
-from banach.formats.table_frames import arrow_column, joined
+from banach.formats.table_frames import arrow_column
+from banach.formats.table_labels import MOST_TEXT, label_columns
 from banach.formats.table_names import NUMERIC, Layout
 from banach.formats.table_text import decimal_marks
 from banach.kernels.threads import even_cuts, in_parallel
@@ -20,7 +22,7 @@ from banach.kernels.threads import even_cuts, in_parallel
 HEADER_WITHIN = 100
 """How many rows are searched for the header."""
 
-LARGE = 1 << 18
+LARGE = 1 << 20
 """Bytes from which Arrow repays its import."""
 
 _SEPARATORS = ",;\t| "
@@ -32,6 +34,9 @@ _ENCODINGS = (
 )
 
 
+Data: TypeAlias = bytes | mmap.mmap
+
+
 class _Header(NamedTuple):
     separator: str
     names: list[str]
@@ -40,7 +45,7 @@ class _Header(NamedTuple):
     """Some of the rows that follow."""
 
 
-def read_delimited(data: bytes, source: str, layout: Layout, encoding: str | None) -> Table:
+def read_delimited(data: Data, source: str, layout: Layout, encoding: str | None) -> Table:
     data = _as_utf8(data, source, encoding)
     header = _find_header(data[:_HEAD].decode(errors="ignore"), source, layout)
     found = layout.locate(header.names, source)
@@ -51,11 +56,13 @@ def read_delimited(data: bytes, source: str, layout: Layout, encoding: str | Non
     return Table(source, header.names, columns, lines, "line", True, point_is_decimal=point)
 
 
-def _as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
-    if encoding is None and data.isascii() and b"\0" not in data[:2]:
+def _as_utf8(data: Data, source: str, encoding: str | None) -> Data:
+    is_ascii = np.frombuffer(data, np.uint8).max(initial=0) < 128 and b"\0" not in data[:2]
+    if encoding is None and is_ascii:
         return data
     import chardet
 
+    data = bytes(data)
     if encoding is None:
         guess = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
         encoding = guess["encoding"]
@@ -67,8 +74,8 @@ def _as_utf8(data: bytes, source: str, encoding: str | None) -> bytes:
         ) from None
 
 
-def _records(lines: Any, separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _records(lines: Any, separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _find_header(head: str, source: str, layout: Layout) -> _Header:
@@ -78,7 +85,7 @@ def _find_header(head: str, source: str, layout: Layout) -> _Header:
     for number, line in enumerate(lines[:HEADER_WITHIN], start=1):
         for separator in _SEPARATORS:
             with suppress(csv.Error):
-                names = next(_records([line], separator), [])
+                names: list[str] = next(_records([line], separator), [])
                 if not layout.missing(names):
                     below: list[list[str]] = []
                     with suppress(csv.Error):
@@ -90,7 +97,7 @@ def _find_header(head: str, source: str, layout: Layout) -> _Header:
 
 
 def _read_any(
-    data: bytes, header: _Header, found: dict[str, int], source: str
+    data: Data, header: _Header, found: dict[str, int], source: str
 ) -> tuple[dict[str, Column], Any]:
     cells: dict[int, list[str]] = {k: [] for k in found.values()}
     lines = []
@@ -101,7 +108,7 @@ def _read_any(
     return {role: Cells.of(cells[k]) for role, k in found.items()}, lines
 
 
-def _rows(data: bytes, header: _Header, source: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(data: Data, header: _Header, source: str) -> Iterator[tuple[int, list[str]]]:
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
     reader = _records(_closing(islice(text, header.line, None)), header.separator)
     width = max(k for k, name in enumerate(header.names) if name.strip()) + 1
@@ -137,7 +144,7 @@ def _closing(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _read_regular(
-    data: bytes, header: _Header, found: dict[str, int]
+    data: Data, header: _Header, found: dict[str, int]
 ) -> tuple[dict[str, Column], Any] | None:
     """The columns, or None if the file has anything that `_read_any` must judge."""
     import pyarrow as pa
@@ -147,7 +154,7 @@ def _read_regular(
     for line_end in islice(re.finditer(rb"\r\n?|\n", data), header.line):
         begin = line_end.end()
     quoted = data.find(b'"', begin) >= 0
-    if header.separator == " " or (quoted and (data.count(b'"', begin) % 2 or b' "' in data)):
+    if header.separator == " " or (quoted and _quotes_are_loose(data, begin)):
         return None
     tail = data[-4096:]
     body = pa.py_buffer(data)[begin : len(data) - len(tail) + len(tail.rstrip(b"\r\n"))]
@@ -181,33 +188,31 @@ def _read_regular(
     return None
 
 
+def _quotes_are_loose(data: Data, begin: int) -> bool:
+    """Whether a quote is left open, or follows a space: Arrow would misread either in silence."""
+    raw, quotes = np.frombuffer(data, np.uint8), 0
+    for start in range(begin, len(raw), _HEAD):
+        marks = raw[start : start + _HEAD] == ord('"')
+        quotes += int(np.count_nonzero(marks))
+        if (marks & (raw[start - 1 : start - 1 + len(marks)] == ord(" "))).any():
+            return True
+    return quotes % 2 == 1
+
+
 def _converted(table: Any, wanted: dict[str, str]) -> dict[str, Column]:
-    names = list(wanted)
+    given = {role: table[name] for name, role in wanted.items()}
+    states = [role for role in given if role in ("state", "next_state")]
+    jobs = [[role] for role in given if role not in states] + [states] * bool(states)
     columns: dict[str, Column] = {}
 
     def convert(_begin: int, _end: int) -> None:
         with suppress(IndexError):
-            while True:
-                role, column = wanted[name := names.pop()], table[name]
-                whole = None if role in NUMERIC else _plain_integers(column)
-                columns[role] = arrow_column(column, role) if whole is None else whole
+            while roles := jobs.pop():
+                parts = [given[role] for role in roles]
+                if parts[0].type == "string" and sum(part.nbytes for part in parts) <= MOST_TEXT:
+                    columns.update(zip(roles, label_columns(parts), strict=True))
+                else:
+                    columns.update(zip(roles, map(arrow_column, parts, roles), strict=True))
 
-    in_parallel(convert, even_cuts(len(names), len(table)))
-    return {role: columns[role] for role in wanted.values()}
-
-
-def _plain_integers(column: Any) -> Any:
-    """The column's numbers if all are written with digits alone and no leading zero; or None."""
-    import pyarrow as pa
-
-    parts = []
-    for chunk in filter(len, column.chunks):
-        _, bounds, text = chunk.buffers()
-        starts = np.frombuffer(bounds, np.int32, len(chunk) + 1, 4 * chunk.offset)
-        digits, lengths = np.frombuffer(text or b"", np.uint8, starts[-1]), np.diff(starts)
-        if lengths.min() < 1 or lengths.max() > 18 or digits.min() < 48 or digits.max() > 57:
-            return None
-        if ((digits.take(starts[:-1]) == 48) & (lengths > 1)).any():
-            return None
-        parts.append(chunk.cast(pa.int32() if lengths.max() < 10 else pa.int64()))
-    return joined(parts)
+    in_parallel(convert, even_cuts(len(jobs), len(table)))
+    return {role: columns[role] for role in given}

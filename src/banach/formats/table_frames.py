@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.formats.table_columns import Cells, Column, Table
@@ -94,6 +95,7 @@ def arrow_column(column: Any, role: str) -> Column:
     import pyarrow as pa
 
     kind = column.type
+    numeric = pa.types.is_floating(kind) or pa.types.is_integer(kind)
     if pa.types.is_dictionary(kind):
         values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
         column = column.cast(pa.dictionary(pa.int32(), values)).cast(values)
@@ -101,18 +103,17 @@ def arrow_column(column: Any, role: str) -> Column:
         column = column.cast(pa.large_string())
     elif pa.types.is_nested(kind) or pa.types.is_null(kind):
         return _nested(column.to_pylist(), role)
-    elif pa.types.is_floating(kind) or pa.types.is_integer(kind):
-        if not column.null_count or role in NUMERIC:
-            return joined(column.chunks)
+    elif numeric and (not column.null_count or role in NUMERIC):
+        return _joined(column.chunks)
     encoded = column.dictionary_encode(null_encoding="encode")
     if not encoded.num_chunks:
         return Cells([], np.empty(0, np.uint32))
     values = encoded.chunks[-1].dictionary.to_pylist()  # the chunks share one dictionary
-    codes = joined([chunk.indices for chunk in encoded.chunks])
+    codes = _joined([chunk.indices for chunk in encoded.chunks])
     return Cells([None if value != value else value for value in values], codes)
 
 
-def joined(chunks: list[Any]) -> Any:
+def _joined(chunks: list[Any]) -> NDArray[Any]:
     """Arrow arrays of numbers as one NumPy array of our own, with NaN for nulls."""
     # DLPack, where it applies, does not make Arrow import pandas.
     parts = [

@@ -19,8 +19,6 @@ NAMES = {
     "reward": "r rew rewards payoff profit",
     "cost": "costs",
     "terminated": "done dones terminal terminals is_terminal terminations",
-    "truncated": "timeout timeouts truncations",
-    "episode": "episode_id trajectory trajectory_id",
     "start_probability": "start_prob initial_probability",
     "steps_left": "",
 }

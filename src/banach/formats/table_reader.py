@@ -1,12 +1,14 @@
 """The wanted columns of a table, from any kind of file or frame."""
 
+import mmap
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from banach.errors import ModelError
 from banach.formats.table_columns import Cells, Column, Table
-from banach.formats.table_delimited import HEADER_WITHIN, read_delimited
+from banach.formats.table_delimited import HEADER_WITHIN, LARGE, Data, read_delimited
 from banach.formats.table_frames import read_frame, read_parquet
 from banach.formats.table_names import Layout
 
@@ -26,13 +28,33 @@ def read_table(
             return _read_workbook(path, layout, sheet)
         if path.suffix.lower() in PARQUET_ENDINGS:
             return read_parquet(path, layout)
-        return read_delimited(path.read_bytes(), path.name, layout, encoding)
+        return read_delimited(_contents(path), path.name, layout, encoding)
     if callable(getattr(type(source), "read", None)):
         data = source.read()
         if isinstance(data, str):
             data, encoding = data.encode(), "utf-8"
         return read_delimited(data, "the file", layout, encoding)
     return read_frame(source, layout)
+
+
+def _contents(path: Path) -> Data:
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size < LARGE:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _grid(book: Any, name: str) -> list[list[Any]]:
+    """A sheet's cells. A cell merged down several rows counts for each of them."""
+    from python_calamine import MergedCellsNotSupported
+
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+            for row in grid[top + 1 : bottom + 1]:
+                row[left : left + 1] = grid[top][left : left + 1]
+    return grid
 
 
 def _read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
@@ -44,8 +66,7 @@ def _read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
             if sheet is not None and sheet not in book.sheet_names:
                 raise ModelError(f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}.")
             grids = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in (book.sheet_names if sheet is None else [sheet])
+                name: _grid(book, name) for name in (book.sheet_names if sheet is None else [sheet])
             }
         except CalamineError as error:
             raise ModelError(

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.formats.table_columns import Table
 from banach.kernels.arrays import NONE, Indices, Mask
@@ -46,20 +47,20 @@ def read_steps(table: Table) -> Steps:
 
     ended = among(sources[declares])
     if (stops := stops & ~declares).any():
-        # A state that is only ever entered to stop is terminal. Other stops need a state of their own.
+        # A state that is only ever entered to stop is terminal. Other stops lead to a new one.
         ended |= among(successors[stops]) & ~among(sources, successors[~stops])
         astray = stops & ~np.append(ended, False)[np.minimum(successors, len(states))]
         if astray.any():
             successors[astray] = len(states)
-            states, ended = with_state(states, "end"), np.append(ended, True)
+            states, ended = with_label(states, "end"), np.append(ended, True)
     return Steps(states, actions, sources, choices, successors, ended, declares)
 
 
-def with_state(states: Labels, name: str) -> Labels:
-    """The states and one more, whose name is changed if it is taken."""
-    while name in states:
+def with_label(labels: Labels, name: str) -> Labels:
+    """The labels and one more, whose name is changed if it is taken."""
+    while name in labels:
         name += "_"
-    return Labels([*states, name], "state")
+    return Labels([*labels, name], labels.kind)
 
 
 def group_pairs(steps: Steps) -> tuple[Indices, Indices | None]:
@@ -71,7 +72,7 @@ def group_pairs(steps: Steps) -> tuple[Indices, Indices | None]:
     if max(sources.max(), choices.max()) == NONE:
         order = np.flatnonzero((sources != NONE) & (choices != NONE)).astype(np.uint32)
         sources, choices = sources[order], choices[order]
-    starts = _runs(sources, choices)
+    starts = run_starts(sources, choices)
     if len(starts) - 1 <= len(steps.states) * len(steps.actions):
         keys = pair_keys(sources[starts[:-1]], choices[starts[:-1]])
         if (keys[1:] > keys[:-1]).all() or np.diff(np.sort(keys)).all():
@@ -81,11 +82,14 @@ def group_pairs(steps: Steps) -> tuple[Indices, Indices | None]:
         starts = bounds[np.append(bounds[1:] > bounds[:-1], True)]
     else:
         ranked = np.argsort(pair_keys(sources, choices), kind="stable").astype(np.uint32)
-        starts = _runs(sources[ranked], choices[ranked])
+        starts = run_starts(sources[ranked], choices[ranked])
     return starts, ranked if order is None else order[ranked]
 
 
-def _runs(sources: Indices, choices: Indices) -> Indices:
-    changes = np.ones(len(sources) + 1, bool)
-    changes[1:-1] = (sources[1:] != sources[:-1]) | (choices[1:] != choices[:-1])
+def run_starts(*columns: NDArray[np.integer]) -> Indices:
+    """Offsets of the runs of rows that are equal in every column."""
+    changes = np.zeros(len(columns[0]) + 1, bool)
+    changes[[0, -1]] = True
+    for column in columns:
+        changes[1:-1] |= column[1:] != column[:-1]
     return np.flatnonzero(changes).astype(np.uint32)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
+_INVISIBLE = "\0\ufeff\u200b"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _RISKY = re.compile(
     r"[=+\-@\uff1d\uff0b\uff0d\uff20].*|#[a-z/0]+[!?]?|true|false"  # formulas, errors, Booleans
@@ -16,7 +17,7 @@ _RISKY = re.compile(
 
 
 def _tidied(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip().strip("\0\ufeff\u200b").strip())
+    return unicodedata.normalize("NFC", text.strip().strip(_INVISIBLE).strip())
 
 
 def _fragile(text: str) -> bool:
@@ -40,10 +41,20 @@ def guard(label: str, *, typed: bool = False) -> str:
 def read_label(cell: str) -> str | None:
     """A cell's text without stray spaces or a guard. None if it is empty."""
     if not (cell := cell.strip()).startswith("'"):
-        return (cell if cell.isascii() and "\0" not in cell else _tidied(cell)) or None
+        return _tidied(cell) or None
     if len(cell) > 1 and cell.endswith("'") and _fragile(cell):
         return cell[1:-1]
     return _tidied(cell[1:] if _RISKY.fullmatch(cell.lstrip("'")) else cell)
+
+
+def read_labels(cells: list[str]) -> list[str | None]:
+    """`read_label` for cells that are already stripped, and quick where none needs more."""
+    everything = "\n".join(cells)
+    if any(mark in everything for mark in f"'{_INVISIBLE}") or not unicodedata.is_normalized(
+        "NFC", everything
+    ):
+        return list(map(read_label, cells))
+    return [cell or None for cell in cells]
 
 
 def _numeral(point: str, groups: str) -> re.Pattern[str]:
@@ -72,12 +83,11 @@ def decimal_marks(cells: Iterable[object]) -> set[str]:
     """The decimal marks that some cell proves to be in use."""
     proven: set[str] = set()
     for cell in cells:
-        # A cell can only add a mark that it contains.
-        if isinstance(cell, str) and (
-            ("," in cell and "," not in proven) or ("." in cell and "." not in proven)
-        ):
-            if len(readings := _readings(cell.strip(_DECORATION))) == 1:
-                proven.update(readings)
+        if not isinstance(cell, str):
+            continue
+        may_add = ("," in cell and "," not in proven) or ("." in cell and "." not in proven)
+        if may_add and len(readings := _readings(cell.strip(_DECORATION))) == 1:
+            proven.update(readings)
     return proven
 
 

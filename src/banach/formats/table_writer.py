@@ -59,7 +59,7 @@ def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> An
     if column.dtype.kind in "iufb":
         return column
     codes, found = column.factorize()
-    labels = found.tolist()
+    labels: list[Any] = found.tolist()
     cells = [int(label) if _is_integer(label) else str(label) for label in labels]
     if len(set(map(str, cells))) < len(cells):
         raise ModelError(
@@ -135,7 +135,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
         sheet.write_number(row, column, cell)
     elif isinstance(cell, float) and math.isfinite(cell):
         sheet.write_number(row, column, _AllDigits(cell))
-    elif cell is not None and (text := str(cell)) != "<NA>" and cell == cell:
-        if len(text) > _MOST_CELL_CHARACTERS:
+    elif isinstance(cell, str | int) or (isinstance(cell, float) and math.isinf(cell)):
+        if len(text := str(cell)) > _MOST_CELL_CHARACTERS:
             raise ModelError(f"The label {text[:40]!r}... is too long for a sheet. Write .csv.")
         sheet.write_string(row, column, text)

@@ -24,7 +24,6 @@ BAD_SUM = 32
 INVALID = NEGATIVE | NOT_FINITE | OUT_OF_RANGE | BAD_SUM
 
 _SUM_LIMIT = SUM_TOLERANCE + 2.0**-50  # 0.99999 is within the tolerance, however it rounds
-_UNTOUCHED = 2.0**-52
 
 
 @helper
@@ -48,12 +47,13 @@ def normalise_rows(
     columns: Indices,
     weights: Floats,
     width: int,
+    slack: float,
     flags: Flags,
 ) -> int:
-    """Flag each row, and divide the valid ones by their sums. Returns every flag raised."""
+    """Flag each row; divide valid ones by a sum over `slack` from 1. Returns all flags raised."""
     raised = 0
     for row in range(begin, end):
-        total, error, previous, found = 0.0, 0.0, -1, 0
+        total, error, previous, found = 0.0, 0.0, np.int64(-1), 0
         for k in range(starts[row], starts[row + 1]):
             weight, column = weights[k], np.int64(columns[k])
             if not 0.0 < weight < np.inf:
@@ -68,7 +68,7 @@ def normalise_rows(
         excess = abs((total - 1.0) + error)
         if not excess <= _SUM_LIMIT:
             found |= BAD_SUM
-        if excess > _UNTOUCHED and not found & INVALID:
+        if excess > slack and not found & INVALID:
             total += error
             for k in range(starts[row], starts[row + 1]):
                 weights[k] /= total

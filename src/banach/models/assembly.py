@@ -1,7 +1,9 @@
 """The one path from any constructor's raw arrays to a validated `MDP`."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,13 +23,15 @@ from banach.models.distributions import (
     check_rows,
     entries_of,
     expectations,
+    gathered,
     offsets,
     row_of,
     tidy_rows,
 )
 from banach.models.dynamics import Dynamics
-from banach.models.faults import Faults
+from banach.models.faults import Faults, InvalidModel
 from banach.models.labels import Labels, suggestion
+from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP, Outcomes
 
 _MOST_SUGGESTED = 20  # each suggestion compares many names
@@ -53,12 +57,22 @@ class Draft:
     """How to mark an action as unavailable."""
     place: Callable[[int, int], str] = field(default=lambda begin, end: "")
     """Says where a run of entries came from: " (lines 4 and 5)"."""
+    stored: bool = False
+    """Whether the rows come from a model, and must stay the same to the last bit."""
     faults: Faults = field(default_factory=Faults)
     """What the constructor has already found."""
 
     def subject(self, pair: int) -> str:
         action, state = self.actions[self.pair_actions[pair]], self.states[self.pair_states[pair]]
         return f"action {action!r} in state {state!r}"
+
+
+class InvalidDraft(InvalidModel):
+    """Keeps what was given, so that more can be said about it."""
+
+    def __init__(self, draft: Draft, ended: Mask, start: Start) -> None:
+        super().__init__(draft.faults)
+        self.draft, self.ended, self.start = draft, ended, start
 
 
 def pair_keys(states: NDArray[np.integer], actions: NDArray[np.integer]) -> NDArray[np.uint64]:
@@ -90,15 +104,16 @@ def assemble(
     owners = draft.pair_states if chosen is None else draft.pair_states[chosen]
     counts = np.bincount(owners, minlength=len(draft.states))
     _check_dead_ends(draft, counts, ended)
-    wording = Wording(draft.subject, draft.if_empty, draft.place)
-    flags = check_rows(draft.rows, draft.states, wording, faults, unused)
+    wording = Wording(draft.subject, draft.if_empty, draft.place, _respellings(draft))
+    flags = check_rows(draft.rows, draft.states, wording, faults, unused, draft.stored)
     _check_rewards(draft)
     chances = start_distribution(draft.states, start, ended, faults)
-    faults.refuse()
+    if faults:
+        raise InvalidDraft(draft, ended, start)
 
     rows, rewards, pair_actions = draft.rows, draft.rewards, draft.pair_actions
     if chosen is not None:
-        rewards = rewards[entries_of(rows.starts, chosen) if draft.by_outcome else chosen]
+        rewards = gathered(rewards, entries_of(rows.starts, chosen) if draft.by_outcome else chosen)
         rows, pair_actions = rows.take(chosen), pair_actions[chosen]
     tidied = tidy_rows(rows, flags, rewards if draft.by_outcome else None)
     outcomes, sizes = None, None
@@ -123,7 +138,7 @@ def _arrange_pairs(draft: Draft, unused: Mask | None, keep_action_order: bool) -
     same_state = states[1:] == states[:-1]
     if not ((states[1:] > states[:-1]) | (same_state & (actions[1:] > actions[:-1]))).all():
         keys = pair_keys(states, actions)
-        ranked = np.argsort(keys, kind="stable")
+        ranked = np.argsort(keys)
         draft.faults.add_where(
             np.diff(keys[ranked]) == 0,
             lambda k: (
@@ -155,7 +170,7 @@ def _check_dead_ends(draft: Draft, counts: NDArray[np.intp], ended: Mask) -> Non
             source = draft.subject(row_of(draft.rows.starts, entry))
             cause = f", but {source} leads to it{draft.place(entry, entry + 1)}"
             if not isinstance(state, int):
-                declared = np.flatnonzero(listed | ended)
+                declared = np.flatnonzero(listed | ended).tolist()
                 hint = suggestion(state, (draft.states[k] for k in declared))
         return (
             f"State {state!r} has no action{cause}.{hint} "
@@ -163,6 +178,29 @@ def _check_dead_ends(draft: Draft, counts: NDArray[np.intp], ended: Mask) -> Non
         )
 
     draft.faults.add_where(stuck, describe)
+
+
+def _respellings(draft: Draft) -> Callable[[int], str]:
+    """Explains a short row whose other outcomes may be listed under another spelling."""
+
+    def bare(action: str) -> str:
+        return unicodedata.normalize("NFKC", action).casefold().strip(" .")
+
+    @cache
+    def spellings() -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for action in draft.actions:
+            if isinstance(action, str):
+                found.setdefault(bare(action), []).append(action)
+        return found
+
+    def explain(pair: int) -> str:
+        action = draft.actions[draft.pair_actions[pair]]
+        if not isinstance(action, str) or len(alike := spellings()[bare(action)]) < 2:
+            return ""
+        return f"If {alike[0]!r} and {alike[1]!r} are one action, spell them alike."
+
+    return explain
 
 
 def _check_rewards(draft: Draft) -> None:
@@ -196,12 +234,22 @@ def restate(
         Rows(rows.starts, rows.columns.copy(), rows.weights.copy()),
         rewards.copy(),
         by_outcome=model.outcomes is not None,
+        stored=True,
         faults=faults,
     )
-    return assemble(
+    ended = already | terminal_mask(model.states, terminal, faults)
+    changed = assemble(
         draft,
         start=start,
         minimize=model.minimize if minimize is None else minimize,
-        terminal=already | terminal_mask(model.states, terminal, faults),
+        terminal=ended,
         keep_action_order=True,
     )
+    if not isinstance(model, LoggedMDP):
+        return changed
+    if changed.minimize != model.minimize and model.never_left:
+        raise ModelError(
+            "The log's states that were never left are valued at the worst, and changing the "
+            "sense would make them the best. Fit the log again, with minimize."
+        )
+    return LoggedMDP.of(changed, model.counts[~ended[draft.pair_states]])

@@ -1,7 +1,7 @@
 """Where episodes start and end: the `start=` and `terminal=` of every constructor."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -21,7 +21,8 @@ Terminal: TypeAlias = Iterable[Label] | Callable[[Label], bool] | Label | None
 """States, one state, a predicate, or a Boolean array with an entry for each state."""
 
 
-def is_mapping(given: object) -> bool:
+def is_mapping(given: object) -> TypeGuard[Mapping[Any, Any]]:
+    """Whether this has `keys` and `items`, as a pandas Series does."""
     return isinstance(given, Mapping) or is_pandas(given, "Series")
 
 
@@ -58,7 +59,7 @@ def terminal_mask(states: Labels, terminal: Terminal, faults: Faults) -> Mask:
 def start_distribution(states: Labels, start: Start, ended: Mask, faults: Faults) -> Floats:
     """Normalised start probabilities. By default, uniform over the states that have not ended."""
     if start is None:
-        uniform: Floats = ~ended / max(1, np.count_nonzero(~ended))
+        uniform: Floats = ~ended / max(1, int(np.count_nonzero(~ended)))
         return uniform
     known = len(faults)
     rows = _start_row(states, start, faults)

@@ -1,7 +1,7 @@
 """Rows of weights checked and stored as probability distributions, for every kind of model.
 
 `check_rows` and then `tidy_rows` work in place, on arrays that the caller owns. Together they
-leave each weight within 4 u of its exact share of the row, where u = 2**-53.
+leave each weight within 3 u of its exact share of the row, where u = 2**-53.
 """
 
 import math
@@ -12,6 +12,7 @@ from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.kernels import distributions as kernels
 from banach.kernels.arrays import Floats, Indices, Mask
@@ -34,6 +35,8 @@ class Wording(NamedTuple):
     """The fix for a row of zeros."""
     place: Callable[[int, int], str] = lambda begin, end: ""
     """Says where a run of entries came from: " (lines 4 and 5)"."""
+    if_short: Callable[[int], str] = lambda row: ""
+    """The fix for a row that sums to less than 1, where its cause is known."""
 
 
 class Tidied(NamedTuple):
@@ -77,6 +80,19 @@ def grouped(keys: Indices, count: int) -> tuple[Indices, Indices | None]:
     return starts, order
 
 
+def gathered(values: NDArray[Any], order: Indices) -> NDArray[Any]:
+    """`values[order]`, on several threads: scattered reads spend their time waiting."""
+    result = np.empty(len(order), values.dtype)
+
+    def gather(begin: int, end: int) -> None:
+        for first in range(begin, end, 1 << 16):
+            piece = slice(first, min(first + (1 << 16), end))
+            values.take(order[piece], out=result[piece], mode="clip")
+
+    in_parallel(gather, even_cuts(len(order), len(order)))
+    return result
+
+
 def row_of(starts: Indices, entry: int) -> int:
     """The row that holds an entry."""
     return int(np.searchsorted(starts, np.uint32(entry), side="right")) - 1
@@ -98,14 +114,21 @@ def entries_of(starts: Indices, chosen: Indices) -> Indices:
 
 
 def check_rows(
-    rows: Rows, targets: Labels, wording: Wording, faults: Faults, unused: Mask | None = None
+    rows: Rows,
+    targets: Labels,
+    wording: Wording,
+    faults: Faults,
+    unused: Mask | None = None,
+    stored: bool = False,
 ) -> int:
     """Normalise the valid rows and report the others. Returns the flags for `tidy_rows`.
 
-    `targets` names the columns. Rows marked `unused` need only be finite.
+    `targets` names the columns. Rows marked `unused` need only be finite. Rows that were `stored`
+    before have been rounded once already, and are left exactly as they were.
     """
     flags = np.empty(rows.height, np.uint8)
-    raised = reduce(or_, _over_rows(kernels.normalise_rows, *rows, len(targets), flags))
+    slack = 2.0**-50 if stored else 2.0**-52
+    raised = reduce(or_, _over_rows(kernels.normalise_rows, *rows, len(targets), slack, flags))
     if raised & kernels.INVALID:
         if unused is not None:
             flags[unused] &= kernels.NOT_FINITE
@@ -137,8 +160,10 @@ def _fault(rows: Rows, row: int, targets: Labels, wording: Wording) -> str:
         fix = "If they are percentages, divide them by 100."
     elif abs(total - 1) < 0.015:
         fix = "If they were rounded, give more digits: the sum must be within 1e-5 of 1."
+    elif total < 1:
+        fix = wording.if_short(row) or "Add the missing outcome, or correct one."
     else:
-        fix = "Add the missing outcome, or correct one." if total < 1 else "Correct or remove one."
+        fix = "Correct or remove one."
     place = wording.place(begin, end)
     return f"The probabilities for {subject} sum to {total:.10g}, not 1{place}. {fix}".rstrip()
 

@@ -1,20 +1,21 @@
 """Models from Python functions, explored outward from the start."""
 
 import struct
+from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.kernels.arrays import MAX_ENTRIES
+from banach.kernels.arrays import MAX_ENTRIES, Indices
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
 from banach.models.boundary import Start, Terminal, is_mapping
 from banach.models.labels import Label, in_order, numbering
+from banach.models.matrices import floats
 from banach.models.mdp import MDP
 
 MAX_STATES = 2_000_000
@@ -23,7 +24,9 @@ MAX_TRANSITIONS = 100_000_000
 Actions: TypeAlias = Callable[[Any], Iterable[Label] | None]
 OutcomesOf: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, Label, float]]]
 
-_BATCH = 4096  # outcomes held as Python objects before they are packed
+_BATCH = 256  # Python keeps the integers up to here ready, so counting allocates nothing
+_PACKERS = [struct.Struct(f"{_BATCH}{code}").pack for code in "dId"]
+_NOT_PACKED = (struct.error, OverflowError, TypeError)
 
 
 def from_function(
@@ -57,13 +60,17 @@ def from_function(
         if not isinstance(limit, Real) or not float(limit) >= 1:
             raise ModelError(f"{name} must be a positive number, not {limit!r}.")
     chances = dict(start.items()) if is_mapping(start) else {_hashable(start, "The start"): 1.0}
+    if not chances:
+        raise ModelError("The start is empty. Give a state, or a mapping to probabilities.")
     search = _Search(
         list(chances), int(min(max_states, MAX_ENTRIES)), int(min(max_transitions, MAX_ENTRIES))
     )
-    search.run(_allowed(actions, terminal), outcomes)
-    draft = search.draft()
+    draft, positions = search.draft(search.run(_allowed(actions, terminal), outcomes))
+    seeds = floats(list(chances.values()), "start probabilities")
+    start = np.zeros(len(positions))
+    start[positions[: len(seeds)]] = seeds
     ended = np.bincount(draft.pair_states, minlength=len(draft.states)) == 0
-    return assemble(draft, start=chances, minimize=minimize, terminal=ended, keep_action_order=True)
+    return assemble(draft, start=start, minimize=minimize, terminal=ended, keep_action_order=True)
 
 
 def _hashable(label: Label, what: str) -> Label:
@@ -96,64 +103,53 @@ def _allowed(actions: Any, terminal: Terminal) -> Actions:
     return lambda state: () if state in ends else offered(state)
 
 
-class _Column:
-    """Values gathered in a list, and packed in batches to save memory."""
-
-    def __init__(self, code: str) -> None:
-        self.code, self.pending, self.packed = code, list[Any](), bytearray()
-
-    def pack(self, values: Iterable[Any] | None = None) -> None:
-        layout = struct.Struct(f"{len(self.pending)}{self.code}")
-        self.packed += layout.pack(*(self.pending if values is None else values))
-        self.pending.clear()
-
-    def array(self) -> NDArray[Any]:
-        return np.frombuffer(self.packed, self.code)
-
-
 class _Search:
-    """A breadth-first search whose inner loop does as little as it can."""
+    """A breadth-first search whose inner loop does as little as it can.
+
+    Outcomes are written into short lists, which are packed into bytes whenever they fill.
+    """
 
     def __init__(self, seeds: list[Label], max_states: int, max_transitions: int) -> None:
         self.states, self.actions = seeds, numbering()
         self.max_states, self.max_transitions = max_states, max_transitions
-        self.weights, self.successors, self.rewards = _Column("d"), _Column("I"), _Column("d")
-        self.pair_actions, self.pair_starts = _Column("I"), _Column("I")
+        self.batch: list[list[Any]] = [[0] * _BATCH for _ in _PACKERS]
+        self.packed = [bytearray() for _ in _PACKERS]
         self.first_pairs: list[int] = []
-        self._watched, self._watched_from = -1, 0
+        self.pair_actions: list[int] = []
+        self.pair_starts: list[int] = []
+        """Where in its batch each pair begins."""
+        self.batch_pairs = [0]
+        """How many pairs had begun before each batch."""
 
-    def run(self, actions: Actions, outcomes: OutcomesOf) -> None:
+    def run(self, actions: Actions, outcomes: OutcomesOf) -> int:
+        """Explore, and return the number of outcomes."""
         states, first_pairs, max_states = self.states, self.first_pairs, self.max_states
-        weights, rewards = self.weights.pending, self.rewards.pending
-        successors = self.successors.pending
-        pair_actions, pair_starts = self.pair_actions.pending, self.pair_starts.pending
+        pair_actions, pair_starts, codes = self.pair_actions, self.pair_starts, self.actions
+        weights, successors, rewards = self.batch
         positions = {state: position for position, state in enumerate(states)}
-        pairs, count, pause = 0, 0, min(_BATCH, self.max_transitions + 1)
-        state = action = successor = None
+        k, state, action, successor = 0, None, None, None
         try:
             for state in states:
-                first_pairs.append(pairs)
+                first_pairs.append(len(pair_starts))
                 offered = actions(state)
                 for action in () if offered is None else offered:
-                    pair_actions.append(action)
-                    pair_starts.append(before := count)
-                    pairs += 1
-                    for weight, successor, reward in outcomes(state, action):
+                    pair_actions.append(codes[action])
+                    pair_starts.append(before := k)
+                    for weights[k], successor, rewards[k] in outcomes(state, action):
                         position = positions.get(successor)
                         if position is None:
                             position = 0  # an outcome that cannot happen is dropped later
-                            if weight != 0:
+                            if weights[k] != 0:
                                 position = positions[successor] = len(states)
                                 states.append(successor)
                                 if position >= max_states:
                                     raise self._endless_states()
-                        weights.append(weight)
-                        successors.append(position)
-                        rewards.append(reward)
-                        count += 1
-                        if count == pause:
-                            pause = self._pause(count, state)
-                    if count == before:
+                        successors[k] = position
+                        k += 1
+                        if k == _BATCH:
+                            self._pack(k)
+                            k = 0
+                    if k == before and self.batch_pairs[-1] != len(pair_starts):
                         raise ModelError(
                             f"Action {action!r} in state {state!r} has no outcomes. "
                             "Yield some, or leave it out of `actions(state)`."
@@ -161,18 +157,17 @@ class _Search:
         except ModelError:
             raise
         except Exception as error:
-            begun = pairs > first_pairs[-1]
+            begun = len(pair_starts) > first_pairs[-1]
             call = f"outcomes({state!r}, {action!r})" if begun else f"actions({state!r})"
             ours = error.__traceback__ is not None and error.__traceback__.tb_next is None
             if not ours or not isinstance(error, TypeError | ValueError):
                 error.add_note(f"This happened in or just after {call}.")
                 raise
+            _hashable(action, f"An action in state {state!r}")
             _hashable(successor, f"A next state from {call}")
             wanted = "(probability, next_state, reward) for each outcome" if begun else "a list"
             raise ModelError(f"{call} must give {wanted}: {error}.") from None
-        pair_starts.append(count)
-        first_pairs.append(pairs)
-        self._pack()
+        return self._pack(k)
 
     def _endless_states(self) -> ModelError:
         latest = ", ".join(map(repr, self.states[-3:]))
@@ -182,14 +177,20 @@ class _Search:
             "If the model is really this large, raise `max_states`."
         )
 
-    def _pause(self, count: int, state: Label) -> int:
-        """Pack the batch and check the limits. Returns the count at which to pause next."""
-        if self._watched != len(self.first_pairs):
-            self._watched, self._watched_from = len(self.first_pairs), count
-        if count - self._watched_from > (most := max(self.max_states, MAX_STATES)):
+    def _pack(self, filled: int) -> int:
+        """Store the batch and check the limits. Returns the number of outcomes so far."""
+        try:
+            for packed, pack, values in zip(self.packed, _PACKERS, self.batch, strict=True):
+                packed += pack(*values)
+        except _NOT_PACKED:
+            raise self._not_a_number() from None
+        full, most = len(self.batch_pairs) - 1, max(self.max_states, MAX_STATES)
+        count, long_ago = full * _BATCH + filled, full - most // _BATCH - 1
+        if long_ago >= 0 and self.batch_pairs[long_ago] > self.first_pairs[-1]:
             raise ModelError(
-                f"State {state!r} has more than {most:,} outcomes. If `actions` or `outcomes` "
-                "never ends there, cut it off. If there are really so many, raise `max_states`."
+                f"State {self.states[len(self.first_pairs) - 1]!r} has more than {most:,} "
+                "outcomes. If `actions` or `outcomes` never ends there, cut it off. "
+                "If there are really so many, raise `max_states`."
             )
         if count > self.max_transitions:
             raise ModelError(
@@ -197,46 +198,49 @@ class _Search:
                 f"{len(self.states):,} states. If some part of the state grows without end, cap "
                 "or round it. If the model is really this large, raise `max_transitions`."
             )
-        self._pack()
-        return min(count + _BATCH, self.max_transitions + 1)
+        self.batch_pairs.append(len(self.pair_starts))
+        return count
 
-    def _pack(self) -> None:
-        try:
-            self.pair_actions.pack(map(self.actions.__getitem__, self.pair_actions.pending))
-        except TypeError:
-            for action in self.pair_actions.pending:
-                _hashable(action, "An action")
-            raise
-        self.pair_starts.pack()
-        self.successors.pack()
-        for column, what in ((self.weights, "probability"), (self.rewards, "reward")):
-            try:
-                column.pack()
-            except (struct.error, OverflowError, TypeError):
-                raise self._not_a_number(column, what) from None
+    def _not_a_number(self) -> ModelError:
+        def fails(value: Any) -> bool:
+            with suppress(*_NOT_PACKED):
+                return not struct.pack("d", value)
+            return True
 
-    def _not_a_number(self, column: _Column, what: str) -> ModelError:
-        def packs(value: Any) -> bool:
-            with suppress(struct.error, OverflowError, TypeError):
-                return bool(struct.pack("d", value))
-            return False
-
-        k = next(k for k, value in enumerate(column.pending) if not packs(value))
-        pair = np.searchsorted(self.pair_starts.array(), len(column.array()) + k, "right") - 1
-        state = self.states[np.searchsorted(self.first_pairs, pair, "right") - 1]
-        action = list(self.actions)[self.pair_actions.array()[pair]]
+        k, what, value = next(
+            (k, what, values[k])
+            for k in range(_BATCH)
+            for what, values in (("probability", self.batch[0]), ("reward", self.batch[2]))
+            if fails(values[k])
+        )
+        pair = bisect(self.pair_starts, k, self.batch_pairs[-1]) - 1
+        state = self.states[bisect(self.first_pairs, pair) - 1]
+        action = list(self.actions)[self.pair_actions[pair]]
         return ModelError(
-            f"The {what} from outcomes({state!r}, {action!r}) is {column.pending[k]!r}, which is "
-            "not a number. Each outcome is (probability, next_state, reward), in that order."
+            f"The {what} from outcomes({state!r}, {action!r}) is {value!r}, which is not a "
+            "number. Each outcome is (probability, next_state, reward), in that order."
         )
 
-    def draft(self) -> Draft:
-        owners = np.repeat(np.arange(len(self.states), dtype=np.uint32), np.diff(self.first_pairs))
-        states, (owners, successors) = in_order(
-            self.states, "state", owners, self.successors.array()
+    def draft(self, count: int) -> tuple[Draft, Indices]:
+        """What was found, and each state's position in it by the order of discovery."""
+        weights, successors, rewards = (
+            np.frombuffer(packed, code, count)
+            for packed, code in zip(self.packed, "dId", strict=True)
         )
-        actions, (choices,) = in_order(list(self.actions), "action", self.pair_actions.array())
-        rows = Rows(self.pair_starts.array(), successors, self.weights.array())
-        if_empty = "To forbid the action, leave it out of `actions(state)`."
-        rewards = self.rewards.array()
-        return Draft(states, actions, owners, choices, rows, rewards, True, if_empty=if_empty)
+        bases = np.arange(len(self.batch_pairs) - 1, dtype=np.uint32) * _BATCH
+        starts = np.repeat(bases, np.diff(self.batch_pairs)) + _indices(self.pair_starts)
+        choices = np.diff(_indices([*self.first_pairs, len(starts)]))
+        found = np.arange(len(self.states), dtype=np.uint32)
+        states, (found, successors) = in_order(self.states, "state", found, successors)
+        actions, (taken,) = in_order(list(self.actions), "action", _indices(self.pair_actions))
+        rows = Rows(np.append(starts, np.uint32(count)), successors, weights)
+        draft = Draft(states, actions, np.repeat(found, choices), taken, rows, rewards, True)
+        draft.if_empty = "To forbid the action, leave it out of `actions(state)`."
+        return draft, found
+
+
+def _indices(values: list[int]) -> Indices:
+    try:
+        return np.frombuffer(bytearray(values), np.uint8).astype(np.uint32)  # many times quicker
+    except ValueError:
+        return np.fromiter(values, np.uint32, len(values))

@@ -1,6 +1,8 @@
 """Policies and values in whatever form a user has them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,7 +39,7 @@ def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPoli
         if policy.model is model:
             return policy
         if isinstance(policy, StagedPolicy):
-            return StagedPolicy(model, _Carried(model, policy.rules))
+            return StagedPolicy(model, MappedRules(policy.rules, partial(_carry, model)))
         return _carry(model, policy)
     if is_pandas(policy, "DataFrame"):
         return _from_frame(model, policy)
@@ -108,7 +110,7 @@ def _items(model: MDP, given: Any, what: str = "policy") -> tuple[Indices, list[
         positions = _known_states(model, keys, what)
         if not hasattr(given, "__missing__"):
             return positions, entries
-        given = given.copy().__getitem__  # a defaultdict answers for every state
+        given = copy(given).__getitem__  # a defaultdict answers for every state
     if not callable(given):
         return None
     live = np.flatnonzero(~model.dynamics.terminal()).astype(np.uint32)
@@ -135,17 +137,17 @@ def _known_states(model: MDP, names: Sequence[Label], what: str = "policy") -> I
     return positions
 
 
-class _Carried(Sequence[Rule]):
-    """Another model's rules, each carried over when asked for: a horizon can be very long."""
+class MappedRules(Sequence[Rule]):
+    """Rules that are each converted when asked for: a horizon can be very long."""
 
-    def __init__(self, model: MDP, rules: Sequence[Rule]) -> None:
-        self._model, self._rules = model, rules
+    def __init__(self, rules: Sequence[Rule], convert: Callable[[Rule], Rule]) -> None:
+        self._rules, self._convert = rules, convert
 
     def __len__(self) -> int:
         return len(self._rules)
 
     def __getitem__(self, position: Any) -> Any:
-        return _carry(self._model, self._rules[position])
+        return self._convert(self._rules[position])
 
 
 def _carry(model: MDP, rule: Rule) -> Rule:

@@ -47,4 +47,4 @@ def normalised_shares(model: MDP, chances: Floats) -> Floats:
 
 def _live_starts(model: MDP) -> Indices:
     """`first_pair` without the terminal states."""
-    return model.dynamics.first_pair[np.append(~model.dynamics.terminal(), True)]
+    return model.dynamics.first_pair.compress(np.append(~model.dynamics.terminal(), True))

@@ -82,13 +82,16 @@ class Labels(Sequence[Label]):
 
     def take(self, positions: NDArray[np.integer]) -> NDArray[Any]:
         """The labels at many positions: an array of integers where they fit, else of objects."""
-        if all(type(name) is int and abs(name) < 2**63 for name in self._extremes()):
-            return np.fromiter(self._names, np.int64, len(self))[positions]
-        return np.fromiter(self._names, object, len(self))[positions]
+        taken: NDArray[Any] = self._array[positions]
+        return taken
 
-    def _extremes(self) -> Iterable[Label]:
+    @cached_property
+    def _array(self) -> NDArray[Any]:
         names = self._names
-        return (names.start, names.stop) if isinstance(names, range) else names
+        if isinstance(names, range) and max(abs(names.start), abs(names.stop)) < 2**31:
+            return np.arange(names.start, names.stop, names.step, dtype=np.int64)
+        small = all(type(name) is int and abs(name) < 2**63 for name in names)
+        return np.fromiter(names, np.int64 if small else object, len(names))
 
     @overload
     def __getitem__(self, position: int) -> Label: ...

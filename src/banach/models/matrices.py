@@ -27,7 +27,7 @@ def numbers(given: Any, what: str) -> Any:
     """A real array, or a sparse matrix as it is. It may share memory with the user's."""
     try:
         if isinstance(given, np.ma.MaskedArray):
-            given = given.astype(float).filled(np.nan)
+            given = np.ma.filled(given.astype(float), np.nan)
         array = given if is_sparse(given) else np.asarray(given)
         if array.dtype.kind == "O":
             array = array.astype(float)

@@ -1,0 +1,61 @@
+"""`banach check`."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from banach.cli import Status, options
+from banach.cli.source import _start as parse_start
+from banach.cli.source import load_model
+from banach.errors import ModelError
+from banach.views.text import counted, printable
+
+
+def check(
+    source: options.Source,
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    settings: options.Settings = None,
+    as_json: options.Json = False,
+    rows: Annotated[
+        int, Option(metavar="N", min=0, help="The most faults, and the most states, to list.")
+    ] = 1000,
+) -> None:
+    """List every fault in a model, and the states that cannot be reached."""
+    from banach.models.assembly import InvalidDraft
+    from banach.models.faults import InvalidModel
+    from banach.models.reach import Reach, draft_reach, model_reach
+
+    faults: Any = ()
+    reach: Reach | None = None
+    try:
+        model = load_model(source, start, minimize, terminal, settings)
+        reach, summary = model_reach(model), f"No faults in {model!r}."
+    except ModelError as error:
+        invalid = error if isinstance(error, InvalidModel) else error.__cause__
+        if not isinstance(invalid, InvalidModel):
+            raise
+        faults, summary = invalid.faults, f"{counted(len(invalid.faults), 'fault')}."
+        if isinstance(invalid, InvalidDraft):
+            named = parse_start(invalid.draft.states, start) if start else None
+            reach = draft_reach(invalid, named)
+    listed, states = list(islice(faults, rows)), reach.unreached if reach else []
+    if as_json:
+        from banach.views.json import print_json
+
+        key = "unreachable" if reach and reach.from_start else "never_entered"
+        print_json({"valid": not faults, "count": len(faults), "faults": listed, key: states})
+    else:
+        for fault in listed:
+            print(printable(fault))
+        if len(faults) > rows:
+            print(f"... and {len(faults) - rows:,} more. Raise --rows to see them.")
+        if reach and states:
+            origin = "the start" if reach.from_start else "any other state"
+            names = ", ".join(map(printable, states[:rows])) + ", ..." * (len(states) > rows)
+            print(f"{counted(len(states), 'state')} unreachable from {origin}: {names}")
+        print(summary)
+    if faults:
+        raise Exit(Status.BAD_INPUT)

@@ -1,0 +1,33 @@
+"""`banach convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import banach
+from banach.cli import options
+from banach.cli.source import load_source
+from banach.errors import ModelError
+from banach.views.text import printable
+
+
+def convert(
+    source: options.Source,
+    target: Annotated[
+        Path, Argument(metavar="OUTPUT", help="A .banach, .csv, .tsv, .xlsx or .parquet file.")
+    ],
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    settings: options.Settings = None,
+    labels_as_text: Annotated[
+        bool, Option("--labels-as-text", help="Save labels of your own classes as their text.")
+    ] = False,
+) -> None:
+    """Write a model, or a saved policy or solution, in another format."""
+    if target.exists() and Path(source).exists() and target.samefile(source):
+        raise ModelError(f"Writing to {target} would replace the input. Choose another name.")
+    thing = load_source(source, start, minimize, terminal, settings)
+    banach.save(thing, target, labels_as_text=labels_as_text)
+    print(f"Wrote {printable(target)}.")

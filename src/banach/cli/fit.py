@@ -1,0 +1,75 @@
+"""`banach fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import banach
+from banach.cli import options
+from banach.cli.objective import chosen_objective
+from banach.cli.source import _start as parse_start
+from banach.errors import ModelError
+from banach.views.text import printable
+
+
+def fit(
+    log: Annotated[
+        Path,
+        Argument(
+            metavar="LOG",
+            help="A table of state, action, reward, next_state and perhaps terminated.",
+        ),
+    ],
+    discount: options.Discount = None,
+    horizon: options.Horizon = None,
+    total: options.Total = False,
+    must_end: options.MustEnd = False,
+    average: options.Average = False,
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    confidence: Annotated[
+        float, Option(metavar="C", help="The level of the confidence interval.")
+    ] = 0.95,
+    seed: Annotated[int, Option(metavar="N", min=0, help="For splitting and resampling.")] = 0,
+    as_json: options.Json = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Save the model to this file.")
+    ] = None,
+    policy_output: Annotated[
+        Path | None, Option(metavar="FILE", help="Save the policy that the interval is for.")
+    ] = None,
+    rows: options.Rows = options.ROWS,
+) -> None:
+    """Estimate a model from logged steps. With an objective, also find and score a policy."""
+    from banach.models.assembly import restate
+    from banach.views import logs
+
+    objective = None
+    if discount is not None or horizon is not None or total or must_end or average:
+        objective = chosen_objective(discount, horizon, total, must_end, average)
+    elif policy_output:
+        raise ModelError("--policy-output needs an objective, such as --discount 0.95.")
+    for target in (output, policy_output):
+        if target and target.exists() and target.samefile(log):
+            raise ModelError(f"Writing to {target} would replace the log. Choose another name.")
+    model = banach.from_logs(log, minimize=minimize, terminal=terminal)
+    if start:
+        model = restate(model, start=parse_start(model.states, start))
+    if output:
+        banach.save(model, output)
+    solution = estimate = None
+    if objective:
+        solution = banach.solve(model, objective)
+        estimate = banach.learn.confidence_interval(
+            model, objective, confidence=confidence, seed=seed
+        )
+        if policy_output:
+            banach.save(estimate.policy, policy_output)
+    if as_json:
+        logs.print_fit_json(model, solution, estimate)
+        return
+    print(logs.fit_report(model, solution, estimate, rows))
+    for target in filter(None, (output, policy_output)):
+        print(f"Wrote {printable(target)}.")

@@ -1,0 +1,89 @@
+"""How good a policy really is, given that its model came from a finite log."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.errors import ModelError
+from banach.learn.replicas import Evidence, Replicas
+from banach.models.given import Rule, as_policy
+from banach.models.logged import LoggedMDP
+from banach.models.objectives import Objective
+from banach.models.policy import StagedPolicy
+from banach.planning.api import solve
+
+_TAIL = 10  # resamples beyond each end of the interval, by default
+_MOST_RESAMPLES = 100_000
+
+
+@dataclass(frozen=True)
+class PolicyEstimate:
+    """A policy's value at the start, with its sampling error. In the model's own sign."""
+
+    policy: Rule | StagedPolicy
+    value: float
+    lower: float
+    upper: float
+    confidence: float
+    chosen_on: int
+    """The logged steps that chose the policy: none if it was given."""
+    scored_on: int
+    """The other steps, which alone give the value and the interval."""
+
+
+def confidence_interval(
+    model: LoggedMDP,
+    objective: Objective,
+    policy: Any = None,
+    *,
+    confidence: float = 0.95,
+    resamples: int | None = None,
+    seed: int = 0,
+) -> PolicyEstimate:
+    """Choose a policy on half of each pair's steps, and score it on the other half.
+
+    A policy that was chosen without this log can be given, and is scored on all of it. The
+    interval is approximate. It assumes a Markov log, and no reward beyond those logged.
+    """
+    if not isinstance(model, LoggedMDP):
+        raise ModelError("A confidence interval needs counts: build the model with `from_logs`.")
+    if not isinstance(confidence, Real) or not 0.5 <= confidence <= 0.999:
+        raise ModelError(f"The confidence must be from 0.5 to 0.999, not {confidence!r}.")
+    tail = (1 - confidence) / 2
+    fewest = math.ceil(round(1 / tail, 6))
+    resamples = max(400, _TAIL * fewest) if resamples is None else resamples
+    if not isinstance(resamples, Integral) or not fewest <= resamples <= _MOST_RESAMPLES:
+        raise ModelError(f"resamples must be from {fewest} to {_MOST_RESAMPLES:,}: {resamples!r}.")
+    random = np.random.default_rng(seed)
+    scoring = evidence = Evidence.of(model)
+    if policy is None:
+        choosing, scoring = _halves(evidence, random)
+        policy = solve(choosing.model(), objective).policy
+    policy = as_policy(model, policy)
+
+    ends = []
+    for hopeful in (False, True):
+        replicas = Replicas(scoring, policy, objective, hopeful)
+        draws = np.sort(replicas.draw(resamples, random))
+        rank = int(round(tail * (resamples + 1), 6)) - 1
+        ends.append((replicas.value, draws[-1 - rank if hopeful else rank]))
+    (value, worst), (_, best) = ends
+    lower, upper = sorted(model.sign * end + 0.0 for end in (min(worst, value), max(best, value)))
+    scored = int(scoring.seen.sum())
+    numbers = map(float, (model.sign * value + 0.0, lower, upper, confidence))
+    return PolicyEstimate(policy, *numbers, model.steps - scored, scored)
+
+
+def _halves(evidence: Evidence, random: np.random.Generator) -> tuple[Evidence, Evidence]:
+    """Deal each pair's steps at random into two hands. An odd one goes to the first."""
+    seen, totals = evidence.seen, evidence.totals()
+    outcomes = np.repeat(np.arange(len(seen)), seen)
+    pairs = np.repeat(np.arange(len(totals)), totals)
+    shuffled = outcomes[np.argsort(pairs << 32 | random.integers(1 << 32, size=len(pairs)))]
+    turn = np.arange(len(pairs)) - np.repeat(np.cumsum(totals) - totals, totals)
+    second: NDArray[np.int64] = np.bincount(shuffled[turn % 2 == 1], minlength=len(seen))
+    return replace(evidence, seen=seen - second), replace(evidence, seen=second)

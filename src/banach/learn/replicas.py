@@ -1,0 +1,215 @@
+"""Other models that could have produced a log, and a policy's value in each.
+
+This is the Bayesian bootstrap (Rubin, 1981), pair by pair, widened for what a log cannot show.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.linalg.rows import Rows
+from banach.models.assembly import Draft, assemble
+from banach.models.distributions import entries_of, offsets
+from banach.models.given import MappedRules, Rule, as_values
+from banach.models.labels import Labels
+from banach.models.logged import LoggedMDP
+from banach.models.mdp import MDP
+from banach.models.objectives import Discounted, FiniteHorizon, Objective
+from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.planning.api import evaluate
+
+_BATCH = 1 << 20  # outcomes evaluated at once
+_FLOW_STEPS = 300
+_LEAST_SHARE = 1e-3  # of its own frequency, so that no logged outcome becomes impossible
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How often each outcome of a logged model was seen, in all of the log or a part."""
+
+    source: LoggedMDP
+    rows: Rows
+    payoffs: Floats
+    """Of each outcome, in the user's sign."""
+    seen: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, model: LoggedMDP) -> "Evidence":
+        rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
+        lengths = np.diff(rows.starts)
+        payoffs = model.outcomes.rewards if model.outcomes else np.repeat(model.rewards, lengths)
+        seen = np.rint(rows.weights * np.repeat(model.counts, lengths)).astype(np.int64)
+        return cls(model, rows, payoffs, seen)
+
+    def totals(self) -> NDArray[np.int64]:
+        """The steps of each pair."""
+        return np.add.reduceat(self.seen, self.rows.starts[:-1])
+
+    def model(self) -> MDP:
+        """The frequencies as a model. A pair logged once cannot be scored, so is a last resort."""
+        source, (starts, columns, weights) = self.source, self.rows
+        totals, owners = np.repeat(self.totals(), np.diff(starts)), source.dynamics.pair_states()
+        weights = np.where(totals > 0, self.seen / np.maximum(totals, 1), weights)
+        repeated = source.counts > 1
+        draft = Draft(
+            *(source.states, source.actions, owners, source.pair_actions),
+            *(Rows(starts, columns.copy(), weights), self.payoffs.copy(), True),
+            unavailable=~repeated & (np.bincount(owners, repeated) > 0)[owners],
+        )
+        ended = source.dynamics.terminal()
+        return assemble(draft, start=source.start, minimize=source.minimize, terminal=ended)
+
+
+class Replicas:
+    """Copies of the pairs that a policy uses, for the hopeful or the fearful end of an interval.
+
+    Each pair has one outcome more than was logged, the best or the worst imaginable:
+
+    - a pair without data takes it surely, into a last state that pays the extreme reward for ever;
+    - a pair with one step, and the pair where a step counts most, get one imagined step to the
+      extreme state. This is what lifts Clopper and Pearson's limit above a count of zero.
+
+    Values here are to be maximised.
+    """
+
+    def __init__(
+        self, evidence: Evidence, policy: Rule | StagedPolicy, objective: Objective, hopeful: bool
+    ) -> None:
+        self._source, self._policy, self._objective = evidence.source, policy, objective
+        self._side = 1.0 if hopeful else -1.0
+        source, sink = evidence.source, len(evidence.source.states)
+        if isinstance(policy, StagedPolicy):
+            self._used = np.arange(evidence.rows.height, dtype=np.uint32)
+        else:
+            self._used = np.flatnonzero(policy.pair_probabilities()).astype(np.uint32)
+        entries = entries_of(evidence.rows.starts, self._used)
+        lengths = np.append(np.diff(evidence.rows.starts)[self._used], 0)
+        payoffs = source.sign * evidence.payoffs
+        extreme = self._side * (self._side * payoffs[Evidence.of(source).seen > 0]).max()
+
+        def extended(values: NDArray[Any], extra: float) -> NDArray[Any]:
+            return np.insert(values[entries], np.cumsum(lengths, dtype=np.int64), extra)
+
+        self._starts = offsets(lengths + 1)
+        self._extras = self._starts[1:] - 1
+        self._columns = extended(evidence.rows.columns, sink)
+        self._payoffs = extended(payoffs, extreme)
+        self._seen = extended(evidence.seen, 0).astype(np.float64)
+        self._totals = np.append(evidence.totals()[self._used], 0)
+        self._owners = np.append(source.dynamics.pair_states()[self._used], np.uint32(sink))
+        unknown = self._extras[self._totals == 0]
+        self._seen[unknown] = 1
+        self._payoffs[unknown] = self._side * max(
+            self._side * extreme, 0
+        )  # ending may be beyond it
+
+        model = self._stacked(self._seen[None, :])
+        solution = self._evaluate(model)
+        self.value = float(self._at_start(solution.values)[0])
+        """The value under the frequencies as they are."""
+        self._imagined = self._imagine(model, solution)
+
+    def _imagine(self, model: MDP, solution: Any) -> Indices:
+        """Aim the extra outcomes at the extreme state, and choose the ones that get a step."""
+        bias = getattr(solution, "bias", None)
+        worth = self._side * (solution.values if bias is None else bias)[:-1]
+        worth = np.where(np.isfinite(worth), worth, -np.inf)
+        target, known = int(worth.argmax()), self._totals > 0
+        self._columns[self._extras[known]] = target
+        gap = np.where(np.isfinite(worth), worth[target], 0) - np.where(
+            np.isfinite(worth), worth, 0
+        )
+        gap = np.append(gap, 0)[self._owners] + np.ptp(self._payoffs)
+        influence = self._visits(model, solution.policy) * gap / (self._totals + 1)
+        chosen: Mask = self._totals == 1
+        chosen[np.where(self._totals > 1, influence, -1).argmax()] = True
+        return self._extras[chosen & known]
+
+    def _visits(self, model: MDP, policy: Rule | StagedPolicy) -> Floats:
+        """Roughly how often each pair is used. It only has to rank them."""
+        objective, backward = self._objective, model.transitions.T
+        discount = objective.discount if isinstance(objective, Discounted | FiniteHorizon) else 1.0
+        steps = objective.horizon if isinstance(objective, FiniteHorizon) else _FLOW_STEPS
+        here, visits = model.start, np.zeros(len(self._owners))
+        for steps_left in range(steps, max(0, steps - _FLOW_STEPS), -1):
+            rule = policy.at(steps_left) if isinstance(policy, StagedPolicy) else policy
+            flow = here[self._owners] * rule.pair_probabilities()
+            visits += flow
+            here = discount * (backward @ flow)
+            if here.sum() < 1e-3:
+                break
+        return visits
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        """The value in `count` replicas, each moved outward by the solver's own error bound."""
+        # Scaled so that a replica varies as much as the unbiased estimate says that the mean does.
+        totals = np.repeat(np.maximum(self._totals, 1), np.diff(self._starts))
+        shapes = self._seen * np.where(totals > 1, np.maximum(totals - 2, 0.25) / totals, 1)
+        floors = _LEAST_SHARE * shapes
+        at_once, values = max(1, _BATCH // len(shapes)), []
+        for done in range(0, count, at_once):
+            size = min(at_once, count - done)
+            weights = np.maximum(random.standard_gamma(shapes, (size, len(shapes))), floors)
+            sums = np.add.reduceat(weights, self._starts[:-1], axis=1)
+            rows = np.searchsorted(self._extras, self._imagined)
+            steps = random.standard_gamma(self._totals[rows], (size, len(rows)))
+            odds = random.standard_exponential((size, len(rows))) / steps
+            weights[:, self._imagined] = sums[:, rows] * np.minimum(odds, 1 / _LEAST_SHARE)
+            solution = self._evaluate(self._stacked(weights))
+            values.append(self._at_start(solution.upper if self._side > 0 else solution.lower))
+        return np.concatenate(values)
+
+    def _stacked(self, weights: Floats) -> MDP:
+        """One model with a separate copy of the states for each row of raw weights."""
+        copies, width, lengths = len(weights), len(self._source.states) + 1, np.diff(self._starts)
+        sums = np.add.reduceat(weights, self._starts[:-1], axis=1)
+        shifts = np.arange(copies, dtype=np.uint32)[:, None] * np.uint32(width)
+        rows = Rows(
+            offsets(np.tile(lengths, copies)),
+            (shifts + self._columns).ravel(),
+            (weights / np.repeat(sums, lengths, axis=1)).ravel(),
+        )
+        draft = Draft(
+            Labels(range(copies * width), "state"),
+            Labels(range(len(lengths)), "action"),
+            (shifts + self._owners).ravel(),
+            np.tile(np.arange(len(lengths), dtype=np.uint32), copies),
+            rows,
+            np.tile(self._payoffs, copies),
+            by_outcome=True,
+        )
+        ended = np.tile(np.append(self._source.dynamics.terminal(), False), copies)
+        start = np.tile(np.append(self._source.start, 0), copies) / copies
+        return assemble(draft, start=start, terminal=ended)
+
+    def _evaluate(self, model: MDP) -> Any:
+        source, policy, objective = self._source, self._policy, self._objective
+        copies = len(model.states) // (len(source.states) + 1)
+
+        def stacked(rule: Rule) -> Rule:
+            chances = np.tile(np.append(rule.pair_probabilities()[self._used], 1), copies)
+            if isinstance(rule, StochasticPolicy):
+                return StochasticPolicy(model, chances)
+            pairs = np.full(len(model.states), NONE, np.uint32)
+            pairs[~model.dynamics.terminal()] = np.flatnonzero(chances)
+            return Policy(model, pairs)
+
+        if isinstance(objective, FiniteHorizon) and objective.final_values is not None:
+            final = source.sign * as_values(source, objective.final_values, "final values", 0.0)
+            final = np.append(final, self._side * (self._side * final).max(initial=0))
+            objective = replace(objective, final_values=np.tile(final, copies))
+        if isinstance(policy, StagedPolicy):
+            return evaluate(
+                model, StagedPolicy(model, MappedRules(policy.rules, stacked)), objective
+            )
+        return evaluate(model, stacked(policy), objective)
+
+    def _at_start(self, values: Floats) -> Floats:
+        start = self._source.start
+        possible = np.flatnonzero(start)
+        with np.errstate(invalid="ignore"):  # both infinities: then the value could be either
+            means = (values.reshape(-1, len(start) + 1)[:, possible] * start[possible]).sum(axis=1)
+        return np.where(np.isnan(means), self._side * np.inf, means)

@@ -1,0 +1,65 @@
+"""A model estimated from logged steps, which remembers how much data lies behind it."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.models.labels import Label
+from banach.models.mdp import MDP
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LoggedMDP(MDP):
+    """An `MDP` whose probabilities are frequencies. Build one with `banach.from_logs`."""
+
+    counts: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """How often each of `pairs` was logged. It is 0 only in a state that was never left."""
+
+    @classmethod
+    def of(cls, model: MDP, counts: NDArray[np.int64]) -> "LoggedMDP":
+        return cls(**{part.name: getattr(model, part.name) for part in fields(MDP)}, counts=counts)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.counts.flags.writeable = False
+
+    @property
+    def steps(self) -> int:
+        """The number of logged steps that the model rests on."""
+        return int(self.counts.sum())
+
+    @property
+    def never_left(self) -> list[Label]:
+        """States entered, but neither left nor marked terminated. They are valued at the worst."""
+        return [self.states[k] for k in self.dynamics.pair_states()[self.counts == 0].tolist()]
+
+    @property
+    def coverage(self) -> float:
+        """The share that was logged of all pairs of a non-terminal state and a logged action."""
+        logged = self.pair_actions[self.counts > 0]
+        possible = np.count_nonzero(~self.dynamics.terminal()) * len(np.unique(logged))
+        return len(logged) / max(1, int(possible))
+
+    def count_frame(self) -> "pd.DataFrame":
+        """A row per pair: state, action, count, and the number of distinct next_states."""
+        import pandas as pd
+
+        columns = {
+            "state": self.states.take(self.dynamics.pair_states()),
+            "action": self.actions.take(self.pair_actions),
+            "count": self.counts,
+            "next_states": np.diff(self.dynamics.rows.starts) * (self.counts > 0),
+        }
+        return pd.DataFrame(columns, copy=True)
+
+    def __repr__(self) -> str:
+        unknown = np.count_nonzero(self.counts == 0)
+        return (
+            f"Logged{super().__repr__()[:-1]}, {self.steps:,} steps, "
+            f"{self.coverage:.0%} of pairs seen, {unknown:,} states never left)"
+        )

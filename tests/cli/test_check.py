@@ -1,0 +1,34 @@
+from pathlib import Path
+
+HEADER = "state,action,next_state,probability,reward\n"
+SOUND = HEADER + "a,x,b,1,1\nb,x,a,1,0\nisland,x,shore,1,0\nshore,x,island,1,0\ntop,x,a,1,0\n"
+
+
+def test_a_sound_model_lists_what_cannot_be_reached(cli):
+    Path("m.csv").write_text(SOUND)
+    result = cli("check", "m.csv", "--start", "a")
+    assert result.status == 0
+    assert "3 states unreachable from the start: island, shore, top\nNo faults" in result.out
+    assert cli("check", "m.csv", "--json").json()["never_entered"] == ["top"]
+
+
+def test_every_fault_is_listed_beside_unreachable_states(cli):
+    short = "".join(f"a,y{k},a,0.5,0\n" for k in range(8))
+    Path("m.csv").write_text(SOUND + short + "b,y,ilsand,1,0\nb,z,a,1,lots\n")
+    result = cli("check", "m.csv", "--start", "a")
+    assert result.status == 2
+    assert result.out.count("sum to 0.5") == 8
+    for words in ("Did you mean 'island'", "Line 16", "start: island, shore, top\n10 faults."):
+        assert words in result.out
+    assert "and 8 more" in cli("check", "m.csv", "--rows", 2).out
+
+
+def test_faults_in_a_python_model(cli):
+    rules = "0, range(7), lambda s, a: [(0.9, 0, 0)]"
+    Path("m.py").write_text(f"import banach\nmodel = banach.from_function({rules})")
+    assert cli("check", "m.py").out.count("sum to 0.9") == 7
+
+
+def test_an_unreadable_file_gets_one_message(cli):
+    Path("m.csv").write_text("x,y\n1,2\n")
+    assert "no 'state' column" in cli("check", "m.csv").complaint()

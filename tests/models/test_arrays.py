@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import banach
+from banach import ModelError
+
+RANDOM = np.random.default_rng(0)
+P = RANDOM.dirichlet(np.ones(3), (3, 2))  # state, action, next state
+R = RANDOM.normal(size=(3, 2, 3))
+
+
+def boxed(matrices):
+    box = np.empty(len(matrices), object)
+    for k, matrix in enumerate(matrices):
+        box[k] = sparse.csr_matrix(matrix)
+    return box
+
+
+FORMS = [
+    np.asarray,
+    np.asfortranarray,
+    np.ndarray.tolist,
+    tuple,
+    boxed,
+    lambda layers: [sparse.coo_array(layer) for layer in layers],
+    lambda layers: (sparse.lil_matrix(layers[0]), *layers[1:]),
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2)])
+def test_every_form_gives_the_same_model(form, order):
+    transitions = form(P.transpose(order))
+    model = banach.from_arrays(transitions, form(R.transpose(order)))
+    np.testing.assert_allclose(model.transitions.toarray(), P.reshape(6, 3), rtol=1e-15)
+    np.testing.assert_allclose(model.rewards, (P * R).sum(axis=2).ravel(), rtol=1e-13)
+    assert model.outcomes.rewards.tolist() == R.ravel().tolist()
+    assert banach.from_arrays(transitions, R[..., 0]).rewards.tolist() == R[..., 0].ravel().tolist()
+    assert banach.from_arrays(transitions, [1, 2, 3]).rewards.tolist() == [1, 1, 2, 2, 3, 3]
+
+
+def test_square_arrays_need_their_axes():
+    square, rewards = [[[1, 0], [1, 0]], [[0, 1], [0, 1]]], [[1, 2], [3, 4]]
+    with pytest.raises(ModelError, match='axes="sas"'):
+        banach.from_arrays(square, rewards)
+    by_state, by_action = (banach.from_arrays(square, rewards, axes) for axes in ("sas", "ass"))
+    assert by_state.transitions.indices.tolist() == [0, 0, 1, 1]
+    assert by_action.transitions.indices.tolist() == [0, 1, 0, 1]
+    assert by_state.rewards.tolist() == by_action.rewards.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("form", [np.asarray, boxed])
+def test_infinite_rewards_by_transition(form):
+    transitions = np.array([[[1, 0], [0.5, 0.5], [0, 0]], [[0, 1]] * 3])
+    rewards = np.ones((2, 3, 2))
+    rewards[0, :, 1] = -np.inf  # impossible for action 0, possible for 1, and 2 has no row
+    model = banach.from_arrays(form(transitions), form(rewards))
+    assert model.actions_at(0) == [0]
+    assert model.rewards.tolist() == [1, 1, 1, 1]
+    rewards[0, 0, 1] = np.nan
+    with pytest.raises(ModelError, match="action 0 in state 0 is nan"):
+        banach.from_arrays(form(transitions), form(rewards))
+
+
+def test_names_and_terminal_rows_of_zeros():
+    transitions = P.copy()
+    transitions[2] = 0
+    names = {"state_names": ["a", "b", "end"], "action_names": np.array(["x", "y"])}
+    model = banach.from_arrays(transitions.astype(np.float32), R, terminal="end", **names)
+    assert model.pairs == [("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((P, R, "ass"), "fit axes='sas'"),
+        ((P, R, "ssa"), "no layout 'ssa'"),
+        ((P[0], R), "three axes"),
+        ((P.transpose(0, 2, 1), R), "next state to the last axis"),
+        ((P, R[..., 0].T), "Transpose"),
+        (([np.eye(2), np.eye(3)], R), "one shape"),
+        (("model.csv", R), "not text"),
+        ((P, np.ma.masked_greater(R, 0)), "is nan"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ModelError, match=message):
+        banach.from_arrays(*arguments)

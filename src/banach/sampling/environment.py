@@ -1,0 +1,53 @@
+"""Models as Gymnasium environments."""
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, overload
+
+from banach.errors import ModelError
+from banach.extras import require
+from banach.models.mdp import MDP
+
+if TYPE_CHECKING:
+    from banach.sampling.gymnasium import Environment, VectorEnvironment
+
+
+@overload
+def to_gymnasium(
+    model: MDP, num_envs: None = None, *, episode_steps: int | None = None, strict: bool = False
+) -> "Environment": ...
+@overload
+def to_gymnasium(
+    model: MDP, num_envs: int, *, episode_steps: int | None = None, strict: bool = False
+) -> "VectorEnvironment": ...
+def to_gymnasium(
+    model: MDP,
+    num_envs: int | None = None,
+    *,
+    episode_steps: int | None = None,
+    strict: bool = False,
+) -> Any:
+    """An environment that samples the model.
+
+    Observations and actions are positions in `model.states` and `model.actions`. Costs are negated,
+    since agents maximise. `info["action_mask"]` marks the allowed actions.
+
+    Args:
+        model: The model to sample.
+        num_envs: Give a number to get a vector environment, which steps that many at once.
+        episode_steps: Truncate episodes after this many steps.
+        strict: Whether an action that is not allowed raises. By default it stands for the state's
+            first action, so that an agent can ignore the mask, and gains nothing by it.
+    """
+    require("gymnasium", "gym")
+    from banach.sampling.gymnasium import Environment, VectorEnvironment
+
+    if not isinstance(model, MDP):
+        raise ModelError(f"to_gymnasium takes an MDP, not a {type(model).__name__}.")
+    for name, count in (("num_envs", num_envs), ("episode_steps", episode_steps)):
+        given: object = count
+        if given is not None and (not isinstance(given, Integral) or int(given) < 1):
+            raise ModelError(f"{name} must be a whole number, at least 1, not {count!r}.")
+    limit = None if episode_steps is None else int(episode_steps)
+    if num_envs is None:
+        return Environment(model, limit, bool(strict))
+    return VectorEnvironment(model, limit, bool(strict), int(num_envs))

@@ -1,0 +1,82 @@
+"""Episodes of a model, stepped side by side."""
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.kernels.episodes import choose_rows, settle
+from banach.kernels.sampling import walk
+from banach.linalg.rows import Rows
+from banach.models.mdp import MDP
+from banach.sampling.alias import alias_table
+
+_NEVER = 2**63 - 1
+
+
+def outcome_table(model: MDP) -> tuple[Rows, Floats]:
+    """The rows that `kernels.episodes` expects, and each entry's reward, to be maximised."""
+    rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
+    if model.outcomes is None:
+        payoffs = np.repeat(model.dynamics.rewards, np.diff(rows.starts))
+    else:
+        payoffs = model.sign * model.outcomes.rewards + 0.0  # adding 0 turns -0.0 into 0.0
+    first = np.flatnonzero(model.start)
+    ends = len(rows.columns) + len(first) + np.arange(2)
+    extended = Rows(
+        np.concatenate([rows.starts, ends], dtype=np.uint32, casting="unsafe"),
+        np.concatenate([rows.columns, first, [0]], dtype=np.uint32, casting="unsafe"),
+        np.concatenate([rows.weights, model.start[first], [1.0]]),
+    )
+    return extended, np.append(payoffs, np.zeros(len(first) + 1))
+
+
+class Episodes:
+    """Set `actions` and `restart`, call `step`, and read the other arrays, which it overwrites.
+
+    States and actions are positions in the model's labels. An action that a state does not allow
+    is refused if `strict`, and otherwise stands for the state's first action.
+    """
+
+    def __init__(self, model: MDP, count: int, episode_steps: int | None, strict: bool) -> None:
+        self.model = model
+        self.actions, self.states = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        self.restart = np.zeros(count, bool)
+        """Episodes that ignore their next action, and begin again."""
+        self.rewards = np.zeros(count)
+        self.terminated, self.truncated = np.zeros(count, bool), np.zeros(count, bool)
+        self.masks = np.zeros((count, len(model.actions)), np.int8)
+
+        rows, payoffs = outcome_table(model)
+        table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
+        pairs = model.dynamics.first_pair, model.pair_actions
+        draws, steps = np.zeros((count, 2), np.int64), np.zeros(count, np.int64)
+        self._keys = keys = np.zeros(count, np.uint64)
+        given = self.actions, self.states, self.restart
+        results = self.states, self.rewards, self.terminated, self.truncated, self.masks
+        most_steps = min(episode_steps or _NEVER, _NEVER)
+        self._choosing = (*pairs, len(model.actions), strict, *given, draws)
+        self._drawing = (0, count, 1, 2, *table, keys, draws)  # a walk of one step is a draw
+        self._settling = (*pairs, rows.columns, payoffs, most_steps, draws, keys, steps, *results)
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Begin every episode, with all later chance decided by `rng`."""
+        self._keys[:] = rng.bit_generator.random_raw(len(self._keys))
+        self.restart.fill(True)
+        self.step()
+        self.restart.fill(False)
+
+    def step(self) -> None:
+        """Take one step of every episode. If an action is refused, nothing moves."""
+        if (run := choose_rows(*self._choosing)) >= 0:
+            raise self._refusal(int(self.states[run]), int(self.actions[run]))
+        walk(*self._drawing)
+        settle(*self._settling)
+
+    def _refusal(self, state: int, action: int) -> ModelError:
+        states, actions = self.model.states, self.model.actions
+        if action not in range(len(actions)):
+            return ModelError(f"Actions run from 0 to {len(actions) - 1}, so {action} is not one.")
+        return ModelError(
+            f"Action {action} ({actions[action]!r}) is not allowed in state {state} "
+            f"({states[state]!r}). Choose among the ones in info['action_mask']."
+        )

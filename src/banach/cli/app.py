@@ -7,6 +7,7 @@ import typer
 
 from banach.cli.check import check
 from banach.cli.convert import convert
+from banach.cli.analyze import analyze
 from banach.cli.evaluate import evaluate
 from banach.cli.feedback import announcing_compilation
 from banach.cli.fit import fit
@@ -16,6 +17,7 @@ from banach.cli.solve import solve
 COMMANDS: list[Callable[..., None]] = [
     solve,
     evaluate,
+    analyze,
     check,
     convert,
     fit,

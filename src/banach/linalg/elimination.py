@@ -67,7 +67,7 @@ class EliminationPlan:
     """The work that depends only on the pattern. One plan serves any number of factorisations."""
 
     def __init__(self, fronts: Fronts) -> None:
-        self._tree = tree = fronts.tree
+        self.tree = tree = fronts.tree
         self._schedule = plan = schedule(fronts, _SHARED_SIZE)
         self.flops = float(fronts.flops.sum())
         """The arithmetic in one factorisation."""
@@ -76,18 +76,22 @@ class EliminationPlan:
         """The memory that the plan and one factorisation take at their peak."""
         self._spare: list[Floats] = []
 
-    def factor(self, rows: Rows, leak: Floats, scale: float = 1.0) -> "Factor":
-        """Factor the matrix with these weights, which must lie within the planned pattern."""
-        tree, (rounds, lane_sizes, stack_size) = self._tree, self._schedule
-        size = len(tree.homes)
-        if rows.height != size or leak.shape != (size,):
-            raise ValueError(f"The plan is for {size} states.")
+    def matrix(self, rows: Rows, leak: Floats, scale: float) -> Matrix:
+        """The numbers in the form that the fronts gather them from."""
+        tree = self.tree
+        if rows.height != len(tree.homes) or leak.shape != tree.homes.shape:
+            raise ValueError(f"The plan is for {len(tree.homes)} states.")
         offsets = np.zeros(len(tree.offsets), np.uint32)
         sources, entries = np.empty((2, len(rows.columns)), np.uint32)
         if len(tree.pivots) > 1:
             collect_inflows(rows.starts, rows.columns, tree.homes, offsets, sources, entries)
         leak = np.require(leak, np.float64, ["C", "W"])
-        matrix = Matrix(*rows, leak, float(scale), offsets, sources, entries)
+        return Matrix(*rows, leak, float(scale), offsets, sources, entries)
+
+    def factor(self, rows: Rows, leak: Floats, scale: float = 1.0) -> "Factor":
+        """Factor the matrix with these weights, which must lie within the planned pattern."""
+        tree, (rounds, lane_sizes, stack_size) = self.tree, self._schedule
+        size, matrix = len(tree.homes), self.matrix(rows, leak, scale)
         values, stack = self._storage(), np.empty(stack_size)
         singular = np.zeros(len(tree.members), np.bool_)
         lanes = [(np.empty(size, np.uint32), _aligned(workspace_size(n))) for n in lane_sizes]
@@ -112,10 +116,10 @@ class EliminationPlan:
         try:
             return self._spare.pop()
         except IndexError:
-            return np.empty(self._tree.stored[-1])
+            return np.empty(self.tree.stored[-1])
 
     def _size(self, front: int) -> int:
-        return int(self._tree.offsets[front + 1] - self._tree.offsets[front])
+        return int(self.tree.offsets[front + 1] - self.tree.offsets[front])
 
     def _eliminate_large(
         self,
@@ -128,7 +132,7 @@ class EliminationPlan:
         work: Floats,
     ) -> bool:
         """One front, a panel at a time, so that threads share it and Ctrl-C gets through."""
-        tree = self._tree
+        tree = self.tree
         planned = kernels.assemble(front, tree, matrix, stack, indices, work)
         pivots, size, to = int(tree.pivots[front]), self._size(front), int(tree.stored[front])
         skip = -pivots % BLOCK

@@ -1,0 +1,78 @@
+"""Checks on what users pass to the analyses."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Mask
+from banach.models.boundary import Terminal, terminal_mask
+from banach.models.chain import MarkovChain
+from banach.models.faults import Faults
+from banach.models.given import as_policy
+from banach.models.labels import Labels
+from banach.models.mdp import MDP
+from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+
+MAX_RESULT = 500_000_000
+"""The most numbers in one dense result."""
+
+
+def as_chain(chain: Any) -> MarkovChain:
+    """The chain, or one made from a matrix."""
+    if isinstance(chain, MDP):
+        raise ModelError(
+            "A decision process becomes a chain only under a policy: "
+            "use `chains.under(model, policy)`."
+        )
+    return chain if isinstance(chain, MarkovChain) else MarkovChain(chain)
+
+
+def as_model(model: Any) -> MDP:
+    if not isinstance(model, MDP):
+        raise ModelError(f"This needs a decision process, not a {type(model).__name__}.")
+    return model
+
+
+def as_rule(model: MDP, policy: Any) -> Policy | StochasticPolicy:
+    """A policy that is the same at every step."""
+    rule = as_policy(as_model(model), policy)
+    if isinstance(rule, StagedPolicy):
+        raise ModelError(
+            "This policy changes with the steps left. Pick one rule with `policy.at(steps_left)`, "
+            "or follow all of them with `chains.marginals`."
+        )
+    return rule
+
+
+def as_count(value: Any, name: str, least: int = 0) -> int:
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and value % 1 == 0)
+    if isinstance(value, bool) or not whole or value < least:
+        raise ModelError(f"`{name}` must be a whole number, at least {least}; not {value!r}.")
+    return int(value)
+
+
+def as_between(value: Any, name: str, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise ModelError(f"`{name}` must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
+
+
+def as_subset(states: Labels, chosen: Terminal, what: str) -> Mask:
+    """The states named: by a label, several, a predicate or a mask."""
+    faults = Faults()
+    mask = terminal_mask(states, chosen, faults)
+    if len(faults):
+        raise ModelError(next(iter(faults)).replace("Terminal", what.capitalize(), 1))
+    if not np.any(mask):
+        raise ModelError(f"There is no {what} state. Name at least one.")
+    return mask
+
+
+def check_result_size(rows: int, columns: int, remedy: str) -> None:
+    if rows * columns > MAX_RESULT:
+        raise ModelError(
+            f"The result would hold {rows:,} x {columns:,} numbers, and the limit is "
+            f"{MAX_RESULT:,}. {remedy}"
+        )

@@ -1,0 +1,113 @@
+"""A decision process under a policy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from banach.analysis.arguments import as_count, as_model, as_rule, check_result_size
+from banach.analysis.chains.steps import occupancy
+from banach.analysis.labelled import Labelled
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats, Mask
+from banach.linalg.rows import Rows
+from banach.linalg.systems import keep_entries
+from banach.models.boundary import Start
+from banach.models.chain import MarkovChain, start_of
+from banach.models.distributions import mixtures, offsets
+from banach.models.given import as_policy
+from banach.models.induced import induced
+from banach.models.labels import Labels
+from banach.models.mdp import MDP
+from banach.models.objectives import Discounted
+from banach.models.policy import StagedPolicy
+
+
+def under(model: MDP, policy: Any, *, pairs: bool = False) -> MarkovChain:
+    """The chain that a policy makes of a model, with its start. Terminal states absorb.
+
+    With `pairs`, its states are `model.pairs`, followed by (state, None) for each terminal state.
+    """
+    rule = as_rule(model, policy)
+    if pairs:
+        return _over_pairs(model, rule.pair_probabilities())
+    dynamics, ended = induced(rule), model.dynamics.terminal()
+    rewards = np.zeros(len(ended))
+    rewards[~ended] += model.sign * dynamics.rewards
+    padded = dynamics.rows._replace(starts=dynamics.rows.starts[dynamics.first_pair])
+    rows = _fill_empty(padded, ended, np.flatnonzero(ended))
+    return MarkovChain.of_rows(model.states, rows, model.start, rewards)
+
+
+def _fill_empty(rows: Rows, empty: Mask, targets: np.ndarray) -> Rows:
+    """Give each empty row one sure transition."""
+    if not empty.any():
+        return rows
+    places = rows.starts[:-1][empty].astype(np.intp)
+    columns, weights = np.insert(rows.columns, places, targets), np.insert(rows.weights, places, 1)
+    return Rows(rows.starts + offsets(empty), columns, weights)
+
+
+def _over_pairs(model: MDP, chances: Floats) -> MarkovChain:
+    first_pair, moves, *_ = model.dynamics
+    ended, count = model.dynamics.terminal(), len(chances)
+    names = Labels([*model.pairs, *((state, None) for state in model.terminal_states)], "pair")
+    ends = np.arange(count, len(names))
+    choices = Rows(first_pair, np.arange(count, dtype=np.uint32), chances)
+    choices = _fill_empty(keep_entries(choices, chances > 0), ended, ends)
+    rows = mixtures(choices, moves, len(names))
+    rows = rows._replace(starts=np.pad(rows.starts, (0, len(ends)), "edge"))
+    rows = _fill_empty(rows, np.arange(len(names)) >= count, ends)
+    start = model.start @ choices.to_scipy(len(names))
+    return MarkovChain.of_rows(names, rows, start, np.pad(model.rewards, (0, len(ends))))
+
+
+def rule_at_step(model: MDP, policy: Any, steps: int | None) -> tuple[Callable[[int], Floats], int]:
+    """The chance of each pair at a step counted from 0, and the number of steps.
+
+    A staged policy begins at its first stage, and the steps default to its horizon.
+    """
+    given = as_policy(as_model(model), policy)
+    if not isinstance(given, StagedPolicy):
+        if steps is None:
+            raise ModelError("Give the number of `steps`: this policy has no horizon of its own.")
+        chances = given.pair_probabilities()
+        return lambda _: chances, as_count(steps, "steps")
+    steps = given.horizon if steps is None else as_count(steps, "steps")
+    if steps > given.horizon:
+        raise ModelError(f"The policy covers {given.horizon:,} steps, not {steps:,}.")
+    return lambda step: given.at(given.horizon - step).pair_probabilities(), steps
+
+
+def marginals(model: MDP, policy: Any, steps: int | None = None, start: Start = None) -> Labelled:
+    """A row per step from 0, with the chance of taking each of `model.pairs` at that step.
+
+    A row adds up to the chance that the episode has not yet ended.
+    """
+    chances, steps = rule_at_step(model, policy, steps)
+    owners, moves = model.dynamics.pair_states(), model.transitions.T
+    check_result_size(steps, len(owners), "Ask for fewer steps, or use `pair_occupancy`.")
+    x = model.start if start is None else start_of(model.states, start)
+    table = np.empty((steps, len(owners)))
+    for step, row in enumerate(table):
+        np.multiply(x[owners], chances(step), out=row)
+        x = moves @ row
+    return Labelled(table, Labels(range(steps), "step"), Labels(model.pairs, "pair"))
+
+
+def pair_occupancy(
+    model: MDP,
+    policy: Any,
+    discount: float | Discounted,
+    start: Start = None,
+    *,
+    normalize: bool = False,
+) -> Labelled:
+    """The `occupancy` of each of `model.pairs`. Times `model.rewards`, it is the policy's value."""
+    rule = as_rule(model, policy)
+    visits, chances = (
+        occupancy(under(model, rule), discount, start, normalize=normalize),
+        rule.pair_probabilities(),
+    )
+    visits_by_pair = np.where(chances > 0, visits[model.dynamics.pair_states()], 0)
+    return Labelled(visits_by_pair * chances, Labels(model.pairs, "pair"))

@@ -1,0 +1,85 @@
+"""What several analyses need to know about a chain, worked out once."""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.chains import find_periods, mark_exits
+from banach.linalg.balance import balance
+from banach.linalg.graph import Graph
+from banach.linalg.rows import Rows
+from banach.linalg.systems import restrict
+from banach.models.chain import MarkovChain
+from banach.sampling.alias import AliasTable, alias_table
+
+
+class Structure:
+    """Nothing may write to these arrays."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.graph = Graph(rows.starts, rows.columns)
+
+    @cached_property
+    def classes(self) -> Indices:
+        """Each state's communicating class. They are numbered in order of their first states."""
+        count, labels, _ = self.graph.components()
+        if count == 1:
+            return labels
+        firsts = np.full(count, len(labels))
+        np.minimum.at(firsts, labels, np.arange(len(labels)))
+        numbers = np.empty(count, np.uint32)
+        numbers[np.argsort(firsts)] = np.arange(count)
+        return numbers[labels]
+
+    @cached_property
+    def closed(self) -> Mask:
+        """Whether each class is recurrent."""
+        exits = np.zeros(int(self.classes.max()) + 1, np.uint32)
+        if len(exits) > 1:
+            mark_exits(*self.graph, self.classes, exits)
+        closed: Mask = exits == 0
+        return closed
+
+    @cached_property
+    def recurrent(self) -> Mask:
+        """Whether each state is."""
+        return self.closed[self.classes]
+
+    @cached_property
+    def recurrent_numbers(self) -> Indices:
+        """For each recurrent state, the position of its class among the recurrent ones."""
+        return np.cumsum(self.closed, dtype=np.uint32)[self.classes[self.recurrent]] - np.uint32(1)
+
+    @cached_property
+    def periods(self) -> Indices:
+        """Each class's period, or 0 for a state that cannot return."""
+        depths, queue = np.zeros((2, self.rows.height), np.uint32)
+        periods = np.zeros(len(self.closed), np.uint32)
+        find_periods(*self.graph, self.classes, depths, queue, periods)
+        return periods
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each state's stationary probability within its class; 0 if it is transient."""
+        shares = np.zeros(self.rows.height)
+        inner, _ = restrict(self.rows, self.recurrent)
+        shares[self.recurrent] = balance(inner, self.recurrent_numbers)
+        return shares
+
+    @cached_property
+    def backward(self) -> Graph:
+        return self.graph.reverse()
+
+    @cached_property
+    def alias_table(self) -> AliasTable:
+        return alias_table(self.rows)
+
+
+_known: WeakKeyDictionary[MarkovChain, Structure] = WeakKeyDictionary()
+
+
+def structure_of(chain: MarkovChain) -> Structure:
+    return _known.setdefault(chain, Structure(chain.rows))

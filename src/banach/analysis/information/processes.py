@@ -1,0 +1,44 @@
+"""Information in chains and policies."""
+
+from typing import Any
+
+import numpy as np
+
+from banach.analysis.arguments import as_chain, as_rule
+from banach.analysis.chains import long_run
+from banach.analysis.information.terms import nats_per_unit, owners, row_entropies, row_sums
+from banach.analysis.labelled import Labelled
+from banach.kernels.chains import look_up
+from banach.linalg.rows import Rows
+from banach.models.boundary import Start
+from banach.models.induced import induced
+from banach.models.mdp import MDP
+
+
+def entropy_rate(chain: Any, start: Start = None, base: float = 2) -> float:
+    """The long-run entropy of a step. The start matters only with several recurrent classes."""
+    chain, unit = as_chain(chain), nats_per_unit(base)
+    entropies = row_entropies(chain.rows.starts, chain.rows.weights)
+    return float((long_run(chain, start) * entropies).sum()) / unit
+
+
+def policy_entropy(model: MDP, policy: Any, base: float = 2) -> Labelled:
+    """The entropy of the action in each state."""
+    chances = as_rule(model, policy).pair_probabilities()
+    entropies = row_entropies(model.dynamics.first_pair, chances)
+    return Labelled(entropies / nats_per_unit(base), model.states)
+
+
+def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
+    """I(next state; action) in each state: how much the policy's choice tells of the outcome."""
+    rule, unit = as_rule(model, policy), nats_per_unit(base)
+    chances, mixed = rule.pair_probabilities(), induced(rule)
+    pairs = np.flatnonzero(chances).astype(np.uint32)
+    starts, successors, given_action = model.dynamics.rows.take(pairs)
+    taken = pairs[owners(starts)]
+    states, overall = model.dynamics.pair_states()[taken], np.empty(len(taken))
+    by_state = Rows(mixed.rows.starts[mixed.first_pair], mixed.rows.columns, mixed.rows.weights)
+    look_up(*by_state, states, successors, overall)
+    ratios = given_action / np.maximum(overall, np.finfo(float).tiny)
+    totals = row_sums(states, chances[taken] * given_action * np.log(ratios), len(model.states))
+    return Labelled(np.maximum(totals, 0) / unit, model.states)

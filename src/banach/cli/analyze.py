@@ -1,0 +1,193 @@
+"""`banach analyze`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import banach
+from banach.cli import options
+from banach.cli.evaluate import load_policy
+from banach.cli.feedback import progress_bar
+from banach.cli.objective import chosen_objective
+from banach.cli.script import users_code
+from banach.cli.source import _start, load_source
+from banach.errors import ModelError
+from banach.views.text import counted, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from banach.analysis.chains.summary import Summary
+    from banach.models.chain import MarkovChain
+    from banach.models.mdp import MDP
+
+
+def analyze(
+    source: options.Source,
+    policy: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Follow this policy, a table or a .py file, not the best."),
+    ] = None,
+    discount: options.Discount = None,
+    total: options.Total = False,
+    must_end: options.MustEnd = False,
+    average: options.Average = False,
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    settings: options.Settings = None,
+    steps: Annotated[
+        int | None, Option(metavar="K", min=0, help="Add the distribution after K steps.")
+    ] = None,
+    target: Annotated[
+        list[str] | None,
+        Option(metavar="STATE", help="Add the chance of reaching it, and the time. Repeatable."),
+    ] = None,
+    empowerment: Annotated[
+        int | None, Option(metavar="N", min=1, help="Add the empowerment over N steps.")
+    ] = None,
+    mixing: Annotated[
+        bool | None,
+        Option(help="Find the spectral gap and mixing time. Default: up to 1,000 states."),
+    ] = None,
+    as_json: options.Json = False,
+    output: options.Output = None,
+    rows: options.Rows = options.ROWS,
+) -> None:
+    """Show where a Markov chain, or a model under a policy, spends its time.
+
+    A table without an action column is a chain. For a decision process, give --policy or an
+    objective. --discount also adds the discounted occupancy.
+    """
+    from banach import chains, information
+    from banach.formats.table_writer import check_writable
+
+    if output:
+        check_writable(output)
+    found = _load(source, start, minimize, terminal, settings)
+    columns: dict[str, Any] = {}
+    if isinstance(found, banach.MarkovChain):
+        _refuse_for_chain(
+            source, policy=policy, total=total, average=average, empowerment=empowerment
+        )
+        chain, origin, payoff = found, None, "reward"
+    else:
+        if empowerment is not None:  # first, as it may be refused
+            columns["empowerment"] = information.empowerment(found, empowerment)
+        rule, origin = _policy(found, policy, discount, total, must_end, average)
+        chain, payoff = chains.under(found, rule), "cost" if found.minimize else "reward"
+        columns = _policy_columns(found, rule) | columns
+    if discount is not None:
+        columns["occupancy"] = chains.occupancy(chain, discount)
+    if steps is not None:
+        columns["after_steps"] = chains.distribution(chain, steps)
+    if target:
+        columns["hitting_probability"] = chains.hitting_probabilities(chain, target)
+        columns["hitting_time"] = chains.hitting_times(chain, target)
+    summary = chains.summarize(chain, mixing=mixing)
+    frame = summary.to_frame().assign(**{name: values[:] for name, values in columns.items()})
+    _deliver(summary, frame, origin, payoff, as_json, output, rows)
+
+
+def _load(
+    source: str,
+    start: list[str] | None,
+    minimize: bool,
+    terminal: list[str] | None,
+    settings: list[str] | None,
+) -> "MDP | MarkovChain":
+    from banach.formats.chain_table import from_table, is_chain_table
+
+    found: Any
+    if not settings and is_chain_table(Path(source)):
+        found, terminal = from_table(source, terminal=terminal), None
+    elif Path(source).suffix.lower() == ".py":
+        found = load_source(source, settings=settings)
+    else:
+        found, start = load_source(source, start, minimize, terminal, settings), None
+        minimize, terminal = False, None
+    if isinstance(found, banach.MDP):
+        from banach.models.assembly import restate
+
+        chances = _start(found.states, start) if start else None
+        return restate(found, start=chances, minimize=minimize or None, terminal=terminal or None)
+    if not isinstance(found, banach.MarkovChain):
+        raise ModelError(
+            f"{source} gives an object of type {type(found).__name__}, "
+            "not a Markov chain or a decision process."
+        )
+    _refuse_for_chain(source, minimize=minimize, terminal=terminal)
+    return banach.MarkovChain(found, start=_start(found.states, start) if start else None)
+
+
+def _refuse_for_chain(source: str, **flags: object) -> None:
+    if given := [name for name, value in flags.items() if value]:
+        raise ModelError(f"--{given[0]} is for a decision process, and {source} is a chain.")
+
+
+def _policy(
+    model: "MDP", path: Path | None, discount: float | None, total: bool, must_end: bool, mean: bool
+) -> tuple[Any, str]:
+    """The policy to follow, and what to call it."""
+    from banach.models.given import as_policy
+    from banach.views.solution import objective_in_words
+
+    if path is not None:
+        if total or must_end or mean:
+            raise ModelError("With --policy there is nothing to optimise. Leave out the objective.")
+        rule = load_policy(model, path)
+        with users_code(path):  # a rule written as a function runs only now
+            return as_policy(model, rule), f"the policy in {printable(path.name)}"
+    if discount is None and not total and not mean:
+        raise ModelError(
+            "A decision process needs a policy to follow. Give --policy FILE, or say what the "
+            "best one should optimise: --discount 0.95, --total or --average."
+        )
+    objective = chosen_objective(discount, None, total, must_end, mean)
+    with progress_bar() as progress:
+        best = banach.solve(model, objective, progress=progress).policy
+    return best, f"the best policy for {objective_in_words(objective, model.minimize)}"
+
+
+def _policy_columns(model: "MDP", rule: Any) -> dict[str, Any]:
+    import pandas as pd
+
+    if isinstance(rule, banach.Policy):
+        return {"action": pd.Series(list(rule.values()), dtype=object)}
+    return {
+        "policy_entropy": banach.information.policy_entropy(model, rule),
+        "action_information": banach.information.action_information(model, rule),
+    }
+
+
+def _deliver(
+    summary: "Summary",
+    frame: "pd.DataFrame",
+    origin: str | None,
+    payoff: str,
+    as_json: bool,
+    output: Path | None,
+    rows: int,
+) -> None:
+    from banach.formats.table_writer import write_table
+    from banach.views import chain as view
+    from banach.views.json import print_json
+
+    rate = banach.information.entropy_rate(summary.chain)
+    if "action" in frame:
+        frame.insert(1, "action", frame.pop("action"))
+    if output:  # before printing, which a closed pipe would cut short
+        write_table(frame, output)
+    if as_json:
+        print_json(view.json_fields(summary, rate), states=frame)
+        return
+    print(view.in_words(summary, rate, origin, payoff))
+    if rows:
+        shown = frame if len(frame) <= rows else frame.nlargest(rows, "long_run")
+        print(f"\n{view.state_table(summary, shown)}")
+        if len(frame) > rows:
+            rest = counted(len(frame) - rows, "more state")
+            print(f"... and {rest}, visited no more often. Use --rows, --json or -o FILE.")
+    if output:
+        print(f"\nWrote {counted(len(frame), 'row')} to {printable(output)}.")

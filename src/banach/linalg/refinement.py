@@ -1,0 +1,161 @@
+"""Iterative solves with a checked error, for systems too costly to eliminate.
+
+A = diag(leak + row sums) - rows has a non-negative inverse. So any u with A u >= 1 bounds how far a
+residual r can move the solution: by max |r| * u, or for the transpose by |r| . u in total.
+Residuals are kept in twice the precision, so that u may be huge.
+"""
+
+import math
+from functools import cached_property, partial
+
+import numpy as np
+
+from banach.kernels import products as kernels
+from banach.kernels.arrays import Floats
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.vectors import dot
+from banach.linalg.graph import Components, Graph
+from banach.linalg.incomplete import RowFactor, factor_by_rows
+from banach.linalg.krylov import LinearMap, bicgstab, largest
+from banach.linalg.rows import Rows
+
+TOLERANCE = 1e-10
+"""The error allowed, relative to the solution's largest entry (transposed: to its total)."""
+
+_ROUNDS = 12
+_DEEPEST = 1e-11
+"""The most that one round in plain precision tries to shrink a residual by."""
+
+
+class Stalled(Exception):
+    """The iteration stopped making progress before its error was proven small."""
+
+
+def transpose(rows: Rows) -> Rows:
+    flipped = rows.to_scipy(rows.height).tocsc()
+    starts, columns = (part.astype(np.uint32) for part in (flipped.indptr, flipped.indices))
+    return Rows(starts, columns, flipped.data)
+
+
+class Operator:
+    """Products with A and its transpose."""
+
+    def __init__(self, rows: Rows, leak: Floats) -> None:
+        self.rows, self.leak = rows, leak
+        self.diagonal, self._remainder = leak.copy(), np.empty_like(leak)
+        self._cuts = even_cuts(rows.height, len(rows.columns))
+        in_parallel(kernels.add_outflows, self._cuts, *rows, self.diagonal, self._remainder)
+
+    @cached_property
+    def flipped(self) -> Rows:
+        return transpose(self.rows)
+
+    def with_leak(self, leak: Floats) -> "Operator":
+        other = Operator(self.rows, leak)
+        other.flipped = self.flipped
+        return other
+
+    def multiply(self, x: Floats, transposed: bool = False) -> Floats:
+        rows, product = self.flipped if transposed else self.rows, np.empty_like(x)
+        in_parallel(kernels.multiply, self._cuts, *rows, self.diagonal, x, product)
+        return product
+
+    def subtract(self, residual: Floats, x: Floats, transposed: bool) -> None:
+        """Take the product with x from the residual, with no error from cancellation."""
+        parts = *(self.flipped if transposed else self.rows), self.diagonal, self._remainder
+        in_parallel(kernels.subtract_precisely, self._cuts, *parts, x, residual)
+
+
+class Refinement:
+    """BiCGSTAB in rounds. Its solves raise `Stalled` rather than return an unproven answer."""
+
+    def __init__(self, operator: Operator, preconditioned: bool) -> None:
+        self._operator = operator
+        self._incomplete = _incomplete_factor(operator) if preconditioned else None
+        self._patience = 400 if preconditioned else 100
+
+    def solve(self, b: Floats) -> Floats:
+        return self._refine(b, False, None, self._reach)
+
+    def solve_transposed(self, b: Floats, guess: Floats | None = None) -> Floats:
+        return self._refine(b, True, guess, self._reach)
+
+    @cached_property
+    def _reach(self) -> Floats:
+        """A u with A u >= 1: a bound on the expected time until the leak."""
+        leak = self._operator.leak
+        if leak.min() > 1e-6 * leak.max():
+            return np.full(len(leak), 1 / leak.min())
+        return 2 * self._refine(np.ones(len(leak)), False, None, None)
+
+    def _refine(
+        self, b: Floats, transposed: bool, guess: Floats | None, reach: Floats | None
+    ) -> Floats:
+        """Without `reach`, stop once no entry of the residual is above 1/2."""
+        x, residual, rounding = np.zeros_like(b), b.copy(), np.zeros_like(b)
+        step, best, setbacks = guess, math.inf, 0
+        for _ in range(_ROUNDS):
+            if step is not None:
+                self._operator.subtract(residual, step, transposed)
+                x += step
+                rounding += 2.0**-52 * np.abs(residual)
+            doubt = np.abs(residual) + rounding
+            if reach is None:
+                error, allowed = largest(doubt), 0.5
+            elif transposed:
+                error, allowed = dot(doubt, reach), TOLERANCE * float(np.abs(x).sum())
+            else:
+                error, allowed = largest(doubt) * largest(reach), TOLERANCE * largest(x)
+            if error <= allowed:
+                return x
+            setbacks += not error < best / 2
+            if setbacks > 1 or not math.isfinite(error):
+                break
+            best = min(best, error)
+            step = self._correction(residual, transposed, max(0.2 * allowed / error, _DEEPEST))
+        raise Stalled
+
+    def _correction(self, residual: Floats, transposed: bool, shrink: float) -> Floats:
+        step, size = np.zeros_like(residual), largest(residual)
+        multiply = partial(self._operator.multiply, transposed=transposed)
+        record, since, kept = size, 0, step
+        with np.errstate(all="ignore"):  # an overflow shows in the residual
+            for norm in bicgstab(multiply, self._preconditioner(transposed), residual, step):
+                if norm <= shrink * size:
+                    return step
+                if norm < record / 2:
+                    record, since, kept = norm, 0, step.copy()
+                if (since := since + 1) > self._patience:
+                    break
+        if not np.isfinite(kept).all():
+            raise Stalled
+        return kept
+
+    def _preconditioner(self, transposed: bool) -> LinearMap:
+        factor = self._incomplete
+        if factor is None:
+            return lambda x: x / self._operator.diagonal
+        if not transposed:
+            return factor.solve
+
+        def solve_transposed(b: Floats) -> Floats:
+            x = b.copy()
+            kernels.substitute_transposed(*factor[1:], x)
+            return x
+
+        return solve_transposed
+
+
+def _incomplete_factor(operator: Operator) -> RowFactor:
+    rows = operator.rows
+    # Farthest from the leak first, so that each state still has a way out when its turn comes.
+    leaking = np.flatnonzero(operator.leak).astype(np.uint32)
+    order = Graph(*operator.flipped[:2]).breadth_first(leaking)[::-1].copy()
+    whole, size = Components(1, np.zeros_like(order), order), len(rows.columns) + rows.height
+    for drop in (0.01, 2.0):  # the second drops all fill
+        factor = factor_by_rows(
+            rows, operator.leak, 1.0, whole, drop=drop, max_entries=5 * size, max_work=500 * size
+        )
+        if factor is not None:
+            return factor
+    raise Stalled

@@ -1,0 +1,119 @@
+"""Choosing how to solve a chain's linear systems: by elimination where it is affordable."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+import numpy as np
+
+from banach.errors import NotConverged
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
+from banach.linalg.refinement import Operator, Refinement, Stalled
+from banach.linalg.rows import Rows
+
+Result = TypeVar("Result")
+
+ALWAYS_ELIMINATED = 3000
+"""The states up to which elimination is used, however dense."""
+MAX_FLOPS, MAX_BYTES = 3e12, 8e9
+LONGEST_TIME = 1e270
+"""While no expected time is longer, probabilities lost to underflow cannot matter."""
+
+_CHEAP_FLOPS_PER_ENTRY = 20_000
+_WORTH_PROBING = 1_000_000
+
+
+def restrict(rows: Rows, kept: Mask) -> tuple[Rows, Floats]:
+    """The rows and columns of some states, renumbered, and each one's weight to the others."""
+    if kept.all():
+        return rows, np.zeros(rows.height)
+    leak = rows.to_scipy(rows.height) @ (~kept).astype(np.float64)
+    taken = rows.take(np.flatnonzero(kept).astype(np.uint32))
+    starts, columns, weights = keep_entries(taken, kept[taken.columns])
+    numbers: Indices = np.cumsum(kept, dtype=np.uint32) - np.uint32(1)
+    return Rows(starts, numbers[columns], weights), leak[kept]
+
+
+def keep_entries(rows: Rows, kept: Mask) -> Rows:
+    if kept.all():
+        return rows
+    counts = np.zeros(len(kept) + 1, np.uint32)
+    np.cumsum(kept, dtype=np.uint32, out=counts[1:])
+    return Rows(counts[rows.starts], rows.columns[kept], rows.weights[kept])
+
+
+def cheap_plan(rows: Rows) -> EliminationPlan | None:
+    """A plan that costs no more than a slow iteration would."""
+    small = rows.height <= ALWAYS_ELIMINATED
+    flops = np.inf if small else min(1e9 + _CHEAP_FLOPS_PER_ENTRY * len(rows.columns), MAX_FLOPS)
+    return plan_elimination(rows, flops, MAX_BYTES)
+
+
+def by_any_method(
+    rows: Rows, eliminate: Callable[[EliminationPlan], Result], iterate: Callable[[bool], Result]
+) -> Result:
+    """The result of the first method that works. `iterate` is told whether to precondition."""
+
+    def methods() -> Iterator[EliminationPlan | bool | None]:
+        large = rows.height > ALWAYS_ELIMINATED and len(rows.columns) > _WORTH_PROBING
+        if large and _spreads_fast(rows):  # even finding that there is no cheap plan takes long
+            yield False
+            yield cheap_plan(rows)
+        else:
+            yield cheap_plan(rows)
+            yield False
+        yield True
+        yield plan_elimination(rows, MAX_FLOPS, MAX_BYTES)
+
+    for method in methods():
+        if isinstance(method, EliminationPlan):
+            return eliminate(method)
+        if method is not None:
+            with suppress(Stalled):
+                return iterate(method)
+    raise NotConverged(
+        f"These {rows.height:,} states are too interlinked to eliminate within {MAX_FLOPS:.0e} "
+        f"operations and {MAX_BYTES / 1e9:.0f} GB, and mix too slowly for iteration to prove its "
+        "answer. Look for groups of states with almost no flow between them, and analyse each."
+    )
+
+
+def _spreads_fast(rows: Rows) -> bool:
+    """Whether the states within reach of some state grow in number as in a random graph."""
+    seen, frontier = np.zeros(rows.height, bool), np.array([rows.height // 2], np.uint32)
+    for _ in range(40):
+        seen[frontier] = True
+        reached = np.unique(rows.take(frontier).columns)
+        frontier = reached[~seen[reached]]
+        if len(frontier) > min(rows.height // 4, 20_000):
+            return True
+    return False
+
+
+def solve_system(
+    rows: Rows, leak: Floats, rights: Sequence[Floats], transposed: bool = False
+) -> list[Floats]:
+    """Solve with A = diag(leak + row sums) - rows, where every state can reach a leak."""
+    if not rows.height:
+        return [np.zeros(0) for _ in rights]
+
+    def solve_all(solver: Factor | Refinement) -> list[Floats]:
+        return list(map(solver.solve_transposed if transposed else solver.solve, rights))
+
+    def eliminate(plan: EliminationPlan) -> list[Floats]:
+        factor = plan.factor(rows, leak)
+        if len(factor.singular) or not within_range(factor, rows.height):
+            raise NotConverged(
+                f"Some states take over {LONGEST_TIME:.0e} steps to leave, on average, "
+                "which is beyond the range of float64."
+            )
+        return solve_all(factor)
+
+    return by_any_method(
+        rows, eliminate, lambda strong: solve_all(Refinement(Operator(rows, leak), strong))
+    )
+
+
+def within_range(factor: Factor, size: int) -> bool:
+    return bool(factor.solve(np.ones(size)).max() < LONGEST_TIME)

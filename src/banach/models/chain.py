@@ -1,0 +1,177 @@
+"""The Markov chain."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats, Mask
+from banach.linalg.rows import Rows
+from banach.models.boundary import Start, is_mapping, start_distribution
+from banach.models.distributions import Wording, check_rows, tidy_rows
+from banach.models.faults import Faults
+from banach.models.labels import Label, Labels, encode, named
+from banach.models.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_array
+
+_NO_EXIT = "If it is absorbing, give it a probability of 1 of staying."
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class MarkovChain:
+    """A finite Markov chain. `banach.chains` analyses it, and builds one from other sources.
+
+    Args:
+        matrix: Probabilities with row = from and column = to: a dense or sparse matrix, a
+            DataFrame labelled by state, or a mapping `{state: {next_state: probability}}`.
+        states: Labels for the rows of a matrix. Default: the numbers from 0.
+        start: A state, or a mapping to probabilities. Default: uniform.
+    """
+
+    states: Labels
+    rows: Rows
+    """Sorted, normalised and never empty."""
+    start: Floats
+    rewards: Floats | None
+    """In a chain that a policy induces, each state's expected reward or cost for one step."""
+
+    def __init__(
+        self, matrix: Any, states: Iterable[Label] | None = None, *, start: Start = None
+    ) -> None:
+        if isinstance(matrix, MarkovChain):
+            labels = matrix.states if states is None else named(states, len(matrix.states), "state")
+            chances = matrix.start if start is None else start_of(labels, start)
+            self._fill(labels, matrix.rows, chances, matrix.rewards)
+            return
+        labels, rows = _read(matrix, states)
+        self._fill(labels, checked_rows(labels, rows), start_of(labels, start), None)
+
+    @classmethod
+    def of_rows(
+        cls, states: Labels, rows: Rows, start: Floats, rewards: Floats | None = None
+    ) -> "MarkovChain":
+        """A chain from parts that are already checked."""
+        chain = cls.__new__(cls)
+        chain._fill(states, rows, start, rewards)
+        return chain
+
+    def _fill(self, states: Labels, rows: Rows, start: Floats, rewards: Floats | None) -> None:
+        for array in (start, rewards):
+            if array is not None:
+                array.flags.writeable = False
+        vars(self).update(states=states, rows=rows, start=start, rewards=rewards)
+
+    def starting(self, start: Start) -> Floats:
+        """A fresh array of start probabilities: those given, or else the chain's own."""
+        return self.start.copy() if start is None else start_of(self.states, start)
+
+    @property
+    def transitions(self) -> "csr_array[np.float64, tuple[int, int]]":
+        """A copy of the probabilities, as a SciPy matrix."""
+        return self.rows.to_scipy(len(self.states)).copy()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row per transition: state, next_state, probability."""
+        import pandas as pd
+
+        sources = np.repeat(np.arange(len(self.states)), np.diff(self.rows.starts))
+        columns = {
+            "state": self.states.take(sources),
+            "next_state": self.states.take(self.rows.columns),
+            "probability": self.rows.weights,
+        }
+        return pd.DataFrame(columns, copy=True)
+
+    def __repr__(self) -> str:
+        return f"MarkovChain({len(self.states):,} states, {len(self.rows.columns):,} transitions)"
+
+
+def start_of(states: Labels, start: Start, ended: Mask | None = None) -> Floats:
+    """Checked start probabilities. By default, uniform over the states that have not ended."""
+    faults = Faults()
+    ended = np.zeros(len(states), bool) if ended is None or ended.all() else ended
+    chances = start_distribution(states, start, ended, faults)
+    faults.refuse()
+    return chances
+
+
+def checked_rows(
+    states: Labels, rows: Rows, wording: Wording | None = None, faults: Faults | None = None
+) -> Rows:
+    """Normalise and sort a chain's rows in place, or refuse them."""
+    wording = wording or Wording(lambda row: f"state {states[row]!r}", _NO_EXIT)
+    faults = Faults() if faults is None else faults
+    known = len(faults)
+    flags = check_rows(rows, states, wording, faults)
+    if len(faults) > known and _columns_sum_to_one(rows):
+        raise ModelError(
+            "The columns sum to 1 and the rows do not: the matrix is column-stochastic. Here a "
+            "row is where a step comes from and a column where it goes, so transpose the matrix "
+            "(in a table, swap state and next_state)."
+        )
+    faults.refuse()
+    return tidy_rows(rows, flags).merged
+
+
+def _columns_sum_to_one(rows: Rows) -> bool:
+    if not ((rows.columns < rows.height) & (rows.weights >= 0)).all():
+        return False
+    totals = np.bincount(rows.columns, rows.weights, rows.height)
+    return bool((np.abs(totals - 1) <= 1e-4).all())
+
+
+def _read(given: Any, names: Iterable[Label] | None) -> tuple[Labels, Rows]:
+    if is_pandas(given, "DataFrame") and names is None:
+        return _read_frame(given)
+    if is_mapping(given):
+        if names is not None:
+            raise ModelError("A mapping names its own states: leave out `states`.")
+        return _read_mapping(given)
+    matrix = numbers(given, "transition probabilities")
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
+        raise ModelError(
+            f"A chain needs a square matrix with at least one state, not shape {matrix.shape}. "
+            "For a table with a row per transition, use `chains.from_table`."
+        )
+    return named(names, matrix.shape[0], "state"), rows_from(matrix)
+
+
+def _read_frame(frame: "pd.DataFrame") -> tuple[Labels, Rows]:
+    states = named(frame.index, None, "state")
+    order = [states.match(name) for name in frame.columns]
+    if states == range(len(order)) and set(order) == {None} and "probability" not in frame:
+        return _read(frame.to_numpy(), frame.columns)  # only the columns are labelled
+    if None in order or not len(states) == len(set(order)) == len(order):
+        raise ModelError(
+            f"The rows are {states} but the columns are {Labels(frame.columns, 'state')}. A matrix "
+            "needs the same states on both. For a row per transition, use `chains.from_table`."
+        )
+    return _read(frame.to_numpy()[:, np.argsort(np.array(order, np.intp))], states)
+
+
+def _read_mapping(given: Any) -> tuple[Labels, Rows]:
+    keys, rows = list(given.keys()), [row for _, row in given.items()]
+    if not keys or not all(map(is_mapping, rows)):
+        raise ModelError("A chain as a mapping is `{state: {next_state: probability}}`.")
+    states, sources = encode(keys, "state")
+    sources = np.repeat(sources, [len(row) for row in rows])
+    items = [item for row in rows for item in row.items()]
+    targets = np.array([-1 if (k := states.find(s)) is None else k for s, _ in items], np.int64)
+    faults = Faults()
+    faults.add_where(
+        targets < 0,
+        lambda k: (
+            f"State {states[sources[k]]!r} leads to {items[k][0]!r}, which has no row of its "
+            f"own.{states.nearest(items[k][0])} {_NO_EXIT}"
+        ),
+    )
+    faults.refuse()
+    weights = floats([weight for _, weight in items], "transition probabilities")
+    if weights.ndim != 1:
+        raise ModelError("Each next state needs one probability.")
+    return states, rows_from_entries(sources, targets, weights, len(states))

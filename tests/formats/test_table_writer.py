@@ -75,7 +75,7 @@ def test_policies_read_back(tmp_path, ending, labels):
         banach.save(policy, path)
         assert dict(read_policy(model, path)) == dict(policy)
     banach.save(banach.StagedPolicy(model, [pure, mixed, mixed]), path)
-    stages = [rule.pair_probabilities().tolist() for rule in read_policy(model, path).rules]
+    stages = [read_policy(model, path).at(k).pair_probabilities().tolist() for k in (1, 2, 3)]
     assert stages == [[0, 1, 1, 0], [0.25, 0.75, 1, 0], [0.25, 0.75, 1, 0]]
 
 

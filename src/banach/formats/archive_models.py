@@ -121,7 +121,8 @@ def pack_rules(policy: Rule | StagedPolicy) -> Record:
 
 def unpack_rules(model: MDP, record: Record) -> Rule | StagedPolicy:
     if "horizon" in record:
-        return StagedPolicy(model, SavedStages(record, partial(_rule, model)))
+        rules = SavedStages(record, partial(_rule, model))
+        return StagedPolicy(model, rules, same_from=int(rules.stages[-1]) + 1)
     return _rule(model, record)
 
 

@@ -13,14 +13,14 @@ from banach.models.policy import Policy, StagedPolicy
 
 def pack_stages(policy: StagedPolicy) -> Record:
     """Each rule is a vector: a pair per state or, if any rule mixes, a chance per pair."""
-    return _changes(policy.rules, mixed=False) or _changes(policy.rules, mixed=True)
+    return _changes(policy, mixed=False) or _changes(policy, mixed=True)
 
 
-def _changes(rules: Sequence[Rule], mixed: bool) -> Record:
+def _changes(policy: StagedPolicy, mixed: bool) -> Record:
     stages, places, values = [], list[NDArray[Any]](), list[NDArray[Any]]()
     previous: NDArray[Any] | None = None
-    for stage in range(len(rules)):
-        rule = rules[stage]
+    for stage in range(policy.same_from):
+        rule = policy.at(stage + 1)
         if mixed:
             entries: NDArray[Any] = rule.pair_probabilities()
         elif isinstance(rule, Policy):
@@ -36,7 +36,7 @@ def _changes(rules: Sequence[Rule], mixed: bool) -> Record:
             values.append(entries[changed])
         previous = entries
     return {
-        "horizon": len(rules),
+        "horizon": policy.horizon,
         "field": "probabilities" if mixed else "pairs",
         "stages": np.array(stages, np.int64),
         "lengths": np.array([len(part) for part in places], np.int64),

@@ -47,18 +47,18 @@ def policy_table(policy: Rule | StagedPolicy) -> "pd.DataFrame":
     import pandas as pd
 
     model, staged = policy.model, isinstance(policy, StagedPolicy)
-    rules = policy.rules if isinstance(policy, StagedPolicy) else [policy]
-    if staged and len(rules) * len(model.states) > MAX_ROWS:
+    horizon = policy.horizon if isinstance(policy, StagedPolicy) else 1
+    if staged and horizon * len(model.states) > MAX_ROWS:
         raise ModelError(f"The policy's stages make over {MAX_ROWS:,} rows. Save it as .banach.")
     pairs, chances, mixed = [], [], False
-    for stage in reversed(range(len(rules))):
-        rule = rules[stage]
+    for steps_left in range(horizon, 0, -1):
+        rule = policy.at(steps_left) if isinstance(policy, StagedPolicy) else policy
         shares, mixed = rule.pair_probabilities(), mixed or not isinstance(rule, Policy)
         pairs.append(np.flatnonzero(shares))
         chances.append(shares[pairs[-1]])
     columns: dict[str, Any] = {}
     if staged:
-        columns["steps_left"] = np.repeat(np.arange(len(rules), 0, -1), list(map(len, pairs)))
+        columns["steps_left"] = np.repeat(np.arange(horizon, 0, -1), list(map(len, pairs)))
     taken = np.concatenate(pairs)
     columns["state"] = model.states.take(model.dynamics.pair_states()[taken])
     columns["action"] = model.actions.take(model.pair_actions[taken])

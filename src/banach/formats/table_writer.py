@@ -1,6 +1,7 @@
 """Writing a table so that its labels stay text, and read back as they were."""
 
 import csv
+import io
 import math
 import os
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.atomic import replacing
+from banach.formats.table_columns import Cells
 from banach.formats.table_text import PLAIN_INTEGER, guard
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 WRITABLE = (".csv", ".tsv", ".xlsx", ".parquet")
 
+_NUMBERS = "iufb"
+_ROWS_AT_ONCE = 1 << 17  # between chances for Ctrl-C
 _MOST_SHEET_ROWS = 1_048_575
 _MOST_CELL_CHARACTERS = 32_767
 
@@ -54,10 +58,8 @@ def _is_integer(label: Any) -> bool:
     return isinstance(label, int | np.integer) and not isinstance(label, bool)
 
 
-def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> Any:
-    """The column with each label as an integer or as text, and None where it is empty."""
-    if column.dtype.kind in "iufb":
-        return column
+def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> Cells:
+    """A column of labels, each as an integer or as text."""
     codes, found = column.factorize()
     labels: list[Any] = found.tolist()
     cells = [int(label) if _is_integer(label) else str(label) for label in labels]
@@ -66,44 +68,57 @@ def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> An
             f"Two labels in the {column.name} column are spelt alike, such as 1 and '1', so a "
             "table would merge them. Rename one, or save as .banach."
         )
-    if protect is None:
-        cells = cells if all(map(_is_integer, cells)) else list(map(str, cells))
-    elif all(isinstance(cell, str) and PLAIN_INTEGER.fullmatch(cell) for cell in cells):
+    if protect and all(isinstance(x, str) and PLAIN_INTEGER.fullmatch(x) for x in cells):
         cells = [f"'{cell}" for cell in cells]  # or they would come back as integers
-    else:
+    elif protect:
         cells = [protect(cell) if isinstance(cell, str) else cell for cell in cells]
-    return np.array([*cells, None], object)[codes]
+    return Cells([*cells, None], np.where(codes < 0, len(cells), codes))
+
+
+def _as_arrow(
+    frame: "pd.DataFrame", protect: Callable[[str], str] | None
+) -> tuple[dict[str, Any], str]:
+    """The columns as Arrow arrays, and all the distinct text in them."""
+    import pyarrow as pa
+
+    columns, texts = {}, list[str]()
+    for name, column in frame.items():
+        if column.dtype.kind in _NUMBERS:
+            columns[str(name)] = pa.array(column, from_pandas=True)
+            continue
+        cells, codes = _spelt(column, protect)
+        if not all(type(cell) is int and abs(cell) < 2**63 for cell in cells[:-1]):
+            cells = [*map(str, cells[:-1]), None]
+            texts += cells[:-1]
+        columns[str(name)] = pa.array(cells).take(codes)
+    return columns, "".join(texts)
 
 
 def _write_delimited(frame: "pd.DataFrame", path: Path, separator: str) -> None:
-    import pandas as pd
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
 
-    columns = {guard(str(name)): _spelt(column, guard) for name, column in frame.items()}
-    texts = [x for part in columns.values() if part.dtype == object for x in set(part)]
-    texts = [x for x in [*columns, *texts] if isinstance(x, str)]
-    # A spreadsheet may split on either of these too, and find a formula in the second half.
-    risky = any(";" in text or "\t" in text or "\r" in text for text in texts)
-    pd.DataFrame(columns).to_csv(
-        path,
-        sep=separator,
-        index=False,
-        quoting=csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL,
-        encoding="utf-8" if all(map(str.isascii, texts)) else "utf-8-sig",  # Excel needs the mark
+    columns, text = _as_arrow(frame, guard)
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(map(guard, columns))
+    # A spreadsheet may split on any separator, and find a formula in the second half.
+    quoting = "needed" if any(mark in text for mark in ',;\t"\r\n') else "none"
+    options = arrow_csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style=quoting
     )
+    with path.open("wb") as file:
+        plain = text.isascii() and header.getvalue().isascii()
+        file.write(header.getvalue().encode("utf-8" if plain else "utf-8-sig"))  # Excel needs it
+        for batch in pa.table(columns).to_batches(_ROWS_AT_ONCE):
+            arrow_csv.write_csv(batch, file, options)
 
 
 def _write_parquet(frame: "pd.DataFrame", path: Path) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
-    def array(cells: Any) -> Any:
-        try:
-            return pa.array(cells, from_pandas=True)
-        except OverflowError:  # integers beyond 64 bits
-            return pa.array([None if cell is None else str(cell) for cell in cells])
-
-    columns = {str(name): array(_spelt(column, None)) for name, column in frame.items()}
-    parquet.write_table(pa.table(columns), path)
+    with path.open("wb") as file:
+        parquet.write_table(pa.table(_as_arrow(frame, None)[0]), file)
 
 
 class _AllDigits(float):
@@ -116,10 +131,13 @@ class _AllDigits(float):
 def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
     import xlsxwriter
 
-    columns = [
-        _spelt(column, lambda label: guard(label, typed=True)).tolist()
-        for _, column in frame.items()
-    ]
+    def listed(column: "pd.Series[Any]") -> list[Any]:
+        if column.dtype.kind in _NUMBERS:
+            return column.tolist()
+        cells, codes = _spelt(column, lambda label: guard(label, typed=True))
+        return [cells[code] for code in codes.tolist()]
+
+    columns = [listed(column) for _, column in frame.items()]
     with path.open("wb") as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)

@@ -13,13 +13,14 @@ from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
 from banach.models.distributions import entries_of, offsets
-from banach.models.given import MappedRules, Rule, as_values
+from banach.models.given import Rule, as_values, converted
 from banach.models.labels import Labels
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.api import evaluate
+from banach.planning.solution import Solution
 
 _BATCH = 1 << 20  # outcomes evaluated at once
 _FLOW_STEPS = 300
@@ -112,9 +113,9 @@ class Replicas:
         """The value under the frequencies as they are."""
         self._imagined = self._imagine(model, solution)
 
-    def _imagine(self, model: MDP, solution: Any) -> Indices:
+    def _imagine(self, model: MDP, solution: Solution) -> Indices:
         """Aim the extra outcomes at the extreme state, and choose the ones that get a step."""
-        bias = getattr(solution, "bias", None)
+        bias = solution.bias
         worth = self._side * (solution.values if bias is None else bias)[:-1]
         worth = np.where(np.isfinite(worth), worth, -np.inf)
         target, known = int(worth.argmax()), self._totals > 0
@@ -185,7 +186,7 @@ class Replicas:
         start = np.tile(np.append(self._source.start, 0), copies) / copies
         return assemble(draft, start=start, terminal=ended)
 
-    def _evaluate(self, model: MDP) -> Any:
+    def _evaluate(self, model: MDP) -> Solution:
         source, policy, objective = self._source, self._policy, self._objective
         copies = len(model.states) // (len(source.states) + 1)
 
@@ -202,9 +203,7 @@ class Replicas:
             final = np.append(final, self._side * (self._side * final).max(initial=0))
             objective = replace(objective, final_values=np.tile(final, copies))
         if isinstance(policy, StagedPolicy):
-            return evaluate(
-                model, StagedPolicy(model, MappedRules(policy.rules, stacked)), objective
-            )
+            return evaluate(model, converted(model, policy, stacked), objective)
         return evaluate(model, stacked(policy), objective)
 
     def _at_start(self, values: Floats) -> Floats:

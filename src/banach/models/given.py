@@ -39,7 +39,7 @@ def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPoli
         if policy.model is model:
             return policy
         if isinstance(policy, StagedPolicy):
-            return StagedPolicy(model, MappedRules(policy.rules, partial(_carry, model)))
+            return converted(model, policy, partial(_carry, model))
         return _carry(model, policy)
     if is_pandas(policy, "DataFrame"):
         return _from_frame(model, policy)
@@ -137,17 +137,20 @@ def _known_states(model: MDP, names: Sequence[Label], what: str = "policy") -> I
     return positions
 
 
-class MappedRules(Sequence[Rule]):
-    """Rules that are each converted when asked for: a horizon can be very long."""
+def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule]) -> StagedPolicy:
+    """A policy for `model` whose rules are converted when asked for: a horizon can be very long."""
+    return StagedPolicy(model, _ConvertedRules(policy, convert), policy.same_from)
 
-    def __init__(self, rules: Sequence[Rule], convert: Callable[[Rule], Rule]) -> None:
-        self._rules, self._convert = rules, convert
+
+class _ConvertedRules(Sequence[Rule]):
+    def __init__(self, policy: StagedPolicy, convert: Callable[[Rule], Rule]) -> None:
+        self._policy, self._convert = policy, convert
 
     def __len__(self) -> int:
-        return len(self._rules)
+        return self._policy.horizon
 
     def __getitem__(self, position: Any) -> Any:
-        return self._convert(self._rules[position])
+        return self._convert(self._policy.at(range(len(self))[position] + 1))
 
 
 def _carry(model: MDP, rule: Rule) -> Rule:

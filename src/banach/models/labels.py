@@ -39,14 +39,13 @@ class Labels(Sequence[Label]):
 
     def find(self, label: Label) -> int | None:
         """The label's position, or None."""
-        if isinstance(self._names, range) and hasattr(label, "__index__"):
-            try:
-                return self._names.index(label.__index__())
-            except (TypeError, ValueError):
-                return None
         try:
-            return self._positions.get(label)
-        except TypeError:  # not hashable
+            if not isinstance(self._names, range):
+                return self._positions.get(label)
+            if hasattr(label, "__index__"):
+                return self._names.index(label.__index__())
+            return self._names.index(int(label)) if label == int(label) else None
+        except (TypeError, ValueError, OverflowError):  # not hashable, or not in the range
             return None
 
     @cached_property

@@ -1,0 +1,71 @@
+"""A solution as an archive record, for `banach.save` and `banach.load`."""
+
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from banach.formats.archive import Record, vector
+from banach.formats.archive_models import (
+    pack_objective,
+    pack_policy,
+    unpack_objective,
+    unpack_policy,
+)
+from banach.models.mdp import MDP
+from banach.planning.answer import Lookahead
+from banach.planning.solution import Loop, Solution
+
+Known = TypeVar("Known")
+
+_PER_STATE = ("values", "lower", "upper")
+
+
+def pack_solution(solution: Solution) -> Record:
+    """Everything that it can be asked, so that opening it solves nothing."""
+    model = solution.model
+    return {
+        **pack_policy(solution.policy),
+        **{name: getattr(solution, name) for name in _PER_STATE},
+        "objective": pack_objective(model, solution.objective),
+        "converged": bool(solution.converged),
+        "method": solution.method,
+        "bias": solution.bias,
+        "loops": [
+            {"value": loop.value, "pairs": [model.pair(*step) for step in loop.steps]}
+            for loop in solution.loops
+        ],
+        "loss": float(solution.loss),
+        **solution._ahead._asdict(),
+    }
+
+
+def unpack_solution(record: Record) -> Solution:
+    policy = unpack_policy(record)
+    model = policy.model
+    n_states, n_pairs = len(model.states), len(model.pair_actions)
+    values, lower, upper = (vector(record, name, np.float64, n_states) for name in _PER_STATE)
+    ahead = Lookahead(*(vector(record, name, np.float64, n_pairs) for name in ("q", "error")))
+    return Solution(
+        model,
+        unpack_objective(record["objective"]),
+        values,
+        lower,
+        upper,
+        policy,
+        record["converged"],
+        record["method"],
+        None if record["bias"] is None else vector(record, "bias", np.float64, n_states),
+        _loops(model, record["loops"]),
+        _loss=partial(_known, record["loss"]),
+        _lookahead=partial(_known, ahead),
+    )
+
+
+def _known(value: Known) -> Known:
+    return value
+
+
+def _loops(model: MDP, loops: list[Record]) -> tuple[Loop, ...]:
+    pairs = model.pairs if loops else []
+    return tuple(Loop(loop["value"], [pairs[k] for k in loop["pairs"]]) for loop in loops)

@@ -10,6 +10,8 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Counting references to array arguments costs a helper more than its own work on a short row.
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -31,14 +33,13 @@ def vector_kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """A small function that only kernels call. It is inlined into them."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True, fastmath=False)
+    """A small function that only kernels call. It is inlined, and makes no arrays."""
+    return _compile(function, fastmath=False, **_INLINED)
 
 
 def vector_helper(function: Function) -> Function:
     """A helper whose sums may be reordered and fused, whatever its caller allows."""
-    options = {"forceinline": True, "no_cpython_wrapper": True}
-    return _compile(function, fastmath={"reassoc", "contract"}, **options)
+    return _compile(function, fastmath={"reassoc", "contract"}, **_INLINED)
 
 
 class _CompileListener(event.Listener):

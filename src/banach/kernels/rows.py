@@ -1,7 +1,10 @@
 """Rearranging sparse rows."""
 
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.jit import kernel
+from banach.kernels.jit import helper, kernel
+from banach.kernels.prefetch import prefetch_row
+
+_AHEAD = 8
 
 
 @kernel
@@ -30,9 +33,96 @@ def copy_rows(
     new_weights: Floats,
 ) -> None:
     for i in range(begin, end):
-        row = chosen[i]
+        row, soon = chosen[i], chosen[min(i + _AHEAD, end - 1)]
+        if soon != NONE:
+            prefetch_row(starts[soon], columns, weights)
         if row != NONE:
             source, target = starts[row], new_starts[i]
             for k in range(new_starts[i + 1] - target):
                 new_columns[target + k] = columns[source + k]
                 new_weights[target + k] = weights[source + k]
+
+
+@kernel
+def swap_rows(
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    places: Indices,
+    chosen: Indices,
+    begins: Indices,
+    ends: Indices,
+    new_columns: Indices,
+    new_weights: Floats,
+    filled: int,
+) -> int:
+    """Put the chosen rows in these places of a copy: over the old row, or after the last one.
+
+    Returns how much of the copy is then filled, or -1 if it has run out of room.
+    """
+    for i in range(len(places)):
+        prefetch_row(starts[chosen[min(i + _AHEAD, len(places) - 1)]], columns, weights)
+        place, source = places[i], starts[chosen[i]]
+        length = int(starts[chosen[i] + 1] - source)
+        if length > ends[place] - begins[place]:
+            if filled + length > len(new_columns):
+                return -1
+            begins[place] = filled
+            filled += length
+        target = begins[place]
+        ends[place] = target + length
+        for k in range(length):
+            new_columns[target + k] = columns[source + k]
+            new_weights[target + k] = weights[source + k]
+    return filled
+
+
+@helper
+def _same(starts: Indices, columns: Indices, weights: Floats, one: int, other: int) -> bool:
+    begin, twin = starts[one], starts[other]
+    same = starts[one + 1] - begin == starts[other + 1] - twin
+    k = 0
+    while same and begin + k < starts[one + 1]:
+        same = (columns[begin + k] == columns[twin + k]) & (weights[begin + k] == weights[twin + k])
+        k += 1
+    return same  # type: ignore[no-any-return]
+
+
+@kernel
+def find_twins(
+    row: int,
+    stride: int,
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    table: Indices,
+    originals: Indices,
+    kinds: Indices,
+) -> int:
+    """Number the distinct rows among `row`, `row + stride`, ..., going round.
+
+    `table` comes in as NONE, and its length is a power of two. Returns how many rows are
+    distinct, or -1 if they outnumber `originals`. No row may be empty.
+    """
+    count, height, mask = 0, len(starts) - 1, len(table) - 1
+    for i in range(len(kinds)):
+        begin, last = starts[row], starts[row + 1] - 1
+        key = int((weights[begin] + 3 * weights[last]) * 2.0**40) + columns[begin] * 1_000_003
+        slot = ((key + columns[last] * 8191) * 0x5851F42D4C957F2D >> 32) & mask
+        kind = NONE
+        for _ in range(4):  # a row that is missed is merely numbered twice
+            if table[slot] == NONE:
+                break
+            if _same(starts, columns, weights, row, originals[table[slot]]):
+                kind = table[slot]
+                break
+            slot = (slot + 1) & mask
+        if kind == NONE:
+            if count == len(originals):
+                return -1
+            kind = table[slot] = count
+            originals[count] = row
+            count += 1
+        kinds[i] = kind
+        row += stride - height if row + stride >= height else stride
+    return count

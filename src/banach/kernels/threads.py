@@ -14,7 +14,7 @@ import numba
 
 Result = TypeVar("Result")
 
-MIN_SHARE = 60_000
+MIN_SHARE = 100_000
 """Work, in matrix entries, below which waking a thread costs more than it saves."""
 
 _Reply = SimpleQueue[tuple[int, Any, BaseException | None]]

@@ -23,11 +23,11 @@ class Rows(NamedTuple):
     def height(self) -> int:
         return len(self.starts) - 1
 
-    def take(self, chosen: Indices) -> "Rows":
-        """The chosen rows, copied together. `NONE` gives an empty row."""
+    def take(self, chosen: Indices, spare: int = 0) -> "Rows":
+        """The chosen rows, copied together, then `spare` unused entries. `NONE` is an empty row."""
         starts = np.empty(len(chosen) + 1, np.uint32)
         entries = measure_rows(self.starts, chosen, starts)
-        taken = Rows(starts, np.empty(entries, np.uint32), np.empty(entries))
+        taken = Rows(starts, np.empty(entries + spare, np.uint32), np.empty(entries + spare))
         in_parallel(copy_rows, even_cuts(len(chosen), entries), *self, chosen, *taken)
         return taken
 

@@ -14,7 +14,7 @@ from banach.models.labels import Label
 StateValues: TypeAlias = ArrayLike | Mapping[Label, float] | Callable[[Label], float]
 """A number per state: in the order of `model.states`, by label, or as a function."""
 
-MAX_HORIZON = 10**12
+MAX_HORIZON = 10**9
 
 
 def _checked_discount(discount: object, *, allow_one: bool) -> float:

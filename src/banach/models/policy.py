@@ -70,15 +70,16 @@ class StochasticPolicy(_ByState):
 class StagedPolicy(_ByState):
     """A rule for each number of steps left. As a mapping, it is the first decision's rule."""
 
-    def __init__(self, model: MDP, rules: Sequence[Policy | StochasticPolicy]) -> None:
+    def __init__(
+        self, model: MDP, rules: Sequence[Policy | StochasticPolicy], same_from: int | None = None
+    ) -> None:
         self.model = model
         self.rules = rules
         """`rules[k - 1]` applies with k steps left."""
-        self._first = rules[len(rules) - 1]
-
-    @property
-    def horizon(self) -> int:
-        return len(self.rules)
+        self.horizon = len(rules)
+        self.same_from = min(same_from or self.horizon, self.horizon)
+        """With this many steps left, or more, the rule is known to be the same."""
+        self._first = rules[self.horizon - 1]
 
     def at(self, steps_left: int) -> Policy | StochasticPolicy:
         """The rule to follow with this many decisions to go, this one included."""

@@ -1,0 +1,174 @@
+"""`solve`, `evaluate` and `certify`: check the request, call a driver, put the labels back."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.models.given import as_policy
+from banach.models.induced import induced
+from banach.models.labels import suggestion
+from banach.models.mdp import MDP
+from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, StateValues, Total
+from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.planning import textbook
+from banach.planning.accuracy import Accuracy
+from banach.planning.answer import Answer, Outcome
+from banach.planning.arguments import finite_values, positive, require, require_model, stationary_policy
+from banach.planning.budget import Budget, Progress
+from banach.planning.discounted import certify_discounted, solve_discounted
+from banach.planning.horizon import solve_horizon
+from banach.planning.labelling import deliver, label
+from banach.planning.operator import Operator
+from banach.planning.solution import Solution
+from banach.planning.stages import stages_of
+
+Listener = Callable[[Progress], None]
+
+_OBJECTIVES: tuple[type[Objective], ...] = (Discounted, FiniteHorizon, Total, Average)
+_SOLVERS: dict[type[Objective], tuple[str, ...]] = {
+    Discounted: ("value_iteration", "q_value_iteration", "policy_iteration"),
+    FiniteHorizon: ("backward_induction",),
+    Average: ("relative_value_iteration",),
+}
+_EVALUATORS: dict[type[Objective], tuple[str, ...]] = {
+    Discounted: ("iterative_evaluation", "linear_evaluation"),
+    FiniteHorizon: ("backward_induction",),
+}
+
+
+def solve(
+    model: MDP,
+    objective: Objective | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+    method: str = "auto",
+    *,
+    progress: Listener | None = None,
+) -> Solution:
+    """Find the best policy, with bounds that surely hold the optimal value of every state.
+
+    Args:
+        model: The decision problem.
+        objective: `Discounted`, `FiniteHorizon`, `Total` or `Average`.
+        tolerance: The absolute error allowed in every value. By default each value is certified
+            to six significant digits.
+        time_limit: Seconds after which to return the bounds so far, with `converged=False`.
+        method: "auto", or the name of a method in `banach.textbook`.
+        progress: Called now and then with a `Progress`.
+
+    Raises:
+        ModelError: The request is faulty, or the objective has no meaning for this model.
+        NotConverged: float64 cannot certify the accuracy. It carries the best solution found.
+    """
+    model, objective = require_model(model), require(objective, *_OBJECTIVES)
+    accuracy, budget = _limits(tolerance, time_limit, progress)
+    _check_method(method, objective, _SOLVERS)
+    proposals = None
+    if method != "auto" and not isinstance(objective, FiniteHorizon):
+        arguments = (model,) if isinstance(objective, Average) else (model, objective)
+        proposals = (model.sign * step.values for step in getattr(textbook, method)(*arguments))
+    answer = _plan(model, None, objective, accuracy, budget, proposals)
+    return deliver(label(model, objective, _credit(answer, method)), answer, accuracy)
+
+
+def evaluate(
+    model: MDP,
+    policy: Any,
+    objective: Objective | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+    method: str = "auto",
+    *,
+    progress: Listener | None = None,
+) -> Solution:
+    """Price a policy: the bounds hold its own values, and `loss` compares it with the best.
+
+    The policy is a solution's policy; a dictionary or function from each state to an action or
+    to `{action: probability}`; a list of actions; or a states x actions matrix. The other
+    arguments are as for `solve`. Reading `loss` solves the model.
+    """
+    model, objective = require_model(model), require(objective, *_OBJECTIVES)
+    accuracy, budget = _limits(tolerance, time_limit, progress)
+    _check_method(method, objective, _EVALUATORS)
+    rule = (as_policy if isinstance(objective, FiniteHorizon) else stationary_policy)(model, policy)
+    proposals = None
+    if isinstance(objective, Discounted) and method == "linear_evaluation":
+        proposals = iter([model.sign * textbook.linear_evaluation(model, rule, objective)])
+    elif isinstance(objective, Discounted) and method == "iterative_evaluation":
+        steps = textbook.iterative_evaluation(model, rule, objective)
+        proposals = (model.sign * step.values for step in steps)
+    answer = _plan(model, rule, objective, accuracy, budget, proposals)
+    optimum = partial(_optimum_at_most, model, objective, accuracy, time_limit)
+    return deliver(label(model, objective, _credit(answer, method), rule, optimum), answer, accuracy)
+
+
+def certify(model: MDP, values: StateValues, objective: Objective | None = None) -> Solution:
+    """Bound the optimal values, starting from anyone's estimate of them.
+
+    Under `Discounted` this is one pass over the model: the better the estimate, the tighter the
+    bounds, and the policy is greedy for it. `converged` says whether they reach six digits.
+    Under `Average` the estimate is of the bias. Under `FiniteHorizon` and `Total` one pass proves
+    nothing, so the model is solved, and the estimate can be read against tight bounds.
+    """
+    model, objective = require_model(model), require(objective, *_OBJECTIVES)
+    accuracy = Accuracy(None)
+    if isinstance(objective, Discounted):
+        operator = Operator(model.dynamics, objective.discount)
+        with np.errstate(all="ignore"):
+            answer = certify_discounted(operator, finite_values(model, values, "values"))
+        if not accuracy.met(answer.bounds):
+            answer = answer._replace(outcome=Outcome.OUT_OF_DIGITS)
+    else:
+        finite_values(model, values, "values")
+        answer = _plan(model, None, objective, accuracy, Budget(), None)
+    return label(model, objective, answer)
+
+
+def _plan(
+    model: MDP,
+    policy: Policy | StochasticPolicy | StagedPolicy | None,
+    objective: Objective,
+    accuracy: Accuracy,
+    budget: Budget,
+    proposals: Iterator[Floats] | None,
+) -> Answer:
+    """A fixed policy leaves a model with one action in each state, which is solved as any other."""
+    with np.errstate(all="ignore"):  # the search may overflow; the certificates notice
+        if isinstance(objective, FiniteHorizon):
+            return solve_horizon(stages_of(model, policy, objective), accuracy, budget)
+        assert not isinstance(policy, StagedPolicy)
+        dynamics = model.dynamics if policy is None else induced(policy)
+        if isinstance(objective, Discounted):
+            return solve_discounted(Operator(dynamics, objective.discount), accuracy, budget, proposals)
+        raise NotImplementedError
+
+
+def _optimum_at_most(
+    model: MDP, objective: Objective, accuracy: Accuracy, time_limit: float | None
+) -> Floats:
+    return _plan(model, None, objective, accuracy, Budget(time_limit), None).bounds.upper
+
+
+def _limits(
+    tolerance: float | None, time_limit: float | None, progress: Listener | None
+) -> tuple[Accuracy, Budget]:
+    return Accuracy(positive(tolerance, "tolerance")), Budget(positive(time_limit, "time limit"), progress)
+
+
+def _check_method(
+    method: str, objective: Objective, methods: dict[type[Objective], tuple[str, ...]]
+) -> None:
+    known = ("auto", *methods.get(type(objective), ()))
+    if method not in known:
+        raise ModelError(
+            f"There is no method {method!r} for {type(objective).__name__}."
+            f"{suggestion(method, known)} Choose from {', '.join(known)}."
+        )
+
+
+def _credit(answer: Answer, method: str) -> Answer:
+    return answer if method == "auto" else answer._replace(method=method.replace("_", " "))

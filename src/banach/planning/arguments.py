@@ -1,0 +1,69 @@
+"""Checks on what a user passes to a planner."""
+
+import math
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.kernels.certificate import LARGEST
+from banach.models.given import as_policy, as_values
+from banach.models.mdp import MDP
+from banach.models.objectives import StateValues
+from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+
+Kind = TypeVar("Kind")
+
+
+def require_model(model: object) -> MDP:
+    if not isinstance(model, MDP):
+        raise ModelError(
+            f"The model must be an MDP, not {type(model).__name__}. "
+            "Build one with banach.load, from_table, from_arrays or from_function."
+        )
+    return model
+
+
+def require(objective: object, *kinds: type[Kind]) -> Kind:
+    if isinstance(objective, kinds):
+        return objective
+    names = " or ".join(f"banach.{kind.__name__}(...)" for kind in kinds)
+    hint = f" For a discount, pass banach.Discounted({objective})." * isinstance(objective, float)
+    raise ModelError(f"The objective must be {names}, not {objective!r}.{hint}")
+
+
+def positive(number: object, name: str) -> float | None:
+    if number is None:
+        return None
+    if isinstance(number, bool) or not isinstance(number, Real) or not 0 < float(number) < math.inf:
+        raise ModelError(f"The {name} must be a positive number, not {number!r}.")
+    return float(number)
+
+
+def finite_values(
+    model: MDP, values: StateValues | None, what: str, default: float | None = None
+) -> Floats:
+    """A user's numbers per state, turned into ones to maximise. Terminal states get 0."""
+    if values is None and default is not None:
+        values = default
+    numbers = as_values(model, values, what, default)
+    numbers[model.dynamics.terminal()] = 0.0
+    if not (usable := np.abs(numbers) < LARGEST).all():
+        position = int(usable.argmin())
+        raise ModelError(
+            f"The {what} must be finite, but state {model.states[position]!r} has "
+            f"{numbers[position]}. To rule a state out, give it a large finite penalty."
+        )
+    return model.sign * numbers
+
+
+def stationary_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy:
+    rule = as_policy(model, policy)
+    if isinstance(rule, StagedPolicy):
+        raise ModelError(
+            "This policy depends on the steps left, so it needs a finite horizon. "
+            "To follow one of its rules for ever, pass policy.at(steps_left)."
+        )
+    return rule

@@ -1,0 +1,82 @@
+"""The discounted objective."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from banach.kernels.arrays import Floats
+from banach.kernels.certificate import UNIT
+from banach.planning.accuracy import SIX_DIGITS, Accuracy
+from banach.planning.answer import Answer, Outcome
+from banach.planning.budget import Budget, OutOfTime
+from banach.planning.certificates import contraction_bounds
+from banach.planning.operator import Operator
+from banach.planning.search.newton import Aim, Search
+from banach.planning.sharpen import sharpen
+
+
+def solve_discounted(
+    operator: Operator, accuracy: Accuracy, budget: Budget, proposals: Iterable[Floats] | None = None
+) -> Answer:
+    """`proposals` stand in for the search, as far as they go."""
+    search, values = Search(operator, budget), np.zeros(operator.n_states)
+    aim, outcome = _uniform_aim(operator, accuracy), Outcome.OUT_OF_DIGITS
+    try:
+        if proposals is None:
+            search.run(operator.dynamics.rewards, values, aim, centred=not operator.has_terminal)
+        else:
+            _follow(proposals, values, search, aim)
+    except OutOfTime:
+        outcome = Outcome.OUT_OF_TIME
+
+    policy = search.policy.copy()
+    bounds = contraction_bounds(operator, values, policy)
+    if accuracy.met(bounds):
+        outcome = Outcome.CONVERGED
+    elif outcome != Outcome.OUT_OF_TIME and bounds.widest < math.inf:
+        try:
+            if not accuracy.unreachable(bounds):
+                for sharper in sharpen(search, bounds.values.copy(), bounds.radius(), accuracy):
+                    if sharper[2] or sharper[0].widest < bounds.widest:
+                        bounds, policy, met = sharper
+                        outcome = Outcome.CONVERGED if met else outcome
+        except OutOfTime:
+            outcome = Outcome.OUT_OF_TIME
+    return Answer(bounds, policy, outcome, search.describe())
+
+
+def certify_discounted(operator: Operator, values: Floats) -> Answer:
+    policy = operator.best(operator.dynamics.rewards)[0]
+    bounds = contraction_bounds(operator, values, policy)
+    return Answer(bounds, policy, Outcome.CONVERGED, "one Bellman backup of the values given")
+
+
+def _uniform_aim(operator: Operator, accuracy: Accuracy) -> Aim:
+    """The one residual for all states at which the contraction bounds meet the accuracy."""
+    leak, tolerance = operator.leak, accuracy.tolerance
+    if tolerance is not None:
+        return lambda *_: 0.9 * leak * tolerance
+
+    def aim(values: Floats, centre: float) -> float:
+        sizes = np.abs(values + centre / leak)
+        if operator.has_terminal:
+            sizes = sizes[~operator.terminal]
+        wanted, top = 0.5 * leak * SIX_DIGITS * sizes.min(), sizes.max()
+        # If the smallest value asks too much, each state will get a bound of its own instead.
+        return float(wanted if wanted > 32 * UNIT * top else 0.01 * leak * SIX_DIGITS * top)
+
+    return aim
+
+
+def _follow(proposals: Iterable[Floats], values: Floats, search: Search, aim: Aim) -> None:
+    leak = search.operator.leak
+    for proposal in proposals:
+        values[:] = proposal
+        below, above = search.operator.residuals(values, search.policy)
+        low, high = float(below.min()), float(above.max())
+        goal = float(aim(values, (low + high) / 2))
+        if not (high - low) / 2 > goal:
+            return
+        search.budget.report_gap((high - low) / 2 / leak, goal / leak)
+        search.budget.check()

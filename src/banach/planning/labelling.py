@@ -1,0 +1,100 @@
+"""From a driver's answer to the user's solution."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from banach.errors import NotConverged
+from banach.kernels.arrays import Floats, Indices
+from banach.kernels.certificate import UNIT
+from banach.models.given import MappedRules
+from banach.models.mdp import MDP
+from banach.models.objectives import Discounted, FiniteHorizon, Objective
+from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.planning.accuracy import Accuracy
+from banach.planning.answer import Answer, Lookahead, Outcome, look_ahead
+from banach.planning.operator import Operator
+from banach.planning.schedule import Schedule
+from banach.planning.solution import Loop, Solution
+
+
+def label(
+    model: MDP,
+    objective: Objective,
+    answer: Answer,
+    given: Policy | StochasticPolicy | StagedPolicy | None = None,
+    optimum_at_most: Callable[[], Floats] | None = None,
+) -> Solution:
+    """For a policy that was `given`, the answer bounds that policy's values, not the optimum."""
+    values, lower, upper, *_ = answer.bounds
+    if model.minimize:
+        values, lower, upper = 0.0 - values, 0.0 - upper, 0.0 - lower
+    policy = given
+    if policy is None and isinstance(answer.policy, Schedule):
+        rules = MappedRules(answer.policy, partial(Policy, model))
+        policy = StagedPolicy(model, rules, answer.policy.recorded)
+    elif policy is None:
+        policy = Policy(model, np.asarray(answer.policy))
+    elif isinstance(policy, StagedPolicy) and isinstance(objective, FiniteHorizon):
+        rules = MappedRules(range(objective.horizon), policy.rules.__getitem__)
+        policy = StagedPolicy(model, rules, policy.same_from)
+    return Solution(
+        model,
+        objective,
+        values,
+        lower,
+        upper,
+        policy,
+        answer.outcome == Outcome.CONVERGED,
+        answer.method,
+        None if answer.bias is None else model.sign * answer.bias + 0.0,
+        tuple(Loop(model.sign * value, name_steps(model, pairs)) for value, pairs in answer.loops),
+        _loss=partial(_loss, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
+        _lookahead=partial(_look_ahead, model, objective, answer),
+    )
+
+
+def name_steps(model: MDP, pairs: Indices) -> list[tuple[Any, Any]]:
+    states = model.dynamics.first_pair.searchsorted(pairs, side="right") - 1
+    labels = model.states.take(states), model.actions.take(model.pair_actions[pairs])
+    return list(zip(labels[0].tolist(), labels[1].tolist(), strict=True))
+
+
+def deliver(solution: Solution, answer: Answer, accuracy: Accuracy) -> Solution:
+    """Only a time limit excuses bounds that are too wide."""
+    if answer.outcome != Outcome.OUT_OF_DIGITS:
+        return solution
+    bounds = answer.bounds
+    with np.errstate(all="ignore"):
+        radius = bounds.radius()
+        worst = int(np.nan_to_num(radius / accuracy.allowed(bounds.values)).argmax())
+    asked = "six significant digits" if accuracy.tolerance is None else f"{accuracy.tolerance:g}"
+    if accuracy.unreachable(bounds):
+        cause = "float64 cannot hold so large a value so finely"
+    elif np.abs(solution.model.rewards).max() > 1e290:
+        cause = "the values overflow float64"
+    else:
+        cause = "rounding in float64 builds up over too many steps"
+    state, value = solution.model.states[worst], solution.values[worst]
+    fix = "Rescale the rewards" if "overflow" in cause else "Ask for less"
+    if np.isfinite(bounds.widest):
+        fix = f"A tolerance of {2 * bounds.widest:.1e} can be met"
+    raise NotConverged(
+        f"The values cannot be certified to {asked}: {cause}. "
+        f"State {state!r} has {value:.9g} ± {radius[worst]:.1e}. {fix}.",
+        solution,
+    )
+
+
+def _loss(earned: Floats, optimum_at_most: Callable[[], Floats]) -> float:
+    upper = optimum_at_most()
+    gaps = np.subtract(upper, earned, out=np.zeros_like(upper), where=upper > earned)
+    return float(gaps.max()) * (1 + 4 * UNIT)
+
+
+def _look_ahead(model: MDP, objective: Objective, answer: Answer) -> Lookahead:
+    discount = objective.discount if isinstance(objective, Discounted | FiniteHorizon) else 1.0
+    operator = Operator(model.dynamics, discount)
+    return answer.look_ahead(operator) if answer.look_ahead else look_ahead(operator, answer.bounds)

@@ -1,0 +1,119 @@
+"""The Bellman operator of a model whose rows are stored."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from banach.kernels import bellman, certificate
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.linalg.graph import Components, Graph
+from banach.models.dynamics import Dynamics
+
+
+class Residuals(NamedTuple):
+    """`below <= T_choice v - v` and `T v - v <= above`, whatever the rounding."""
+
+    below: Floats
+    above: Floats
+
+
+class Shaped(NamedTuple):
+    """Each pair's advantage under some values, and a bound on its error."""
+
+    advantages: Floats
+    errors: Floats
+
+
+class Operator:
+    """Threaded passes over all pairs. Values are 0 in terminal states, here and in every caller.
+
+    `leak` is `1 - discount`. Given apart, it can be smaller than float64 can subtract from 1.
+    """
+
+    def __init__(self, dynamics: Dynamics, discount: float, leak: float | None = None) -> None:
+        self.dynamics = dynamics
+        self.discount = discount
+        self.leak = 1.0 - discount if leak is None else leak
+        self.n_states = dynamics.n_states
+        self.entries = len(dynamics.rows.columns)
+        self.cuts = even_cuts(self.n_states, self.entries)
+        if len(self.cuts) > 2:  # equal shares of entries, since states differ in size
+            shares = np.linspace(0, self.entries, len(self.cuts))[1:-1].astype(np.uint32)
+            pairs = dynamics.rows.starts.searchsorted(shares).astype(np.uint32)
+            self.cuts[1:-1] = dynamics.first_pair.searchsorted(pairs).tolist()
+        self._structure = (dynamics.first_pair, *dynamics.rows)
+        self._sizes = dynamics.rewards if dynamics.reward_sizes is None else dynamics.reward_sizes
+
+    @cached_property
+    def terminal(self) -> Mask:
+        return self.dynamics.terminal()
+
+    @cached_property
+    def has_terminal(self) -> bool:
+        return bool(self.terminal.any())
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Every move that some action allows."""
+        rows = self.dynamics.rows
+        return Graph(rows.starts[self.dynamics.first_pair], rows.columns)
+
+    @cached_property
+    def reverse_graph(self) -> Graph:
+        return self.graph.reverse()
+
+    @cached_property
+    def components(self) -> Components:
+        return self.graph.components()
+
+    @cached_property
+    def scratch(self) -> tuple[Indices, Indices]:
+        pairs = self.dynamics.rows.height
+        return np.empty(pairs, np.uint32), np.empty(pairs, np.uint32)
+
+    def per_pair(self, by_state: Floats) -> Floats:
+        return np.repeat(by_state, np.diff(self.dynamics.first_pair))
+
+    def best(self, q: Floats) -> tuple[Indices, Floats]:
+        """Each state's first pair of highest `q`, and that `q`; `NONE` and 0 if it is terminal."""
+        choice, top = np.empty(self.n_states, np.uint32), np.empty(self.n_states)
+        cuts = even_cuts(self.n_states, len(q) // 2)
+        in_parallel(bellman.best_pairs, cuts, self.dynamics.first_pair, q, choice, top)
+        return choice, top
+
+    def residuals(self, values: Floats, choice: Indices, anchors: Floats | None = None) -> Residuals:
+        """Bounds on `T v - v`, or `T v - anchors`. `choice` comes in allowed and leaves greedy."""
+        below, above = np.empty(self.n_states), np.empty(self.n_states)
+        model = *self._structure, self.dynamics.rewards, self._sizes, self.discount, self.leak
+        outputs = choice, below, above, *self.scratch
+        point = values, values if anchors is None else anchors, float(values.max())
+        in_parallel(certificate.bound_residuals, self.cuts, *model, *point, *outputs)
+        return Residuals(below, above)
+
+    def shape(self, values: Floats, rewards: Floats | None = None, anchors: Floats | None = None) -> Shaped:
+        """The advantages under the model's own rewards, or under others that are exact."""
+        paid = (self.dynamics.rewards, self._sizes) if rewards is None else (rewards, rewards)
+        shaped = Shaped(np.empty_like(paid[0]), np.empty_like(paid[0]))
+        model = *self._structure, *paid, self.discount, self.leak
+        in_parallel(certificate.shape, self.cuts, *model, values, values if anchors is None else anchors, *shaped)
+        return shaped
+
+    def q(self, values: Floats, rewards: Floats | None = None) -> Shaped:
+        """Each pair's reward plus its discounted expected next value, and the error in that."""
+        return self.shape(values, rewards, np.zeros_like(values))
+
+    def onward(self, values: Floats) -> Floats:
+        """An upper bound on each pair's discounted expected next value."""
+        expected, errors = self.q(values, np.zeros_like(self.dynamics.rewards))
+        return expected + errors
+
+    def chosen(self, by_pair: Floats, policy: Indices) -> Floats:
+        """The entry of each state's chosen pair, or 0 if it is terminal."""
+        return np.where(self.terminal, 0.0, by_pair.take(policy, mode="clip"))
+
+    def may_reach(self, states: Mask) -> Mask:
+        """The pairs that can lead to one of these states."""
+        starts, columns, _ = self.dynamics.rows
+        return np.logical_or.reduceat(states[columns], starts[:-1].view(np.int32))

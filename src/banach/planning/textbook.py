@@ -1,0 +1,199 @@
+"""The classic methods, written to be read and watched.
+
+Each iterative method is a generator of its steps, and ends once a step changes nothing but
+rounding. Values go in and come out in the model's own sign. To get bounds as well, pass a
+method's name to `banach.solve` or `banach.evaluate`.
+"""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from banach.kernels.arrays import Floats
+from banach.kernels.certificate import UNIT
+from banach.linalg.krylov import largest
+from banach.models.induced import induced
+from banach.models.mdp import MDP
+from banach.models.objectives import Discounted, FiniteHorizon, StateValues
+from banach.models.policy import Policy, StochasticPolicy
+from banach.planning.accuracy import Bounds
+from banach.planning.action_values import ActionValues
+from banach.planning.answer import look_ahead
+from banach.planning.arguments import finite_values, require, stationary_policy
+from banach.planning.budget import Budget
+from banach.planning.certificates import contraction_bounds
+from banach.planning.operator import Operator
+from banach.planning.search.newton import Search
+
+__all__ = [
+    "Step",
+    "action_values",
+    "backward_induction",
+    "bellman_expectation",
+    "bellman_optimality",
+    "greedy",
+    "iterative_evaluation",
+    "linear_evaluation",
+    "policy_iteration",
+    "q_value_iteration",
+    "relative_value_iteration",
+    "value_iteration",
+]
+
+OneStep = Discounted | FiniteHorizon
+"""An objective that says how to discount one step."""
+
+
+class Step(NamedTuple):
+    number: int
+    """From 1. In backward induction, the steps left."""
+    values: Floats
+    policy: Policy | StochasticPolicy
+    q: ActionValues
+    """The action values that this step worked out."""
+
+
+def action_values(model: MDP, values: StateValues, objective: OneStep) -> ActionValues:
+    """Q(s, a) = r(s, a) + discount * E[V(next)]."""
+    discount = require(objective, Discounted, FiniteHorizon).discount
+    return _q(model, discount, model.sign * finite_values(model, values, "values"))
+
+
+def greedy(q: ActionValues) -> Policy:
+    """Policy improvement: the best action in each state, and the first of any that tie."""
+    model = q.model
+    return Policy(model, Operator(model.dynamics, 1.0).best(model.sign * q.by_pair)[0])
+
+
+def bellman_optimality(model: MDP, values: StateValues, objective: OneStep) -> Floats:
+    """(T V)(s) = max over a of Q(s, a)."""
+    q = action_values(model, values, objective)
+    return _expected(q, greedy(q))
+
+
+def bellman_expectation(model: MDP, policy: Any, values: StateValues, objective: OneStep) -> Floats:
+    """(T_policy V)(s) = sum over a of policy(a | s) Q(s, a)."""
+    return _expected(action_values(model, values, objective), stationary_policy(model, policy))
+
+
+def linear_evaluation(model: MDP, policy: Any, objective: Discounted) -> Floats:
+    """The solution V of (I - discount * P) V = r."""
+    rule, discount = stationary_policy(model, policy), require(objective, Discounted).discount
+    return model.sign * _solve_linear(rule, discount).values + 0.0
+
+
+def iterative_evaluation(
+    model: MDP, policy: Any, objective: Discounted, values: StateValues = 0.0
+) -> Iterator[Step]:
+    """V <- T_policy V."""
+    rule, discount = stationary_policy(model, policy), require(objective, Discounted).discount
+    now = model.sign * finite_values(model, values, "values")
+    for number in count(1):
+        q = _q(model, discount, now)
+        before, now = now, _expected(q, rule)
+        yield Step(number, now.copy(), rule, q)
+        if _settled(before, now):
+            return
+
+
+def value_iteration(model: MDP, objective: Discounted, values: StateValues = 0.0) -> Iterator[Step]:
+    """V <- T V."""
+    discount = require(objective, Discounted).discount
+    now = model.sign * finite_values(model, values, "values")
+    for number in count(1):
+        before, step = now, _back_up(number, model, discount, now)
+        now = step.values.copy()
+        yield step
+        if _settled(before, now):
+            return
+
+
+def q_value_iteration(model: MDP, objective: Discounted) -> Iterator[Step]:
+    """Q(s, a) <- r(s, a) + discount * E[max over b of Q(next, b)], from Q = 0."""
+    discount = require(objective, Discounted).discount
+    q = ActionValues(model, np.zeros(len(model.pair_actions)))
+    for number in count(1):
+        before, q = q, _q(model, discount, _expected(q, greedy(q)))
+        policy = greedy(q)
+        yield Step(number, _expected(q, policy), policy, q)
+        if _settled(before.by_pair, q.by_pair):
+            return
+
+
+def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> Iterator[Step]:
+    """Evaluate, then improve. An action gives way only to one that is surely better, so ties
+    and rounding cannot make it go round for ever."""
+    operator = Operator(model.dynamics, require(objective, Discounted).discount)
+    myopic = greedy(ActionValues(model, model.rewards))
+    rule = myopic if policy is None else stationary_policy(model, policy)
+    for number in count(1):
+        bounds = _solve_linear(rule, operator.discount)
+        q, error = look_ahead(operator, bounds)
+        yield Step(number, model.sign * bounds.values + 0.0, rule, ActionValues(model, model.sign * q))
+        best, surely = operator.best(q - error)
+        if isinstance(rule, Policy):
+            better = surely > operator.chosen(q + error, rule.pairs)
+            if not better.any():
+                return
+            best = np.where(better, best, rule.pairs)
+        rule = Policy(model, best)
+
+
+def backward_induction(model: MDP, objective: FiniteHorizon) -> Iterator[Step]:
+    """V_k = T V_(k-1), from the final values up to k = horizon."""
+    final = require(objective, FiniteHorizon).final_values
+    now = model.sign * finite_values(model, final, "final values", default=0.0)
+    for steps_left in range(1, objective.horizon + 1):
+        step = _back_up(steps_left, model, objective.discount, now)
+        now = step.values.copy()
+        yield step
+
+
+def relative_value_iteration(model: MDP, values: StateValues = 0.0) -> Iterator[Step]:
+    """h <- (h + T h) / 2, less its first entry. The mean with h keeps a periodic model from
+    oscillating. With one optimal gain, h tends to a bias and `T h - h` to the gain; with several,
+    h drifts for ever and the steps end when `T h - h` stops changing."""
+    now = model.sign * finite_values(model, values, "values")
+    anchored = not model.dynamics.terminal().any()
+    gains = np.full_like(now, np.inf)
+    for number in count(1):
+        step = _back_up(number, model, 1.0, now)
+        before, gains = gains, step.values - now
+        now = now + gains / 2
+        now -= now[0] * anchored
+        yield step._replace(values=now.copy())
+        if largest(gains - before) <= 8 * UNIT * largest(step.values):
+            return
+
+
+def _q(model: MDP, discount: float, values: Floats) -> ActionValues:
+    q = Operator(model.dynamics, discount).q(model.sign * values)[0]
+    return ActionValues(model, model.sign * q + 0.0)
+
+
+def _expected(q: ActionValues, policy: Policy | StochasticPolicy) -> Floats:
+    dynamics = q.model.dynamics
+    if isinstance(policy, Policy):
+        return Operator(dynamics, 1.0).chosen(q.by_pair, policy.pairs)
+    terms = policy.pair_probabilities() * q.by_pair
+    return np.bincount(dynamics.pair_states(), terms, dynamics.n_states).astype(np.float64)
+
+
+def _back_up(number: int, model: MDP, discount: float, values: Floats) -> Step:
+    q = _q(model, discount, values)
+    policy = greedy(q)
+    return Step(number, _expected(q, policy), policy, q)
+
+
+def _settled(before: Floats, now: Floats) -> bool:
+    return not (np.abs(now - before) > 4 * UNIT * largest(now)).any()
+
+
+def _solve_linear(policy: Policy | StochasticPolicy, discount: float) -> Bounds:
+    operator = Operator(induced(policy), discount)
+    search, values = Search(operator, Budget()), np.zeros(operator.n_states)
+    with np.errstate(all="ignore"):
+        search.run(operator.dynamics.rewards, values, lambda now, _: 4 * UNIT * largest(now))
+        return contraction_bounds(operator, values, search.policy)

@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -85,31 +86,39 @@ def function(size):
         print(f"{make.__name__:6} bare {bare:.3f} s, ours {ours:.3f} s: {ours / bare - 1:+.0%}")
 
 
-def random_table(size):
-    random, n = np.random.default_rng(0), int(250_000 * size)
+def random_table(size, actions=4):
+    random, n = np.random.default_rng(0), int(1_000_000 * size / actions)
     return {
-        "state": np.repeat(np.arange(n), 20),
-        "action": np.tile(np.repeat(np.arange(4), 5), n),
-        "next_state": random.integers(n, size=20 * n),
-        "probability": random.dirichlet(np.ones(5), 4 * n).ravel(),
-        "reward": random.normal(size=20 * n).round(2),
+        "state": np.repeat(np.arange(n), 5 * actions),
+        "action": np.tile(np.repeat(np.arange(actions), 5), n),
+        "next_state": random.integers(n, size=5 * actions * n),
+        "probability": random.dirichlet(np.ones(5), actions * n).ravel(),
+        "reward": random.normal(size=5 * actions * n).round(2),
     }
+
+
+def with_names(columns):
+    names = pa.array([f"state{k}" for k in range(columns["state"][-1] + 1)])
+    return pa.table(columns | {key: names.take(columns[key]) for key in ("state", "next_state")})
 
 
 def tables(size):
     numbered = pa.table(random_table(size))
-    names = pa.array([f"state{k}" for k in range(len(numbered) // 20)])
-    named = numbered.set_column(0, "state", names.take(numbered["state"]))
-    named = named.set_column(2, "next_state", names.take(numbered["next_state"]))
     shuffled = numbered.take(np.random.default_rng(0).permutation(len(numbered)))
+    kinds = {
+        "numbered": numbered,
+        "shuffled": shuffled,
+        "few names": with_names(random_table(size, actions=200)),
+        "many names": with_names(random_table(size)),
+    }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.csv")
-        for name, table in {"numbered": numbered, "shuffled": shuffled, "named": named}.items():
+        for name, table in kinds.items():
             csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
-            ours, arrow = fastest(lambda: banach.load(path), lambda: csv.read_csv(path))
-            [pandas] = fastest(lambda: pd.read_csv(path), repeats=1)
+            readers = banach.load, csv.read_csv, pd.read_csv
+            ours, arrow, pandas = fastest(*(partial(read, path) for read in readers))
             print(
-                f"{name:9} {len(table):,} rows in {ours:.2f} s: {ours / arrow:.2f} x Arrow's bare "
+                f"{name:10} {len(table):,} rows in {ours:.2f} s: {ours / arrow:.2f} x Arrow's bare "
                 f"read, {ours / pandas:.2f} x pandas'"
             )
 

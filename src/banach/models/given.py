@@ -137,20 +137,23 @@ def _known_states(model: MDP, names: Sequence[Label], what: str = "policy") -> I
     return positions
 
 
-def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule]) -> StagedPolicy:
-    """A policy for `model` whose rules are converted when asked for: a horizon can be very long."""
-    return StagedPolicy(model, _ConvertedRules(policy, convert), policy.same_from)
+class MappedRules(Sequence[Rule]):
+    """Rules that are each made when asked for: a horizon can be very long."""
 
-
-class _ConvertedRules(Sequence[Rule]):
-    def __init__(self, policy: StagedPolicy, convert: Callable[[Rule], Rule]) -> None:
-        self._policy, self._convert = policy, convert
+    def __init__(self, sources: Sequence[Any], make: Callable[[Any], Rule]) -> None:
+        self._sources, self._make = sources, make
 
     def __len__(self) -> int:
-        return self._policy.horizon
+        return len(self._sources)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._convert(self._policy.at(range(len(self))[position] + 1))
+        return self._make(self._sources[position])
+
+
+def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule]) -> StagedPolicy:
+    """A policy for `model`, made of another's rules."""
+    rules = MappedRules(range(1, policy.horizon + 1), policy.at)
+    return StagedPolicy(model, MappedRules(rules, convert), policy.same_from)
 
 
 def _carry(model: MDP, rule: Rule) -> Rule:

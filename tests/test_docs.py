@@ -84,7 +84,7 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize(
     ("script", "claim"),
     [
-        ("parking.py", "within 9 of the door"),
+        ("parking.py", "within 10 of the door.\nThe expected cost is 10.371"),
         ("reorder_rule.py", "The best policy earns"),
     ],
 )

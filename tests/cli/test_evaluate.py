@@ -39,9 +39,10 @@ def test_the_summary_speaks_of_the_policy(price):
     assert "Loss" not in price("rule.csv", "state,action\na,rest\n", "--no-loss").out
 
 
-def test_a_written_policy_reads_back(cli):
-    best = cli("solve", "gridworld", "--discount", 0.9, "--json", "-o", "best.csv").json()
-    priced = cli("evaluate", "gridworld", "best.csv", "--discount", 0.9, "--json").json()
+@pytest.mark.parametrize("name", ["best.csv", "best.xlsx", "best.banach"])
+def test_a_written_policy_reads_back(cli, name):
+    best = cli("solve", "gridworld", "--discount", 0.9, "--json", "-o", name).json()
+    priced = cli("evaluate", "gridworld", name, "--discount", 0.9, "--json").json()
     assert priced["start"]["value"] == pytest.approx(best["start"]["value"], rel=1e-5)
 
 

@@ -86,6 +86,8 @@ def test_problems_are_listed_and_their_defaults_can_be_pasted(cli):
         ("gridworld --set slop=1", "no parameter 'slop'. It has layout, slip"),
         ("gridworld --set slip", "NAME=VALUE"),
         ("gridworld --set slip=lots", "slip must be a finite number"),
+        ("FrozenLake-v0", "FrozenLake-v1"),
+        ("FrozenLake-v1 --set map_name=9x9", "does not know '9x9'"),
         ("Blackjack-v1", "from_logs"),
         ("FrozenLake-v1 --set colour=red", "colour"),
         ("model.csv", "'end' has no action"),

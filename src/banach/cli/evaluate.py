@@ -22,7 +22,7 @@ def evaluate(
         Path,
         Argument(
             metavar="POLICY",
-            help="A table of state, action and perhaps probability, "
+            help="A table of state, action and perhaps probability; a saved policy or solution; "
             "or a .py file that sets `policy`.",
         ),
     ],
@@ -37,6 +37,7 @@ def evaluate(
     settings: options.Settings = None,
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
+    method: options.Method = "auto",
     loss: Annotated[
         bool, Option(help="Also solve the model, to say how far the policy is from the best.")
     ] = True,
@@ -52,7 +53,9 @@ def evaluate(
 
     def plan(progress: Any) -> Any:
         with users_code(policy):  # a rule written as a function runs only now
-            return banach.evaluate(model, rule, objective, tolerance, time_limit, progress=progress)
+            return banach.evaluate(
+                model, rule, objective, tolerance, time_limit, method, progress=progress
+            )
 
     Report(False, tolerance, as_json, output, rows, loss=loss).deliver(plan)
 

@@ -64,12 +64,17 @@ TimeLimit = Annotated[
     float | None,
     Option("--time-limit", metavar="SECONDS", help="Stop then, with the bounds reached so far."),
 ]
+Method = Annotated[
+    str, Option("--method", metavar="NAME", help="A textbook method, such as value_iteration.")
+]
 
 # The output.
 Json = Annotated[bool, Option("--json", help="Print everything as JSON.")]
 Output = Annotated[
     Path | None,
-    Option("--output", "-o", metavar="FILE", help="Write the whole table to this file."),
+    Option(
+        "--output", "-o", metavar="FILE", help="Write the whole table, or as .banach the solution."
+    ),
 ]
 Rows = Annotated[int, Option("--rows", metavar="N", min=0, help="The most table rows to print.")]
 ROWS = 30

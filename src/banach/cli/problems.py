@@ -26,6 +26,6 @@ def problems(
     if (name := name.replace("-", "_")) not in names:
         raise ModelError(names.unknown(name))
     build = getattr(banach.problems, name)
-    print(inspect.cleandoc(build.__doc__).replace("Args:", "Parameters:"), "\n\nDefaults:")
+    print(inspect.cleandoc(build.__doc__).replace("Args:", "Parameters:") + "\n\nDefaults:")
     for parameter in inspect.signature(build).parameters.values():
         print(f"    --set {parameter.name}={str(parameter.default).replace(', ', ',').strip('()')}")

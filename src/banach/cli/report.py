@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import banach
 from banach.cli.feedback import progress_bar
 from banach.errors import ModelError, NotConverged
 from banach.views.text import counted, printable
@@ -16,16 +17,34 @@ if TYPE_CHECKING:
 
 
 def check_output(output: Path | None, *inputs: str | Path) -> None:
-    """Refuse, before any work is done, a table that cannot be written or would destroy an input."""
+    """Refuse, before any work is done, a file that cannot be written or would destroy an input."""
     if output is None:
         return
     from banach.formats.table_writer import check_writable
 
-    check_writable(output)
+    if not _is_archive(output):
+        check_writable(output)
     if not output.parent.is_dir():
         raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
     if output.exists() and any(Path(x).exists() and output.samefile(x) for x in inputs):
         raise ModelError(f"{output} is an input, and writing would destroy it. Give another name.")
+
+
+def _is_archive(path: Path) -> bool:
+    from banach.formats.archive import ARCHIVE_ENDINGS
+
+    return path.suffix.lower() in ARCHIVE_ENDINGS
+
+
+def _write(solution: "Solution", table: "pd.DataFrame", path: Path) -> str:
+    """Write the file, and say what went into it."""
+    from banach.formats.table_writer import write_table
+
+    if _is_archive(path):
+        banach.save(solution, path)
+        return "the solution"
+    write_table(table, path)
+    return counted(len(table), "row")
 
 
 @dataclass(frozen=True)
@@ -61,18 +80,15 @@ class Report:
         tables = {"states": solution.to_frame()}
         if self.stages and isinstance(solution.policy, StagedPolicy) and (self.as_json or output):
             tables["stages"] = stages_frame(solution.policy)
-        written = tables.get("stages", tables["states"])
-        if output:  # before printing, which a closed pipe would cut short
-            from banach.formats.table_writer import write_table
-
-            write_table(written, output)
+        # Before printing, which a closed pipe would cut short.
+        written = output and _write(solution, tables.get("stages", tables["states"]), output)
         loss = solution.loss if self.loss else None
         if self.as_json:
             print_json(json_fields(solution, loss), **tables)
             return
         self._print(solution, tables["states"], loss)
         if output:
-            print(f"\nWrote {counted(len(written), 'row')} to {printable(output)}.")
+            print(f"\nWrote {written} to {printable(output)}.")
 
     def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
         from banach.models.policy import StagedPolicy
@@ -83,8 +99,7 @@ class Report:
         print(summary(solution, optimal=self.optimal, loss=loss, digits=digits))
         if not self.rows:
             return
-        terminal = solution.model.dynamics.terminal()[: self.rows]
-        print(f"\n{state_table(frame.head(self.rows), terminal, digits)}")
+        print(f"\n{state_table(solution, frame.head(self.rows), digits)}")
         if len(frame) > self.rows:
             rest = counted(len(frame) - self.rows, "more state")
             print(f"... and {rest}. Use --rows, --json or -o FILE.")

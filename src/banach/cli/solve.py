@@ -26,9 +26,7 @@ def solve(
     settings: options.Settings = None,
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
-    method: Annotated[
-        str, Option(metavar="NAME", help="A textbook method, such as value_iteration.")
-    ] = "auto",
+    method: options.Method = "auto",
     stages: Annotated[
         bool, Option("--stages", help="With --horizon: give the rule for every decision.")
     ] = False,

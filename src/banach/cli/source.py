@@ -87,7 +87,9 @@ def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
         raise ModelError(f"{source} is a folder. Name a file in it.")
     if Path(source).suffix:
         raise ModelError(f"There is no file {source}.")
-    hint = suggestion(name, problems) or " `banach problems` lists the names."
+    hint = suggestion(name, problems) or (
+        " `banach problems` lists the names. A Gymnasium id ends in its version, as in Taxi-v4."
+    )
     raise ModelError(f"There is no file or problem named {source!r}.{hint}")
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Mapping
 from pickle import PicklingError
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -68,19 +69,23 @@ def from_gymnasium(
     draft = _draft(table)
     if start is None:
         start = _start(core, table)
-    _check_steps(core, table)
     ended = terminal_mask(Labels(table, "state"), terminal, draft.faults)
     ended |= [not choices for choices in table.values()]
-    return assemble(draft, start=start, minimize=minimize, terminal=np.append(ended, True))
+    model = assemble(draft, start=start, minimize=minimize, terminal=np.append(ended, True))
+    _check_steps(core, table)
+    return model
 
 
 def make(name: str, /, **parameters: Any) -> "Env[Any, Any]":
     """`gymnasium.make`, with a wrong id or parameter as a `ModelError`."""
     gymnasium = require("gymnasium", "gym")
     try:
-        env: Env[Any, Any] = gymnasium.make(name, **parameters)
+        with warnings.catch_warnings():  # an old version that cannot be made says so in its error
+            warnings.filterwarnings("ignore", ".*is out of date")
+            env: Env[Any, Any] = gymnasium.make(name, **parameters)
     except (gymnasium.error.Error, ImportError, KeyError, TypeError, ValueError) as error:
-        raise ModelError(f"Gymnasium cannot make {name!r}: {error}") from error
+        cause = f"it does not know {error}." if isinstance(error, KeyError) else error
+        raise ModelError(f"Gymnasium cannot make {name!r}: {cause}") from error
     return env
 
 

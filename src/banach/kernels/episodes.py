@@ -1,7 +1,7 @@
 """One step of many episodes, in two halves on either side of the random draw.
 
 The table that is drawn from has a row per pair, then the start distribution, then a row for
-staying in a terminal state. `draws` has a row per episode: the table's row, and the entry drawn.
+staying in a terminal state. `draws` holds each episode's row of the table, then the entry drawn.
 """
 
 from typing import TypeAlias
@@ -47,7 +47,7 @@ def choose_rows(
                 if strict:
                     return run
                 row = begin
-        draws[run, 0] = row
+        draws[2 * run] = row
     return -1
 
 
@@ -59,7 +59,7 @@ def settle(
     payoffs: Floats,
     most_steps: int,
     draws: Integers,
-    keys: NDArray[np.uint64],
+    counters: Integers,
     steps: Integers,
     states: Integers,
     rewards: Floats,
@@ -70,7 +70,7 @@ def settle(
     """Move each episode to the outcome that was drawn."""
     n_pairs, n_actions = len(pair_actions), masks.shape[1]
     for run in range(len(states)):
-        row, entry = draws[run, 0], at(draws[run, 1])
+        row, entry = draws[2 * run], at(draws[2 * run + 1])
         if row <= n_pairs:
             states[run] = successors[entry]
         state = at(states[run])
@@ -79,7 +79,7 @@ def settle(
         rewards[run] = payoffs[entry]
         terminated[run] = begin == end and row != n_pairs
         truncated[run] = steps[run] >= most_steps
-        keys[run] += at(1)  # the next draw comes from a stream of its own
+        counters[run] += 1
         everything = signed(end - begin) == n_actions
         for action in range(n_actions):
             masks[run, action] = everything

@@ -49,18 +49,21 @@ class Episodes:
         rows, payoffs = outcome_table(model)
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
         pairs = model.dynamics.first_pair, model.pair_actions
-        draws, steps = np.zeros((count, 2), np.int64), np.zeros(count, np.int64)
-        self._keys = keys = np.zeros(count, np.uint64)
+        draws, steps = np.zeros(2 * count, np.int64), np.zeros(count, np.int64)
+        self._keys, self._counters = np.zeros(count, np.uint64), np.zeros(count, np.int64)
         given = self.actions, self.states, self.restart
         results = self.states, self.rewards, self.terminated, self.truncated, self.masks
+        lanes = self._keys, self._counters, np.arange(0, 2 * count, 2, dtype=np.int64)
+        clocks = self._counters, steps
         most_steps = min(episode_steps or _NEVER, _NEVER)
         self._choosing = (*pairs, len(model.actions), strict, *given, draws)
-        self._drawing = (0, count, 1, 2, *table, keys, draws)  # a walk of one step is a draw
-        self._settling = (*pairs, rows.columns, payoffs, most_steps, draws, keys, steps, *results)
+        self._drawing = (0, count, 1, *table, *lanes, draws)  # a walk of one step is a draw
+        self._settling = (*pairs, rows.columns, payoffs, most_steps, draws, *clocks, *results)
 
     def reset(self, rng: np.random.Generator) -> None:
         """Begin every episode, with all later chance decided by `rng`."""
         self._keys[:] = rng.bit_generator.random_raw(len(self._keys))
+        self._counters.fill(0)
         self.restart.fill(True)
         self.step()
         self.restart.fill(False)

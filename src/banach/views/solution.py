@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banach.kernels.arrays import Mask
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
 from banach.views import text
 from banach.views.text import counted, lower_bound, number, printable, upper_bound
@@ -61,7 +60,7 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
         ("Method", solution.method),
         ("Start", _start_in_words(solution)),
         ("Value", _value_in_words(solution, digits)),
-        ("Guarantee", _guarantee(solution, optimal, digits)),
+        ("Guarantee", _guarantee(solution, optimal)),
     ]
     if loss is not None:
         entries.append(("Loss", _loss_in_words(loss, digits=2 if optimal else digits)))
@@ -96,19 +95,16 @@ def _value_in_words(solution: "Solution", digits: int) -> str:
     )
 
 
-def _guarantee(solution: "Solution", optimal: bool, digits: int) -> str:
+def _guarantee(solution: "Solution", optimal: bool) -> str:
     open_ = solution.lower != solution.upper
     values, lower, upper = solution.values[open_], solution.lower[open_], solution.upper[open_]
     truth = "the true optimum" if optimal else "the policy's true value"
     if not open_.any():
-        return f"Every value is exactly {truth}, before it is rounded to {digits} digits."
+        return f"Before rounding for display, every value is exactly {truth}."
     if not np.isfinite(lower).all() or not np.isfinite(upper).all():
         return f"The bounds hold {truth}, but some are still infinite."
     error = np.nextafter(np.maximum(upper - values, values - lower).max(), np.inf)
-    return (
-        f"Every value is within {upper_bound(error, 2)} of {truth}, "
-        f"before it is rounded to {digits} digits."
-    )
+    return f"Before rounding for display, every value is within {upper_bound(error, 2)} of {truth}."
 
 
 def _loss_in_words(loss: float, digits: int) -> str:
@@ -129,14 +125,15 @@ def _loops_in_words(solution: "Solution") -> Iterator[str]:
         yield f"And {len(solution.loops) - _MOST_LOOPS:,} more, which --json lists."
 
 
-def state_table(frame: "pd.DataFrame", terminal: Mask, digits: int) -> str:
-    """Rows of `Solution.to_frame()`, with bounds rounded outwards."""
+def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str:
+    """The first rows of `solution.to_frame()`, with bounds rounded outwards."""
+    states, terminal = solution.model.states[: len(frame)], solution.model.dynamics.terminal()
     choice = frame["second_best"].notna().to_numpy()
     columns = {
-        "state": frame["state"].tolist(),
+        "state": list(states),
         "action": [
-            "(terminal)" if ended else _action_in_words(action)
-            for action, ended in zip(frame["action"], terminal, strict=True)
+            "(terminal)" if ended else _action_in_words(solution.policy[state])
+            for state, ended in zip(states, terminal, strict=False)
         ],
         "value": [number(value, digits) for value in frame["value"]],
         "lower": [lower_bound(value, digits) for value in frame["lower"]],

@@ -55,20 +55,6 @@ def merge_rows(
 
 
 @kernel
-def reverse_edges(starts: Indices, columns: Indices, new_starts: Indices, sources: Indices) -> None:
-    """Transpose a pattern. `new_starts` comes zeroed."""
-    for k in range(len(columns)):
-        new_starts[columns[k]] += 1
-    for state in range(1, len(starts)):
-        new_starts[state] += new_starts[state - 1]
-    for state in range(len(starts) - 1):
-        for k in range(starts[state], starts[state + 1]):
-            other = columns[at(k)]
-            new_starts[other] -= 1
-            sources[new_starts[other]] = state
-
-
-@kernel
 def peel_trees(
     starts: Indices,
     neighbours: Indices,

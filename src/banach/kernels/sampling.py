@@ -14,6 +14,7 @@ from banach.kernels.casts import at
 from banach.kernels.jit import helper, kernel
 
 Words: TypeAlias = NDArray[np.uint64]
+Positions: TypeAlias = NDArray[np.int64]
 
 _STRIDE = at(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = at(0xBF58476D1CE4E5B9), at(0x94D049BB133111EB)
@@ -21,7 +22,7 @@ _HALF, _LOW_HALF = at(32), at(0xFFFFFFFF)
 _BELOW_ONE = 1 - 2.0**-53
 
 _ABREAST = 16
-"""Runs that step together, so that their waits for memory overlap."""
+"""Lanes that step together, so that their waits for memory overlap."""
 
 
 @helper
@@ -97,29 +98,49 @@ def fill_cells(
 def walk(
     begin: int,
     end: int,
-    first_step: int,
-    last_step: int,
+    length: int,
     starts: Indices,
     cells: Words,
     keys: Words,
-    paths: NDArray[np.int64],
+    steps: Positions,
+    places: Positions,
+    paths: Positions,
 ) -> None:
-    """Fill in these steps of some runs, each from the state before it."""
-    if end - begin == 1:
-        state = at(paths[begin, first_step - 1])
-        for step in range(first_step, last_step):
-            state = draw(starts, cells, state, random_word(keys[begin], step))
-            paths[at(begin), at(step)] = state
-        return
+    """Take `length` steps in each of some lanes.
+
+    A lane has a key, the number of its first step, and the place in `paths` of the state that it
+    goes on from. It writes to the places after that.
+    """
     for leader in range(begin, end, _ABREAST):
-        for step in range(first_step, last_step):
-            for run in range(leader, min(leader + _ABREAST, end)):
-                word = random_word(keys[at(run)], step)
-                paths[at(run), at(step)] = draw(starts, cells, paths[at(run), at(step - 1)], word)
+        for k in range(length):
+            for lane in range(leader, min(leader + _ABREAST, end)):
+                word, place = random_word(keys[at(lane)], steps[at(lane)] + k), places[at(lane)] + k
+                paths[at(place + 1)] = draw(starts, cells, paths[at(place)], word)
 
 
 @kernel
-def draw_first(starts: Indices, cells: Words, keys: Words, paths: NDArray[np.int64]) -> None:
+def mend(
+    begin: int, end: int, stride: int, starts: Indices, cells: Words, key: int, path: Positions
+) -> int:
+    """Take some steps of one run, each from the state before it. Returns how many were drawn.
+
+    Unless `stride` is 0, the steps come in stretches of that length, each already walked from a
+    guessed state. Once the true path meets the guessed one, the rest of the stretch is right.
+    """
+    drawn = 0
+    for first in range(begin, end, stride or end):
+        state = at(path[first - 1])
+        for step in range(first, min(first + stride, end) if stride else end):
+            state = draw(starts, cells, state, random_word(key, step))
+            drawn += 1
+            if stride and step > first and at(path[at(step)]) == state:
+                break
+            path[at(step)] = state
+    return drawn
+
+
+@kernel
+def draw_first(starts: Indices, cells: Words, keys: Words, paths: Positions) -> None:
     """Begin each run with a draw from row 0."""
     for run in range(len(keys)):
         paths[run, 0] = draw(starts, cells, at(0), random_word(keys[run], at(0)))

@@ -9,7 +9,8 @@ from banach.kernels import assembly as kernels
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.fronts import Tree
 from banach.kernels.threads import thread_count
-from banach.linalg.dissection import Graph, Ordering
+from banach.linalg.dissection import Ordering
+from banach.linalg.graph import Graph
 
 # Work is counted in floating-point operations, and other effort in as many as take as long.
 _PER_ENTRY = 40.0

@@ -8,11 +8,12 @@ import numpy as np
 from banach.errors import NotConverged
 from banach.kernels import wide
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.vectors import combine
+from banach.kernels.vectors import combine, dot
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
 from banach.linalg.refinement import Operator, Refinement
 from banach.linalg.rows import Rows
-from banach.linalg.systems import LONGEST_TIME, MAX_BYTES, by_any_method, restrict, within_range
+from banach.linalg.submatrices import renumbered, restrict
+from banach.linalg.systems import LONGEST_TIME, MAX_BYTES, by_any_method, within_range
 
 _BATCHED = 200
 """Classes up to this size are solved together."""
@@ -41,8 +42,7 @@ def balance(rows: Rows, classes: Indices) -> Floats:
     numbers[order] = np.arange(len(order)) - np.repeat(ends - sizes, sizes)
     for label in large:
         members = order[ends[label] - sizes[label] : ends[label]]
-        starts, columns, chances = rows.take(members)
-        result[members] = balance(Rows(starts, numbers[columns], chances), np.zeros_like(members))
+        result[members] = balance(renumbered(rows, members, numbers)[0], np.zeros_like(members))
     return result
 
 
@@ -116,16 +116,15 @@ def _mark_heaviest(x: Floats, classes: Indices) -> Floats:
 
 def _settle(operator: Operator) -> Floats:
     """Step the chain of jumps, made a little lazy, for as long as it converges fast."""
-    x, pace = operator.diagonal.min() / operator.diagonal, 0.9 / operator.diagonal
-    before = np.inf
-    for step in range(_MOST_POWER_STEPS):
+    x, pace = operator.diagonal.min() / operator.diagonal, 0.95 / operator.diagonal
+    moves: list[float] = []
+    for _ in range(_MOST_POWER_STEPS):
         change = operator.multiply(x, transposed=True)
         change *= pace
         combine(1.0, x, -1.0, change)
-        if step % 10 == 0:
-            if not (moved := np.abs(change).sum()) < before / 2:
-                break
-            before = moved
+        moves.append(dot(change, change))
+        if moves[-1] < 1e-31 * dot(x, x) or (len(moves) > 10 and moves[-1] > moves[-11] / 4):
+            break
     return x
 
 

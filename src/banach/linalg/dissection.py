@@ -9,14 +9,8 @@ import numpy as np
 from banach.kernels import dissection as kernels
 from banach.kernels.arrays import MAX_ENTRIES, NONE, Indices, Mask
 from banach.kernels.threads import even_cuts, in_parallel
+from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
-
-
-class Graph(NamedTuple):
-    """Each state's neighbours, in either direction."""
-
-    starts: Indices
-    neighbours: Indices
 
 
 class Ordering(NamedTuple):
@@ -34,16 +28,14 @@ def undirected(pattern: Rows) -> Graph | None:
     size = pattern.height
     nothing = Graph(np.zeros(size + 1, np.uint32), np.empty(0, np.uint32))
     forward = _merged(Graph(pattern.starts, pattern.columns), nothing)
-    if len(forward.neighbours) >= min(0.3 * size * size, MAX_ENTRIES):
+    if len(forward.targets) >= min(0.3 * size * size, MAX_ENTRIES):
         return None
-    backward = Graph(nothing.starts, np.empty_like(forward.neighbours))
-    kernels.reverse_edges(*forward, *backward)
-    return _merged(forward, backward)
+    return _merged(forward, forward.reverse())
 
 
 def _merged(one: Graph, other: Graph) -> Graph:
     size = len(one.starts) - 1
-    room = min(len(one.neighbours) + len(other.neighbours), size * size) + 1
+    room = min(len(one.targets) + len(other.targets), size * size) + 1
     starts, neighbours = np.empty(size + 1, np.uint32), np.empty(room, np.uint32)
     total = kernels.merge_rows(*one, *other, np.full(size, NONE, np.uint32), starts, neighbours)
     return Graph(starts, neighbours[:total])
@@ -62,7 +54,7 @@ class Dissection:
         degrees = np.diff(graph.starts)
         hubs = _hubs(degrees)
         for hub in hubs.tolist():
-            degrees[graph.neighbours[graph.starts[hub] : graph.starts[hub + 1]]] -= 1
+            degrees[graph.targets[graph.starts[hub] : graph.starts[hub + 1]]] -= 1
         degrees[hubs] = NONE
         peeled = kernels.peel_trees(*graph, degrees, self._order, self._ends, self._kinds)
         self._put(peeled, np.flatnonzero(degrees != NONE), kernels.OPEN)
@@ -76,7 +68,7 @@ class Dissection:
     def refine(self, smallest: int, widest_cut: int) -> Ordering | None:
         """Cut until no open piece exceeds `smallest`; None if a cut would exceed `widest_cut`."""
         firsts = self._firsts()
-        shares = even_cuts(len(self._order), 4 * len(self._graph.neighbours))
+        shares = even_cuts(len(self._order), 4 * len(self._graph.targets))
         bounds = np.unique(firsts[np.searchsorted(firsts, np.array(shares, np.uint32))]).tolist()
         ranges = list(pairwise(bounds))
         arrays = (*self._graph, self._order, self._ends, self._kinds, self._levels, self._queue)

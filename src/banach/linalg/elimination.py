@@ -19,7 +19,8 @@ from banach.kernels.assembly import collect_inflows
 from banach.kernels.fronts import BLOCK, PANEL, TILE_ROWS, Matrix, workspace_size
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.linalg.assembly import Fronts, find_fronts, schedule
-from banach.linalg.dissection import Dissection, Graph, Ordering, undirected
+from banach.linalg.dissection import Dissection, Ordering, undirected
+from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
 
 _SHARED_SIZE = 300

@@ -18,6 +18,7 @@ from banach.linalg.graph import Components, Graph
 from banach.linalg.incomplete import RowFactor, factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
 from banach.linalg.rows import Rows
+from banach.linalg.submatrices import transpose
 
 TOLERANCE = 1e-10
 """The error allowed, relative to the solution's largest entry (transposed: to its total)."""
@@ -29,12 +30,6 @@ _DEEPEST = 1e-11
 
 class Stalled(Exception):
     """The iteration stopped making progress before its error was proven small."""
-
-
-def transpose(rows: Rows) -> Rows:
-    flipped = rows.to_scipy(rows.height).tocsc()
-    starts, columns = (part.astype(np.uint32) for part in (flipped.indptr, flipped.indices))
-    return Rows(starts, columns, flipped.data)
 
 
 class Operator:
@@ -72,7 +67,7 @@ class Refinement:
     def __init__(self, operator: Operator, preconditioned: bool) -> None:
         self._operator = operator
         self._incomplete = _incomplete_factor(operator) if preconditioned else None
-        self._patience = 400 if preconditioned else 100
+        self._patience = 400 if preconditioned else 60
 
     def solve(self, b: Floats) -> Floats:
         return self._refine(b, False, None, self._reach)
@@ -127,7 +122,8 @@ class Refinement:
                     record, since, kept = norm, 0, step.copy()
                 if (since := since + 1) > self._patience:
                     break
-        if not np.isfinite(kept).all():
+        gave_up = self._incomplete is None and since > self._patience and record > 1e-3 * size
+        if gave_up or not np.isfinite(kept).all():
             raise Stalled
         return kept
 

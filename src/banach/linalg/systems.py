@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from banach.errors import NotConverged
-from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.arrays import Floats
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
 from banach.linalg.refinement import Operator, Refinement, Stalled
 from banach.linalg.rows import Rows
@@ -22,25 +22,6 @@ LONGEST_TIME = 1e270
 
 _CHEAP_FLOPS_PER_ENTRY = 20_000
 _WORTH_PROBING = 1_000_000
-
-
-def restrict(rows: Rows, kept: Mask) -> tuple[Rows, Floats]:
-    """The rows and columns of some states, renumbered, and each one's weight to the others."""
-    if kept.all():
-        return rows, np.zeros(rows.height)
-    leak = rows.to_scipy(rows.height) @ (~kept).astype(np.float64)
-    taken = rows.take(np.flatnonzero(kept).astype(np.uint32))
-    starts, columns, weights = keep_entries(taken, kept[taken.columns])
-    numbers: Indices = np.cumsum(kept, dtype=np.uint32) - np.uint32(1)
-    return Rows(starts, numbers[columns], weights), leak[kept]
-
-
-def keep_entries(rows: Rows, kept: Mask) -> Rows:
-    if kept.all():
-        return rows
-    counts = np.zeros(len(kept) + 1, np.uint32)
-    np.cumsum(kept, dtype=np.uint32, out=counts[1:])
-    return Rows(counts[rows.starts], rows.columns[kept], rows.weights[kept])
 
 
 def cheap_plan(rows: Rows) -> EliminationPlan | None:

@@ -18,7 +18,7 @@ def ring(size, chances):
     row = np.zeros(size)
     row[list(chances)] = list(chances.values())
     matrix = sum(
-        p * sparse.eye_array(size).tocsr()[np.arange(size) - k] for k, p in chances.items()
+        p * sparse.eye_array(size).tocsr()[(np.arange(size) - k) % size] for k, p in chances.items()
     )
     return matrix, 1 - np.abs(np.fft.fft(row)[1:]).max()
 

@@ -58,3 +58,9 @@ def test_the_chances_of_all_episodes_add_up_to_one():
 def test_bad_simulations(options):
     with pytest.raises(ModelError):
         chains.simulate(WEATHER, 5, **options)
+
+
+@pytest.mark.parametrize("matrix", [FORK, np.roll(np.eye(7), 1, axis=1), WEATHER])
+def test_a_long_run_alone_is_the_same_as_among_others(matrix):
+    among_others = chains.simulate(matrix, 50_001, runs=5, seed=3)
+    assert (chains.simulate(matrix, 50_001, runs=3, seed=3) == among_others[:3]).all()

@@ -10,7 +10,8 @@ from banach.analysis.chains.structure import Structure, structure_of
 from banach.analysis.labelled import Labelled
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.graph import Graph
-from banach.linalg.systems import keep_entries, restrict, solve_system
+from banach.linalg.submatrices import keep_entries, restrict
+from banach.linalg.systems import solve_system
 from banach.models.boundary import Terminal
 
 

@@ -9,7 +9,8 @@ from banach.analysis.chains.structure import Structure, structure_of
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
-from banach.linalg.systems import restrict, solve_system
+from banach.linalg.submatrices import restrict
+from banach.linalg.systems import solve_system
 from banach.models.boundary import Start
 from banach.models.chain import MarkovChain
 from banach.models.labels import Labels

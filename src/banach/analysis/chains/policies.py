@@ -11,7 +11,7 @@ from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.rows import Rows
-from banach.linalg.systems import keep_entries
+from banach.linalg.submatrices import keep_entries
 from banach.models.boundary import Start
 from banach.models.chain import MarkovChain, start_of
 from banach.models.distributions import mixtures, offsets

@@ -16,7 +16,8 @@ from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
 from banach.linalg.balance import balance, pin_heaviest, reversible_weights
 from banach.linalg.refinement import Operator
-from banach.linalg.systems import cheap_plan, keep_entries
+from banach.linalg.submatrices import keep_entries
+from banach.linalg.systems import cheap_plan
 
 Rates: TypeAlias = NDArray[np.complex128]
 

@@ -10,7 +10,7 @@ from banach.kernels.chains import find_periods, mark_exits
 from banach.linalg.balance import balance
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
-from banach.linalg.systems import restrict
+from banach.linalg.submatrices import restrict
 from banach.models.chain import MarkovChain
 from banach.sampling.alias import AliasTable, alias_table
 

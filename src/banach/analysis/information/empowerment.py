@@ -20,7 +20,7 @@ MAX_SEQUENCES = 2**20
 """The most action sequences from one state."""
 MAX_OUTCOMES = 2**25
 """The most (sequence, state reached) combinations from one state."""
-MAX_TOTAL = 2**28
+MAX_TOTAL = 2**26
 """The most action sequences from all the states together, beyond one step."""
 
 _REMEMBERED = 1 << 16

@@ -19,6 +19,7 @@ from banach.formats.table_text import (
     read_number,
 )
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.models.distributions import gathered
 from banach.models.faults import Faults
 from banach.models.labels import Labels, in_order, numbering, suggestion
 
@@ -137,6 +138,8 @@ class Table:
         for k, (part, numbers) in enumerate(zip(parts, renamed, strict=True)):
             firsts = np.full(len(numbers), never)
             for begin in range(0, len(self), _PIECE):
+                if firsts.max() < never:
+                    break
                 piece = part.codes[begin : begin + _PIECE]
                 np.minimum.at(firsts, piece, np.arange(begin, begin + len(piece)) * len(parts) + k)
             np.minimum.at(first_seen, numbers, firsts)
@@ -146,7 +149,10 @@ class Table:
         labels, (places,) = in_order(found, kind, np.arange(len(found), dtype=np.uint32))
         ranks = np.full(len(positions), NONE, np.uint32)
         ranks[order] = places
-        codes = [ranks[numbers][part.codes] for part, numbers in zip(parts, renamed, strict=True)]
+        codes = [
+            gathered(ranks[numbers], part.codes)
+            for part, numbers in zip(parts, renamed, strict=True)
+        ]
         if not allow_empty:
             for role, column in zip(roles, codes, strict=True):
                 self.require(role, column == NONE)

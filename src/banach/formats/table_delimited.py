@@ -17,7 +17,6 @@ from banach.formats.table_frames import arrow_column
 from banach.formats.table_labels import MOST_TEXT, label_columns
 from banach.formats.table_names import NUMERIC, Layout
 from banach.formats.table_text import decimal_marks
-from banach.kernels.threads import even_cuts, in_parallel
 
 HEADER_WITHIN = 100
 """How many rows are searched for the header."""
@@ -202,17 +201,11 @@ def _quotes_are_loose(data: Data, begin: int) -> bool:
 def _converted(table: Any, wanted: dict[str, str]) -> dict[str, Column]:
     given = {role: table[name] for name, role in wanted.items()}
     states = [role for role in given if role in ("state", "next_state")]
-    jobs = [[role] for role in given if role not in states] + [states] * bool(states)
     columns: dict[str, Column] = {}
-
-    def convert(_begin: int, _end: int) -> None:
-        with suppress(IndexError):
-            while roles := jobs.pop():
-                parts = [given[role] for role in roles]
-                if parts[0].type == "string" and sum(part.nbytes for part in parts) <= MOST_TEXT:
-                    columns.update(zip(roles, label_columns(parts), strict=True))
-                else:
-                    columns.update(zip(roles, map(arrow_column, parts, roles), strict=True))
-
-    in_parallel(convert, even_cuts(len(jobs), len(table)))
+    for roles in [[role] for role in given if role not in states] + [states] * bool(states):
+        parts = [given[role] for role in roles]
+        if parts[0].type == "string" and sum(part.nbytes for part in parts) <= MOST_TEXT:
+            columns.update(zip(roles, label_columns(parts), strict=True))
+        else:
+            columns.update(zip(roles, map(arrow_column, parts, roles), strict=True))
     return {role: columns[role] for role in given}

@@ -4,13 +4,17 @@ Arrow's own casts would read 007 as 7, and its dictionary encoding takes longer 
 """
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from banach.formats.table_columns import Cells, Column
 from banach.kernels.arrays import NONE, Indices
 from banach.kernels.texts import Bytes, number_texts, read_integers
+from banach.kernels.threads import even_cuts, in_parallel
+
+_Piece: TypeAlias = tuple[Indices, Bytes, Indices]
 
 MOST_TEXT = 2**32 - 1
 """Bytes of distinct labels that 32-bit offsets can hold."""
@@ -20,16 +24,30 @@ def label_columns(columns: list[Any]) -> list[Column]:
     """Arrays if all cells are small plain integers; otherwise cells that share their values."""
     numbers = [np.empty(len(column), np.uint32) for column in columns]
     pieces = [piece for pair in zip(columns, numbers, strict=True) for piece in _pieces(*pair)]
-    if all(read_integers(*piece) for piece in pieces):
+    cuts = even_cuts(len(pieces), len(columns[0]))
+    pieces = [piece for turn in range(len(cuts) - 1) for piece in pieces[turn :: len(cuts) - 1]]
+
+    def integers(begin: int, end: int) -> bool:
+        return all(read_integers(*piece) for piece in pieces[begin:end])
+
+    def texts(begin: int, end: int) -> _Dictionary:
+        known = _Dictionary(pieces)
+        for piece in pieces[begin:end]:
+            known.number(*piece)
+        return known
+
+    if all(in_parallel(integers, cuts)):
         return list(numbers)
-    known = _Dictionary(len(columns[0]) * len(columns), sum(len(text) for _, text, _ in pieces))
-    for piece in pieces:
-        known.number(*piece)
+    known, *others = in_parallel(texts, cuts)
+    for other, (begin, end) in zip(others, pairwise(cuts[1:]), strict=True):
+        renumbered = known.absorb(other)
+        for _, _, codes in pieces[begin:end]:
+            renumbered.take(codes, out=codes, mode="clip")
     values = known.values()
     return [Cells(values, codes) for codes in numbers]
 
 
-def _pieces(column: Any, numbers: Indices) -> Iterator[tuple[Indices, Bytes, Indices]]:
+def _pieces(column: Any, numbers: Indices) -> Iterator[_Piece]:
     done = 0
     for chunk in filter(len, column.chunks):
         _, bounds, text = chunk.buffers()
@@ -43,7 +61,9 @@ def _pieces(column: Any, numbers: Indices) -> Iterator[tuple[Indices, Bytes, Ind
 
 
 class _Dictionary:
-    def __init__(self, most_texts: int, most_bytes: int) -> None:
+    def __init__(self, pieces: list[_Piece]) -> None:
+        most_texts = sum(len(numbers) for _, _, numbers in pieces)
+        most_bytes = sum(len(text) for _, text, _ in pieces)
         # Pages that are never written to cost no memory.
         self._starts, self._text = (
             np.zeros(most_texts + 1, np.uint32),
@@ -58,6 +78,12 @@ class _Dictionary:
             old, self._count = np.empty(self._count, np.uint32), 0
             self._add(self._starts, self._text, old)  # each text is rewritten onto itself
         self._add(starts, text, numbers)
+
+    def absorb(self, other: "_Dictionary") -> Indices:
+        """Add another's texts, and return the numbers that they have here."""
+        numbers = np.empty(other._count, np.uint32)
+        self.number(other._starts, other._text, numbers)
+        return numbers
 
     def _add(self, starts: Indices, text: Bytes, numbers: Indices) -> None:
         table = self._seed, self._slots, self._starts, self._text, self._count

@@ -80,7 +80,7 @@ def grouped(keys: Indices, count: int) -> tuple[Indices, Indices | None]:
     return starts, order
 
 
-def gathered(values: NDArray[Any], order: Indices) -> NDArray[Any]:
+def gathered(values: NDArray[Any], order: NDArray[np.integer]) -> NDArray[Any]:
     """`values[order]`, on several threads: scattered reads spend their time waiting."""
     result = np.empty(len(order), values.dtype)
 

@@ -43,9 +43,10 @@ def test_json_keeps_every_digit_and_any_label(capsys, monkeypatch):
     labels = [(1, "a"), 2**70, frozenset(), np.int64(3), None]
     values = [0.1 + 0.2, 5e-324, math.inf, -math.inf, math.nan]
     frame = pd.DataFrame({"state": pd.Series(labels, dtype=object), "value": values})
-    print_json({"done": np.True_}, states=frame, none=frame[:0])
+    print_json({"done": np.True_, "name": "é\udc80"}, states=frame, none=frame[:0])
     assert json.loads(capsys.readouterr().out) == {
         "done": True,
+        "name": "é\\udc80",
         "states": [
             {"state": [1, "a"], "value": 0.30000000000000004},
             {"state": 2**70, "value": 5e-324},

@@ -56,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
     except BrokenPipeError:  # the reader has seen enough; stop Python's last flush failing too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Status.FAILED
-    except (ModelError, MissingExtra) as error:
+    except (ModelError, MissingExtra, UnicodeError) as error:
         return _complain(str(error), Status.BAD_INPUT)
     except OSError as error:
         message = f"{error.filename}: {error.strerror}." if error.filename else str(error)

@@ -41,7 +41,7 @@ def _write(solution: "Solution", table: "pd.DataFrame", path: Path) -> str:
     from banach.formats.table_writer import write_table
 
     if _is_archive(path):
-        banach.save(solution, path)
+        banach.save(solution, path, labels_as_text=True)
         return "the solution"
     write_table(table, path)
     return counted(len(table), "row")

@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 20_000  # bounds the memory, and the wait for Ctrl-C
 
 def plain(value: Any) -> Any:
     """A number, label or nest of them in JSON's own types. Other labels become their text."""
-    if value is None or type(value) in (str, bool):
+    if value is None or type(value) is bool or (type(value) is str and value.isascii()):
         return value
     if type(value) is int or isinstance(value, Integral):
         whole = int(value)
@@ -31,7 +31,7 @@ def plain(value: Any) -> Any:
         return None if math.isnan(value) else str(float(value))
     if type(value).__module__ == "numpy":
         return plain(value.tolist())
-    return str(value)
+    return str(value).encode(errors="backslashreplace").decode()  # a lone surrogate has no UTF-8
 
 
 def print_json(fields: Mapping[str, Any], **tables: "pd.DataFrame") -> None:
@@ -58,4 +58,4 @@ def _plain_column(column: "pd.Series[Any]") -> list[Any]:
     if column.dtype.kind in "iubf" and not column.hasnans and not column.abs().eq(math.inf).any():
         return column.tolist()
     items = column.astype(object).where(column.notna(), None).tolist()
-    return [item if item is None or type(item) is str else plain(item) for item in items]
+    return list(map(plain, items))

@@ -90,6 +90,8 @@ def test_infinite_totals_are_strings_and_show_their_loop(cli):
     out = cli("solve", name, "--total", "--start", "a").out
     assert "inf at the start" in out
     assert re.search(r"Loop +Worth inf.*a \(spin\)", out)
+    assert "Undefined at the start" in cli("solve", name, "--total").out
+    assert "Worth -inf, since it never ends" in cli("solve", name, "--total", "--must-end").out
 
 
 def test_must_end_rules_out_idling(cli):

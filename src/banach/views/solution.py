@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
+from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.views import text
 from banach.views.text import counted, lower_bound, number, printable, upper_bound
 
@@ -63,7 +63,7 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
         ("Guarantee", _guarantee(solution, optimal)),
     ]
     if loss is not None:
-        entries.append(("Loss", _loss_in_words(loss, digits=2 if optimal else digits)))
+        entries.append(("Loss", _loss_in_words(loss, digits=2 if optimal else 4)))
     entries += [("Loop", words) for words in _loops_in_words(solution)]
     lines = [
         textwrap.fill(words, _WIDTH, initial_indent=f"{name:11}", subsequent_indent=" " * 11)
@@ -116,11 +116,13 @@ def _loss_in_words(loss: float, digits: int) -> str:
 
 
 def _loops_in_words(solution: "Solution") -> Iterator[str]:
+    must_end = isinstance(solution.objective, Total) and solution.objective.must_end
+    cause = "since it never ends" if must_end else "by repeating for ever"
     for loop in solution.loops[:_MOST_LOOPS]:
         steps = [f"{printable(s)} ({printable(a)})" for s, a in loop.steps[:_MOST_STEPS]]
         if len(loop.steps) > _MOST_STEPS:
             steps.append(f"... {counted(len(loop.steps), 'step')} in all")
-        yield f"Worth {loop.value}, by repeating for ever: {' -> '.join(steps)}"
+        yield f"Worth {loop.value}, {cause}: {', '.join(steps)}"
     if len(solution.loops) > _MOST_LOOPS:
         yield f"And {len(solution.loops) - _MOST_LOOPS:,} more, which --json lists."
 

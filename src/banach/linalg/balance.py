@@ -8,9 +8,8 @@ import numpy as np
 from banach.errors import NotConverged
 from banach.kernels import wide
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.vectors import combine, dot
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
-from banach.linalg.refinement import Operator, Refinement
+from banach.linalg.refinement import Operator, Refinement, settle
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import renumbered, restrict
 from banach.linalg.systems import LONGEST_TIME, MAX_BYTES, by_any_method, within_range
@@ -18,7 +17,6 @@ from banach.linalg.systems import LONGEST_TIME, MAX_BYTES, by_any_method, within
 _BATCHED = 200
 """Classes up to this size are solved together."""
 _MAX_WIDE_FLOPS, _WIDE_FLOPS_PER_CALL = 3e10, 2e8
-_MOST_POWER_STEPS = 400
 
 
 def balance(rows: Rows, classes: Indices) -> Floats:
@@ -65,7 +63,7 @@ def _balance_together(rows: Rows, classes: Indices) -> Floats:
     @cache
     def settled() -> tuple[Operator, Floats]:
         operator = Operator(rows, np.zeros(rows.height))
-        guess = _settle(operator)
+        guess = settle(operator)
         pins = _mark_heaviest(guess, classes) * operator.diagonal
         return operator.with_leak(pins), guess / guess.max()
 
@@ -112,20 +110,6 @@ def _mark_heaviest(x: Floats, classes: Indices) -> Floats:
     candidates, marks = np.flatnonzero(x == tops[classes]), np.zeros(len(x))
     marks[candidates[np.unique(classes[candidates], return_index=True)[1]]] = 1
     return marks
-
-
-def _settle(operator: Operator) -> Floats:
-    """Step the chain of jumps, made a little lazy, for as long as it converges fast."""
-    x, pace = operator.diagonal.min() / operator.diagonal, 0.95 / operator.diagonal
-    moves: list[float] = []
-    for _ in range(_MOST_POWER_STEPS):
-        change = operator.multiply(x, transposed=True)
-        change *= pace
-        combine(1.0, x, -1.0, change)
-        moves.append(dot(change, change))
-        if moves[-1] < 1e-31 * dot(x, x) or (len(moves) > 10 and moves[-1] > moves[-11] / 4):
-            break
-    return x
 
 
 def _eliminate_wide(plan: EliminationPlan, rows: Rows) -> wide.Wides:

@@ -13,7 +13,8 @@ import numpy as np
 from banach.kernels import products as kernels
 from banach.kernels.arrays import Floats
 from banach.kernels.threads import even_cuts, in_parallel
-from banach.kernels.vectors import dot
+from banach.kernels.vectors import combine, dot
+from banach.linalg.aggregation import aggregate
 from banach.linalg.graph import Components, Graph
 from banach.linalg.incomplete import RowFactor, factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
@@ -23,7 +24,7 @@ from banach.linalg.submatrices import transpose
 TOLERANCE = 1e-10
 """The error allowed, relative to the solution's largest entry (transposed: to its total)."""
 
-_ROUNDS = 12
+_ROUNDS, _MOST_POWER_STEPS = 12, 400
 _DEEPEST = 1e-11
 """The most that one round in plain precision tries to shrink a residual by."""
 
@@ -61,12 +62,31 @@ class Operator:
         in_parallel(kernels.subtract_precisely, self._cuts, *parts, x, residual)
 
 
+def settle(operator: Operator) -> Floats:
+    """Nearly stationary weights: step the chain of jumps, a little lazily, while that is fast."""
+    outflows = np.where(operator.diagonal > 0, operator.diagonal, 1.0)
+    x, pace = outflows.min() / outflows, 0.95 / outflows
+    moves: list[float] = []
+    for _ in range(_MOST_POWER_STEPS):
+        change = operator.multiply(x, transposed=True)
+        change *= pace
+        combine(1.0, x, -1.0, change)
+        moves.append(dot(change, change))
+        if moves[-1] < 1e-31 * dot(x, x) or (len(moves) > 10 and moves[-1] > moves[-11] / 4):
+            break
+    return x
+
+
 class Refinement:
     """BiCGSTAB in rounds. Its solves raise `Stalled` rather than return an unproven answer."""
 
     def __init__(self, operator: Operator, preconditioned: bool) -> None:
         self._operator = operator
         self._incomplete = _incomplete_factor(operator) if preconditioned else None
+        self._coarse = None
+        if preconditioned:
+            shares = settle(operator.with_leak(np.zeros_like(operator.leak)))
+            self._coarse = aggregate(operator.rows, operator.leak, shares)
         self._patience = 400 if preconditioned else 60
 
     def solve(self, b: Floats) -> Floats:
@@ -88,19 +108,21 @@ class Refinement:
     ) -> Floats:
         """Without `reach`, stop once no entry of the residual is above 1/2."""
         x, residual, rounding = np.zeros_like(b), b.copy(), np.zeros_like(b)
-        step, best, setbacks = guess, math.inf, 0
+        step, best, setbacks, blur = guess, math.inf, 0, 0.0
         for _ in range(_ROUNDS):
             if step is not None:
                 self._operator.subtract(residual, step, transposed)
                 x += step
+                blur += 2.0**-52 * (float(np.abs(x).sum()) if transposed else largest(x))
                 rounding += 2.0**-52 * np.abs(residual)
+                rounding += 2.0**-102 * self._operator.diagonal * np.abs(step)
             doubt = np.abs(residual) + rounding
             if reach is None:
                 error, allowed = largest(doubt), 0.5
             elif transposed:
-                error, allowed = dot(doubt, reach), TOLERANCE * float(np.abs(x).sum())
+                error, allowed = blur + dot(doubt, reach), TOLERANCE * float(np.abs(x).sum())
             else:
-                error, allowed = largest(doubt) * largest(reach), TOLERANCE * largest(x)
+                error, allowed = blur + largest(doubt) * largest(reach), TOLERANCE * largest(x)
             if error <= allowed:
                 return x
             setbacks += not error < best / 2
@@ -128,18 +150,24 @@ class Refinement:
         return kept
 
     def _preconditioner(self, transposed: bool) -> LinearMap:
-        factor = self._incomplete
+        operator, factor, coarse = self._operator, self._incomplete, self._coarse
         if factor is None:
-            return lambda x: x / self._operator.diagonal
-        if not transposed:
-            return factor.solve
+            return lambda x: x / operator.diagonal
+
+        def solve(b: Floats) -> Floats:
+            if coarse is None:
+                return factor.solve(b)
+            x = coarse.solve(b)
+            return x + factor.solve(b - operator.multiply(x))
 
         def solve_transposed(b: Floats) -> Floats:
             x = b.copy()
             kernels.substitute_transposed(*factor[1:], x)
+            if coarse is not None:
+                x += coarse.solve_transposed(b - operator.multiply(x, transposed=True))
             return x
 
-        return solve_transposed
+        return solve_transposed if transposed else solve
 
 
 def _incomplete_factor(operator: Operator) -> RowFactor:

@@ -126,3 +126,13 @@ def test_changing_a_result_does_not_change_the_next():
     chain = MarkovChain([[0.5, 0.5], [0.5, 0.5]])
     chains.stationary(chain)[0] = 9
     assert chains.stationary(chain).tolist() == [0.5, 0.5]
+
+
+def test_many_loosely_linked_tangles(no_elimination):
+    parts = [random_circulation(1000, seed) for seed in range(12)]
+    moves = sparse.block_diag([matrix for matrix, _ in parts], format="lil") / 2
+    gates, links = 1000 * np.arange(12), 1e-9 * np.arange(1, 13)
+    moves[gates, np.roll(gates, 1)] = links
+    moves.setdiag(0)
+    law = np.concatenate([law / law[0] / link for (_, law), link in zip(parts, links, strict=True)])
+    assert np.abs(chains.stationary(with_stays(moves)) - law / law.sum()).sum() < 1e-9

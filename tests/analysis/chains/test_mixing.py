@@ -81,12 +81,14 @@ def test_a_tiny_gap_keeps_its_digits():
     ],
 )
 def test_sparse_methods_on_rings(chances, monkeypatch):
+    monkeypatch.setattr(spectrum, "ALWAYS_DENSE", 0)
     monkeypatch.setattr(spectrum, "MAX_DENSE", 0)
     matrix, expected = ring(401, chances)
     assert chains.spectral_gap(matrix) == pytest.approx(expected, rel=1e-4)
 
 
 def test_sparse_methods_on_a_random_chain(monkeypatch):
+    monkeypatch.setattr(spectrum, "ALWAYS_DENSE", 0)
     monkeypatch.setattr(spectrum, "MAX_DENSE", 0)
     matrix = random_matrix(np.random.default_rng(0), 400, 0.015)
     assert chains.spectral_gap(matrix) == pytest.approx(gap_by_numpy(matrix), rel=1e-5)

@@ -21,8 +21,8 @@ from banach.linalg.systems import cheap_plan
 
 Rates: TypeAlias = NDArray[np.complex128]
 
-MAX_DENSE = 1200
-"""The most states for which all eigenvalues are computed."""
+ALWAYS_DENSE, MAX_DENSE = 500, 4000
+"""The most states for which all eigenvalues are computed: at once, and as a last resort."""
 MAX_WORK = 3e10
 
 _TINY = 1e-8
@@ -86,9 +86,13 @@ class _Generator:
     def slow_rates(self) -> Rates:
         """Rates other than the stationary one, among which is that with the smallest gap."""
         linked = np.flatnonzero(~self._alone)
-        if len(linked) > MAX_DENSE:
-            rates = self._sparse_rates()
-        else:
+        rates = self._sparse_rates() if len(linked) > ALWAYS_DENSE else None
+        if rates is None:
+            if len(linked) > MAX_DENSE:
+                raise NotConverged(
+                    "The largest eigenvalues lie too close together to find the spectral gap "
+                    f"within {MAX_WORK:.0e} operations. Use `mixing_time` with a `start`."
+                )
             dense = self._matrix[linked][:, linked].toarray()
             rates = np.linalg.eigvalsh(dense) if self._symmetric else np.linalg.eigvals(dense)
             if self._right[linked].any():
@@ -102,15 +106,14 @@ class _Generator:
     def _sparse_rates(self) -> Any:
         # Powers of the matrix pull apart eigenvalues of nearly equal modulus.
         for power, restarts in ((1, 8), (16, 8), (128, 12), (1024, 30)):
-            affordable = MAX_WORK / (power * _BASIS * (self._matrix.nnz + 5 * len(self._left)))
+            affordable = min(MAX_WORK, 3 * len(self._left) ** 3) / (
+                power * _BASIS * (self._matrix.nnz + 5 * len(self._left))
+            )
             if affordable >= 1 and (found := self._by_power(power, min(restarts, affordable))):
                 return found
             if power == 1 and (nearest := self._by_inverse()) is not None:
                 return nearest
-        raise NotConverged(
-            "The largest eigenvalues lie too close together to find the spectral gap within "
-            f"{MAX_WORK:.0e} operations. `mixing_time` with a `start` needs no eigenvalues."
-        )
+        return None
 
     def _by_power(self, power: int, restarts: float) -> list[complex]:
         def advance(x: Floats) -> Floats:

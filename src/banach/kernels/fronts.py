@@ -29,6 +29,8 @@ BLOCK = 8
 PANEL = 64
 """Pivots whose effect on the rest of a front is applied in one pass."""
 TILE_ROWS = 4
+_BAND = 768
+"""Columns updated at a time, so that the panel's part of them stays in cache."""
 
 SMALLEST_PIVOT = 1e-300
 """A pivot below this counts as zero, so that sums of reciprocals cannot overflow."""
@@ -186,11 +188,12 @@ def update_rows(
     """Apply the panel's pivots in rows `low` to `high` to groups of the rows that follow them."""
     _, stride, exits = _layout(pivots, size)
     aligned = low & -BLOCK
-    for group in range(begin, end):
-        row = (high + group * TILE_ROWS) * stride
-        for column in range(aligned + BLOCK, stride, BLOCK):
-            right = exits + (low - aligned) * stride + column
-            _tile(work, row + column, True, row + low, right, stride, min(column, high) - low)
+    for band in range(aligned + BLOCK, stride, _BAND):
+        for group in range(begin, end):
+            row = (high + group * TILE_ROWS) * stride
+            for column in range(band, min(band + _BAND, stride), BLOCK):
+                right = exits + (low - aligned) * stride + column
+                _tile(work, row + column, True, row + low, right, stride, min(column, high) - low)
 
 
 @vector_kernel

@@ -62,12 +62,13 @@ def analyze(
     """
     from banach import chains, information
     from banach.formats.table_writer import check_writable
+    from banach.models.chain import MarkovChain
 
     if output:
         check_writable(output)
     found = _load(source, start, minimize, terminal, settings)
     columns: dict[str, Any] = {}
-    if isinstance(found, banach.MarkovChain):
+    if isinstance(found, MarkovChain):
         _refuse_for_chain(
             source, policy=policy, total=total, average=average, empowerment=empowerment
         )
@@ -98,6 +99,9 @@ def _load(
     settings: list[str] | None,
 ) -> "MDP | MarkovChain":
     from banach.formats.chain_table import from_table, is_chain_table
+    from banach.models.assembly import restate
+    from banach.models.chain import MarkovChain
+    from banach.models.mdp import MDP
 
     found: Any
     if not settings and is_chain_table(Path(source)):
@@ -107,18 +111,16 @@ def _load(
     else:
         found, start = load_source(source, start, minimize, terminal, settings), None
         minimize, terminal = False, None
-    if isinstance(found, banach.MDP):
-        from banach.models.assembly import restate
-
+    if isinstance(found, MDP):
         chances = _start(found.states, start) if start else None
         return restate(found, start=chances, minimize=minimize or None, terminal=terminal or None)
-    if not isinstance(found, banach.MarkovChain):
+    if not isinstance(found, MarkovChain):
         raise ModelError(
             f"{source} gives an object of type {type(found).__name__}, "
             "not a Markov chain or a decision process."
         )
     _refuse_for_chain(source, minimize=minimize, terminal=terminal)
-    return banach.MarkovChain(found, start=_start(found.states, start) if start else None)
+    return MarkovChain(found, start=_start(found.states, start) if start else None)
 
 
 def _refuse_for_chain(source: str, **flags: object) -> None:

@@ -6,6 +6,7 @@ Each group leaves an eigenvalue near zero, on which a Krylov method would stall.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats
 from banach.linalg.elimination import Factor, plan_elimination
@@ -18,17 +19,20 @@ _MAX_FLOPS, _MAX_BYTES = 1e10, 1e8
 
 
 class Aggregation(NamedTuple):
-    groups: np.ndarray
+    groups: NDArray[np.intp]
     shares: Floats
     """A guess at each state's weight within its group."""
     factor: Factor
 
     def solve(self, b: Floats) -> Floats:
         """The solution among vectors that are constant on each group."""
-        return self.factor.solve(np.bincount(self.groups, self.shares * b))[self.groups]
+        return self.factor.solve(self._totals(self.shares * b))[self.groups]
 
     def solve_transposed(self, b: Floats) -> Floats:
-        return self.shares * self.factor.solve_transposed(np.bincount(self.groups, b))[self.groups]
+        return self.shares * self.factor.solve_transposed(self._totals(b))[self.groups]
+
+    def _totals(self, b: Floats) -> Floats:
+        return np.bincount(self.groups, b).astype(np.float64, copy=False)
 
 
 def aggregate(rows: Rows, leak: Floats, shares: Floats) -> Aggregation | None:

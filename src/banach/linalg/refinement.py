@@ -64,8 +64,9 @@ class Operator:
 
 def settle(operator: Operator) -> Floats:
     """Nearly stationary weights: step the chain of jumps, a little lazily, while that is fast."""
-    outflows = np.where(operator.diagonal > 0, operator.diagonal, 1.0)
-    x, pace = outflows.min() / outflows, 0.95 / outflows
+    outflows: Floats = np.where(operator.diagonal > 0, operator.diagonal, 1.0)
+    x: Floats = outflows.min() / outflows
+    pace = 0.95 / outflows
     moves: list[float] = []
     for _ in range(_MOST_POWER_STEPS):
         change = operator.multiply(x, transposed=True)

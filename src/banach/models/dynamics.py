@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import Rows
 
 
@@ -42,3 +42,10 @@ class Dynamics(NamedTuple):
 
     def sizes(self) -> Floats:
         return np.abs(self.rewards) if self.reward_sizes is None else self.reward_sizes
+
+    def following(self, policy: Indices) -> "Dynamics":
+        """Only the pair that a policy chooses in each state, or none where it has `NONE`."""
+        pairs, sizes = policy[policy != NONE], self.reward_sizes
+        first_pair = np.append(False, policy != NONE).cumsum(dtype=np.uint32)
+        kept = self.rows.take(pairs), self.rewards[pairs], None if sizes is None else sizes[pairs]
+        return Dynamics(first_pair, *kept)

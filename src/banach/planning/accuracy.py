@@ -42,17 +42,24 @@ def bounds_around(
 class Accuracy(NamedTuple):
     tolerance: float | None
     """An absolute error. None asks for six significant digits."""
+    relative: float = SIX_DIGITS
+    floor: float = FLOOR
+
+    def tighter(self, factor: float) -> "Accuracy":
+        """For one part of a result whose errors add up."""
+        tolerance = None if self.tolerance is None else self.tolerance / factor
+        return Accuracy(tolerance, self.relative / factor, self.floor / min(factor, 4))
 
     def allowed(self, values: Floats, collected: Floats | float = 0.0) -> Floats:
         """The error allowed in each value, given the absolute rewards `collected` from there."""
         if self.tolerance is not None:
             return np.full_like(values, self.tolerance)
-        return np.maximum(SIX_DIGITS * np.abs(values), FLOOR * collected + UNDERFLOW)
+        return np.maximum(self.relative * np.abs(values), self.floor * collected + UNDERFLOW)
 
     def met(self, bounds: Bounds) -> bool:
         """A quick test that claims no floor."""
         if self.tolerance is None:
-            return bounds.loosest <= SIX_DIGITS
+            return bounds.loosest <= self.relative
         return bounds.widest <= self.tolerance
 
     def excess(self, bounds: Bounds, collected: Floats | float = 0.0) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.models.given import as_policy
+from banach.models.given import as_policy, as_values
 from banach.models.induced import induced
 from banach.models.labels import suggestion
 from banach.models.mdp import MDP
@@ -16,15 +16,18 @@ from banach.models.objectives import Average, Discounted, FiniteHorizon, Objecti
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
-from banach.planning.answer import Answer, Outcome
+from banach.planning.answer import Answer
 from banach.planning.arguments import finite_values, positive, require, require_model, stationary_policy
 from banach.planning.budget import Budget, Progress
 from banach.planning.discounted import certify_discounted, solve_discounted
 from banach.planning.horizon import solve_horizon
-from banach.planning.labelling import deliver, label
+from banach.planning.labelling import deliver, label, name_steps
 from banach.planning.operator import Operator
 from banach.planning.solution import Solution
 from banach.planning.stages import stages_of
+from banach.planning.undiscounted.average import certify_average, solve_average
+from banach.planning.undiscounted.faults import NoTotal
+from banach.planning.undiscounted.total import solve_total
 
 Listener = Callable[[Progress], None]
 
@@ -116,15 +119,16 @@ def certify(model: MDP, values: StateValues, objective: Objective | None = None)
     """
     model, objective = require_model(model), require(objective, *_OBJECTIVES)
     accuracy = Accuracy(None)
-    if isinstance(objective, Discounted):
-        operator = Operator(model.dynamics, objective.discount)
-        with np.errstate(all="ignore"):
-            answer = certify_discounted(operator, finite_values(model, values, "values"))
-        if not accuracy.met(answer.bounds):
-            answer = answer._replace(outcome=Outcome.OUT_OF_DIGITS)
-    else:
-        finite_values(model, values, "values")
-        answer = _plan(model, None, objective, accuracy, Budget(), None)
+    with np.errstate(all="ignore"):
+        if isinstance(objective, Discounted):
+            operator = Operator(model.dynamics, objective.discount)
+            answer = certify_discounted(operator, finite_values(model, values, "values"), accuracy)
+        elif isinstance(objective, Average):
+            bias = finite_values(model, values, "values")
+            answer = certify_average(Operator(model.dynamics, 1.0), bias, accuracy)
+        else:
+            as_values(model, values, "values")
+            answer = _plan(model, None, objective, accuracy, Budget(), None)
     return label(model, objective, answer)
 
 
@@ -144,7 +148,12 @@ def _plan(
         dynamics = model.dynamics if policy is None else induced(policy)
         if isinstance(objective, Discounted):
             return solve_discounted(Operator(dynamics, objective.discount), accuracy, budget, proposals)
-        raise NotImplementedError
+        if isinstance(objective, Average):
+            return solve_average(Operator(dynamics, 1.0), accuracy, budget, proposals)
+        try:
+            return solve_total(Operator(dynamics, 1.0), objective.must_end, accuracy, budget)
+        except NoTotal as fault:
+            raise ModelError(fault.explain(partial(name_steps, model, policy))) from None
 
 
 def _optimum_at_most(

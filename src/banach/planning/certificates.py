@@ -45,11 +45,11 @@ def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
     values, slip = values.copy(), np.zeros_like(values)
     for _ in range(_ROUNDS):
         # Corrections are folded into the rewards, so they count beyond float64's own digits.
-        margin = np.maximum(slack, 2 * operator.chosen(errors, search.policy))
-        held, best = operator.chosen(advantages, search.policy), operator.best(advantages)[1]
-        if (np.maximum(best, -held) <= 2 * margin).all():
+        gain = operator.best(advantages - 2 * errors)[1]
+        loss = operator.chosen(-advantages - 2 * errors, search.policy)
+        if (np.maximum(gain, loss) <= 2 * slack).all():
             break
-        correction = _propose(search, advantages, margin)
+        correction = _propose(search, advantages, slack)
         advantages, more = operator.shape(correction, advantages)
         errors += more
         values += correction
@@ -81,7 +81,7 @@ def _cover(search: Search, needs: Floats, values: Floats, slack: Floats) -> Floa
         if (advantages + errors <= 0).all():
             return guess
 
-    margin = np.maximum(worst, slack * min(1.0, (worst / slack).max()))
+    margin = slack * min(1.0, (worst / slack).max())
     margin[(values == 0) & (worst == 0)] = 0.0
     cover, slip = np.zeros_like(values), np.zeros_like(values)
     for _ in range(_ROUNDS):

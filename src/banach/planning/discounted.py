@@ -46,10 +46,11 @@ def solve_discounted(
     return Answer(bounds, policy, outcome, search.describe())
 
 
-def certify_discounted(operator: Operator, values: Floats) -> Answer:
+def certify_discounted(operator: Operator, values: Floats, accuracy: Accuracy) -> Answer:
     policy = operator.best(operator.dynamics.rewards)[0]
     bounds = contraction_bounds(operator, values, policy)
-    return Answer(bounds, policy, Outcome.CONVERGED, "one Bellman backup of the values given")
+    outcome = Outcome.CONVERGED if accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
+    return Answer(bounds, policy, outcome, "one Bellman backup of the values given")
 
 
 def _uniform_aim(operator: Operator, accuracy: Accuracy) -> Aim:

@@ -50,15 +50,21 @@ def label(
         answer.outcome == Outcome.CONVERGED,
         answer.method,
         None if answer.bias is None else model.sign * answer.bias + 0.0,
-        tuple(Loop(model.sign * value, name_steps(model, pairs)) for value, pairs in answer.loops),
+        tuple(Loop(model.sign * value, name_steps(model, given, pairs)) for value, pairs in answer.loops),
         _loss=partial(_loss, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
         _lookahead=partial(_look_ahead, model, objective, answer),
     )
 
 
-def name_steps(model: MDP, pairs: Indices) -> list[tuple[Any, Any]]:
-    states = model.dynamics.first_pair.searchsorted(pairs, side="right") - 1
-    labels = model.states.take(states), model.actions.take(model.pair_actions[pairs])
+def name_steps(
+    model: MDP, given: Policy | StochasticPolicy | StagedPolicy | None, pairs: Indices
+) -> list[tuple[Any, Any]]:
+    """Under a policy that was given, there is one pair for each state that is not terminal."""
+    if given is not None:
+        states = model.states.take(np.flatnonzero(~model.dynamics.terminal())[pairs]).tolist()
+        return [(state, given[state]) for state in states]
+    positions = model.dynamics.first_pair.searchsorted(pairs, side="right") - 1
+    labels = model.states.take(positions), model.actions.take(model.pair_actions[pairs])
     return list(zip(labels[0].tolist(), labels[1].tolist(), strict=True))
 
 

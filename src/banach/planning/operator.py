@@ -1,5 +1,6 @@
 """The Bellman operator of a model whose rows are stored."""
 
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -44,7 +45,22 @@ class Operator:
             pairs = dynamics.rows.starts.searchsorted(shares).astype(np.uint32)
             self.cuts[1:-1] = dynamics.first_pair.searchsorted(pairs).tolist()
         self._structure = (dynamics.first_pair, *dynamics.rows)
-        self._sizes = dynamics.rewards if dynamics.reward_sizes is None else dynamics.reward_sizes
+
+    def paying(self, rewards: Floats, sizes: Floats | None = None) -> "Operator":
+        """The same moves with other rewards. What is known of the graph carries over."""
+        other = copy(self)
+        other.dynamics = self.dynamics._replace(rewards=rewards, reward_sizes=sizes)
+        return other
+
+    def following(self, policy: Indices) -> "Operator":
+        """Only the pairs that a policy chooses. A state where it has none becomes terminal."""
+        return Operator(self.dynamics.following(policy), self.discount, self.leak)
+
+    @property
+    def _sizes(self) -> Floats:
+        """Kernels take the absolute value."""
+        _, _, rewards, sizes = self.dynamics
+        return rewards if sizes is None else sizes
 
     @cached_property
     def terminal(self) -> Mask:
@@ -63,6 +79,15 @@ class Operator:
     @cached_property
     def reverse_graph(self) -> Graph:
         return self.graph.reverse()
+
+    @cached_property
+    def entering(self) -> Graph:
+        """For each state, the pairs that may lead to it."""
+        return Graph(*self.dynamics.rows[:2]).reverse(self.n_states)
+
+    @cached_property
+    def owners(self) -> Indices:
+        return self.dynamics.pair_states()
 
     @cached_property
     def components(self) -> Components:

@@ -36,6 +36,11 @@ class Rung(IntEnum):
     INCOMPLETE = 4
 
 
+def first_rung(n_states: int, entries: int) -> Rung:
+    """A small enough model is eliminated in the time that a few sweeps take to call."""
+    return Rung.ELIMINATION if n_states * entries <= 5 * _CALL else Rung.SWEEPS
+
+
 class Request(NamedTuple):
     goal: float
     """The residual that will do this time."""
@@ -64,8 +69,7 @@ class Evaluator:
         self._factor_work = 0.0
         self._spent = 0.0  # on this rung
         self._forecast = 0.0
-        tiny = operator.n_states * rows.entries <= 5 * _CALL
-        self.rung = Rung.ELIMINATION if tiny else Rung.SWEEPS
+        self.rung = first_rung(operator.n_states, rows.entries)
         self.work = 0.0
         """What the last solve cost."""
         self.slow = False
@@ -118,10 +122,17 @@ class Evaluator:
         allowance: float,
     ) -> bool:
         x = np.zeros_like(values)
-        steps = bicgstab(self._rows.deficit, precondition, right, x)
+
+        def multiply(vector: Floats) -> Floats:
+            image = self._rows.deficit(vector)
+            if request.centred:  # moves the slowest mode, the constant, out of the way
+                image += vector.mean()
+            return image
+
+        steps = bicgstab(multiply, precondition, right, x)
         step_work = self._sweep_work + 2 * len(x) + 3 * _CALL + extra_work
         met = self._follow(steps, step_work, request, allowance)
-        if largest(right - self._rows.deficit(x)) < largest(right):  # the recurrence can drift
+        if largest(right - multiply(x)) < largest(right):  # the recurrence can drift
             values += x
             return met
         self.slow = True

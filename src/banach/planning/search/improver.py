@@ -80,35 +80,37 @@ def choose_improver(operator: Operator, rewards: Floats, held: PolicyRows, rough
     """`rough` allows an error that scales with the values, not with their differences."""
     if operator.entries <= _FEW_ENTRIES * operator.n_states or operator.entries < 20_000:
         return Improver(operator, rewards)
-    if rough and len(rewards) > 4 * operator.n_states and (shared := _shared_rows(operator)):
-        return _Sharing(operator, rewards, *shared)
+    if rough and len(rewards) > 4 * operator.n_states and _rows_repeat(operator.dynamics.rows):
+        shared = distinct_rows(operator, len(rewards) // _SHARING)
+        if shared is not None:
+            return _Sharing(operator, rewards, *shared)
     return _Screening(operator, rewards, held)
 
 
-def _shared_rows(operator: Operator) -> tuple[Indices, Rows] | None:
-    """Each pair's place among the distinct rows, and those rows; if they are few."""
+def distinct_rows(operator: Operator, most: int) -> tuple[Indices, Rows] | None:
+    """Each pair's place among the distinct rows, and those rows; or None if there are many."""
     rows = operator.dynamics.rows
-
-    def distinct(first: int, stride: int, kinds: Indices, most: int) -> Indices | None:
-        table = np.full(1 << (2 * most).bit_length(), NONE, np.uint32)
-        originals = np.empty(most, np.uint32)
-        found = find_twins(first, stride, *rows, table, originals, kinds)
-        return originals[:found] if found >= 0 else None
-
-    # As with birthdays, a sample this large holds a dozen twins if the whole is worth searching.
-    sample = min(2 * math.isqrt(rows.height), rows.height)
-    stride = int(0.618034 * rows.height)
-    while math.gcd(stride, rows.height) > 1:
-        stride += 1
-    if distinct(0, stride, np.empty(sample, np.uint32), max(sample - 4, 1)) is None:
-        return None
-
     kinds, cuts = np.empty(rows.height, np.uint32), even_cuts(rows.height, operator.entries)
-    most = rows.height // _SHARING
-    parts = in_parallel(lambda begin, end: distinct(begin, 1, kinds[begin:end], most), cuts)
+    parts = in_parallel(lambda begin, end: _originals(rows, begin, 1, kinds[begin:end], most), cuts)
     found = [part for part in parts if part is not None]
     if len(found) < len(parts):
         return None
     for part in range(1, len(found)):
         kinds[cuts[part] : cuts[part + 1]] += sum(map(len, found[:part]))
     return kinds, rows.take(np.concatenate(found))
+
+
+def _rows_repeat(rows: Rows) -> bool:
+    """As with birthdays, a sample this large holds a dozen twins if the rows are worth sorting."""
+    sample = min(2 * math.isqrt(rows.height), rows.height)
+    stride = int(0.618034 * rows.height)
+    while math.gcd(stride, rows.height) > 1:
+        stride += 1
+    return _originals(rows, 0, stride, np.empty(sample, np.uint32), max(sample - 4, 1)) is not None
+
+
+def _originals(rows: Rows, first: int, stride: int, kinds: Indices, most: int) -> Indices | None:
+    table = np.full(1 << (2 * most).bit_length(), NONE, np.uint32)
+    originals = np.empty(most, np.uint32)
+    found = find_twins(first, stride, *rows, table, originals, kinds)
+    return originals[:found] if found >= 0 else None

@@ -84,6 +84,11 @@ class Search:
         sweeps = "" if self._outward is None else " and outward Gauss-Seidel sweeps"
         return f"policy iteration with {_WORDS[self._evaluator.rung]}{sweeps}"
 
+    @property
+    def direct(self) -> bool:
+        """Whether policies are evaluated by a factor, so that more digits cost little."""
+        return self._evaluator.rung in (Rung.ELIMINATION, Rung.DISSECTION)
+
     def run(self, rewards: Floats, values: Floats, aim: Aim, *, centred: bool = False) -> bool:
         """Move `values` until their residual meets the aim (True) or stops falling (False).
 
@@ -124,7 +129,7 @@ class Search:
             share = max(min(0.05, 0.2 * changed / n) * 0.3**stall.idle, 1e-10)
             enough = E("ENOUGH", 1.5) * improver.work if changed > n / 1000 else math.inf
             goal, rung = max(short.slack / 2, share * short.size), evaluator.rung
-            evaluator.correct(values, residuals, Request(goal, short.slack, enough, centred))
+            evaluator.correct(values, residuals, Request(goal, short.slack, enough, centred and self._outward is None))
             if evaluator.rung != rung:
                 stall.idle = 0
 

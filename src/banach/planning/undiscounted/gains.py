@@ -1,0 +1,148 @@
+"""The optimal gain within each end component.
+
+For any h, the gain lies between the least and the greatest of `T h - h` over the class. Each
+round finds an h by solving a barely discounted problem, and folds it into the rewards, rounded up
+for the upper bound and down for the lower. Folding changes no policy's gain, and the discount
+spares the search any trouble with periods or with policies that split the class.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.certificate import UNIT
+from banach.models.distributions import entries_of, grouped, offsets
+from banach.models.dynamics import Dynamics
+from banach.planning.budget import Budget, OutOfTime
+from banach.planning.operator import Operator
+from banach.planning.search.newton import Search
+from banach.planning.undiscounted.structure import Classes
+
+Wanted = Callable[[Floats, Floats], Floats]
+"""From each class's lower and upper bound, the distance between them that will do."""
+
+_FIRST_LEAK, _LEAST_LEAK = 1e-8, 1e-50
+_ROUNDS = 24
+_LARGE = 500  # states; a smaller class shares a search with the other small ones
+
+
+class Gains(NamedTuple):
+    """By state; 0, or `NONE`, outside the classes."""
+
+    lower: Floats
+    upper: Floats
+    scale: Floats
+    """The largest absolute reward among the class's pairs that may be best."""
+    bias: Floats
+    """Up to a constant in each class."""
+    policy: Indices
+    """Its gain is at least `lower`."""
+
+
+def class_gains(operator: Operator, classes: Classes, wanted: Wanted, budget: Budget) -> Gains:
+    """The bounds hold even if the time runs out, or float64 cannot bring them close enough."""
+    gains = Gains(*np.zeros((4, operator.n_states)), np.full(operator.n_states, NONE, np.uint32))
+    for states, firsts in _batches(classes):
+        pairs, part = _part(operator, classes.inside, states)
+        found = _Batch(part, firsts, budget).solve(wanted)
+        for whole, piece in zip(gains[:4], found[:4], strict=True):
+            whole[states] = piece
+        gains.policy[states] = pairs[found.policy]
+    return gains
+
+
+def _batches(classes: Classes) -> Iterator[tuple[Indices, Indices]]:
+    """States class by class, and where each class begins."""
+    members = np.flatnonzero(classes.members).astype(np.uint32)
+    starts, order = grouped(classes.labels[members], classes.number)
+    members, sizes = members if order is None else members[order], np.diff(starts)
+    for large in np.flatnonzero(sizes > _LARGE):
+        yield members[starts[large] : starts[large + 1]], offsets(sizes[large : large + 1])
+    if len(small := np.flatnonzero(sizes <= _LARGE)):
+        yield members[entries_of(starts, small)], offsets(sizes[small])
+
+
+def _part(operator: Operator, inside: Mask, states: Indices) -> tuple[Indices, Dynamics]:
+    """The inside pairs of these states, and the model that they make."""
+    first_pair, rows, rewards, sizes = operator.dynamics
+    pairs = entries_of(first_pair, states)
+    kept = inside[pairs]
+    if len(states) == operator.n_states and kept.all() and (states[1:] > states[:-1]).all():
+        return pairs, operator.dynamics
+    places = np.empty(operator.n_states, np.uint32)
+    places[states] = np.arange(len(states))
+    first_pair, pairs = offsets(kept)[offsets(np.diff(first_pair)[states])], pairs[kept]
+    rows = rows.take(pairs)
+    rows = rows._replace(columns=places[rows.columns])
+    return pairs, Dynamics(first_pair, rows, rewards[pairs], None if sizes is None else sizes[pairs])
+
+
+class _Batch:
+    """Closed classes that lie side by side in one model."""
+
+    def __init__(self, dynamics: Dynamics, firsts: Indices, budget: Budget) -> None:
+        self._operator, self._budget = Operator(dynamics, 1.0), budget
+        self._firsts, self._counts = firsts[:-1].astype(np.intp), np.diff(firsts)
+        self._sizes = dynamics.sizes()
+        self._leak = _FIRST_LEAK
+        self._search: Search | None = None
+
+    def solve(self, wanted: Wanted) -> Gains:
+        operator, rewards = self._operator, self._operator.dynamics.rewards
+        lows, highs = rewards - 20 * UNIT * self._sizes, rewards + 20 * UNIT * self._sizes
+        lower, upper = np.full((2, len(self._counts)), [[-np.inf], [np.inf]])
+        policy, bias = np.empty(operator.n_states, np.uint32), np.zeros(operator.n_states)
+        folded, scale, before = bias.copy(), np.zeros_like(lower), np.full_like(lower, np.inf)
+        for number in range(_ROUNDS):
+            (choice, floor), ceiling = operator.best(lows), operator.best(highs)[1]
+            better = self._by_state(self._least(floor) >= lower)
+            policy[better], bias[better] = choice[better], folded[better]
+            lower, upper = np.fmax(lower, self._least(floor)), np.fmin(upper, self._most(ceiling))
+            contending = np.where(highs >= self._by_pair(lower), self._sizes, 0.0)
+            scale = self._most(operator.best(contending)[1])
+
+            # Once both sides are level, what parts them is rounding that no h can remove.
+            uneven = np.maximum(self._most(floor) - lower, upper - self._least(ceiling))
+            polish = number < 3 and self._search is not None and self._search.direct
+            width = np.maximum(wanted(lower, upper) * (1e-6 if polish else 1), 1e-40 * scale)
+            unfinished = (upper - lower > width) & (uneven > (upper - lower) / 8)
+            if (uneven > before / 30)[unfinished].any():
+                self._leak *= 1e-6
+            if not unfinished.any() or self._leak < _LEAST_LEAK:
+                break
+            before, slack = uneven, np.maximum(width / 16, 1e-7 * uneven)
+            self._budget.report_gap((upper - lower).max(), width.min())
+            try:
+                step = self._propose(lows, self._most(floor) / 2 + lower / 2, slack, unfinished)
+                lows, folded = np.subtract(*operator.shape(step, lows)), folded + step
+                if number > 1:  # by now the two sides differ by as much as is left to gain
+                    step = self._propose(highs, self._least(ceiling) / 2 + upper / 2, slack, unfinished)
+                highs = np.add(*operator.shape(step, highs))
+            except OutOfTime:
+                break
+        return Gains(*map(self._by_state, (lower, upper, scale)), bias, policy)
+
+    def _propose(self, rewards: Floats, gain: Floats, slack: Floats, unfinished: Mask) -> Floats:
+        surplus = (rewards - self._by_pair(gain)) * self._by_pair(unfinished)
+        if self._search is None or self._search.operator.leak != self._leak:
+            dynamics = self._operator.dynamics._replace(rewards=surplus, reward_sizes=None)
+            self._search = Search(Operator(dynamics, 1 - self._leak, self._leak), self._budget)
+        alone, step = len(gain) == 1, np.zeros(self._operator.n_states)
+        aim = float(slack[0]) if alone else self._by_state(slack)
+        self._search.run(surplus, step, lambda *_: aim, centred=alone)
+        step -= self._by_state(step[self._firsts])
+        return np.where(np.abs(step) < 1e300, step, 0.0)
+
+    def _least(self, by_state: Floats) -> Floats:
+        return np.minimum.reduceat(by_state, self._firsts)
+
+    def _most(self, by_state: Floats) -> Floats:
+        return np.maximum.reduceat(by_state, self._firsts)
+
+    def _by_state(self, by_class: Floats) -> Floats:
+        return np.repeat(by_class, self._counts)
+
+    def _by_pair(self, by_class: Floats) -> Floats:
+        return by_class if len(by_class) == 1 else self._operator.per_pair(self._by_state(by_class))

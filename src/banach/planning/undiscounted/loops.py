@@ -1,0 +1,66 @@
+"""Sorts the loops of a model by what going round them for ever would earn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.planning.accuracy import FLOOR
+from banach.planning.budget import Budget
+from banach.planning.operator import Operator
+from banach.planning.undiscounted.gains import class_gains
+from banach.planning.undiscounted.quotient import Quotient
+from banach.planning.undiscounted.structure import Classes, end_components, owning, towards
+
+
+class Loops(NamedTuple):
+    """Any loop that is none of these loses."""
+
+    free: Classes
+    """Every step pays exactly 0."""
+    gaining: Mask
+    level: Mask
+    """Steps pay, but the best gain is 0 to within rounding."""
+    undecided: Mask
+    """float64 cannot find the sign of the best gain."""
+    policy: Indices
+    """In the last three, goes round the loop in question."""
+
+
+def sort_loops(operator: Operator, allowed: Mask, budget: Budget) -> Loops:
+    rewards = operator.dynamics.rewards
+    if (allowed & (rewards > 0)).any():
+        allowed = end_components(operator, allowed, budget).inside
+    free = end_components(operator, allowed & (rewards == 0), budget)
+    gaining, level, undecided = np.zeros((3, operator.n_states), np.bool_)
+    policy = np.full(operator.n_states, NONE, np.uint32)
+    if not (paying := allowed & (rewards > 0)).any():
+        return Loops(free, gaining, level, undecided, policy)
+
+    # A loop that pays and never charges gains, however little and however seldom.
+    safe = end_components(operator, allowed & (rewards >= 0), budget)
+    sources = np.flatnonzero(paying & safe.inside)
+    policy[operator.owners[sources]] = sources
+    np.minimum(policy, towards(operator, safe.inside, policy != NONE), out=policy)
+    gaining |= policy != NONE
+
+    # Elsewhere it takes the best gain of the rest, with free loops out of the way.
+    whole = end_components(operator, allowed, budget)
+    mixed = whole.holding(owning(operator, paying)) & ~whole.holding(gaining)
+    if mixed.any():
+        quotient = Quotient(operator, allowed & mixed[operator.owners], free)
+        merged = quotient.operator
+        classes = end_components(merged, np.ones(merged.dynamics.rows.height, np.bool_), budget)
+        gains = class_gains(merged, classes, _until_signed, budget)
+        budget.check()
+        lower, upper, scale = (by_state[quotient.homes] for by_state in gains[:3])
+        unsigned = classes.members[quotient.homes] & ~(lower > 0) & ~(upper < 0)
+        gaining |= lower > 0
+        level |= unsigned & (upper - lower <= FLOOR * scale)
+        undecided |= unsigned & ~level
+        policy[mixed] = quotient.expand(gains.policy)[mixed]
+    return Loops(free, gaining, level, undecided, policy)
+
+
+def _until_signed(lower: Floats, upper: Floats) -> Floats:
+    return np.where((lower > 0) | (upper < 0), np.inf, 0.0)

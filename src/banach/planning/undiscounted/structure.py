@@ -1,0 +1,131 @@
+"""What can be made sure of, whatever the probabilities are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from banach.kernels import structure as kernels
+from banach.kernels.arrays import NONE, Indices, Mask
+from banach.kernels.threads import in_parallel
+from banach.linalg.graph import Graph
+from banach.planning.budget import Budget
+from banach.planning.operator import Operator
+
+
+class Classes(NamedTuple):
+    """Maximal end components: the largest sets that a policy can keep to and move around in."""
+
+    number: int
+    labels: Indices
+    """Each state's class, or `NONE`."""
+    inside: Mask
+    """The pairs that keep to their state's class."""
+
+    @property
+    def members(self) -> Mask:
+        found: Mask = self.labels != NONE
+        return found
+
+    def holding(self, states: Mask) -> Mask:
+        """The members of the classes that hold any of these states."""
+        found = np.zeros(self.number + 1, np.bool_)
+        found[self.labels[states & self.members]] = True
+        return found.take(self.labels, mode="clip")
+
+
+def owning(operator: Operator, pairs: Mask) -> Mask:
+    """The states that own any of these pairs."""
+    found = np.zeros(operator.n_states, np.bool_)
+    found[operator.owners[pairs]] = True
+    return found
+
+
+def graph_of(operator: Operator, active: Mask) -> Graph:
+    first_pair, (starts, columns, _), *_ = operator.dynamics
+    offsets, targets = np.empty_like(first_pair), np.empty_like(columns)
+    kernels.active_edges(first_pair, starts, columns, active, offsets, targets)
+    return Graph(offsets, targets[: offsets[-1]])
+
+
+def end_components(operator: Operator, allowed: Mask, budget: Budget) -> Classes:
+    """Drop the pairs that may leave their strong component, until none does."""
+    active, rounds = allowed.copy(), 0
+    labels = np.full(operator.n_states, NONE, np.uint32)
+    nowhere = np.zeros(operator.n_states, np.bool_)
+    while active.any():
+        budget.check()
+        components = operator.components if active.all() else graph_of(operator, active).components()
+        labels, rounds = components.labels, rounds + 1
+        if components.number == 1 and not operator.has_terminal:
+            break
+        hurt = _drop_leaving(operator, labels, active)
+        if not hurt.any():
+            break
+        if rounds > 1:  # most models are done before the reversed graph could pay for itself
+            _seal_traps(operator, nowhere, active, hurt)
+    members = owning(operator, active)
+    present = np.zeros(operator.n_states, np.bool_)
+    present[labels[members]] = True
+    numbers = np.full(operator.n_states, NONE, np.uint32)
+    numbers[members] = present.cumsum(dtype=np.uint32)[labels[members]] - 1
+    return Classes(int(np.count_nonzero(present)), numbers, active)
+
+
+def surely_reaching(
+    operator: Operator, allowed: Mask, targets: Mask, budget: Budget
+) -> tuple[Mask, Mask, Indices]:
+    """The states from which some policy reaches a target with probability 1, the allowed pairs
+    that keep to those states, and one such policy."""
+    active = allowed.copy()
+    while True:
+        budget.check()
+        policy = towards(operator, active, targets)
+        able = targets | (policy != NONE)
+        if able.all():
+            return able, active, policy
+        active &= able[operator.owners]
+        hurt = _drop_leaving(operator, able.astype(np.uint32), active)
+        if not hurt.any():
+            return able, active, policy
+        _seal_traps(operator, targets, active, hurt)
+
+
+def towards(operator: Operator, active: Mask, targets: Mask) -> Indices:
+    """For each other state that can reach a target, an active pair that may lead nearer to one."""
+    choice = np.full(operator.n_states, NONE, np.uint32)
+    if targets.any():
+        graph = operator.reverse_graph if active.all() else graph_of(operator, active).reverse()
+        order = graph.breadth_first(np.flatnonzero(targets).astype(np.uint32))
+        rank = choice.copy()
+        rank[order] = np.arange(len(order), dtype=np.uint32)
+        model = operator.dynamics.first_pair, *operator.dynamics.rows
+        in_parallel(kernels.choose_descents, operator.cuts, *model, active, rank, choice)
+        choice[targets] = NONE
+    return choice
+
+
+def loops_of(operator: Operator, policy: Indices, among: Mask, most: int) -> list[Indices]:
+    """Up to `most` recurrent classes of a policy among these states, as its pairs in order."""
+    chosen = np.zeros(operator.dynamics.rows.height, np.bool_)
+    chosen[policy[among & (policy != NONE)]] = True
+    _, labels, order = graph_of(operator, chosen).components()
+    leaky = np.zeros(operator.n_states, np.bool_)
+    leaky[labels[_drop_leaving(operator, labels, chosen.copy()) | ~owning(operator, chosen)]] = True
+    order = order[~leaky[labels[order]]]
+    cuts = np.flatnonzero(np.diff(labels[order]))[:most] + 1
+    return [policy[states[::-1]] for states in np.split(order, cuts)[:most] if len(states)]
+
+
+def _drop_leaving(operator: Operator, labels: Indices, active: Mask) -> Mask:
+    first_pair, (starts, columns, _), *_ = operator.dynamics
+    hurt = np.empty(operator.n_states, np.bool_)
+    model = first_pair, starts, columns
+    in_parallel(kernels.drop_leaving, operator.cuts, *model, labels, active, hurt)
+    return hurt
+
+
+def _seal_traps(operator: Operator, safe: Mask, active: Mask, hurt: Mask) -> None:
+    first_pair, (starts, columns, _), *_ = operator.dynamics
+    model = first_pair, starts, columns, *operator.entering, operator.owners
+    scratch = np.empty(len(hurt) + 1, np.uint32), np.empty(kernels.TRAP_SIZE, np.uint32)
+    kernels.seal_traps(*model, safe, active, hurt, *scratch, np.zeros_like(hurt))

@@ -1,0 +1,151 @@
+"""Discounted and finite-horizon results on random small models, against exact fractions."""
+
+import random
+from fractions import Fraction
+
+import pytest
+import rational
+
+import banach
+from banach.planning.search import improver, newton
+
+CASES = 60
+DISCOUNTS = [0, 0.3, 0.9, 0.99, 0.9999, 1 - 1e-9]
+
+
+def case(seed):
+    rng = random.Random(seed)
+    draw = rng.choice(
+        [
+            lambda: rng.uniform(-5, 5),
+            lambda: rng.choice([0, 0, 1]),
+            lambda: rng.choice([0, -1, -2]),
+            lambda: rng.choice([0, 1, -1]),
+            lambda: rng.choice([-1, 1]) * 10.0 ** rng.randint(-12, 12),
+        ]
+    )
+    table = rational.random_table(rng, rewards=draw, rare=(1e-6, 1e-15), most_states=4)
+    return rng, table, rational.model_of(table, minimize=rng.random() < 0.5)
+
+
+def optimum(table, discount):
+    chains = (rational.chain_of(table, policy) for policy in rational.policies(table))
+    return rational.best(rational.sums(chain, discount) for chain in chains)
+
+
+def largest_reward(table):
+    return max(abs(r) for actions in table.values() for rows in actions.values() for *_, r in rows)
+
+
+def check_solve(seed, discounts=DISCOUNTS, **options):
+    rng, table, model = case(seed)
+    discount = rng.choice(discounts)
+    solution = banach.solve(model, banach.Discounted(discount), **options)
+    earned = rational.sums(rational.chain_of(table, solution.policy), discount)
+    rational.assert_holds(solution, optimum(table, discount), earned)
+    rational.assert_six_digits(solution, 1.1e-11 * largest_reward(table) / (1 - discount))
+
+
+def test_every_way_of_evaluating_a_policy(rung):
+    for seed in range(CASES):
+        check_solve(1000 * rung + seed)
+
+
+@pytest.mark.parametrize("kind", ["screening", "sharing"])
+def test_every_way_of_improving_a_policy(kind, monkeypatch):
+    def choose(operator, rewards, held, rough):
+        if kind == "sharing" and rough:
+            return improver._Sharing(operator, rewards, *improver.distinct_rows(operator, 10**3))
+        return improver._Screening(operator, rewards, held)
+
+    monkeypatch.setattr(newton, "choose_improver", choose)
+    for seed in range(CASES):
+        check_solve(10_000 + seed)
+
+
+@pytest.mark.parametrize("method", ["value_iteration", "q_value_iteration", "policy_iteration"])
+def test_textbook_methods(method):
+    for seed in range(CASES // 2):
+        check_solve(20_000 + seed, [0, 0.5, 0.9], method=method)
+
+
+def test_absolute_tolerance():
+    for seed in range(CASES):
+        rng, table, model = case(30_000 + seed)
+        discount = rng.choice(DISCOUNTS)
+        tolerance = rng.choice([1e-2, 1e-7, 1e-13]) * (largest_reward(table) or 1) / (1 - discount)
+        solution = banach.solve(model, banach.Discounted(discount), tolerance)
+        earned = rational.sums(rational.chain_of(table, solution.policy), discount)
+        rational.assert_holds(solution, optimum(table, discount), earned)
+        assert (solution.upper - solution.lower).max() <= 2 * tolerance
+
+
+def test_certify_poor_values():
+    for seed in range(2 * CASES):
+        rng, table, model = case(40_000 + seed)
+        discount, spread = rng.choice(DISCOUNTS), 10.0 ** rng.randint(-9, 15)
+        truth = optimum(table, discount)
+        poor = {s: model.sign * float(truth[s]) + rng.gauss(0, spread) for s in model.states}
+        solution = banach.certify(model, poor, banach.Discounted(discount))
+        earned = rational.sums(rational.chain_of(table, solution.policy), discount)
+        rational.assert_holds(solution, truth, earned)
+
+
+def random_policy(rng, table):
+    def choice(actions):
+        weights = [rng.random() for _ in actions]
+        mixed = {a: w / sum(weights) for a, w in zip(actions, weights, strict=True)}
+        return mixed if rng.random() < 0.5 else rng.choice(list(actions))
+
+    return {state: choice(actions) for state, actions in table.items() if actions}
+
+
+@pytest.mark.parametrize("method", ["auto", "linear_evaluation", "iterative_evaluation"])
+def test_evaluate_any_policy(method):
+    for seed in range(CASES // 2):
+        rng, table, model = case(50_000 + seed)
+        discount = rng.choice(DISCOUNTS[:3] if method == "iterative_evaluation" else DISCOUNTS)
+        policy = random_policy(rng, table)
+        result = banach.evaluate(model, policy, banach.Discounted(discount), method=method)
+        earned, best = rational.sums(rational.chain_of(table, policy), discount), optimum(table, discount)
+        rational.assert_holds(result, earned)
+        shortfall = max(best[state] - earned[state] for state in table)
+        size = max(map(abs, [*best.values(), *earned.values()])) + 1e-4 * largest_reward(table) / (1 - discount)
+        assert shortfall <= result.loss <= shortfall + 3e-6 * size
+
+
+def test_q_values_and_ties():
+    for seed in range(CASES):
+        rng, table, model = case(60_000 + seed)
+        discount = rng.choice(DISCOUNTS[:4])
+        truth = optimum(table, discount)
+        solution = banach.solve(model, banach.Discounted(discount))
+        for state, actions in table.items():
+            for action, outcomes in actions.items():
+                row, reward = rational.step(outcomes)
+                q = reward + Fraction(discount) * sum(p * truth[t] for t, p in row.items())
+                scale = float(max(map(abs, truth.values()))) + largest_reward(table)
+                assert model.sign * solution.q[state, action] == pytest.approx(q, abs=1e-6 * scale)
+                assert q < truth[state] or action in solution.best_actions(state)
+
+
+def test_finite_horizon():
+    for seed in range(2 * CASES):
+        rng, table, model = case(70_000 + seed)
+        horizon, discount = rng.randint(1, 12), rng.choice([0, 0.9, 1, 1])
+        final = {s: rng.choice([0, rng.uniform(-3, 3)]) for s in table} if seed % 3 == 0 else {}
+        paid = {state: model.sign * value for state, value in final.items() if table[state]}
+        objective = banach.FiniteHorizon(horizon, discount, paid)
+        scale = horizon * largest_reward(table) + 3
+        tolerance = rng.choice([None, None, 1e-10 * scale])
+        solution = banach.solve(model, objective, tolerance)
+        truth = rational.horizon_values(table, horizon, discount, final)
+        earned = rational.horizon_values(table, horizon, discount, final, solution.policy.at)
+        rational.assert_holds(solution, truth, earned)
+        rational.assert_six_digits(solution, tolerance or 1.1e-11 * scale)
+        rational.assert_holds(banach.evaluate(model, solution.policy, objective), earned)
+        rational.assert_holds(banach.certify(model, [1e3] * len(table), objective), truth)
+
+        policy = random_policy(rng, table)
+        earned = rational.horizon_values(table, horizon, discount, final, lambda _, p=policy: p)
+        rational.assert_holds(banach.evaluate(model, policy, objective), earned)

@@ -18,7 +18,7 @@ CONNECTED = 1
 CLOSED = 2
 """Final: its states are eliminated together."""
 
-LEAF = 16
+LEAF = 8
 """A piece this small is not worth cutting."""
 
 _SHORT_RUN = 4

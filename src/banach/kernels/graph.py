@@ -1,6 +1,7 @@
 """Walks over a directed graph given as `starts` and `targets`, which may repeat."""
 
 from banach.kernels.arrays import NONE, Indices
+from banach.kernels.casts import signed
 from banach.kernels.jit import kernel
 
 
@@ -48,13 +49,15 @@ def search_breadth_first(
 def label_components(
     starts: Indices,
     targets: Indices,
+    longest: int,
     labels: Indices,
     order: Indices,
     path: Indices,
     cursors: Indices,
     finished: Indices,
 ) -> int:
-    """Strong components by one depth-first search, sinks first. Returns their number.
+    """Strong components by one depth-first search, sinks first. Returns their number, or -1
+    on meeting a cycle that spans more than `longest` visits.
 
     `labels` comes in as zeros. While a node is open it holds the earliest visit number known to
     be reachable; closed components count down from NONE, so they never lower that minimum.
@@ -75,6 +78,8 @@ def label_components(
                 low = min(low, labels[targets[k]])
                 k += 1
             labels[node] = low
+            if order[len(order) - 1 - depth] > low + longest:
+                return -1
             if k < end:
                 path[depth], cursors[depth] = node, k
                 depth += 1
@@ -115,3 +120,39 @@ def group_stably(items: Indices, labels: Indices, offsets: Indices, grouped: Ind
         slot = labels[item] + 1
         grouped[offsets[slot]] = item
         offsets[slot] += 1
+
+
+@kernel
+def find_periods(
+    starts: Indices,
+    targets: Indices,
+    classes: Indices,
+    depths: Indices,
+    queue: Indices,
+    periods: Indices,
+) -> None:
+    """The greatest common divisor of each class's cycle lengths, or 0 if it has no cycle.
+
+    It is that of how far each edge falls short of going one deeper in a breadth-first search.
+    `depths` and `periods` come zeroed.
+    """
+    for root in range(len(classes)):
+        label = classes[root]
+        if depths[root] != 0:
+            continue
+        queue[0], depths[root] = root, 1
+        head, tail, period = 0, 1, 0
+        while head < tail:
+            state = queue[head]
+            head += 1
+            for k in range(starts[state], starts[state + 1]):
+                other = targets[k]
+                if classes[other] != label:
+                    continue
+                if depths[other] == 0:
+                    queue[tail], depths[other] = other, depths[state] + 1
+                    tail += 1
+                lag = signed(depths[state]) + 1 - signed(depths[other])
+                while lag and period != 1:
+                    period, lag = lag, period % lag
+        periods[label] = period

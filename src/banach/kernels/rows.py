@@ -81,10 +81,8 @@ def swap_rows(
 def _same(starts: Indices, columns: Indices, weights: Floats, one: int, other: int) -> bool:
     begin, twin = starts[one], starts[other]
     same = starts[one + 1] - begin == starts[other + 1] - twin
-    k = 0
-    while same and begin + k < starts[one + 1]:
-        same = (columns[begin + k] == columns[twin + k]) & (weights[begin + k] == weights[twin + k])
-        k += 1
+    for k in range((starts[one + 1] - begin) * same):
+        same &= (columns[begin + k] == columns[twin + k]) & (weights[begin + k] == weights[twin + k])
     return same  # type: ignore[no-any-return]
 
 

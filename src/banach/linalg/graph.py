@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.graph import group_stably, label_components, reverse_edges, search_breadth_first
+from banach.kernels.graph import find_periods, group_stably, label_components, reverse_edges, search_breadth_first
+
+_SHORT_CYCLE = 64
 
 
 class Components(NamedTuple):
@@ -52,8 +54,33 @@ class Graph(NamedTuple):
         return found
 
     def components(self) -> Components:
+        return self._components(NONE)
+
+    def small_components(self) -> Components | None:
+        """None, and at once, for a graph with long cycles."""
+        found = self._components(_SHORT_CYCLE)
+        return found if found.number >= 0 else None
+
+    def _components(self, longest: int) -> Components:
         labels = np.zeros(len(self.starts) - 1, np.uint32)
         order = np.empty_like(labels)
         path, cursors, finished = np.empty((3, len(labels)), np.uint32)
-        number = label_components(*self, labels, order, path, cursors, finished)
+        number = label_components(*self, longest, labels, order, path, cursors, finished)
         return Components(number, labels, order)
+
+    def periods(self, labels: Indices, number: int) -> tuple[Indices, Indices]:
+        """Each component's period, or 0 without a cycle; and each node's depth within its own."""
+        depths, queue = np.zeros((2, len(labels)), np.uint32)
+        periods = np.zeros(number, np.uint32)
+        find_periods(*self, labels, depths, queue, periods)
+        return periods, depths
+
+    def in_waves(self, components: Components) -> Components:
+        """Each component from its far side inward; or, if it is periodic, phase by phase. Either
+        way most edges lead to earlier nodes or to near ones, however the nodes are numbered."""
+        periods, depths = self.periods(components.labels, components.number)
+        if periods.max() > 2:
+            depths %= np.where(periods > 2, periods, np.uint32(NONE))[components.labels]
+        deepest = int(depths.max())
+        waves = Components(deepest + 1, deepest - depths, components.order)
+        return components.regroup(waves.regroup(np.arange(len(depths), dtype=np.uint32)).order)

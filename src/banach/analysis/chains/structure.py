@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.chains import find_periods, mark_exits
+from banach.kernels.chains import mark_exits
 from banach.linalg.balance import balance
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
@@ -56,10 +56,7 @@ class Structure:
     @cached_property
     def periods(self) -> Indices:
         """Each class's period, or 0 for a state that cannot return."""
-        depths, queue = np.zeros((2, self.rows.height), np.uint32)
-        periods = np.zeros(len(self.closed), np.uint32)
-        find_periods(*self.graph, self.classes, depths, queue, periods)
-        return periods
+        return self.graph.periods(self.classes, len(self.closed))[0]
 
     @cached_property
     def shares(self) -> Floats:

@@ -11,7 +11,7 @@ from banach.cli.evaluate import load_policy
 from banach.cli.feedback import progress_bar
 from banach.cli.objective import chosen_objective
 from banach.cli.script import users_code
-from banach.cli.source import _start, load_source
+from banach.cli.source import load_source, parse_start
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 
@@ -112,7 +112,7 @@ def _load(
         found, start = load_source(source, start, minimize, terminal, settings), None
         minimize, terminal = False, None
     if isinstance(found, MDP):
-        chances = _start(found.states, start) if start else None
+        chances = parse_start(found.states, start) if start else None
         return restate(found, start=chances, minimize=minimize or None, terminal=terminal or None)
     if not isinstance(found, MarkovChain):
         raise ModelError(
@@ -120,7 +120,7 @@ def _load(
             "not a Markov chain or a decision process."
         )
     _refuse_for_chain(source, minimize=minimize, terminal=terminal)
-    return MarkovChain(found, start=_start(found.states, start) if start else None)
+    return MarkovChain(found, start=parse_start(found.states, start) if start else None)
 
 
 def _refuse_for_chain(source: str, **flags: object) -> None:

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from banach.cli import Status, options
-from banach.cli.source import _start as parse_start
-from banach.cli.source import load_model
+from banach.cli.source import load_model, parse_start
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import banach
 from banach.cli import options
 from banach.cli.objective import chosen_objective
-from banach.cli.source import _start as parse_start
+from banach.cli.source import parse_start
 from banach.errors import ModelError
 from banach.views.text import printable
 

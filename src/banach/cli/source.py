@@ -54,7 +54,7 @@ def load_source(
     else:  # a table may not be valid until its terminal states are known
         found, changes = banach.load(path, **changes), {}
     if start:
-        changes["start"] = _start(_as_model(found, source).states, start)
+        changes["start"] = parse_start(_as_model(found, source).states, start)
     return restate(_as_model(found, source), **changes) if changes else found
 
 
@@ -115,7 +115,8 @@ def _literal(text: str) -> Any:
         return text
 
 
-def _start(states: "Labels", given: list[str]) -> dict[str, float]:
+def parse_start(states: "Labels", given: list[str]) -> dict[str, float]:
+    """The chance of each state named by `--start STATE[=P]`."""
     if all(states.match(item) is not None or "=" not in item for item in given):
         return dict.fromkeys(given, 1 / len(set(given)))
     chances: dict[str, float] = {}

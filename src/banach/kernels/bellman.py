@@ -7,13 +7,16 @@ their accuracy when values are large or a state is rarely left.
 import math
 
 from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper, kernel, vector_helper
 from banach.kernels.prefetch import prefetch, prefetch_row
 
 _NOISE = 2.0**-50
+_HUGE = 1e308
+_MOST_SWEEPS = 30
 _LONG_ROW = 16
 _BATCH = 4096  # pairs screened at a time
-_AHEAD = 8  # rows between asking for one and reading it
+_AHEAD = 16  # rows between asking for one and reading it
 
 
 @vector_helper
@@ -37,10 +40,15 @@ def _mean_change(
     """The expected next value over one row's entries, minus `here`."""
     if end - begin >= _LONG_ROW:
         return _long_change(begin, end, columns, weights, values, here)
-    total = 0.0
-    for k in range(begin, end):
-        total += weights[k] * (values[columns[k]] - here)
-    return total
+    even = odd = 0.0
+    k = at(begin)
+    while k + at(1) < at(end):
+        even += weights[k] * (values[columns[k]] - here)
+        odd += weights[k + at(1)] * (values[columns[k + at(1)]] - here)
+        k += at(2)
+    if k < at(end):
+        even += weights[k] * (values[columns[k]] - here)
+    return even + odd
 
 
 @helper
@@ -66,6 +74,27 @@ def best_pairs(
 
 
 @kernel
+def share_contending(
+    first_pair: Indices, q: Floats, discount: float, values: Floats, previous: Floats
+) -> tuple[float, float]:
+    """The most that a value has risen; and, in a sample of the states, the share of the pairs that
+    would win if their `q` gained that much while the best pair's gained the usual amount."""
+    most, total = -math.inf, 0.0
+    for state in range(len(values)):
+        rise = values[state] - (previous[state] if len(previous) else 0.0)
+        most, total = max(most, rise), total + rise
+    width = discount * (most - total / len(values))
+    near = seen = 1
+    for state in range(0, len(values), (len(values) // 32) | 1):
+        best = -math.inf
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            best = max(best, q[pair])
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            near, seen = near + (q[pair] >= best - width), seen + 1
+    return most, near / seen
+
+
+@kernel
 def improve_all(
     begin: int,
     end: int,
@@ -79,14 +108,18 @@ def improve_all(
     starts: Indices,
     columns: Indices,
     weights: Floats,
+    ceilings: Floats,
+    drift: float,
 ) -> None:
-    """Make `choice` greedy and fill `T v - v`, reading every row."""
+    """Make `choice` greedy and fill `T v - v`, reading every row. `ceilings` may be empty."""
     for state in range(begin, end):
         here, held = values[state], choice[state]
         best, kept, chosen = -math.inf, 0.0, held
         for pair in range(first_pair[state], first_pair[state + 1]):
             change = _mean_change(starts[pair], starts[pair + 1], columns, weights, values, here)
             advantage = rewards[pair] + discount * change - leak * here
+            if len(ceilings):
+                ceilings[pair] = advantage + (here - drift)
             kept = advantage if pair == held else kept
             chosen = pair if advantage > best else chosen
             best = max(best, advantage)
@@ -146,7 +179,7 @@ def improve_screened(
     for the current choice. Rivals are listed first and read afterwards, so that no read waits on
     a branch. `rivals` and `owners` are scratch, with room for every pair.
     """
-    read, state, base = 0, begin, first_pair[begin] + 0
+    read, state, base = 0, begin, signed(first_pair[begin])
     while state < end:
         last, limit = base, first_pair[state] + _BATCH
         while state < end and first_pair[state] < limit:
@@ -232,40 +265,38 @@ def relax(
     discount: float,
     leak: float,
     values: Floats,
-    sweeps: int,
+    small: int,
     slack: Floats,
-) -> bool:
-    """Gauss-Seidel on each component in turn, until it settles or has had its `sweeps`.
+) -> None:
+    """Gauss-Seidel on each component in turn: once, or if it is small, until it settles.
 
-    Staying put is solved for exactly, and a successor whose value is still NaN counts as staying
-    put. Returns whether every component settled.
+    Staying put is solved for exactly, and a successor whose value is still NaN counts as staying.
     """
     first = 0
-    all_settled = True
     while first < len(order):
         last = first + 1
         while last < len(order) and labels[order[last]] == labels[order[first]]:
             last += 1
-        settled = False
-        for _ in range(sweeps):
+        for _ in range(_MOST_SWEEPS if 1 < last - first <= small else 1):
             settled = True
             for i in range(first, last):
                 state = order[i]
-                soon = first_pair[order[min(i + 2 * _AHEAD, len(order) - 1)]]
+                soon = first_pair[order[min(i + _AHEAD, len(order) - 1)]]
                 prefetch(starts, soon)
                 prefetch(rewards, soon)
-                sooner = first_pair[order[min(i + _AHEAD, len(order) - 1)]]
+                sooner = first_pair[order[min(i + _AHEAD // 2, len(order) - 1)]]
                 prefetch_row(starts[sooner], columns, weights)
                 known = not math.isnan(values[state])
                 here = values[state] if known else 0.0
+                values[state] = math.nan
                 best = stay = -math.inf
                 for pair in range(first_pair[state], first_pair[state + 1]):
                     change = moving = 0.0
                     for k in range(starts[pair], starts[pair + 1]):
-                        there = values[columns[k]]
-                        if columns[k] != state and not math.isnan(there):
-                            change += weights[k] * (there - here)
-                            moving += weights[k]
+                        step = values[columns[k]] - here
+                        weight = 0.0 if math.isnan(step) else weights[k]
+                        change += weight * (step if step > -_HUGE else -_HUGE)  # NaN too
+                        moving += weight
                     step = rewards[pair] + discount * change - leak * here
                     step /= leak + discount * moving
                     if moving > 0:
@@ -277,10 +308,7 @@ def relax(
                 if best == -math.inf:
                     best = 0.0
                 values[state] = here + best
-                settled &= known and abs(best) <= slack[state]
-            if settled or last == first + 1:
-                settled = True
+                settled &= known and abs(best) <= slack[state] + _NOISE * abs(here)
+            if settled:
                 break
-        all_settled &= settled
         first = last
-    return all_settled

@@ -5,9 +5,8 @@ This file shares nothing with the search, so that a fault there cannot reach a b
 
 import math
 
-import numpy as np
-
 from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper, kernel, vector_helper
 from banach.kernels.prefetch import prefetch_row
 
@@ -22,7 +21,7 @@ LARGEST = 2.0**1000
 
 _LONG_ROW = 16
 _BATCH = 4096
-_AHEAD = 8
+_AHEAD = 16
 
 
 @helper
@@ -64,15 +63,14 @@ def _advantage(
     here: float,
 ) -> tuple[float, float]:
     """Q minus `here` for one pair, and a bound on its distance from the exact model's."""
-    begin, end = starts[pair], starts[pair + 1]
+    begin, end = starts[at(pair)], starts[at(pair + 1)]
     if end - begin >= _LONG_ROW:
         change, size = _long_sums(begin, end, columns, weights, values, here)
     else:
         change = size = 0.0
         for k in range(begin, end):
-            step = values[columns[k]] - here
-            change += weights[k] * step
-            size += weights[k] * abs(step)
+            term = weights[k] * (values[columns[k]] - here)
+            change, size = change + term, size + abs(term)
     error = (1.001 * (end - begin) + 24) * UNIT * discount * size
     error += 22 * UNIT * reward_size + 6 * UNIT * abs(leak * here) + TINY
     if reward_size == 0 and (leak == 0 or here == 0):  # a sum of exact zeros has no error
@@ -124,19 +122,49 @@ def bound_residuals(
     leak: float,
     values: Floats,
     anchors: Floats,
-    highest: float,
     choice: Indices,
     below: Floats,
     above: Floats,
+) -> None:
+    """Fill a greedy `choice`, with `below <= T_choice v - anchors` and `T v - anchors <= above`."""
+    for state in range(begin, end):
+        here, chosen = anchors[state], signed(NONE)
+        low = high = -math.inf if first_pair[state] < first_pair[state + 1] else 0.0
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            reward, size = rewards[pair], abs(sizes[pair])
+            advantage, error = _advantage(
+                starts, columns, weights, pair, reward, size, discount, leak, values, here
+            )
+            chosen = pair if (advantage - error > low) | (chosen == NONE) else chosen
+            low, high = max(low, advantage - error), max(high, advantage + error)
+        choice[state], below[state], above[state] = chosen, low, high
+
+
+@kernel
+def bound_residuals_screened(
+    begin: int,
+    end: int,
+    first_pair: Indices,
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    rewards: Floats,
+    sizes: Floats,
+    discount: float,
+    leak: float,
+    values: Floats,
+    anchors: Floats,
+    choice: Indices,
+    below: Floats,
+    above: Floats,
+    highest: float,
     rivals: Indices,
     owners: Indices,
 ) -> None:
-    """Make `choice` greedy, with `below <= T_choice v - anchors` and `T v - anchors <= above`.
-
-    `choice` comes in as any allowed pairs. Another pair is read only if it could beat that one by
-    leading to the `highest` value. `rivals` and `owners` are scratch, with room for every pair.
+    """The same, given any allowed `choice`. Another pair is read only if it could beat that one
+    by leading to the `highest` value. `rivals` and `owners` are scratch, with room for every pair.
     """
-    state, base = begin, np.int64(first_pair[begin])
+    state, base = begin, signed(first_pair[begin])
     while state < end:
         last, limit = base, first_pair[state] + _BATCH
         while state < end and first_pair[state] < limit:
@@ -148,7 +176,7 @@ def bound_residuals(
             if held != NONE:
                 reward, size = rewards[held], abs(sizes[held])
                 advantage, error = _advantage(
-                    starts, columns, weights, held, reward, size, discount, leak, values, here
+                    starts, columns, weights, signed(held), reward, size, discount, leak, values, here
                 )
                 below[state], above[state] = advantage - error, advantage + error
                 bar = advantage - (discount * (highest - here) - leak * here)
@@ -159,7 +187,7 @@ def bound_residuals(
             state += 1
         for i in range(base, last):
             prefetch_row(starts[rivals[min(i + _AHEAD, last - 1)]], columns, weights)
-            pair, owner = rivals[i], owners[i]
+            pair, owner = signed(rivals[i]), owners[i]
             reward, size = rewards[pair], abs(sizes[pair])
             advantage, error = _advantage(
                 starts, columns, weights, pair, reward, size, discount, leak, values, anchors[owner]

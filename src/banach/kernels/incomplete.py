@@ -95,7 +95,7 @@ def eliminate_rows(
             new_columns[filled], new_weights[filled] = order[source], through
             filled += 1
             leak += through * exits[order[source]]
-            work += 2 + bounds[2 * source + 2] - bounds[2 * source + 1]
+            work += 4 + bounds[2 * source + 2] - bounds[2 * source + 1]
             for k in range(bounds[2 * source + 1], bounds[2 * source + 2]):
                 j, weight = rank[new_columns[k]], through * new_weights[k]
                 if seen[j] == i:

@@ -1,11 +1,19 @@
 """The one place where compilation options are set."""
 
+import inspect
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.dispatcher import Dispatcher
+
+from banach.kernels.arrays import Floats, Indices
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -14,7 +22,28 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
 
 
+def _borrowed_code(function: Callable[..., Any]) -> int:
+    """A checksum of the other files whose kernels this one's file has imported, and of theirs."""
+    imported = list(function.__globals__.values())
+    for module in [name for name in imported if isinstance(name, ModuleType)]:
+        imported += vars(module).values() if module.__name__.startswith("banach.") else ()
+    others = [name.py_func for name in imported if isinstance(name, Dispatcher)]
+    stamps = {
+        (_checksum(other.__code__.co_filename), other.__qualname__)
+        for other in others
+        if other.__module__ != function.__module__
+    }
+    return zlib.crc32(repr(sorted(stamps)).encode())
+
+
+@cache
+def _checksum(path: str) -> int:
+    return zlib.crc32(Path(path).read_bytes())
+
+
 def _compile(function: Function, **options: Any) -> Function:
+    # Numba's cache watches only a kernel's own file, but it does go by the kernel's name.
+    function.__qualname__ += f"_{_borrowed_code(function):08x}"
     njit: Any = numba.njit
     try:
         return cast(Function, njit(cache=True, **_OPTIONS, **options)(function))
@@ -40,6 +69,20 @@ def helper(function: Function) -> Function:
 def vector_helper(function: Function) -> Function:
     """A helper whose sums may be reordered and fused, whatever its caller allows."""
     return _compile(function, fastmath={"reassoc", "contract"}, **_INLINED)
+
+
+def prepare(*kernels: Any) -> None:
+    """Load or compile kernels ahead of their first call, for the types that they declare."""
+    types = {
+        int: numba.int64,
+        float: numba.float64,
+        Floats: numba.float64[::1],
+        Indices: numba.uint32[::1],
+    }
+    for compiled in kernels:
+        if isinstance(compiled, Dispatcher):  # it is not, with NUMBA_DISABLE_JIT
+            declared = inspect.signature(compiled.py_func).parameters.values()
+            compiled.compile(tuple(types[parameter.annotation] for parameter in declared))
 
 
 class _CompileListener(event.Listener):

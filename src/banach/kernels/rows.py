@@ -1,10 +1,11 @@
 """Rearranging sparse rows."""
 
 from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper, kernel
 from banach.kernels.prefetch import prefetch_row
 
-_AHEAD = 8
+_AHEAD = 16
 
 
 @kernel
@@ -79,11 +80,12 @@ def swap_rows(
 
 @helper
 def _same(starts: Indices, columns: Indices, weights: Floats, one: int, other: int) -> bool:
-    begin, twin = starts[one], starts[other]
-    same = starts[one + 1] - begin == starts[other + 1] - twin
-    for k in range((starts[one + 1] - begin) * same):
-        same &= (columns[begin + k] == columns[twin + k]) & (weights[begin + k] == weights[twin + k])
-    return same  # type: ignore[no-any-return]
+    k, twin, end = at(starts[one]), at(starts[other]), at(starts[one + at(1)])
+    if end - k != at(starts[other + at(1)]) - twin:
+        return False
+    while k < end and columns[k] == columns[twin] and weights[k] == weights[twin]:
+        k, twin = k + at(1), twin + at(1)
+    return k == end
 
 
 @kernel
@@ -102,25 +104,26 @@ def find_twins(
     `table` comes in as NONE, and its length is a power of two. Returns how many rows are
     distinct, or -1 if they outnumber `originals`. No row may be empty.
     """
-    count, height, mask = 0, len(starts) - 1, len(table) - 1
+    count, kind, height, mask = 0, 0, len(starts) - 1, len(table) - 1
     for i in range(len(kinds)):
-        begin, last = starts[row], starts[row + 1] - 1
-        key = int((weights[begin] + 3 * weights[last]) * 2.0**40) + columns[begin] * 1_000_003
-        slot = ((key + columns[last] * 8191) * 0x5851F42D4C957F2D >> 32) & mask
-        kind = NONE
-        for _ in range(4):  # a row that is missed is merely numbered twice
-            if table[slot] == NONE:
-                break
-            if _same(starts, columns, weights, row, originals[table[slot]]):
-                kind = table[slot]
-                break
-            slot = (slot + 1) & mask
-        if kind == NONE:
-            if count == len(originals):
-                return -1
-            kind = table[slot] = count
-            originals[count] = row
-            count += 1
+        kind += 1  # rows tend to repeat in runs, and this guess needs no look-up
+        if kind >= count or not _same(starts, columns, weights, at(row), at(originals[kind])):
+            begin, last = starts[row], starts[row + 1] - 1
+            key = int((weights[begin] + 3 * weights[last]) * 2.0**40) + columns[begin] * 1_000_003
+            slot = ((key + columns[last] * 8191) * 0x5851F42D4C957F2D >> 32) & mask
+            kind = count
+            for _ in range(4):  # a row that is missed is merely numbered twice
+                if table[slot] == NONE:
+                    break
+                if _same(starts, columns, weights, at(row), at(originals[table[slot]])):
+                    kind = signed(table[slot])
+                    break
+                slot = (slot + 1) & mask
+            if kind == count:
+                if count == len(originals):
+                    return -1
+                table[slot], originals[count] = count, row
+                count += 1
         kinds[i] = kind
         row += stride - height if row + stride >= height else stride
     return count

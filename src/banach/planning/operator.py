@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels import bellman, certificate
+from banach.kernels import bellman, certificate, structure
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.linalg.graph import Components, Graph
+from banach.models.distributions import entries_of, offsets
 from banach.models.dynamics import Dynamics
+
+_NOTHING = np.empty(0)
 
 
 class Residuals(NamedTuple):
@@ -39,12 +42,19 @@ class Operator:
         self.leak = 1.0 - discount if leak is None else leak
         self.n_states = dynamics.n_states
         self.entries = len(dynamics.rows.columns)
-        self.cuts = even_cuts(self.n_states, self.entries)
-        if len(self.cuts) > 2:  # equal shares of entries, since states differ in size
-            shares = np.linspace(0, self.entries, len(self.cuts))[1:-1].astype(np.uint32)
-            pairs = dynamics.rows.starts.searchsorted(shares).astype(np.uint32)
-            self.cuts[1:-1] = dynamics.first_pair.searchsorted(pairs).tolist()
+        self.screenable = self.entries > max(32 * self.n_states, 50_000)
+        """Otherwise reading every pair is quicker than choosing among them."""
+        self.cuts = self.cuts_for(self.entries)
         self._structure = (dynamics.first_pair, *dynamics.rows)
+
+    def cuts_for(self, work: int) -> list[int]:
+        """States for each thread that the work deserves, with equal shares of the entries."""
+        cuts = even_cuts(self.n_states, work)
+        if len(cuts) > 2:
+            shares = [self.entries * part // (len(cuts) - 1) for part in range(1, len(cuts) - 1)]
+            pairs = self.dynamics.rows.starts.searchsorted(np.array(shares, np.uint32))
+            cuts[1:-1] = self.dynamics.first_pair.searchsorted(pairs.astype(np.uint32)).tolist()
+        return cuts
 
     def paying(self, rewards: Floats, sizes: Floats | None = None) -> "Operator":
         """The same moves with other rewards. What is known of the graph carries over."""
@@ -93,6 +103,12 @@ class Operator:
     def components(self) -> Components:
         return self.graph.components()
 
+    def has_short_cycles_only(self) -> bool:
+        """Quick to say no."""
+        if (found := self.graph.small_components()) is not None:
+            self.components = found
+        return found is not None
+
     @cached_property
     def scratch(self) -> tuple[Indices, Indices]:
         pairs = self.dynamics.rows.height
@@ -108,13 +124,25 @@ class Operator:
         in_parallel(bellman.best_pairs, cuts, self.dynamics.first_pair, q, choice, top)
         return choice, top
 
+    def worth_screening(
+        self, q: Floats, values: Floats, previous: Floats = _NOTHING
+    ) -> tuple[bool, float]:
+        """Whether most pairs would still lose if their `q` under the previous values gained the
+        most that any value has risen; and that rise."""
+        first_pair = self.dynamics.first_pair
+        rise, share = bellman.share_contending(first_pair, q, self.discount, values, previous)
+        return share < 0.55, rise
+
     def residuals(self, values: Floats, choice: Indices, anchors: Floats | None = None) -> Residuals:
         """Bounds on `T v - v`, or `T v - anchors`. `choice` comes in allowed and leaves greedy."""
         below, above = np.empty(self.n_states), np.empty(self.n_states)
         model = *self._structure, self.dynamics.rewards, self._sizes, self.discount, self.leak
-        outputs = choice, below, above, *self.scratch
-        point = values, values if anchors is None else anchors, float(values.max())
-        in_parallel(certificate.bound_residuals, self.cuts, *model, *point, *outputs)
+        arguments = *model, values, values if anchors is None else anchors, choice, below, above
+        if self.screenable and self.worth_screening(self.dynamics.rewards, values)[0]:
+            screen = float(values.max()), *self.scratch
+            in_parallel(certificate.bound_residuals_screened, self.cuts, *arguments, *screen)
+        else:
+            in_parallel(certificate.bound_residuals, self.cuts, *arguments)
         return Residuals(below, above)
 
     def shape(self, values: Floats, rewards: Floats | None = None, anchors: Floats | None = None) -> Shaped:
@@ -142,3 +170,32 @@ class Operator:
         """The pairs that can lead to one of these states."""
         starts, columns, _ = self.dynamics.rows
         return np.logical_or.reduceat(states[columns], starts[:-1].view(np.int32))
+
+    def drop_leaving(self, labels: Indices, active: Mask) -> Mask:
+        """Make inactive each pair that may lead to another label. Returns their states."""
+        first_pair, (starts, columns, _), *_ = self.dynamics
+        hurt = np.empty(self.n_states, np.bool_)
+        model = first_pair, starts, columns
+        in_parallel(structure.drop_leaving, self.cuts, *model, labels, active, hurt)
+        return hurt
+
+    def part(self, states: Indices, inside: Mask | None = None) -> tuple[Indices, Dynamics]:
+        """The pairs that keep to these states, or those `inside`, and the model that they make.
+
+        No row may lead to two states that are listed out of order.
+        """
+        first_pair, rows, rewards, sizes = self.dynamics
+        pairs = entries_of(first_pair, states)
+        if inside is None:
+            inside, labels = np.zeros(rows.height, np.bool_), np.zeros(self.n_states, np.uint32)
+            inside[pairs], labels[states] = True, 1
+            self.drop_leaving(labels, inside)
+        kept = inside[pairs]
+        if len(states) == self.n_states and kept.all() and (states[1:] > states[:-1]).all():
+            return pairs, self.dynamics
+        places = np.empty(self.n_states, np.uint32)
+        places[states] = np.arange(len(states))
+        first_pair, pairs = offsets(kept)[offsets(np.diff(first_pair)[states])], pairs[kept]
+        rows = rows.take(pairs)
+        rows = rows._replace(columns=places[rows.columns])
+        return pairs, Dynamics(first_pair, rows, rewards[pairs], None if sizes is None else sizes[pairs])

@@ -1,39 +1,38 @@
 """Solves `x = right + discount * P x` for one policy after another, by whichever method suits."""
 
 import math
-import os
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.linalg.elimination import EliminationPlan, plan_elimination
 from banach.linalg.incomplete import factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
+from banach.linalg.elimination import EliminationPlan, plan_elimination
 from banach.linalg.rows import Rows
 from banach.planning.budget import Budget
 from banach.planning.operator import Operator
 from banach.planning.search.policy_rows import PolicyRows
 
-E = lambda k, d: float(os.environ.get(k, d))
-
 FACTOR_BYTES = 2 * 2**30
 """The most memory that a factorisation may take."""
 
 _CALL = 4_000  # the work that one call from Python is worth
-_LEAST_DROP = 1e-5
+_FLOPS = 35  # of dense elimination, in one unit of work
+_DISSECTION_START_UP = 2e7  # loading its kernels
+_SHORT_ROW, _LONG_ROW = 4, 32
 
 
 class Rung(IntEnum):
-    """Each costs more to set up than the one before. A search climbs, and never steps down."""
+    """A search climbs from one to the next when it finds its progress too slow."""
 
     SWEEPS = 0
     KRYLOV = 1
     ELIMINATION = 2
-    DISSECTION = 3
-    INCOMPLETE = 4
+    INCOMPLETE = 3
+    DISSECTION = 4
 
 
 def first_rung(n_states: int, entries: int) -> Rung:
@@ -46,62 +45,72 @@ class Request(NamedTuple):
     """The residual that will do this time."""
     final: float
     """The residual that the search will go on to, which decides whether a method is too slow."""
-    enough: float
-    """The work after which to return anyway, since the policy is still changing."""
+    pass_work: float
+    """What it costs to improve the policy."""
+    churn: float
+    """The share of the states that have just changed action."""
     centred: bool
     """Whether a constant residual counts as none."""
-
-
-class _Factor(Protocol):
-    def solve(self, right: Floats, /) -> Floats: ...
 
 
 class Evaluator:
     def __init__(self, operator: Operator, rows: PolicyRows, budget: Budget) -> None:
         self._operator, self._rows, self._budget = operator, rows, budget
-        self._factor: _Factor | None = None
+        self._solve: LinearMap | None = None
         self._factored = -1  # the policy's version when the factor was made
         self._plan: EliminationPlan | None = None
-        self._max_flops = 20_000.0 * rows.entries
-        self._drop = E("DROP", 0.02)
+        self._max_flops, self._drop = 1e6, 0.02
         self._sweep_work = 0.4 * rows.entries + operator.n_states + _CALL
         self._setup_work = 15.0 * rows.entries + 20 * operator.n_states + 10 * _CALL
-        self._factor_work = 0.0
-        self._spent = 0.0  # on this rung
-        self._forecast = 0.0
+        self._allowance = 6 * self._setup_work  # a method that needs more to finish is slow
+        self._spent = self._forecast = 0.0  # on this rung
         self.rung = first_rung(operator.n_states, rows.entries)
         self.work = 0.0
         """What the last solve cost."""
         self.slow = False
         """Whether the last iteration looked too slow to finish with."""
-
-    @property
-    def exhausted(self) -> bool:
-        return self._drop < _LEAST_DROP
+        self.changes = 0
+        """How often the method has been changed."""
 
     def correct(self, values: Floats, right: Floats, request: Request) -> None:
         """Add x, or some way towards it, to the values."""
         self.work, self.slow = 0.0, False
         if self.rung == Rung.SWEEPS:
+            enough = 1.5 * request.pass_work if request.churn > 0.001 else math.inf
             steps = self._sweeps(values, right, request.centred)
-            self._follow(steps, self._sweep_work, request, 6 * self._setup_work)
+            self._follow(steps, self._sweep_work, request, enough)
         elif self.rung == Rung.KRYLOV:
-            self._krylov(values, right, np.copy, 0.0, request, 8 * self._setup_work)
+            self._krylov(values, right, np.copy, 0.0, request)
         else:
-            self._by_factor(values, right, request)
+            solve = self._solver()
+            if self.rung == Rung.INCOMPLETE:
+                self._krylov(values, right, solve, 4.0 * self._rows.entries, request)
+            else:
+                values += solve(right)
         self._spent += self.work
-        cheap = self._rows.row_length <= 4  # then a factor costs no more than a few Krylov steps
-        if self.slow and self._spent > self._setup_work * (0.2 if cheap else 1):
-            self._climb(skip=cheap and self.rung == Rung.SWEEPS)
+        if self.slow:
+            self._climb(request.churn)
 
-    def _climb(self, skip: bool = False) -> None:
-        self._factor, self._spent = None, 0.0
-        if self.rung == Rung.INCOMPLETE:  # try the two dear methods again, with more to spend
-            self.rung = Rung.DISSECTION
-            self._max_flops *= 30
-            self._drop /= 10
-        else:
-            self.rung = Rung(self.rung + 1 + skip)
+    def _climb(self, churn: float) -> None:
+        if self.rung == Rung.SWEEPS:
+            if self._rows.row_length <= _SHORT_ROW:  # a factor then costs only a few sweeps
+                if self._spent > self._setup_work / 5:
+                    self._move_to(Rung.ELIMINATION)
+            # While the policy keeps changing, sweeps are doing useful work at any rate.
+            elif self._spent > self._setup_work * (3 if churn > 0.005 else 0.2) + 50 * _CALL:
+                self._move_to(Rung.KRYLOV)
+        elif self.rung == Rung.KRYLOV:
+            self._move_to(Rung.ELIMINATION)
+        elif self._allowance < 3000 * self._setup_work:
+            stake = min(self._forecast, 20 * self._spent)
+            self._allowance = max(4 * self._allowance, 20 * self._spent)
+            if not self._try_dissection(stake):
+                self._drop, self._solve = self._drop / 2, None
+                self.changes += 1
+
+    def _move_to(self, rung: Rung) -> None:
+        self.rung, self._solve, self._spent = rung, None, 0.0
+        self.changes += 1
 
     def _sweeps(self, values: Floats, right: Floats, centred: bool) -> Iterator[float]:
         step, following = right, np.empty_like(right)
@@ -113,109 +122,96 @@ class Evaluator:
             step, following = following, step
 
     def _krylov(
-        self,
-        values: Floats,
-        right: Floats,
-        precondition: LinearMap,
-        extra_work: float,
-        request: Request,
-        allowance: float,
-    ) -> bool:
-        x = np.zeros_like(values)
-
+        self, values: Floats, right: Floats, precondition: LinearMap, extra: float, request: Request
+    ) -> None:
         def multiply(vector: Floats) -> Floats:
             image = self._rows.deficit(vector)
             if request.centred:  # moves the slowest mode, the constant, out of the way
-                image += vector.mean()
+                image += vector.sum() / len(vector)
             return image
 
+        x = np.zeros_like(values)
         steps = bicgstab(multiply, precondition, right, x)
-        step_work = self._sweep_work + 2 * len(x) + 3 * _CALL + extra_work
-        met = self._follow(steps, step_work, request, allowance)
+        self._follow(steps, self._sweep_work + 2 * len(x) + 3 * _CALL + extra, request, math.inf)
         if largest(right - multiply(x)) < largest(right):  # the recurrence can drift
             values += x
-            return met
-        self.slow = True
-        return False
+        else:
+            self.slow = True
 
     def _follow(
-        self, sizes: Iterator[float], step_work: float, request: Request, allowance: float
-    ) -> bool:
-        """Step until the goal is met (True), or it is time to stop or to change method."""
+        self, sizes: Iterator[float], step_work: float, request: Request, enough: float
+    ) -> None:
+        """Step until the goal is met, `enough` work is done, or the method proves slow."""
         least: list[float] = []
+        allowance = self._allowance + 4 * request.pass_work
+        # Finishing can save a whole round of the search, if the policy has all but settled.
+        spare_steps = (request.churn < 0.1) * (request.pass_work + 8 * _CALL) / step_work
         for size in sizes:
             if size <= request.goal:
                 self.slow = False
-                return True
+                fall = size / least[-1] if least and size < least[-1] else 1.0
+                if not size * fall ** max(spare_steps, 0) < request.final / 2 < size:
+                    return
+                spare_steps -= 1
             self._budget.check()
             self.work += step_work
             least.append(min(size, least[-1]) if least else size)
             count = len(least)
-            if count < 8:
-                continue
-            gained = math.log(least[count // 3] / least[-1]) / (count - count // 3) + 1e-9
-            needed = math.log(least[-1] / max(request.final, 1e-9 * least[0]))
-            self._forecast = step_work * (count + needed / gained)
-            self.slow = not self._forecast < allowance
-            if count * step_work > (
-                min(request.enough, allowance / 8) if self.slow else request.enough
-            ):
-                return False
-        self.slow = True
-        return False
-
-    def _by_factor(self, values: Floats, right: Floats, request: Request) -> None:
-        stale, entries = self._rows.version - self._factored, self._rows.entries
-        if self._factor is not None and stale:
-            # An old factor is a good preconditioner until many actions have changed.
-            if self.rung == Rung.DISSECTION and stale < len(values) * E("STALE", 0.005):
-                limit = request._replace(final=request.goal, enough=0)
-                if self._krylov(values, right, self._factor.solve, 8 * entries, limit, math.inf):
+            if count >= 8:
+                rate = math.log(least[count // 3] / least[-1]) / (count - count // 3) + 1e-9
+                needed = math.log(least[-1] / max(request.final, 1e-9 * least[0]))
+                self._forecast = step_work * (count + needed / rate)
+                self.slow = not self._forecast < allowance
+                if count * step_work > min(enough, allowance / 8 if self.slow else math.inf):
                     return
-                self._factor, self.slow = None, False
-                return
-            self._factor = None
-        while self._factor is None:
-            if self.exhausted:
-                return
-            self._factor, self._factored = self._factorise(), self._rows.version
-            if self._factor is None:
-                self._climb()
-        if self.rung == Rung.INCOMPLETE:
-            patient = request._replace(enough=max(request.enough, self._setup_work))
-            self._krylov(
-                values, right, self._factor.solve, 4 * entries, patient, self._max_flops / 4
-            )
-        else:
-            values += self._factor.solve(right)
+        self.slow, self._forecast = True, math.inf
 
-    def _factorise(self) -> _Factor | None:
+    def _solver(self) -> LinearMap:
+        if self._solve is None or self._factored != self._rows.version:
+            self._solve = None  # frees the old factor first
+            self._solve, self._factored = self._factorise(), self._rows.version
+        return self._solve
+
+    def _factorise(self) -> LinearMap:
+        """By the method of this rung or, if that would pass its caps, of another."""
         operator, rows = self._operator, self._rows.compact()
-        leak = np.where(operator.terminal, 1.0, operator.leak)
-        entries = len(rows.columns)
+        system = rows, np.where(operator.terminal, 1.0, operator.leak), operator.discount
+        entries, length = len(rows.columns), self._rows.row_length
         self.work += self._setup_work
+        if self.rung == Rung.ELIMINATION:
+            trust = 3 if self._spent else 1  # it has served for an earlier policy
+            room = min(3 * trust * entries + 20_000, FACTOR_BYTES // 12)
+            work = 8 * trust * entries + 100_000
+            order = self._rows.components()
+            if exact := factor_by_rows(*system, order, drop=0.0, max_entries=room, max_work=work):
+                return exact.solve
+            if length <= _LONG_ROW or not self._try_dissection(5 * length * entries):
+                self._move_to(Rung.INCOMPLETE)
         if self.rung == Rung.DISSECTION:
-            plan = self._plan or self._make_plan(rows)
-            if plan is None:
-                return None
-            self.work += plan.flops / 40
-            return plan.factor(rows, leak, operator.discount)
-        exact = self.rung == Rung.ELIMINATION
-        room = 3 * entries + 20_000 if exact else int(entries * (2 + self._drop**-0.5))
-        return factor_by_rows(
-            rows,
-            leak,
-            operator.discount,
-            self._rows.components(),
-            drop=0.0 if exact else self._drop,
-            max_entries=min(room, FACTOR_BYTES // 12),
-            max_work=12 * entries + 500_000 if exact else self._max_flops / 10,
-        )
+            if plan := self._plan or self._make_plan():
+                self.work += plan.flops / _FLOPS
+                return plan.factor(*system).solve
+            self._move_to(Rung.INCOMPLETE)
+        order = self._rows.graph().in_waves(self._rows.components())
+        room = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 12)
+        caps = {"max_entries": room, "max_work": self._allowance / 3}
+        rough = factor_by_rows(*system, order, drop=self._drop, **caps)
+        return np.copy if rough is None else rough.solve
 
-    def _make_plan(self, rows: Rows) -> EliminationPlan | None:
+    def _try_dissection(self, stake: float) -> bool:
+        """Move to nested dissection if a few factorisations would cost less than the stake."""
+        if stake < _DISSECTION_START_UP:
+            return False
+        self._max_flops = _FLOPS * stake / 3
+        plan = self._make_plan()
+        if plan is not None:
+            self._move_to(Rung.DISSECTION)
+            self._max_flops *= 4  # a later policy may be a little dearer
+        return plan is not None
+
+    def _make_plan(self) -> EliminationPlan | None:
         """Where actions share their successors, one plan for all of them serves every policy."""
-        operator = self._operator
-        caps = self._max_flops, FACTOR_BYTES
-        if operator.entries <= 10 * len(rows.columns):
+        operator, caps = self._operator, (self._max_flops, FACTOR_BYTES)
+        if operator.entries <= 10 * self._rows.entries:
             self._plan = plan_elimination(Rows(*operator.graph, np.empty(0)), *caps)
-        return self._plan or plan_elimination(rows, *caps)
+        return self._plan or plan_elimination(self._rows.compact(), *caps)

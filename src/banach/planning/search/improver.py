@@ -14,8 +14,7 @@ from banach.linalg.rows import Rows
 from banach.planning.operator import Operator
 from banach.planning.search.policy_rows import PolicyRows
 
-_FEW_ENTRIES = 32  # in one state: up to here, reading all of them beats choosing among them
-_SHARING = 6  # pairs to a distinct row, for finding them to pay
+_SHARING = 4  # pairs to a distinct row, for finding them to pay
 
 
 class Improver:
@@ -23,12 +22,15 @@ class Improver:
 
     def __init__(self, operator: Operator, rewards: Floats) -> None:
         self._operator, self._rewards = operator, rewards
-        self.work = 0.4 * operator.entries + len(rewards)
+        self._ceilings, self._drift = np.empty(0), 0.0
+        self.work = self._full_work = 0.3 * operator.entries + len(rewards)
         """What the last pass cost."""
 
     def improve(self, values: Floats, choice: Indices, residuals: Floats) -> None:
         """Make `choice` greedy and fill `T v - v`."""
-        self._pass(bellman.improve_all, values, choice, residuals, *self._operator.dynamics.rows)
+        rows, notes = self._operator.dynamics.rows, (self._ceilings, self._drift)
+        self._pass(bellman.improve_all, values, choice, residuals, *rows, *notes)
+        self.work = self._full_work
 
     def _pass(self, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
         operator = self._operator
@@ -43,15 +45,19 @@ class _Screening(Improver):
     def __init__(self, operator: Operator, rewards: Floats, held: PolicyRows) -> None:
         super().__init__(operator, rewards)
         self._held = held
-        self._ceilings = rewards.copy()
-        self._drift = 0.0
-        self._previous = np.zeros(operator.n_states)
+        self._previous = np.empty(0)
 
     def improve(self, values: Floats, choice: Indices, residuals: Floats) -> None:
         operator = self._operator
-        rise = np.subtract(values, self._previous, out=self._previous).max()
-        self._drift += operator.discount * float(rise)
-        self._previous[:] = values
+        first = not len(self._previous)
+        known = self._rewards if first else self._ceilings
+        worthwhile, rise = operator.worth_screening(known, values, self._previous)
+        self._drift += operator.discount * rise
+        self._previous = values.copy()
+        if first:
+            self._ceilings = self._rewards.copy() if worthwhile else np.empty_like(self._rewards)
+        if not worthwhile:
+            return super().improve(values, choice, residuals)
         self._held.follow(choice)
         self._held.deficit(values, out=residuals)
         screen = *operator.dynamics.rows, self._ceilings, self._drift, *operator.scratch
@@ -78,11 +84,11 @@ class _Sharing(Improver):
 
 def choose_improver(operator: Operator, rewards: Floats, held: PolicyRows, rough: bool) -> Improver:
     """`rough` allows an error that scales with the values, not with their differences."""
-    if operator.entries <= _FEW_ENTRIES * operator.n_states or operator.entries < 20_000:
+    if not operator.screenable:
         return Improver(operator, rewards)
-    if rough and len(rewards) > 4 * operator.n_states and _rows_repeat(operator.dynamics.rows):
-        shared = distinct_rows(operator, len(rewards) // _SHARING)
-        if shared is not None:
+    if rough and len(rewards) > max(_SHARING * operator.n_states, 2000):
+        likely, most = _guess_distinct(operator.dynamics.rows), len(rewards) // _SHARING
+        if likely < most and (shared := distinct_rows(operator, min(int(8 * likely), most))):
             return _Sharing(operator, rewards, *shared)
     return _Screening(operator, rewards, held)
 
@@ -100,13 +106,15 @@ def distinct_rows(operator: Operator, most: int) -> tuple[Indices, Rows] | None:
     return kinds, rows.take(np.concatenate(found))
 
 
-def _rows_repeat(rows: Rows) -> bool:
-    """As with birthdays, a sample this large holds a dozen twins if the rows are worth sorting."""
+def _guess_distinct(rows: Rows) -> float:
+    """From the twins in a sample, as one would guess the days of the year from birthdays."""
     sample = min(2 * math.isqrt(rows.height), rows.height)
     stride = int(0.618034 * rows.height)
     while math.gcd(stride, rows.height) > 1:
         stride += 1
-    return _originals(rows, 0, stride, np.empty(sample, np.uint32), max(sample - 4, 1)) is not None
+    originals = _originals(rows, 0, stride, np.empty(sample, np.uint32), sample)
+    twins = 0 if originals is None else sample - len(originals)
+    return sample**2 / (2 * twins) if twins > 3 else math.inf
 
 
 def _originals(rows: Rows, first: int, stride: int, kinds: Indices, most: int) -> Indices | None:

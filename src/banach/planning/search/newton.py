@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from banach.linalg.graph import Components
 from banach.linalg.krylov import largest
 from banach.planning.budget import Budget
 from banach.planning.operator import Operator
-from banach.planning.search.evaluator import E, Evaluator, Request, Rung
+from banach.planning.search.evaluator import Evaluator, Request, Rung
 from banach.planning.search.improver import choose_improver
 from banach.planning.search.policy_rows import PolicyRows
 from banach.planning.search.sweeper import first_estimate, outward_order, sweep
+from banach.planning.search.warm import HAND_WRITTEN, warm_up
 
 Aim = Callable[[Floats, float], float | Floats]
 """From the values and their common residual, the residual that will do: in all states or each."""
@@ -47,13 +49,14 @@ class _Stall:
     def __init__(self, n_states: int) -> None:
         self._n_states = n_states
         self._least, self._fewest, self._last = math.inf, math.inf, math.inf
-        self.idle = 0
+        self._method = self.idle = 0
         """Steps since the last record."""
         self.slow = 0
         """Steps that did not halve the residual."""
 
-    def seen(self, short: _Shortfall, changed: int, values: Floats) -> bool:
+    def seen(self, short: _Shortfall, changed: int, values: Floats, method: int) -> bool:
         record = short.size < 0.9 * self._least or short.states < self._fewest
+        record, self._method = record or method != self._method, method
         self.idle = 0 if record else self.idle + 1
         self.slow += short.size > self._last / 2
         self._least = short.size if short.size < 0.9 * self._least else self._least
@@ -72,6 +75,8 @@ class Search:
     """
 
     def __init__(self, operator: Operator, budget: Budget, ending: Indices | None = None) -> None:
+        if operator.entries > HAND_WRITTEN:
+            warm_up()
         self.operator, self.budget = operator, budget
         self.policy, self._payoffs = operator.best(operator.dynamics.rewards)
         self._ending = None if ending is None else ending.copy()
@@ -79,6 +84,7 @@ class Search:
         self._evaluator = Evaluator(operator, self._rows, budget)
         self._outward: Components | None = None
         self._fresh = True
+        self._core_tries = 2
 
     def describe(self) -> str:
         sweeps = "" if self._outward is None else " and outward Gauss-Seidel sweeps"
@@ -95,65 +101,76 @@ class Search:
         If `centred`, the values are wanted only up to a constant, and the aim is one number.
         """
         operator, evaluator, n = self.operator, self._evaluator, len(values)
-        fresh = self._fresh and rewards is operator.dynamics.rewards and not values.any()
-        self._fresh = False
+        fresh, self._fresh = self._fresh and rewards is operator.dynamics.rewards, False
         improver = choose_improver(operator, rewards, self._rows, rough=centred)
-        stall, work = _Stall(n), 0.0
-        residuals, changed = self._payoffs.copy(), n  # right already, if the search is fresh
+        steps = 1 / (operator.leak or 1)
+        stall, residuals, changed = _Stall(n), self._payoffs.copy(), n
         if fresh and self._ending is not None:
-            self._turn_outward(rewards, values, aim)
-        while True:
-            if work > 0 or not fresh or self._outward is not None:
+            self._turn_outward(rewards, values)
+        elif self._outward is not None:
+            self._sweep(rewards, values, aim)
+        for step in count():
+            if step > 0 or not fresh or self._outward is not None:  # else the payoffs are right
                 improver.improve(values, self.policy, residuals)
                 changed = self._rows.follow(self.policy)
             short = _shortfall(values, residuals, aim, centred)
-            if undone := self._keep_ending():
-                changed -= undone
-                residuals = operator.chosen(rewards, self.policy) - self._rows.deficit(values)
-            if DEBUG:
-                print(
-                    f"{1000 * (time.perf_counter() - self.budget._started):7.2f} {short} changed {changed} {evaluator.rung.name} imp {improver.work / 1e6:.2f} ev {evaluator.work / 1e6:.2f} sw {self._outward is not None}"
-                )
+            undone = self._keep_ending()
+            if DEBUG: print(f"{1000*(time.perf_counter()-self.budget._started):7.2f} {short.states} {short.size:.1e} {short.slack:.1e} changed {changed} {evaluator.rung.name} imp {improver.work/1e6:.2f} ev {evaluator.work/1e6:.2f} sw {self._outward is not None}")
             if not short.states:
                 return True
-            if not short.size < math.inf or evaluator.exhausted:
-                return False
-            if stall.seen(short, changed, values):
-                return False
-            self.budget.report_gap(
-                short.size / (operator.leak or 1), short.slack / (operator.leak or 1)
-            )
+            if not short.size < math.inf or stall.seen(short, changed - undone, values, evaluator.changes):
+                break
+            self.budget.report_gap(short.size * steps, short.slack * steps)
             self.budget.check()
+            if undone or (0 < changed < n / 30 and n > 20_000 and centred and self._solve_core(rewards, values, short.slack)):
+                residuals = operator.chosen(rewards, self.policy) - self._rows.deficit(values)
 
             # The more the policy moves, the less an exact evaluation of it is worth.
             share = max(min(0.05, 0.2 * changed / n) * 0.3**stall.idle, 1e-10)
-            enough = E("ENOUGH", 1.5) * improver.work if changed > n / 1000 else math.inf
-            goal, rung = max(short.slack / 2, share * short.size), evaluator.rung
-            evaluator.correct(values, residuals, Request(goal, short.slack, enough, centred and self._outward is None))
-            if evaluator.rung != rung:
-                stall.idle = 0
+            goal, floating = max(short.slack / 2, share * short.size), centred and not self._outward
+            request = Request(goal, short.slack, improver.work, changed / n, floating)
+            evaluator.correct(values, residuals, request)
 
-            flat = fresh and work == 0 and evaluator.slow and _is_flat(self._payoffs)
-            work += evaluator.work + improver.work + 1
             if self._outward is not None:
                 if changed or evaluator.slow:
-                    sweep(
-                        operator,
-                        self._outward,
-                        rewards,
-                        values,
-                        int(E("S", 1)),
-                        _slacks(aim, values),
-                    )
-            elif flat:
-                self._turn_outward(rewards, values, aim)
-            elif stall.slow >= E("SLOW", 10) and work > 50 * operator.entries:
+                    self._sweep(rewards, values, aim)
+            elif fresh and step == 0 and evaluator.slow and self._suits_sweeping():
+                self._turn_outward(rewards, values)
+            elif stall.slow >= 16 and evaluator.rung >= Rung.ELIMINATION:
                 self._outward = outward_order(operator, values)
+        return False
 
-    def _turn_outward(self, rewards: Floats, values: Floats, aim: Aim) -> None:
+    def _suits_sweeping(self) -> bool:
+        """Either value has far to travel from a few states, or there is hardly a cycle."""
+        return _is_flat(self._payoffs) or self.operator.has_short_cycles_only()
+
+    def _turn_outward(self, rewards: Floats, values: Floats) -> None:
         self._outward = outward_order(self.operator, self._payoffs)
         first_estimate(self.operator, self._outward, rewards, values)
-        sweep(self.operator, self._outward, rewards, values, int(E("S0", 2)), _slacks(aim, values))
+
+    def _sweep(self, rewards: Floats, values: Floats, aim: Aim) -> None:
+        assert self._outward is not None
+        slack = np.broadcast_to(aim(values, 0.0), len(values)) / 2
+        sweep(self.operator, self._outward, rewards, values, slack)
+
+    def _solve_core(self, rewards: Floats, values: Floats, slack: float) -> bool:
+        """If the policy keeps to a small part of the model, find the best policy for that part.
+
+        Its steps then cost next to nothing. Returns whether the policy changed.
+        """
+        if self._evaluator.rung != Rung.ELIMINATION or not self._core_tries:
+            return False
+        core = self._rows.core(most=len(values) // 16)
+        if core is None:
+            return False
+        pairs, dynamics = self.operator.paying(rewards).part(core)
+        inner = Search(Operator(dynamics, self.operator.discount, self.operator.leak), self.budget)
+        inner._evaluator.rung, inner._core_tries = Rung.ELIMINATION, 0
+        inner.run(dynamics.rewards, np.zeros(len(core)), lambda *_: slack, centred=True)
+        self.policy[core] = pairs[inner.policy]
+        changed = self._rows.follow(self.policy) > 0
+        self._core_tries -= 1
+        return changed
 
     def _keep_ending(self) -> int:
         """Where the policy would never end, go back to the last that did. Counts those states."""
@@ -165,18 +182,16 @@ class Search:
         return self._rows.follow(self.policy)
 
 
-def _slacks(aim: Aim, values: Floats) -> Floats:
-    return np.broadcast_to(aim(values, 0.0), len(values)) / 2
-
-
 def _shortfall(values: Floats, residuals: Floats, aim: Aim, centred: bool) -> _Shortfall:
     """Also clears residuals well within their own slack, to uncover states of a smaller scale."""
     low, high = float(residuals.min()), float(residuals.max())
     centre = (low + high) / 2 if centred else 0.0
     slack = aim(values, centre)
-    if isinstance(slack, float) or not math.isfinite(centre + low + high):
-        size, least = max(high - centre, centre - low), float(np.min(slack))
-        return _Shortfall(0 if size <= least else len(values), size, least)
+    if not math.isfinite(high - low):
+        return _Shortfall(len(values), math.inf, 0.0)
+    if isinstance(slack, float):
+        size = max(high - centre, centre - low)
+        return _Shortfall(0 if size <= slack else len(values), size, slack)
     sizes = np.abs(residuals)
     missed = sizes > slack
     residuals[sizes <= slack / 4] = 0.0

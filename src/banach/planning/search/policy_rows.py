@@ -5,12 +5,13 @@ import numpy as np
 from banach.kernels import bellman
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.rows import swap_rows
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.threads import in_parallel
 from banach.linalg.graph import Components, Graph
 from banach.linalg.rows import Rows
 from banach.planning.operator import Operator
 
 _LONG_ROW = 48  # longer rows are read where they lie; shorter ones sweep faster from a copy
+_LEAST_CORE = 16
 
 
 class PolicyRows:
@@ -18,7 +19,7 @@ class PolicyRows:
         self._operator, self._source = operator, operator.dynamics.rows
         self.row_length = operator.entries / self._source.height
         self.entries = int(self.row_length * operator.n_states)
-        self._cuts = even_cuts(operator.n_states, self.entries)
+        self._cuts = operator.cuts_for(self.entries)
         self.policy = policy.copy()
         self.version = 0
         """Counts the actions changed so far."""
@@ -71,6 +72,15 @@ class PolicyRows:
         if self._components is None:
             self._components = self.graph().components()
         return self._components
+
+    def core(self, most: int) -> Indices | None:
+        """The states on the policy's cycles and all that they reach, if they are few, not none."""
+        number, labels, order = self.components()
+        if not _LEAST_CORE <= len(order) - number <= most:
+            return None
+        ordered = labels[order]
+        core = self.graph().breadth_first(order[1:][ordered[1:] == ordered[:-1]])
+        return np.sort(core) if len(core) <= most else None
 
     def deficit(self, x: Floats, out: Floats | None = None) -> Floats:
         """`x - discount * P x`, for an x that is 0 in terminal states."""

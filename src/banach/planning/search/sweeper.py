@@ -7,14 +7,13 @@ from banach.kernels.arrays import Floats
 from banach.linalg.graph import Components
 from banach.planning.operator import Operator
 
-_ENTRIES_PER_CALL = 100_000_000  # keeps Ctrl-C prompt
 
 
 def outward_order(operator: Operator, promise: Floats) -> Components:
     """Components sinks first, so that one sweep solves a model without cycles; and within each,
     states by their distance from the most promising ones."""
     components = operator.components
-    if components.number == operator.n_states:
+    if components.number > 0.99 * operator.n_states:
         return components
     promise = np.where(operator.terminal, -np.inf, promise)
     seeds = np.flatnonzero(promise == promise.max()).astype(np.uint32)
@@ -28,24 +27,15 @@ def outward_order(operator: Operator, promise: Floats) -> Components:
 
 
 def sweep(
-    operator: Operator,
-    order: Components,
-    rewards: Floats,
-    values: Floats,
-    sweeps: int,
-    slack: Floats,
-) -> bool:
-    """Sweep until no value moves by more than its slack. Returns whether that happened."""
+    operator: Operator, order: Components, rewards: Floats, values: Floats, slack: Floats
+) -> None:
+    """One sweep of each large component. A small one is swept until it has settled."""
     layout = order.order, order.labels, operator.dynamics.first_pair, *operator.dynamics.rows
-    while sweeps > 0:
-        now = max(1, min(sweeps, _ENTRIES_PER_CALL // operator.entries))
-        if bellman.relax(*layout, rewards, operator.discount, operator.leak, values, now, slack):
-            return True
-        sweeps -= now
-    return False
+    small = max(operator.n_states // 64, 16)
+    bellman.relax(*layout, rewards, operator.discount, operator.leak, values, small, slack)
 
 
 def first_estimate(operator: Operator, order: Components, rewards: Floats, values: Floats) -> None:
     """Start afresh, as Dijkstra's algorithm would: each state looks only at earlier ones."""
     values[:] = np.where(operator.terminal, 0.0, np.nan)
-    sweep(operator, order, rewards, values, 1, np.zeros_like(values))
+    sweep(operator, order, rewards, values, np.zeros_like(values))

@@ -45,7 +45,7 @@ def class_gains(operator: Operator, classes: Classes, wanted: Wanted, budget: Bu
     """The bounds hold even if the time runs out, or float64 cannot bring them close enough."""
     gains = Gains(*np.zeros((4, operator.n_states)), np.full(operator.n_states, NONE, np.uint32))
     for states, firsts in _batches(classes):
-        pairs, part = _part(operator, classes.inside, states)
+        pairs, part = operator.part(states, classes.inside)
         found = _Batch(part, firsts, budget).solve(wanted)
         for whole, piece in zip(gains[:4], found[:4], strict=True):
             whole[states] = piece
@@ -62,21 +62,6 @@ def _batches(classes: Classes) -> Iterator[tuple[Indices, Indices]]:
         yield members[starts[large] : starts[large + 1]], offsets(sizes[large : large + 1])
     if len(small := np.flatnonzero(sizes <= _LARGE)):
         yield members[entries_of(starts, small)], offsets(sizes[small])
-
-
-def _part(operator: Operator, inside: Mask, states: Indices) -> tuple[Indices, Dynamics]:
-    """The inside pairs of these states, and the model that they make."""
-    first_pair, rows, rewards, sizes = operator.dynamics
-    pairs = entries_of(first_pair, states)
-    kept = inside[pairs]
-    if len(states) == operator.n_states and kept.all() and (states[1:] > states[:-1]).all():
-        return pairs, operator.dynamics
-    places = np.empty(operator.n_states, np.uint32)
-    places[states] = np.arange(len(states))
-    first_pair, pairs = offsets(kept)[offsets(np.diff(first_pair)[states])], pairs[kept]
-    rows = rows.take(pairs)
-    rows = rows._replace(columns=places[rows.columns])
-    return pairs, Dynamics(first_pair, rows, rewards[pairs], None if sizes is None else sizes[pairs])
 
 
 class _Batch:

@@ -58,7 +58,7 @@ def end_components(operator: Operator, allowed: Mask, budget: Budget) -> Classes
         labels, rounds = components.labels, rounds + 1
         if components.number == 1 and not operator.has_terminal:
             break
-        hurt = _drop_leaving(operator, labels, active)
+        hurt = operator.drop_leaving(labels, active)
         if not hurt.any():
             break
         if rounds > 1:  # most models are done before the reversed graph could pay for itself
@@ -84,7 +84,7 @@ def surely_reaching(
         if able.all():
             return able, active, policy
         active &= able[operator.owners]
-        hurt = _drop_leaving(operator, able.astype(np.uint32), active)
+        hurt = operator.drop_leaving(able.astype(np.uint32), active)
         if not hurt.any():
             return able, active, policy
         _seal_traps(operator, targets, active, hurt)
@@ -110,18 +110,10 @@ def loops_of(operator: Operator, policy: Indices, among: Mask, most: int) -> lis
     chosen[policy[among & (policy != NONE)]] = True
     _, labels, order = graph_of(operator, chosen).components()
     leaky = np.zeros(operator.n_states, np.bool_)
-    leaky[labels[_drop_leaving(operator, labels, chosen.copy()) | ~owning(operator, chosen)]] = True
+    leaky[labels[operator.drop_leaving(labels, chosen.copy()) | ~owning(operator, chosen)]] = True
     order = order[~leaky[labels[order]]]
     cuts = np.flatnonzero(np.diff(labels[order]))[:most] + 1
     return [policy[states[::-1]] for states in np.split(order, cuts)[:most] if len(states)]
-
-
-def _drop_leaving(operator: Operator, labels: Indices, active: Mask) -> Mask:
-    first_pair, (starts, columns, _), *_ = operator.dynamics
-    hurt = np.empty(operator.n_states, np.bool_)
-    model = first_pair, starts, columns
-    in_parallel(kernels.drop_leaving, operator.cuts, *model, labels, active, hurt)
-    return hurt
 
 
 def _seal_traps(operator: Operator, safe: Mask, active: Mask, hurt: Mask) -> None:

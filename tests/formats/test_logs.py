@@ -51,6 +51,18 @@ def test_terminated_is_per_step():
     assert model.transitions.toarray().tolist() == [[0.5, 0.25, 0.25]]
 
 
+@pytest.mark.parametrize("header", ["is_done", "Is Terminated", "game over"])
+def test_other_names_for_terminated(header):
+    log = {"s": ["a"], "a": "x", "r": 1, "sp": "a", header: True}
+    assert banach.solve(banach.from_logs(log), banach.Discounted(0.9)).start.value == pytest.approx(
+        1
+    )
+
+
+def test_tallies_are_taken_once_their_rows_are_repeated():
+    assert fit("s,a,r,sp,count" + " a,x,1,a,3" * 3 + " a,x,0,a,1").rewards.tolist() == [0.75]
+
+
 def test_declared_terminal_states():
     model = fit("s,a,r,sp 1,0,1,2 2,0,9,1 1,0,1,3", terminal=[2, 3])
     assert (model.pairs, model.counts.tolist(), model.never_left) == ([(1, 0)], [2], [])
@@ -73,6 +85,9 @@ def test_counts_are_saved(tmp_path):
         ("s,a,r,sp a,x,1,a a,x,1,", "Line 3 .* no next_state"),
         ("s,a,sp a,x,a", "no 'reward' or 'cost'"),
         ("s,a,r,sp,p a,x,1,a,0.9 a,x,0,a,0.1", "from_table"),
+        ("s,a,r,sp,count a,x,1,a,99 a,x,0,a,1", "seem to be tallies"),
+        ("s,a,r,sp,done 1,x,1,2.0,0 2,x,1,1.0,0 2,y,5,,1", "has '2' and the other '2.0'"),
+        ("s,a,r,sp low,x,1,High high,x,1,Low", "has 'high' and the other 'High'"),
     ],
 )
 def test_faults_are_named(text, message):

@@ -11,7 +11,7 @@ from banach.formats.table_columns import Table
 from banach.formats.table_names import Layout
 from banach.formats.table_reader import read_table
 from banach.formats.table_steps import Steps, read_steps, run_starts, with_label
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble, pair_keys
 from banach.models.boundary import Start, Terminal, terminal_mask
@@ -38,7 +38,7 @@ def from_logs(
     reward for ever, or 0 if that is worse. The start is uniform over the states that were left.
     The arguments are those of `from_table`, and `terminated` is optional.
     """
-    optional = ("reward", "cost", "terminated", "probability")
+    optional = ("reward", "cost", "terminated", "probability", "count")
     layout = Layout(("state", "action", "next_state"), optional, columns or {})
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     payoff = table.payoff()
@@ -61,10 +61,17 @@ def from_logs(
     left = np.bincount(steps.sources, minlength=len(ended)) > 0
     unknown = np.flatnonzero(~left & ~ended).astype(np.uint32)
     if len(unknown):
+        _refuse_respelt(table, steps, left, unknown)
         worst = max(rewards.max(), 0.0) if minimize else min(rewards.min(), 0.0)
         steps = _with_stays(steps, unknown)
         rewards = np.append(rewards, np.full(len(unknown), worst))
     draft, counts = _frequencies(steps, rewards)
+    if "count" in table and len(draft.rewards) == len(rewards):  # no step is there twice
+        raise ModelError(
+            f"The rows of {table.source} seem to be tallies, with a count, and each would be read "
+            "as one step. Repeat each row that many times or, if the column means something "
+            "else, rename it."
+        )
     counts[~left[draft.pair_states]] = 0
     if start is None:
         start = left / np.count_nonzero(left)
@@ -85,7 +92,24 @@ def _refuse_model_table(table: Table, steps: Steps) -> None:
         )
 
 
-def _only(steps: Steps, rows: NDArray[np.bool_]) -> Steps:
+def _refuse_respelt(table: Table, steps: Steps, left: Mask, unknown: Indices) -> None:
+    """Catch a next_state column written another way, as pandas writes 2.0 where it has gaps."""
+
+    def bare(state: int) -> str:
+        return str(steps.states[state]).casefold().removesuffix(".0")
+
+    if left[steps.successors].any():
+        return
+    spellings = {bare(state): state for state in np.flatnonzero(left).tolist()}
+    for state in unknown.tolist():
+        if (other := spellings.get(bare(state))) is not None:
+            raise ModelError(
+                f"No next state in {table.source} is among its states: one column has "
+                f"{steps.states[other]!r} and the other {steps.states[state]!r}. Spell them alike."
+            )
+
+
+def _only(steps: Steps, rows: Mask) -> Steps:
     return steps._replace(
         sources=steps.sources[rows], choices=steps.choices[rows], successors=steps.successors[rows]
     )

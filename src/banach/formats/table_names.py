@@ -18,9 +18,11 @@ NAMES = {
     "probability": "p prob pr proba chance probabilities probs transition_probability",
     "reward": "r rew rewards payoff profit",
     "cost": "costs",
-    "terminated": "done dones terminal terminals is_terminal terminations",
+    "terminated": "done dones is_done terminal terminals is_terminal is_terminated terminates "
+    "termination terminations ended game_over absorbing",
     "start_probability": "start_prob initial_probability",
     "steps_left": "",
+    "count": "counts occurrences frequency freq",
 }
 """Each column's other names. Case, spaces, punctuation and a unit in brackets do not count."""
 

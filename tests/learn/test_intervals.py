@@ -96,6 +96,18 @@ def test_other_objectives(objective, truth):
     assert (found.lower, found.upper) == (again.lower, again.upper)
 
 
+@pytest.mark.parametrize("must_end", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_half_a_log_may_have_no_total(must_end, seed):
+    """Only one half sees the way out of a loop whose rewards cancel."""
+    steps = [("a", 1, "b", 0)] * 6 + [("b", -1, "a", 0)] * 5 + [("b", -1, "a", 1)]
+    log = pd.DataFrame(steps, columns=["s", "r", "sp", "done"]).assign(a="go")
+    model = banach.from_logs(log, start="a")
+    found = banach.learn.confidence_interval(model, banach.Total(must_end), resamples=40, seed=seed)
+    assert found.lower <= 0
+    assert must_end or found.upper >= 0
+
+
 def test_refusals():
     with pytest.raises(ModelError, match="from_logs"):
         banach.learn.confidence_interval(banach.from_arrays([[[1]]], [0]), banach.Total())

@@ -12,12 +12,14 @@ from banach.errors import ModelError
 from banach.learn.replicas import Evidence, Replicas
 from banach.models.given import Rule, as_policy
 from banach.models.logged import LoggedMDP
-from banach.models.objectives import Objective
+from banach.models.mdp import MDP
+from banach.models.objectives import Discounted, Objective, Total
 from banach.models.policy import StagedPolicy
 from banach.planning.api import solve
 
 _TAIL = 10  # resamples beyond each end of the interval, by default
 _MOST_RESAMPLES = 100_000
+_NEARLY_TOTAL = Discounted(0.9999)
 
 
 @dataclass(frozen=True)
@@ -62,20 +64,38 @@ def confidence_interval(
     scoring = evidence = Evidence.of(model)
     if policy is None:
         choosing, scoring = _halves(evidence, random)
-        policy = solve(choosing.model(), objective).policy
+        policy = _choose(choosing.model(), objective)
     policy = as_policy(model, policy)
 
-    ends = []
-    for hopeful in (False, True):
-        replicas = Replicas(scoring, policy, objective, hopeful)
-        draws = np.sort(replicas.draw(resamples, random))
-        rank = int(round(tail * (resamples + 1), 6)) - 1
-        ends.append((replicas.value, draws[-1 - rank if hopeful else rank]))
-    (value, worst), (_, best) = ends
+    rank = int(round(tail * (resamples + 1), 6)) - 1
+
+    def end(side: float) -> tuple[float, float]:
+        """The value under the frequencies, and the limit on the low (-1) or the high side."""
+        value = side * math.inf
+        try:
+            replicas = Replicas(scoring, policy, objective, side)
+            value = replicas.value
+            return value, -side * np.sort(-side * replicas.draw(resamples, random))[rank]
+        except ModelError:
+            if not isinstance(objective, Total):
+                raise
+            return value, side * math.inf  # these steps leave the total undefined
+
+    (value, worst), (_, best) = end(-1.0), end(1.0)
     lower, upper = sorted(model.sign * end + 0.0 for end in (min(worst, value), max(best, value)))
     scored = int(scoring.seen.sum())
     numbers = map(float, (model.sign * value + 0.0, lower, upper, confidence))
     return PolicyEstimate(policy, *numbers, model.steps - scored, scored)
+
+
+def _choose(half: MDP, objective: Objective) -> Rule | StagedPolicy:
+    try:
+        return solve(half, objective).policy
+    except ModelError:
+        if not isinstance(objective, Total):
+            raise
+        # Half a log may miss the way out of a loop. The interval holds however the policy is found.
+        return solve(half, _NEARLY_TOTAL).policy
 
 
 def _halves(evidence: Evidence, random: np.random.Generator) -> tuple[Evidence, Evidence]:

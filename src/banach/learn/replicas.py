@@ -65,7 +65,7 @@ class Evidence:
 
 
 class Replicas:
-    """Copies of the pairs that a policy uses, for the hopeful or the fearful end of an interval.
+    """Copies of the pairs that a policy uses, for an interval's low `side` (-1) or its high (1).
 
     Each pair has one outcome more than was logged, the best or the worst imaginable:
 
@@ -77,10 +77,10 @@ class Replicas:
     """
 
     def __init__(
-        self, evidence: Evidence, policy: Rule | StagedPolicy, objective: Objective, hopeful: bool
+        self, evidence: Evidence, policy: Rule | StagedPolicy, objective: Objective, side: float
     ) -> None:
         self._source, self._policy, self._objective = evidence.source, policy, objective
-        self._side = 1.0 if hopeful else -1.0
+        self._side = side
         source, sink = evidence.source, len(evidence.source.states)
         if isinstance(policy, StagedPolicy):
             self._used = np.arange(evidence.rows.height, dtype=np.uint32)
@@ -89,7 +89,7 @@ class Replicas:
         entries = entries_of(evidence.rows.starts, self._used)
         lengths = np.append(np.diff(evidence.rows.starts)[self._used], 0)
         payoffs = source.sign * evidence.payoffs
-        extreme = self._side * (self._side * payoffs[Evidence.of(source).seen > 0]).max()
+        extreme = side * (side * payoffs[Evidence.of(source).seen > 0]).max()
 
         def extended(values: NDArray[Any], extra: float) -> NDArray[Any]:
             return np.insert(values[entries], np.cumsum(lengths, dtype=np.int64), extra)
@@ -103,9 +103,7 @@ class Replicas:
         self._owners = np.append(source.dynamics.pair_states()[self._used], np.uint32(sink))
         unknown = self._extras[self._totals == 0]
         self._seen[unknown] = 1
-        self._payoffs[unknown] = self._side * max(
-            self._side * extreme, 0
-        )  # ending may be beyond it
+        self._payoffs[unknown] = side * max(side * extreme, 0)  # ending may be beyond it
 
         model = self._stacked(self._seen[None, :])
         solution = self._evaluate(model)
@@ -120,9 +118,7 @@ class Replicas:
         worth = np.where(np.isfinite(worth), worth, -np.inf)
         target, known = int(worth.argmax()), self._totals > 0
         self._columns[self._extras[known]] = target
-        gap = np.where(np.isfinite(worth), worth[target], 0) - np.where(
-            np.isfinite(worth), worth, 0
-        )
+        gap = np.subtract(worth[target], worth, np.zeros_like(worth), where=np.isfinite(worth))
         gap = np.append(gap, 0)[self._owners] + np.ptp(self._payoffs)
         influence = self._visits(model, solution.policy) * gap / (self._totals + 1)
         chosen: Mask = self._totals == 1
@@ -139,7 +135,7 @@ class Replicas:
             rule = policy.at(steps_left) if isinstance(policy, StagedPolicy) else policy
             flow = here[self._owners] * rule.pair_probabilities()
             visits += flow
-            here = discount * (backward @ flow)
+            here = discount * np.asarray(backward @ flow)
             if here.sum() < 1e-3:
                 break
         return visits

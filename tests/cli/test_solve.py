@@ -76,6 +76,17 @@ def test_every_stage_can_be_shown_written_and_priced(cli):
     assert [row["value"] for row in priced["states"]] == pytest.approx([6, 9])
 
 
+def test_stages_that_repeat_are_not_gone_through(cli):
+    command = ("solve", table(ORCHARD), "--stages", "--discount", 0.9, "--horizon")
+    out = cli(*command, 10**9, "-o", "long.banach").out
+    assert re.search(r"young +1000000000 to 2 +invest\nyoung +1 +harvest\n", out)
+    priced = cli("evaluate", "model.csv", "long.banach", *command[3:], 10**9, "--json").json()
+    assert [row["value"] for row in priced["states"]] == pytest.approx([27, 30])
+    stages = cli(*command, 5000, "--json").json()["stages"]
+    young = [(row["steps_left"], row["action"]) for row in stages if row["state"] == "young"]
+    assert young == [(k, "invest" if k > 1 else "harvest") for k in range(5000, 0, -1)]
+
+
 def test_a_horizon_can_be_discounted(cli):
     answer = cli("solve", table("a,go,a,1,1\n"), "--horizon", 3, "--discount", 0.5, "--json").json()
     assert answer["start"]["value"] == pytest.approx(1.75)
@@ -131,7 +142,7 @@ def test_a_time_limit_is_reported_first(cli):
         ("--horizon 2 --average", "--horizon and --average are different"),
         ("--discount 0.9 --must-end", "--must-end goes with --total"),
         ("--discount 0.9 --stages", "--stages goes with --horizon"),
-        ("--horizon 100000000 --stages", "200,000,000 rows"),
+        ("--horizon 100000000 --stages --json", "200,000,000 rows"),
         ("--discount 0.9 --method magic", "value_iteration"),
         ("--discount 0.9 -o ./model.csv", "would destroy it"),
         ("--discount 0.9 -o nowhere/p.csv", "no folder nowhere"),

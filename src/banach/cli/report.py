@@ -60,6 +60,11 @@ class Report:
     loss: bool = True
     stages: bool = False
 
+    @property
+    def lists_stages(self) -> bool:
+        """Whether it takes a row for every stage and state."""
+        return self.stages and (self.as_json or bool(self.output and not _is_archive(self.output)))
+
     def deliver(self, plan: Callable[..., "Solution"]) -> None:
         """Show `plan(progress=...)`. A failure shows the best bounds, and writes no file."""
         try:
@@ -72,14 +77,13 @@ class Report:
         self._show(solution, self.output)
 
     def _show(self, solution: "Solution", output: Path | None) -> None:
-        from banach.models.policy import StagedPolicy
+        from banach.formats.policy import policy_table
         from banach.views.json import print_json
         from banach.views.solution import json_fields
-        from banach.views.stages import stages_frame
 
         tables = {"states": solution.to_frame()}
-        if self.stages and isinstance(solution.policy, StagedPolicy) and (self.as_json or output):
-            tables["stages"] = stages_frame(solution.policy)
+        if self.lists_stages:
+            tables["stages"] = policy_table(solution.policy)
         # Before printing, which a closed pipe would cut short.
         written = output and _write(solution, tables.get("stages", tables["states"]), output)
         loss = solution.loss if self.loss else None

@@ -40,9 +40,9 @@ def solve(
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
     check_output(output, source)
     model = load_model(source, start, minimize, terminal, settings)
-    if stages and horizon is not None:
-        from banach.views.stages import check_size
-
-        check_size(model, horizon)
     report = Report(True, tolerance, as_json, output, rows, stages=stages)
+    if horizon is not None and report.lists_stages:
+        from banach.formats.policy import check_stage_rows
+
+        check_stage_rows(model, horizon)  # before the work, and not after it
     report.deliver(partial(banach.solve, model, objective, tolerance, time_limit, method))

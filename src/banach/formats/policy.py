@@ -42,26 +42,40 @@ def read_policy(model: MDP, path: str | os.PathLike[str]) -> Rule | StagedPolicy
     return from_columns(model, (states, sources), taken, chances, steps_left)
 
 
+def check_stage_rows(model: MDP, horizon: int) -> None:
+    """Refuse a table of stages that would be too large."""
+    rows = horizon * int((~model.dynamics.terminal()).sum())
+    if rows > MAX_ROWS:
+        raise ModelError(
+            f"Listing every stage would take {rows:,} rows, and the limit is {MAX_ROWS:,}. "
+            "A .banach file holds any number of stages."
+        )
+
+
 def policy_table(policy: Rule | StagedPolicy) -> "pd.DataFrame":
     """A row for each action that may be taken, in the form that `read_policy` reads."""
     import pandas as pd
 
-    model, staged = policy.model, isinstance(policy, StagedPolicy)
-    horizon = policy.horizon if isinstance(policy, StagedPolicy) else 1
-    if staged and horizon * len(model.states) > MAX_ROWS:
-        raise ModelError(f"The policy's stages make over {MAX_ROWS:,} rows. Save it as .banach.")
+    model = policy.model
+    staged = policy if isinstance(policy, StagedPolicy) else StagedPolicy(model, [policy])
+    if staged is policy:
+        check_stage_rows(model, staged.horizon)
     pairs, chances, mixed = [], [], False
-    for steps_left in range(horizon, 0, -1):
-        rule = policy.at(steps_left) if isinstance(policy, StagedPolicy) else policy
+    for rule in map(staged.at, range(staged.same_from, 0, -1)):
         shares, mixed = rule.pair_probabilities(), mixed or not isinstance(rule, Policy)
         pairs.append(np.flatnonzero(shares))
         chances.append(shares[pairs[-1]])
+
+    def every_stage(parts: list[Any]) -> Any:
+        return np.concatenate([np.tile(parts[0], staged.horizon - staged.same_from), *parts])
+
     columns: dict[str, Any] = {}
-    if staged:
-        columns["steps_left"] = np.repeat(np.arange(horizon, 0, -1), list(map(len, pairs)))
-    taken = np.concatenate(pairs)
+    if staged is policy:
+        lengths = every_stage([[len(part)] for part in pairs])
+        columns["steps_left"] = np.repeat(np.arange(staged.horizon, 0, -1), lengths)
+    taken = every_stage(pairs)
     columns["state"] = model.states.take(model.dynamics.pair_states()[taken])
     columns["action"] = model.actions.take(model.pair_actions[taken])
     if mixed:
-        columns["probability"] = np.concatenate(chances)
-    return pd.DataFrame(columns)
+        columns["probability"] = every_stage(chances)
+    return pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in columns.items()})

@@ -1,4 +1,5 @@
 import datetime
+import gzip
 import io
 
 import numpy as np
@@ -213,6 +214,27 @@ def test_a_cost_column_minimises(read):
     model = read(CLEAN.replace("reward", "Cost"))
     assert model.minimize
     assert rows_of(model) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"),
+    [
+        ("cp1252", "año"),
+        ("cp1252", "città"),
+        ("cp1251", "изношен"),
+        ("cp1253", "φθαρμένο"),
+        ("cp1254", "değiştir"),
+        ("cp1255", "תקלה קשה"),
+        ("cp874", "สึกหรอ"),
+    ],
+)
+def test_windows_code_pages(read, encoding, label):
+    assert read(CLEAN.replace("usé", label).encode(encoding)).states == ["good", label]
+
+
+def test_a_compressed_file_is_named_as_such(read):
+    with pytest.raises(ModelError, match=r"not text.*gzip"):
+        read(gzip.compress(CLEAN.encode()))
 
 
 def test_columns_and_encoding_can_be_named(read):

@@ -26,10 +26,11 @@ LARGE = 1 << 20
 
 _SEPARATORS = ",;\t| "
 _HEAD = 1 << 18
-# One code page per script: a few short labels cannot tell two Latin ones apart.
+# Not the Central European or Baltic code pages: beside them, chardet misreads "año" and "città".
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "cp932", "cp949", "gb18030"),
+    *("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
+    *("cp932", "cp949", "gb18030", "big5"),
 )
 
 
@@ -56,17 +57,20 @@ def read_delimited(data: Data, source: str, layout: Layout, encoding: str | None
 
 
 def _as_utf8(data: Data, source: str, encoding: str | None) -> Data:
-    is_ascii = np.frombuffer(data, np.uint8).max(initial=0) < 128 and b"\0" not in data[:2]
-    if encoding is None and is_ascii:
-        return data
-    import chardet
-
-    data = bytes(data)
     if encoding is None:
+        if np.frombuffer(data, np.uint8).max(initial=0) < 128 and b"\0" not in data[:2]:
+            return data  # ASCII needs no decoding, which would take longer than the parsing
+        import chardet
+
+        data = bytes(data)
         guess = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
-        encoding = guess["encoding"]
+        if (encoding := guess["encoding"]) is None:
+            raise ModelError(
+                f"{source} is not text: it looks like {guess['mime_type']}. Unpack it, or give a "
+                "workbook or Parquet file by a path with the right ending."
+            )
     try:
-        return data.decode(encoding or "utf-8").lstrip("\ufeff").encode()
+        return str(data, encoding).lstrip("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
         raise ModelError(
             f"{source} cannot be read as text ({error}). Save it as CSV in UTF-8."

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -87,3 +88,16 @@ def test_names_and_terminal_rows_of_zeros():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ModelError, match=message):
         banach.from_arrays(*arguments)
+
+
+def test_pandas_labels_in_another_order_are_not_read_by_position():
+    names = ["good", "bad"]
+    moves = pd.crosstab(pd.Series(names), pd.Series(["good", "good"])).assign(bad=0)
+    rewards = pd.Series({"good": 1, "bad": 0})
+    ordered = moves.loc[names, names]
+    assert banach.from_arrays([ordered], rewards, state_names=names).rewards.tolist() == [1, 0]
+    for arrays in (([moves], rewards), ([ordered], rewards.sort_index())):
+        with pytest.raises(ModelError, match=r"labelled \['bad', 'good'\]"):
+            banach.from_arrays(*arrays, state_names=names)
+    with pytest.raises(ModelError, match="Reindex"):
+        banach.from_pairs(names, [0, 0], ordered[names[::-1]], [1, 0], state_names=names)

@@ -36,6 +36,14 @@ def test_terminal_states_are_not_explored(terminal):
     assert model.states == [(0, 0), (1, 1)]
 
 
+@pytest.mark.parametrize("terminal", ["daed", ["won", "Dead"]])
+def test_a_misspelt_terminal_state_is_refused(terminal):
+    with pytest.raises(ModelError, match=r"never reached\. Did you mean 'dead'"):
+        banach.from_function(
+            "a", ["go"], lambda s, a: [(0.5, "won", 1), (0.5, "dead", 0)], terminal=terminal
+        )
+
+
 def test_an_impossible_outcome_is_not_followed():
     model = banach.from_function(0, ["stay"], lambda s, a: [(0, s - 1, 5), (1, s, 2)])
     assert model.states == [0]

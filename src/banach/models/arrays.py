@@ -12,7 +12,7 @@ from banach.models.assembly import assemble
 from banach.models.boundary import Start, Terminal
 from banach.models.distributions import offsets
 from banach.models.labels import Label, named
-from banach.models.matrices import check_size, floats, is_sparse, numbers, rows_from
+from banach.models.matrices import check_order, check_size, floats, is_sparse, numbers, rows_from
 from banach.models.mdp import MDP
 from banach.models.pairs import draft_pairs
 
@@ -54,9 +54,15 @@ def from_arrays(
     outer = np.repeat(np.arange(shape[0], dtype=np.uint32), shape[1])
     inner = np.tile(np.arange(shape[1], dtype=np.uint32), shape[0])
     pair_states, pair_actions = (inner, outer) if by_action else (outer, inner)
-    draft = draft_pairs(
+    states, actions = (
         named(state_names, n_states, "state"),
         named(action_names, n_actions, "action"),
+    )
+    check_order(transitions, "transitions", states, actions)
+    check_order(rewards, "rewards", states, actions)
+    draft = draft_pairs(
+        states,
+        actions,
         pair_states,
         pair_actions,
         _rows(layers, shape),

@@ -2,7 +2,7 @@
 
 import struct
 from bisect import bisect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from numbers import Real
 from typing import Any, TypeAlias
@@ -23,6 +23,8 @@ MAX_TRANSITIONS = 100_000_000
 
 Actions: TypeAlias = Callable[[Any], Iterable[Label] | None]
 OutcomesOf: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, Label, float]]]
+_Ends: TypeAlias = Callable[[Label], bool] | dict[Label, None]
+"""A predicate, or the terminal states in the order given."""
 
 _BATCH = 256  # Python keeps the integers up to here ready, so counting allocates nothing
 _PACKERS = [struct.Struct(f"{_BATCH}{code}").pack for code in "dId"]
@@ -65,7 +67,10 @@ def from_function(
     search = _Search(
         list(chances), int(min(max_states, MAX_ENTRIES)), int(min(max_transitions, MAX_ENTRIES))
     )
-    draft, positions = search.draft(search.run(_allowed(actions, terminal), outcomes))
+    ends = _ends(terminal)
+    draft, positions = search.draft(search.run(_allowed(actions, ends), outcomes))
+    if isinstance(ends, dict):
+        _check_reached(draft, ends)
     seeds = floats(list(chances.values()), "start probabilities")
     start = np.zeros(len(positions))
     start[positions[: len(seeds)]] = seeds
@@ -84,23 +89,43 @@ def _hashable(label: Label, what: str) -> Label:
     return label
 
 
-def _allowed(actions: Any, terminal: Terminal) -> Actions:
+def _ends(terminal: Terminal) -> _Ends:
+    if callable(terminal) and not isinstance(terminal, Iterable):
+        return terminal
+    ends = []
+    if isinstance(terminal, Iterable) and not isinstance(terminal, str):
+        ends = [_hashable(state, "A terminal state") for state in terminal]
+    elif terminal is not None:
+        ends = [_hashable(terminal, "The terminal state")]
+    if ends and isinstance(terminal, tuple | frozenset):  # it may be one state, or several
+        ends.insert(0, terminal)
+    return dict.fromkeys(ends)
+
+
+def _allowed(actions: Any, ends: _Ends) -> Actions:
     if isinstance(actions, Iterable):
         everywhere = list(actions)
-        return _allowed(lambda _: everywhere, terminal)
+        return _allowed(lambda _: everywhere, ends)
     if not callable(actions):
         raise ModelError("`actions` must be a function of the state, or a list of actions.")
     offered: Actions = actions
-    if terminal is None:
-        return offered
-    if callable(terminal) and not isinstance(terminal, Iterable):
-        return lambda state: () if terminal(state) else offered(state)
-    ends = set()
-    if isinstance(terminal, Iterable) and not isinstance(terminal, str):
-        ends = {_hashable(state, "A terminal state") for state in terminal}
-    if isinstance(terminal, Hashable):  # a tuple may be one state or several
-        ends.add(terminal)
-    return lambda state: () if state in ends else offered(state)
+    if callable(ends):
+        return lambda state: () if ends(state) else offered(state)
+    return (lambda state: () if state in ends else offered(state)) if ends else offered
+
+
+def _check_reached(draft: Draft, ends: dict[Label, None]) -> None:
+    """A terminal state may well be out of reach, but not every one, nor one that is misspelt."""
+    missed = [state for state in ends if state not in draft.states]
+    if len(missed) < len(ends):
+        missed = [state for state in missed if isinstance(state, str)]
+        spellings = {str(x).casefold() for x in draft.states if x not in ends} if missed else ()
+        missed = [state for state in missed if state.casefold() in spellings]
+    if missed:
+        draft.faults.add(
+            f"Terminal state {missed[0]!r} is never reached.{draft.states.nearest(missed[0])} "
+            "If that is as it should be, give `terminal` as a predicate."
+        )
 
 
 class _Search:

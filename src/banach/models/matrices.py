@@ -10,6 +10,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices
 from banach.linalg.rows import Rows
 from banach.models.distributions import grouped, offsets
+from banach.models.labels import Labels
 
 
 def is_sparse(matrix: object) -> bool:
@@ -18,7 +19,7 @@ def is_sparse(matrix: object) -> bool:
 
 
 def is_pandas(thing: object, kind: str) -> bool:
-    """Whether this is a "Series" or a "DataFrame", without importing pandas to ask."""
+    """Whether this is of a pandas class such as "Series", without importing pandas to ask."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(thing, getattr(pandas, kind))
 
@@ -43,6 +44,22 @@ def floats(given: Any, what: str) -> Floats:
     """A fresh, dense, contiguous copy."""
     array = numbers(given, what)
     return np.array(array.toarray() if is_sparse(array) else array, np.float64, order="C")
+
+
+def check_order(given: Any, what: str, *orders: Labels) -> None:
+    """Refuse a Series or frame, or a list of them, that has these labels in another order."""
+    for part in given if isinstance(given, list | tuple) else [given]:
+        if not (is_pandas(part, "Series") or is_pandas(part, "DataFrame")):
+            return
+        for axis in part.axes:
+            if is_pandas(axis, "RangeIndex"):  # pandas' own numbering names nothing
+                continue
+            alike = [x for x in orders if len(x) == len(axis) and set(x) == set(axis)]
+            if alike and list(axis) not in alike:
+                raise ModelError(
+                    f"The {what} are labelled {Labels(axis.tolist(), '')}, but are read by "
+                    f"position, and the {alike[0].kind}s are {alike[0]}. Reindex them to match."
+                )
 
 
 def check_size(count: int, what: str) -> None:

@@ -13,7 +13,7 @@ from banach.models.assembly import Draft, assemble
 from banach.models.boundary import Start, Terminal
 from banach.models.distributions import any_in_rows
 from banach.models.labels import Label, Labels, encode, named
-from banach.models.matrices import floats, is_sparse, numbers, rows_from
+from banach.models.matrices import check_order, floats, is_pandas, is_sparse, numbers, rows_from
 from banach.models.mdp import MDP
 
 _MOST_UNUSED_ACTIONS = 1 << 16
@@ -34,7 +34,7 @@ def from_pairs(
     """Build a model from a row per allowed pair, in any order.
 
     Args:
-        states: Each pair's state, numbered from 0 (or named, with `state_names`).
+        states: Each pair's state, numbered from 0, or one of `state_names` that is no integer.
         actions: Each pair's action, as a number or a name.
         transitions: A dense or sparse matrix, pairs x states, whose rows sum to 1.
         rewards: One per pair, or a matrix like `transitions` with one per transition.
@@ -53,6 +53,9 @@ def from_pairs(
         )
     rows = rows_from(matrix)
     state_labels = named(state_names, matrix.shape[1], "state")
+    for what, given in (("transitions", transitions), ("rewards", rewards)):
+        if is_pandas(given, "DataFrame"):
+            check_order(given.iloc[0], what, state_labels)
     pair_states = _positions(_column(states, rows.height, "states"), state_labels)
     action_labels, pair_actions = _actions(_column(actions, rows.height, "actions"), action_names)
     payoffs = numbers(rewards, "rewards")

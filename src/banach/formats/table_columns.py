@@ -1,7 +1,7 @@
 """A table's columns, read as labels, numbers or flags, whatever they were stored in."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,11 +19,11 @@ from banach.formats.table_text import (
     read_number,
 )
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.texts import note_first_rows
 from banach.models.distributions import gathered
 from banach.models.faults import Faults
 from banach.models.labels import Labels, in_order, numbering, suggestion
 
-_PIECE = 1 << 16  # rows at a time, where whole columns would need large temporaries
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "", "none", "falsch", "faux"], False),
@@ -123,31 +123,12 @@ class Table:
         columns = [self.columns[role] for role in roles]
         if (numbered := _small_integers(columns, kind)) is not None:
             return numbered
-        parts = [_cells(column) for column in columns]
-        lists = {id(part.values): part.values for part in parts}  # columns may share one
-        names = (_written_names if self.written else _typed_names)(list(lists.values()))
-        positions = numbering()
-        positions[None]  # an empty cell is number 0
-        numbered_lists = {
-            key: np.fromiter(map(positions.__getitem__, x), np.uint32, len(x))
-            for key, x in zip(lists, names, strict=True)
-        }
-        renamed = [numbered_lists[id(part.values)] for part in parts]
-        never = len(self) * len(parts)
-        first_seen = np.full(len(positions), never)
-        for k, (part, numbers) in enumerate(zip(parts, renamed, strict=True)):
-            firsts = np.full(len(numbers), never)
-            for begin in range(0, len(self), _PIECE):
-                if firsts.max() < never:
-                    break
-                piece = part.codes[begin : begin + _PIECE]
-                np.minimum.at(firsts, piece, np.arange(begin, begin + len(piece)) * len(parts) + k)
-            np.minimum.at(first_seen, numbers, firsts)
-        first_seen[0] = never
-        order = np.argsort(first_seen)[: np.count_nonzero(first_seen < never)]
-        found = np.fromiter(positions, object, len(positions))[order].tolist()
-        labels, (places,) = in_order(found, kind, np.arange(len(found), dtype=np.uint32))
-        ranks = np.full(len(positions), NONE, np.uint32)
+        parts = [Cells(x, codes.astype(np.uint32, copy=False)) for x, codes in map(_cells, columns)]
+        found, renamed = _merged(parts, _written_names if self.written else _typed_names)
+        order = _first_seen(parts, renamed, len(found))
+        places = np.arange(len(order), dtype=np.uint32)
+        labels, (places,) = in_order(found[order].tolist(), kind, places)
+        ranks = np.full(len(found), NONE, np.uint32)
         ranks[order] = places
         codes = [
             gathered(ranks[numbers], part.codes)
@@ -236,6 +217,36 @@ class Table:
 
 def _rows(column: Column, kept: Mask) -> Column:
     return Cells(column.values, column.codes[kept]) if isinstance(column, Cells) else column[kept]
+
+
+def _merged(
+    parts: list[Cells], read: Callable[[list[list[Any]]], list[list[Any]]]
+) -> tuple[NDArray[Any], list[Indices]]:
+    """None and then the distinct labels; and for each column, its values' positions among them."""
+    lists = {id(part.values): part.values for part in parts}  # columns may share one
+    names = read(list(lists.values()))
+    if len(names) == 1 and names[0] == parts[0].values and None not in names[0]:
+        found = np.fromiter([None, *names[0]], object)  # distinct already, so spare the hashing
+        return found, [np.arange(1, len(found), dtype=np.uint32)] * len(parts)
+    positions = numbering()
+    positions[None]
+    numbers = {
+        key: np.fromiter(map(positions.__getitem__, x), np.uint32, len(x))
+        for key, x in zip(lists, names, strict=True)
+    }
+    return np.fromiter(positions, object), [numbers[id(part.values)] for part in parts]
+
+
+def _first_seen(parts: list[Cells], renamed: list[Indices], count: int) -> NDArray[np.intp]:
+    """The labels that occur, but for number 0, in the order that reading row by row meets them."""
+    never = np.int64(NONE) * len(parts)
+    places = np.full(count, never)
+    for k, (part, numbers) in enumerate(zip(parts, renamed, strict=True)):
+        firsts = np.full(len(numbers), NONE, np.uint32)
+        note_first_rows(part.codes, firsts)
+        np.minimum.at(places, numbers, firsts.astype(np.int64) * len(parts) + k)
+    places[0] = never
+    return np.argsort(places)[: np.count_nonzero(places < never)]
 
 
 def _small_integers(columns: list[Column], kind: str) -> tuple[Labels, list[Indices]] | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from banach.formats.table_columns import Cells, Column
 from banach.kernels.arrays import NONE, Indices
+from banach.kernels.distributions import gather
 from banach.kernels.texts import Bytes, number_texts, read_integers
 from banach.kernels.threads import even_cuts, in_parallel
 
@@ -42,7 +43,7 @@ def label_columns(columns: list[Any]) -> list[Column]:
     for other, (begin, end) in zip(others, pairwise(cuts[1:]), strict=True):
         renumbered = known.absorb(other)
         for _, _, codes in pieces[begin:end]:
-            renumbered.take(codes, out=codes, mode="clip")
+            gather(0, len(codes), renumbered, codes, codes)
     values = known.values()
     return [Cells(values, codes) for codes in numbers]
 

@@ -3,12 +3,13 @@
 Sums are compensated, so each is within about u = 2**-53 of exact at any row length.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
+from banach.kernels.casts import at
 from banach.kernels.jit import helper, kernel
 
 Flags: TypeAlias = NDArray[np.uint8]
@@ -165,6 +166,13 @@ def group_entries(begin: int, end: int, keys: Indices, places: Indices, order: I
     for k in range(begin, end):
         order[places[keys[k]]] = k
         places[keys[k]] += 1
+
+
+@kernel
+def gather(begin: int, end: int, values: NDArray[Any], order: Indices, into: NDArray[Any]) -> None:
+    """`into = values[order]`. `into` may be `order` itself."""
+    for k in range(begin, end):
+        into[at(k)] = values[order[at(k)]]
 
 
 @kernel

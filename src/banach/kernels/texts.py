@@ -80,3 +80,11 @@ def number_texts(
             count += 1
         numbers[k] = slots[at(slot)]
     return count
+
+
+@kernel
+def note_first_rows(codes: Indices, firsts: Indices) -> None:
+    """Set each code's entry of `firsts` to the first row that holds it."""
+    for k in range(len(codes)):
+        row = len(codes) - 1 - k
+        firsts[codes[at(row)]] = row

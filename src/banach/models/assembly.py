@@ -24,6 +24,7 @@ from banach.models.distributions import (
     entries_of,
     expectations,
     gathered,
+    grouped,
     offsets,
     row_of,
     tidy_rows,
@@ -134,9 +135,10 @@ def assemble(
 
 def _arrange_pairs(draft: Draft, unused: Mask | None, keep_action_order: bool) -> Indices | None:
     """The pairs to store, grouped by state; None for all as they stand. Reports repeats."""
-    states, actions, order = draft.pair_states, draft.pair_actions, None
-    same_state = states[1:] == states[:-1]
-    if not ((states[1:] > states[:-1]) | (same_state & (actions[1:] > actions[:-1]))).all():
+    states, actions = draft.pair_states, draft.pair_actions
+    order = grouped(states, len(draft.states))[1] if (states[1:] < states[:-1]).any() else None
+    owners, taken = (x if order is None else gathered(x, order) for x in (states, actions))
+    if not ((owners[1:] > owners[:-1]) | (taken[1:] > taken[:-1])).all():
         keys = pair_keys(states, actions)
         ranked = np.argsort(keys)
         draft.faults.add_where(
@@ -146,10 +148,12 @@ def _arrange_pairs(draft: Draft, unused: Mask | None, keep_action_order: bool) -
                 "Give it once, with all its outcomes."
             ),
         )
-        order = np.argsort(states, kind="stable") if keep_action_order else ranked
+        order = order if keep_action_order else ranked.astype(np.uint32)
     if unused is not None and unused.any():
-        order = np.flatnonzero(~unused) if order is None else order[~unused[order]]
-    return None if order is None else order.astype(np.uint32)
+        order = (
+            np.flatnonzero(~unused).astype(np.uint32) if order is None else order[~unused[order]]
+        )
+    return order
 
 
 def _check_dead_ends(draft: Draft, counts: NDArray[np.intp], ended: Mask) -> None:

@@ -80,16 +80,10 @@ def grouped(keys: Indices, count: int) -> tuple[Indices, Indices | None]:
     return starts, order
 
 
-def gathered(values: NDArray[Any], order: NDArray[np.integer]) -> NDArray[Any]:
-    """`values[order]`, on several threads: scattered reads spend their time waiting."""
+def gathered(values: NDArray[Any], order: Indices) -> NDArray[Any]:
+    """`values[order]`, unchecked. Threads help, as scattered reads spend their time waiting."""
     result = np.empty(len(order), values.dtype)
-
-    def gather(begin: int, end: int) -> None:
-        for first in range(begin, end, 1 << 16):
-            piece = slice(first, min(first + (1 << 16), end))
-            values.take(order[piece], out=result[piece], mode="clip")
-
-    in_parallel(gather, even_cuts(len(order), len(order)))
+    in_parallel(kernels.gather, even_cuts(len(order), len(order)), values, order, result)
     return result
 
 

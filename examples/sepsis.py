@@ -13,7 +13,8 @@ import numpy as np
 
 import banach
 
-data = np.load(distribution("icu-sepsis").locate_file("icu_sepsis/envs/assets/dynamics.npz"))
+with np.load(distribution("icu-sepsis").locate_file("icu_sepsis/envs/assets/dynamics.npz")) as file:
+    data = dict(file)
 
 # Surviving pays 1 and nothing else pays, so the total reward is the chance of survival.
 model = banach.from_arrays(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from banach import MarkovChain, ModelError, chains
+from banach import MarkovChain, ModelError, chains, problems
 
 WEATHER = [[0.9, 0.1], [0.5, 0.5]]
 NAMES = ["sun", "rain"]
@@ -51,7 +51,7 @@ def test_the_users_matrix_is_neither_changed_nor_shared():
         ([[np.nan, 1], [0, 1]], "not a finite number"),
         ([[1, 0]], "square"),
         ([], "square"),
-        ("abc", "real numbers"),
+        ([["a"]], "real numbers"),
         ({"sun": {"sunn": 1}}, "'sunn'.*Did you mean 'sun'"),
         (pd.DataFrame(WEATHER, NAMES, ["sun", "snow"]), "same states"),
     ],
@@ -96,3 +96,15 @@ def test_a_state_never_left_is_reported_as_having_no_data():
 def test_bad_sequences(given):
     with pytest.raises(ModelError):
         chains.from_sequences(given)
+
+
+def test_things_that_are_not_matrices_point_to_their_readers():
+    with pytest.raises(ModelError, match="from_table"):
+        MarkovChain("weather.csv")
+    with pytest.raises(ModelError, match=r"chains\.under"):
+        MarkovChain(problems.gridworld())
+
+
+def test_an_infinite_number_of_steps_is_refused_without_a_warning():
+    with pytest.raises(ModelError, match="whole number"):
+        chains.distribution(WEATHER, np.float64("inf"))

@@ -21,11 +21,6 @@ MAX_RESULT = 500_000_000
 
 def as_chain(chain: Any) -> MarkovChain:
     """The chain, or one made from a matrix."""
-    if isinstance(chain, MDP):
-        raise ModelError(
-            "A decision process becomes a chain only under a policy: "
-            "use `chains.under(model, policy)`."
-        )
     return chain if isinstance(chain, MarkovChain) else MarkovChain(chain)
 
 
@@ -47,7 +42,7 @@ def as_rule(model: MDP, policy: Any) -> Policy | StochasticPolicy:
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, Real) and value % 1 == 0)
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     if isinstance(value, bool) or not whole or value < least:
         raise ModelError(f"`{name}` must be a whole number, at least {least}; not {value!r}.")
     return int(value)

@@ -1,6 +1,7 @@
-"""A coarse correction for systems whose states form groups with little flow between them.
+"""A coarse correction, which moves weight between whole groups of states.
 
-Each group leaves an eigenvalue near zero, on which a Krylov method would stall.
+Loosely linked parts, and the long distances of a grid, leave eigenvalues near zero on which a
+Krylov method would stall.
 """
 
 from typing import NamedTuple
@@ -8,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import Floats
+from banach.kernels.aggregation import spread_groups
+from banach.kernels.arrays import NONE, Floats
 from banach.linalg.elimination import Factor, plan_elimination
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import keep_entries
 
 _WEAK = 1e-2
 """An entry below this share of its row's largest does not bind two states into one group."""
-_MAX_FLOPS, _MAX_BYTES = 1e10, 1e8
+_MAX_FLOPS, _MAX_BYTES = 2e10, 2e8
+_SMALLEST_CELL, _MOST_CELLS = 30, 10_000
 
 
 class Aggregation(NamedTuple):
@@ -36,22 +39,35 @@ class Aggregation(NamedTuple):
 
 
 def aggregate(rows: Rows, leak: Floats, shares: Floats) -> Aggregation | None:
-    """The system among the groups, factored; None if there is one group or they are too many."""
+    """The system among the finest groups that can be factored cheaply, if there are any."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    sources = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+    sources = np.repeat(np.arange(rows.height, dtype=np.uint32), np.diff(rows.starts))
     moves, largest = np.where(sources == rows.columns, 0, rows.weights), np.zeros(rows.height)
     np.maximum.at(largest, sources, moves)
-    strong = keep_entries(rows, moves >= _WEAK * largest[sources]).to_scipy(rows.height)
-    count, groups = connected_components(strong, connection="weak")
-    if count == 1:
-        return None
-    flows = csr_array(
-        (shares[sources] * moves, (groups[sources], groups[rows.columns])), (count,) * 2
-    )
-    coarse = Rows(flows.indptr.astype(np.uint32), flows.indices.astype(np.uint32), flows.data)
-    if (plan := plan_elimination(coarse, _MAX_FLOPS, _MAX_BYTES)) is None:
-        return None
-    leaks = np.bincount(groups, shares * leak).astype(np.float64)
-    return Aggregation(groups.astype(np.intp), shares, plan.factor(coarse, leaks))
+    strong = keep_entries(rows, moves >= _WEAK * largest[sources])
+    parts = connected_components(strong.to_scipy(rows.height), connection="weak")[1]
+    moves *= shares[sources]
+    for groups in (_cells(strong, parts), parts):
+        if (count := int(groups.max()) + 1) == 1:
+            continue
+        flows = csr_array((moves, (groups[sources], groups[rows.columns])), (count, count))
+        coarse = Rows(flows.indptr.astype(np.uint32), flows.indices.astype(np.uint32), flows.data)
+        if (plan := plan_elimination(coarse, _MAX_FLOPS, _MAX_BYTES)) is not None:
+            leaks = np.bincount(groups, shares * leak).astype(np.float64)
+            return Aggregation(groups.astype(np.intp), shares, plan.factor(coarse, leaks))
+    return None
+
+
+def _cells(strong: Rows, parts: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Each part, cut into the surroundings of scattered seeds and what those do not reach."""
+    size = strong.height
+    count = min(size // _SMALLEST_CELL, _MOST_CELLS)
+    cells, queue = np.full(size, NONE, np.uint32), np.empty(size, np.uint32)
+    queue[:count] = np.random.default_rng(0).choice(size, count, replace=False)
+    cells[queue[:count]] = np.arange(count)
+    spread_groups(strong.starts, strong.columns, count, queue, cells)
+    rest = cells == NONE
+    cells[rest] = count + np.unique(parts[rest], return_inverse=True)[1]
+    return cells.view(np.int32)

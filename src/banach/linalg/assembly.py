@@ -106,7 +106,8 @@ def schedule(fronts: Fronts, shared_size: int) -> Schedule:
 def _even_cuts(work: Floats, parts: int) -> NDArray[np.intp]:
     """Where to cut a sequence into parts of about equal work."""
     middles = np.cumsum(work) - work / 2
-    return np.searchsorted(middles, work.sum() * np.arange(1, parts) / parts)
+    cuts: NDArray[np.intp] = np.searchsorted(middles, work.sum() * np.arange(1, parts) / parts)
+    return cuts
 
 
 def _deal(parents: Indices, sequence: Indices, work: Floats) -> list[Indices]:

@@ -1,5 +1,7 @@
 """Stationary distributions: the weights under which each state's inflow equals its outflow."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
@@ -7,16 +9,35 @@ import numpy as np
 
 from banach.errors import NotConverged
 from banach.kernels import wide
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
-from banach.linalg.refinement import Operator, Refinement, settle
+from banach.linalg.refinement import Operator, Refinement, Stalled, settle
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import renumbered, restrict
-from banach.linalg.systems import LONGEST_TIME, MAX_BYTES, by_any_method, within_range
+from banach.linalg.systems import (
+    LONGEST_TIME,
+    MAX_BYTES,
+    by_any_method,
+    large_and_random,
+    within_range,
+)
 
 _BATCHED = 200
 """Classes up to this size are solved together."""
 _MAX_WIDE_FLOPS, _WIDE_FLOPS_PER_CALL = 3e10, 2e8
+
+
+def recurrent_shares(rows: Rows, recurrent: Mask, classes: Indices) -> Floats:
+    """Like `balance`, with 0 for transient states. `classes` covers only the recurrent ones."""
+    if recurrent.all():
+        return balance(rows, classes)
+    # Iteration drains a few transient states in less time than a copy without them takes.
+    if not classes.any() and recurrent.mean() > 0.9 and large_and_random(rows):
+        with suppress(Stalled):
+            return _normalised(_iteration(rows)(False) * recurrent, classes)
+    shares = np.zeros(rows.height)
+    shares[recurrent] = balance(restrict(rows, recurrent)[0], classes)
+    return shares
 
 
 def balance(rows: Rows, classes: Indices) -> Floats:
@@ -60,23 +81,31 @@ def _balance_together(rows: Rows, classes: Indices) -> Floats:
         factor, pins = pinned
         return factor.solve_transposed(pins)
 
-    @cache
-    def settled() -> tuple[Operator, Floats]:
-        operator = Operator(rows, np.zeros(rows.height))
-        guess = settle(operator)
-        pins = _mark_heaviest(guess, classes) * operator.diagonal
-        return operator.with_leak(pins), guess / guess.max()
-
-    def iterate(preconditioned: bool) -> Floats:
-        operator, guess = settled()
-        x = Refinement(operator, preconditioned).solve_transposed(operator.leak, guess)
-        return np.maximum(x, 0)
-
     if classes.min() != classes.max():
         plan = plan_elimination(rows, np.inf, np.inf)  # small classes are always affordable
         assert plan is not None
         return _normalised(eliminate(plan), classes)
-    return _normalised(by_any_method(rows, eliminate, iterate), classes)
+    return _normalised(by_any_method(rows, eliminate, _iteration(rows)), classes)
+
+
+def _iteration(rows: Rows) -> Callable[[bool], Floats]:
+    """The method for `by_any_method`, given one recurrent class. Its attempts share a guess."""
+
+    @cache
+    def settled() -> tuple[Operator, Floats]:
+        operator = Operator(rows, np.zeros(rows.height))
+        guess, pin = settle(operator), np.zeros(rows.height)
+        heaviest = guess.argmax()
+        pin[heaviest] = operator.diagonal[heaviest]
+        guess /= guess[heaviest]
+        return operator.with_leak(pin), guess
+
+    def iterate(preconditioned: bool) -> Floats:
+        operator, guess = settled()
+        x = Refinement(operator, preconditioned).solve_transposed(operator.leak, guess)
+        return np.maximum(x, 0, out=x)
+
+    return iterate
 
 
 def _pinned(plan: EliminationPlan, rows: Rows, classes: Indices) -> tuple[Factor, Floats] | None:

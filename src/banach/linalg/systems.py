@@ -37,8 +37,7 @@ def by_any_method(
     """The result of the first method that works. `iterate` is told whether to precondition."""
 
     def methods() -> Iterator[EliminationPlan | bool | None]:
-        large = rows.height > ALWAYS_ELIMINATED and len(rows.columns) > _WORTH_PROBING
-        if large and _spreads_fast(rows):  # even finding that there is no cheap plan takes long
+        if large_and_random(rows):  # even finding that there is no cheap plan takes long
             yield False
             yield cheap_plan(rows)
         else:
@@ -60,8 +59,10 @@ def by_any_method(
     )
 
 
-def _spreads_fast(rows: Rows) -> bool:
+def large_and_random(rows: Rows) -> bool:
     """Whether the states within reach of some state grow in number as in a random graph."""
+    if rows.height <= ALWAYS_ELIMINATED or len(rows.columns) <= _WORTH_PROBING:
+        return False
     seen, frontier = np.zeros(rows.height, bool), np.array([rows.height // 2], np.uint32)
     for _ in range(40):
         seen[frontier] = True

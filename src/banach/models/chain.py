@@ -1,5 +1,6 @@
 """The Markov chain."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from banach.models.distributions import Wording, check_rows, tidy_rows
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels, encode, named
 from banach.models.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
+from banach.models.mdp import MDP
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,6 +96,9 @@ class MarkovChain:
 def start_of(states: Labels, start: Start, ended: Mask | None = None) -> Floats:
     """Checked start probabilities. By default, uniform over the states that have not ended."""
     faults = Faults()
+    labels = getattr(start, "labels", None)
+    if isinstance(start, np.ndarray) and start.ndim == 1 and labels and labels[0] != states:
+        start = dict(zip(labels[0], start.tolist(), strict=True))  # a result in another order
     ended = np.zeros(len(states), bool) if ended is None or ended.all() else ended
     chances = start_distribution(states, start, ended, faults)
     faults.refuse()
@@ -126,6 +131,13 @@ def _columns_sum_to_one(rows: Rows) -> bool:
 
 
 def _read(given: Any, names: Iterable[Label] | None) -> tuple[Labels, Rows]:
+    if isinstance(given, MDP):
+        raise ModelError(
+            "A decision process becomes a chain only under a policy: "
+            "use `chains.under(model, policy)`."
+        )
+    if isinstance(given, str | os.PathLike):
+        raise ModelError("To read a chain from a file, use `chains.from_table` or `banach.load`.")
     if is_pandas(given, "DataFrame") and names is None:
         return _read_frame(given)
     if is_mapping(given):

@@ -13,7 +13,7 @@ from chain_cases import (
 from scipy import sparse
 
 from banach import MarkovChain, ModelError, NotConverged, chains
-from banach.linalg import balance, systems
+from banach.linalg import balance, refinement, systems
 
 
 @pytest.fixture(params=["by detailed balance", "by elimination"])
@@ -136,3 +136,29 @@ def test_many_loosely_linked_tangles(no_elimination):
     moves.setdiag(0)
     law = np.concatenate([law / law[0] / link for (_, law), link in zip(parts, links, strict=True)])
     assert np.abs(chains.stationary(with_stays(moves)) - law / law.sum()).sum() < 1e-9
+
+
+@pytest.mark.parametrize("leaving", [0.5, 1e-30])
+def test_a_large_random_chain_with_a_few_transient_states(leaving, monkeypatch):
+    monkeypatch.setattr(systems, "_WORTH_PROBING", 0)
+    matrix, law = random_circulation(5000)
+    moves = sparse.block_diag([[[0, 0.5], [0.5, 0]], matrix], format="lil")
+    moves[0, 2] = leaving
+    moves.setdiag(0)
+    shares = chains.stationary(with_stays(moves))
+    assert not shares[:2].any()
+    assert np.abs(shares[2:] - law).sum() < 1e-9
+
+
+def test_a_cube_with_a_coarse_correction():
+    cells = np.arange(16**3).reshape(16, 16, 16)
+    law = np.random.default_rng(0).uniform(1, 2, cells.size)
+    rings = np.concatenate([np.moveaxis(cells, axis, -1).reshape(-1, 16) for axis in range(3)])
+    operator = refinement.Operator(MarkovChain(circulating(rings, law)).rows, np.eye(1, 4096)[0])
+    found = refinement.Refinement(operator, preconditioned=True).solve_transposed(operator.leak)
+    assert np.abs(found / found.sum() - law / law.sum()).sum() < 1e-9
+
+
+def test_a_start_that_is_a_result_in_another_order():
+    start = chains.stationary(MarkovChain([[0.25, 0.75]] * 2, "ba"))
+    assert chains.long_run(MarkovChain(np.eye(2), "ab"), start).tolist() == [0.75, 0.25]

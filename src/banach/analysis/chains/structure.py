@@ -7,10 +7,9 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.chains import mark_exits
-from banach.linalg.balance import balance
+from banach.linalg.balance import recurrent_shares
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
-from banach.linalg.submatrices import restrict
 from banach.models.chain import MarkovChain
 from banach.sampling.alias import AliasTable, alias_table
 
@@ -58,17 +57,15 @@ class Structure:
         """Each class's period, or 0 for a state that cannot return."""
         return self.graph.periods(self.classes, len(self.closed))[0]
 
+    @property
+    def mixes(self) -> bool:
+        """Whether every start leads to the same limit: one recurrent class, of period 1."""
+        return bool(self.closed.sum() == 1 and self.periods[self.closed][0] == 1)
+
     @cached_property
     def shares(self) -> Floats:
         """Each state's stationary probability within its class; 0 if it is transient."""
-        shares = np.zeros(self.rows.height)
-        inner, _ = restrict(self.rows, self.recurrent)
-        shares[self.recurrent] = balance(inner, self.recurrent_numbers)
-        return shares
-
-    @cached_property
-    def backward(self) -> Graph:
-        return self.graph.reverse()
+        return recurrent_shares(self.rows, self.recurrent, self.recurrent_numbers)
 
     @cached_property
     def alias_table(self) -> AliasTable:

@@ -2,10 +2,10 @@ import math
 
 import numpy as np
 import pytest
-from chain_cases import FORK, birth_death, random_matrix, two_wells
+from chain_cases import FORK, birth_death, random_matrix, two_wells, with_stays
 from scipy import sparse
 
-from banach import MarkovChain, ModelError, chains
+from banach import MarkovChain, ModelError, NotConverged, chains
 from banach.analysis.chains import spectrum, steps
 
 
@@ -92,3 +92,27 @@ def test_sparse_methods_on_a_random_chain(monkeypatch):
     monkeypatch.setattr(spectrum, "MAX_DENSE", 0)
     matrix = random_matrix(np.random.default_rng(0), 400, 0.015)
     assert chains.spectral_gap(matrix) == pytest.approx(gap_by_numpy(matrix), rel=1e-5)
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+@pytest.mark.parametrize("stay", [1e-13, 1e-40, 1e-200])
+def test_a_cycle_that_almost_never_pauses(size, stay):
+    matrix, _ = ring(size, {0: stay, 1: 1.0})
+    expected = stay * (1 - math.cos(2 * math.pi / size))
+    assert chains.spectral_gap(matrix) == pytest.approx(expected, rel=1e-5, abs=0)
+
+
+def test_a_nearly_periodic_chain_too_large_to_square_is_refused(monkeypatch):
+    monkeypatch.setattr(spectrum, "MAX_SQUARED", 2)
+    with pytest.raises(NotConverged, match="nearly periodic"):
+        chains.spectral_gap(ring(3, {0: 1e-20, 1: 1.0})[0])
+
+
+def test_the_slowest_mode_is_not_the_rate_nearest_zero():
+    """The ring's rates are 1.5 +- 0.87i and the switch's is 1.6, in units of 1e-14."""
+    moves = sparse.kronsum(ring(3, {1: 1.0})[0], [[0, 0.8], [0.8, 0]]) * 1e-14
+    assert chains.spectral_gap(with_stays(moves)) == pytest.approx(1.5e-14, rel=1e-9, abs=0)
+
+
+def test_a_periodic_chain_that_starts_in_its_limit():
+    assert chains.mixing_time([[0, 1], [1, 0]], start=[0.5, 0.5]) == 0

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from banach.analysis.arguments import as_between, as_chain
-from banach.analysis.chains.classes import period
 from banach.analysis.chains.limits import long_run
 from banach.analysis.chains.steps import squarings, stepping, steps_per_squaring
 from banach.analysis.chains.structure import structure_of
@@ -32,16 +31,18 @@ def mixing_time(chain: Any, distance: float = 0.25, start: Start = None) -> floa
     chain, distance = as_chain(chain), as_between(distance, "distance", 1e-9, 0.499)
     structure, rows, size = structure_of(chain), chain.rows, len(chain.states)
     if start is None:
-        if structure.closed.sum() > 1 or period(chain) > 1:
+        if not structure.mixes:
             return math.inf
         if not math.isfinite(steps_per_squaring(rows)):
             return _worst_by_stepping(rows, structure.shares, distance)
         return _by_squaring(rows, np.eye(size), structure.shares, distance)
 
     x, limit = chain.starting(start), np.asarray(long_run(chain, start))
+    if _mixed(x[None], limit, distance):
+        return 0
     if (structure.periods[structure.classes[limit > 0]] > 1).any():
         raise ModelError(
-            "From this start the chain can reach a periodic class, where it cycles and does not "
+            "From this start the chain can reach a periodic class, where it cycles and may never "
             "mix. `long_run` gives its average over time."
         )
     most = min(10 * steps_per_squaring(rows), MAX_WORK / len(rows.columns))

@@ -58,7 +58,7 @@ def _over_pairs(model: MDP, chances: Floats) -> MarkovChain:
     rows = mixtures(choices, moves, len(names))
     rows = rows._replace(starts=np.pad(rows.starts, (0, len(ends)), "edge"))
     rows = _fill_empty(rows, np.arange(len(names)) >= count, ends)
-    start = model.start @ choices.to_scipy(len(names))
+    start = np.asarray(model.start @ choices.to_scipy(len(names)))
     return MarkovChain.of_rows(names, rows, start, np.pad(model.rewards, (0, len(ends))))
 
 
@@ -91,7 +91,7 @@ def marginals(model: MDP, policy: Any, steps: int | None = None, start: Start = 
     table = np.empty((steps, len(owners)))
     for step, row in enumerate(table):
         np.multiply(x[owners], chances(step), out=row)
-        x = moves @ row
+        x = np.asarray(moves @ row)
     return Labelled(table, Labels(range(steps), "step"), Labels(model.pairs, "pair"))
 
 

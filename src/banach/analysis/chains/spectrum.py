@@ -3,14 +3,16 @@
 Eigenvalues are handled as rates, 1 - eigenvalue, so that those close to 1 keep their digits.
 """
 
+import math
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.analysis.arguments import as_chain
-from banach.analysis.chains.classes import period
+from banach.analysis.chains.steps import MAX_SQUARED, squarings
 from banach.analysis.chains.structure import Structure, structure_of
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
@@ -18,6 +20,7 @@ from banach.linalg.balance import balance, pin_heaviest, reversible_weights
 from banach.linalg.refinement import Operator
 from banach.linalg.submatrices import keep_entries
 from banach.linalg.systems import cheap_plan
+from banach.models.matrices import rows_from
 
 Rates: TypeAlias = NDArray[np.complex128]
 
@@ -27,6 +30,9 @@ MAX_WORK = 3e10
 
 _TINY = 1e-8
 """Below this, rounding in the matrix's diagonal spoils a rate."""
+_NEARLY_PERIODIC = 1e-10
+"""Below this, rounding spoils the gap of an eigenvalue that is not near 1."""
+_DOUBLINGS = 26
 _SHIFT = 1e-10
 _BASIS, _NEAREST = 30, 12
 
@@ -36,14 +42,23 @@ def spectral_gap(chain: Any) -> float:
 
     It is 0 if the chain is periodic or has several recurrent classes.
     """
-    chain = as_chain(chain)
-    structure = structure_of(chain)
-    if structure.closed.sum() > 1 or period(chain) > 1:
-        return 0.0
-    rates = _Generator(structure).slow_rates()
-    if (tiny := np.abs(rates) < _TINY).any():
-        rates = np.append(rates[~tiny], _slowest_rate(structure))
-    return float(np.clip(_gaps(rates).min(initial=1.0), 0, 1))
+    structure, steps = structure_of(as_chain(chain)), 1.0
+    while structure.mixes and steps < 1e300:
+        rates = _Generator(structure).slow_rates()
+        if not ((np.abs(rates) > 1e-3) & (_gaps(rates) < _NEARLY_PERIODIC)).any():
+            if (tiny := np.abs(rates) < _TINY).any():
+                rates = np.append(rates[~tiny], _slowest_rates(structure))
+            gap = float(np.clip(_gaps(rates).min(initial=1.0), 0, 1))
+            return gap if steps == 1 else -math.expm1(math.log1p(-gap) / steps)
+        # Many steps at once widen the gap, and their matrix takes no subtraction to form.
+        if structure.rows.height > MAX_SQUARED:
+            raise NotConverged(
+                f"The chain is nearly periodic. Its spectral gap is below {_NEARLY_PERIODIC}, "
+                f"which takes at most {MAX_SQUARED:,} states to resolve."
+            )
+        power = next(islice(squarings(structure.rows), _DOUBLINGS, None))
+        structure, steps = Structure(rows_from(power)), steps * 2**_DOUBLINGS
+    return 0.0
 
 
 def _gaps(rates: Rates) -> Floats:
@@ -101,7 +116,7 @@ class _Generator:
 
     def _deflated(self, x: Floats) -> Floats:
         """Without its stationary part."""
-        return x - self._right * (self._left * x).sum()
+        return x - self._right * float((self._left * x).sum())
 
     def _sparse_rates(self) -> Any:
         # Powers of the matrix pull apart eigenvalues of nearly equal modulus.
@@ -128,29 +143,30 @@ class _Generator:
 
     def _by_inverse(self) -> Rates | None:
         """The rates nearest 0, if those of the eigenvalues elsewhere cannot have a smaller gap."""
-        if cheap_plan(self._inner) is None:
+        if (plan := cheap_plan(self._inner)) is None:
             return None
+        order = np.argsort(plan.tree.homes, kind="stable")  # SuperLU's own can take minutes to find
         count = 1 if self._symmetric else _NEAREST
-        if (rates := self._nearest(-_SHIFT, count)) is None:
+        if (rates := self._nearest(-_SHIFT, count, order)) is None:
             return None
         # By Gershgorin, all rates lie in the disc of this radius that touches 0.
         radius, gap = self._outflows[~self._alone].max(), _gaps(rates).min()
         if self._symmetric:
-            far = rates[:0] if 2 - 2 * radius >= gap else self._nearest(2 + _SHIFT, 1)
+            far = rates[:0] if 2 - 2 * radius >= gap else self._nearest(2 + _SHIFT, 1, order)
             return None if far is None else np.append(rates, far)
         enough = np.abs(rates).max() ** 2 * (1 - radius) >= 2 * gap * radius
         return rates if enough else None
 
-    def _nearest(self, rate: float, count: int) -> Rates | None:
+    def _nearest(self, rate: float, count: int, order: NDArray[np.intp]) -> Rates | None:
         from scipy.sparse import eye_array
         from scipy.sparse.linalg import splu
 
         size = len(self._left)
-        shifted = (self._matrix - rate * eye_array(size)).tocsc()
-        factor = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+        shifted, ranks = (self._matrix - rate * eye_array(size)).tocsr(), np.argsort(order)
+        factor = splu(shifted[order][:, order].tocsc(), "NATURAL", diag_pivot_thresh=0)
 
         def invert(x: Floats) -> Floats:
-            return self._deflated(factor.solve(self._deflated(x)))
+            return self._deflated(factor.solve(self._deflated(x)[order])[ranks])
 
         for tolerance, restarts in ((1e-9, 4), (1e-4, 20)):  # a continuum has no sharp edge
             found = _dominant(invert, size, count, restarts, self._symmetric, tolerance)
@@ -184,8 +200,8 @@ def _dominant(
     return np.asarray(values, np.complex128)
 
 
-def _slowest_rate(structure: Structure) -> Rates:
-    """The rate nearest 0, to its full relative accuracy, through subtraction-free solves."""
+def _slowest_rates(structure: Structure) -> Rates:
+    """The rates nearest 0, to their full relative accuracy, through subtraction-free solves."""
     rows, shares = structure.rows, structure.shares
     if (plan := cheap_plan(rows)) is None:
         raise NotConverged(
@@ -200,6 +216,9 @@ def _slowest_rate(structure: Structure) -> Rates:
         solved = factor.solve((x - shares @ x) / unit)
         return solved - float(shares @ solved)
 
-    if (found := _dominant(invert, rows.height, 1, 50, False, 1e-10)) is None:
-        raise NotConverged(f"The spectral gap is below {_TINY}, and its value did not converge.")
-    return 1 / unit / found
+    # The nearest rate need not have the least real part, so take its neighbours too if they come.
+    for count, restarts in ((_NEAREST, 3), (1, 50)):
+        if (found := _dominant(invert, rows.height, count, restarts, False, 1e-10)) is not None:
+            rates: Rates = 1 / unit / found[np.abs(found) > 1e-4 * np.abs(found).max()]
+            return rates
+    raise NotConverged(f"The spectral gap is below {_TINY}, and its value did not converge.")

@@ -29,7 +29,7 @@ def stepping(rows: Rows, x: Floats) -> Iterator[Floats]:
     backward = rows.to_scipy(rows.height).T
     while True:
         yield x
-        x = backward @ x
+        x = np.asarray(backward @ x)
 
 
 def squarings(rows: Rows) -> Iterator[Floats]:

@@ -75,3 +75,17 @@ def test_a_policys_entropy_and_information():
 def test_bad_input(call, message):
     with pytest.raises(ModelError, match=message):
         call()
+
+
+def test_divergence_matches_frames_by_label():
+    frame = pd.DataFrame(JOINT, list("abcd"), list("wxyz"))
+    assert information.kl_divergence(frame, frame.iloc[::-1, ::-1]) == pytest.approx(0, abs=1e-15)
+
+
+def test_sparse_distributions_stay_sparse():
+    size = 10**6
+    p = sparse.eye_array(size) / size
+    q = (p + sparse.coo_array(([1.0], ([0], [5])), shape=p.shape)) / 2
+    assert information.kl_divergence(p, q) == pytest.approx(1)
+    assert information.kl_divergence(q, p) == math.inf
+    assert information.entropy(sparse.coo_array(np.array([0.5, 0, 0.5]))) == 1

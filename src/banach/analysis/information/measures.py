@@ -5,6 +5,7 @@ dense or sparse matrix, a DataFrame, or a mapping from (x, y) to probabilities.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,20 @@ from banach.linalg.rows import Rows
 from banach.models.boundary import is_mapping
 from banach.models.distributions import Wording, distributions, tidy_rows
 from banach.models.labels import Label, Labels, encode, named
-from banach.models.matrices import floats, is_sparse, numbers, rows_from, rows_from_entries
+from banach.models.matrices import (
+    floats,
+    is_pandas,
+    is_sparse,
+    numbers,
+    rows_from,
+    rows_from_entries,
+)
 
 
 def entropy(p: Any, base: float = 2) -> float:
     """H(p). For a joint distribution, the joint entropy."""
-    chances = _joint(p).weights if is_sparse(p) else _distribution(p, "the distribution")[1]
+    joint = is_sparse(p) and p.ndim == 2
+    chances = _joint(p).weights if joint else _distribution(p, "the distribution")[1]
     whole = np.array([0, len(chances)], np.uint32)
     return float(row_entropies(whole, chances)[0]) / nats_per_unit(base)
 
@@ -37,18 +46,7 @@ def entropy(p: Any, base: float = 2) -> float:
 def kl_divergence(p: Any, q: Any, base: float = 2) -> float:
     """D(p || q); inf if p allows what q does not. Labelled distributions are matched by label."""
     unit = nats_per_unit(base)
-    (p_names, first), (q_names, second) = _distribution(p, "p"), _distribution(q, "q")
-    if p_names is not None and q_names is not None:
-        if p_names != q_names:
-            names, codes = encode([*p_names, *q_names], "outcome")
-            first, second = (
-                row_sums(codes[: len(first)], first, len(names)),
-                row_sums(codes[len(first) :], second, len(names)),
-            )
-    elif isinstance(p, dict) or isinstance(q, dict):
-        raise ModelError("One distribution is a mapping and the other has no labels. Label both.")
-    elif np.shape(p) != np.shape(q):
-        raise ModelError(f"p has shape {np.shape(p)} and q has {np.shape(q)}. They must match.")
+    first, second = _side_by_side(p, q)
     possible = first > 0
     if not second[possible].all():
         return math.inf
@@ -71,6 +69,38 @@ def mutual_information(joint: Any, base: float = 2) -> float:
     x, y = np.bincount(rows, weights)[rows], np.bincount(columns, weights)[columns]
     total = (weights * (np.log(weights / x) - np.log(y))).sum()
     return max(float(total), 0.0) / nats_per_unit(base)
+
+
+def _side_by_side(p: Any, q: Any) -> tuple[Floats, Floats]:
+    """The chances that p and q give to the same outcomes."""
+    if is_pandas(p, "DataFrame") and is_pandas(q, "DataFrame"):
+        p, q = (
+            {(x, y): cell for y, column in frame.items() for x, cell in column.items()}
+            for frame in (p, q)
+        )
+    if is_sparse(p) and is_sparse(q) and p.ndim == 2 and p.shape == q.shape:
+        (p_cells, first), (q_cells, second) = (
+            (owners(rows.starts) * p.shape[1] + rows.columns, rows.weights)
+            for rows in (_joint(p), _joint(q))
+        )
+        codes = np.unique(np.r_[p_cells, q_cells], return_inverse=True)[1]
+    else:
+        (p_names, first), (q_names, second) = _distribution(p, "p"), _distribution(q, "q")
+        if p_names is None or q_names is None:
+            if isinstance(p, Mapping) or isinstance(q, Mapping):
+                raise ModelError(
+                    "One distribution is a mapping and the other has no labels. Label both."
+                )
+            if np.shape(p) != np.shape(q):
+                raise ModelError(
+                    f"p has shape {np.shape(p)} and q has {np.shape(q)}. They must match."
+                )
+            return first, second
+        if p_names == q_names:
+            return first, second
+        codes = encode([*p_names, *q_names], "outcome")[1].astype(np.intp)
+    count, split = int(codes.max()) + 1, len(first)
+    return row_sums(codes[:split], first, count), row_sums(codes[split:], second, count)
 
 
 def _checked(chances: Floats, names: Labels | None, subject: str) -> Floats:

@@ -16,6 +16,8 @@ MOST_ITERATIONS = 1_000_000
 _WORK_PER_CALL = 100_000_000
 _FLOOR = -60.0
 """No input's log weight falls further below the best one's, so that any can recover quickly."""
+_RESTS = 32
+"""Inputs at the floor take part in only one iteration of this many."""
 _FIRST, _SECOND = at(0xBF58476D1CE4E5B9), at(0x94D049BB133111EB)
 
 
@@ -194,12 +196,17 @@ def blahut_arimoto(
                 inputs[4 * i + 2] += weights[k] * math.log(max(weights[k], 1e-300))
     for iteration in range(most):
         top, total = -np.inf, 0.0
+        resting = _FLOOR if int(progress[0]) % _RESTS else -np.inf
         for i in range(count):
             top = max(top, inputs[4 * i])
         for j in range(width):
             outputs[j] = 0.0
         for i in range(count):
-            inputs[4 * i] = max(inputs[4 * i] - top, _FLOOR)
+            if inputs[4 * i] > _FLOOR:
+                inputs[4 * i] -= top
+            inputs[4 * i] = max(inputs[4 * i], _FLOOR)
+            if inputs[4 * i] <= resting:
+                continue
             share = inputs[4 * i + 3] = math.exp(inputs[4 * i])
             total += share
             for k in range(starts[i], starts[i + 1]):
@@ -208,6 +215,9 @@ def blahut_arimoto(
             outputs[j] = math.log(max(outputs[j] / total, 1e-300))
         information, upper = 0.0, -np.inf
         for i in range(count):
+            if inputs[4 * i] <= resting:
+                upper = np.inf
+                continue
             divergence = inputs[4 * i + 2]
             for k in range(starts[i], starts[i + 1]):
                 divergence -= weights[at(k)] * outputs[columns[at(k)]]
@@ -222,6 +232,8 @@ def blahut_arimoto(
         momentum = progress[4] / (progress[4] + 3)
         progress[3], progress[4] = information, progress[4] + 1
         for i in range(count):
+            if inputs[4 * i] <= resting:
+                continue
             pull = inputs[4 * i + 3] - information
             step = momentum * inputs[4 * i + 1] + pull
             inputs[4 * i] += pull + momentum * step

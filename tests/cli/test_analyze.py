@@ -3,6 +3,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import banach
+
 FORK = "state,next_state,probability\na,b,0.25\na,c,0.75\nb,b,1\nc,d,1\nd,c,1\n"
 MACHINE = """state,action,next_state,probability,cost
 good,run,good,0.75,0
@@ -61,6 +63,20 @@ def test_a_model_under_a_given_policy(cli):
     assert "Cost       2.33333 a step" in cli("analyze", "machine.csv", "--policy", "rule.csv").out
 
 
+def test_the_best_policy_for_the_average_and_the_total(cli):
+    report = cli("analyze", "machine.csv", "--average", "--json").json()
+    assert (column(report, "action"), report["long_run_reward"]) == (["run", "fix"], 1)
+    report = cli("analyze", "machine.csv", "--total", "--terminal", "worn", "--json").json()
+    assert column(report, "action") == ["run", None]
+    assert column(report, "absorption_time") == [4, 0]
+
+
+def test_a_saved_chain_from_another_start(cli):
+    banach.save(banach.chains.from_table("fork.csv"), "fork.banach")
+    report = cli("analyze", "fork.banach", "--start", "a", "--json").json()
+    assert column(report, "long_run") == [0, 0.25, 0.375, 0.375]
+
+
 def test_a_chain_from_python(cli):
     Path("coin.py").write_text("import banach\nmodel = banach.MarkovChain([[0.5, 0.5]] * 2)")
     assert cli("analyze", "coin.py", "--start", 1, "--json").json()["entropy_rate"] == 1
@@ -71,6 +87,7 @@ def test_a_chain_from_python(cli):
     [
         (["machine.csv"], "--policy"),
         (["fork.csv", "--average"], "is a chain"),
+        (["fork.csv", "--must-end"], "is a chain"),
         (["fork.csv", "--target", "z"], "Target state 'z'"),
         (["fork.csv", "--start", "z"], "'z'"),
         (["machine.csv", "--discount", 0.9, "--empowerment", 5000], "fewer steps"),

@@ -11,7 +11,7 @@ from banach.cli.evaluate import load_policy
 from banach.cli.feedback import progress_bar
 from banach.cli.objective import chosen_objective
 from banach.cli.script import users_code
-from banach.cli.source import load_source, parse_start
+from banach.cli.source import load_model, load_source, parse_start
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 
@@ -69,9 +69,8 @@ def analyze(
     found = _load(source, start, minimize, terminal, settings)
     columns: dict[str, Any] = {}
     if isinstance(found, MarkovChain):
-        _refuse_for_chain(
-            source, policy=policy, total=total, average=average, empowerment=empowerment
-        )
+        objectives = {"total": total, "must-end": must_end, "average": average}
+        _refuse_for_chain(source, policy=policy, empowerment=empowerment, **objectives)
         chain, origin, payoff = found, None, "reward"
     else:
         if empowerment is not None:  # first, as it may be refused
@@ -99,6 +98,7 @@ def _load(
     settings: list[str] | None,
 ) -> "MDP | MarkovChain":
     from banach.formats.chain_table import from_table, is_chain_table
+    from banach.formats.table_reader import ENDINGS
     from banach.models.assembly import restate
     from banach.models.chain import MarkovChain
     from banach.models.mdp import MDP
@@ -106,11 +106,10 @@ def _load(
     found: Any
     if not settings and is_chain_table(Path(source)):
         found, terminal = from_table(source, terminal=terminal), None
-    elif Path(source).suffix.lower() == ".py":
-        found = load_source(source, settings=settings)
+    elif Path(source).suffix.lower() in ENDINGS:  # may not be valid without its terminal states
+        return load_model(source, start, minimize, terminal, settings)
     else:
-        found, start = load_source(source, start, minimize, terminal, settings), None
-        minimize, terminal = False, None
+        found = load_source(source, settings=settings)
     if isinstance(found, MDP):
         chances = parse_start(found.states, start) if start else None
         return restate(found, start=chances, minimize=minimize or None, terminal=terminal or None)

@@ -65,6 +65,7 @@ SAVED = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
     "title": 'Machine, by state and action\n"Exported\ntoday",,\n\n' + CLEAN,
+    "title like an image's first bytes": "BMW fleet\n" + CLEAN,
     "empty rows": CLEAN.replace("\nusé", "\n\n,,,,\nusé") + "\n\n",
     "row of spaces": CLEAN.replace("\nusé", "\n  \nusé"),
     "stray spaces": CLEAN.replace(",", " , "),
@@ -232,9 +233,14 @@ def test_windows_code_pages(read, encoding, label):
     assert read(CLEAN.replace("usé", label).encode(encoding)).states == ["good", label]
 
 
-def test_a_compressed_file_is_named_as_such(read):
-    with pytest.raises(ModelError, match=r"not text.*gzip"):
+def test_what_is_not_text_in_the_encoding_found_is_refused(read, monkeypatch):
+    with pytest.raises(ModelError, match="cannot be read as text"):
         read(gzip.compress(CLEAN.encode()))
+    monkeypatch.setattr(table_delimited, "_SAMPLE", len(HEADER))
+    monkeypatch.setattr(table_delimited, "_HEAD", len(HEADER))
+    assert rows_of(read(CLEAN)) == ROWS
+    with pytest.raises(ModelError, match="Save it as CSV in UTF-8"):
+        read(CLEAN.encode("cp1252"))
 
 
 def test_columns_and_encoding_can_be_named(read):

@@ -1,5 +1,6 @@
 """Delimited text. Arrow reads large regular files; the `csv` module reads all others."""
 
+import codecs
 import csv
 import io
 import mmap
@@ -26,9 +27,10 @@ LARGE = 1 << 20
 
 _SEPARATORS = ",;\t| "
 _HEAD = 1 << 18
+_SAMPLE = 1 << 23  # bytes that show the encoding; looking at all would take longer than parsing
 # Not the Central European or Baltic code pages: beside them, chardet misreads "año" and "città".
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("cp932", "cp949", "gb18030", "big5"),
 )
@@ -46,35 +48,38 @@ class _Header(NamedTuple):
 
 
 def read_delimited(data: Data, source: str, layout: Layout, encoding: str | None) -> Table:
-    data = _as_utf8(data, source, encoding)
-    header = _find_header(data[:_HEAD].decode(errors="ignore"), source, layout)
+    try:
+        return _read(_as_utf8(data, encoding), source, layout)
+    except UnicodeError as error:
+        raise ModelError(
+            f"{source} cannot be read as text ({error}). Save it as CSV in UTF-8."
+        ) from None
+
+
+def _as_utf8(data: Data, encoding: str | None) -> Data:
+    if encoding is None:
+        import chardet
+
+        sample = data[: _SAMPLE + 1]
+        guess = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
+        encoding = guess["encoding"]
+    if encoding is None or encoding.lower() in ("ascii", "utf-8", "utf-8-sig"):
+        return data
+    try:
+        return str(data, encoding).encode()
+    except LookupError:
+        raise ModelError(f"There is no text encoding {encoding!r}.") from None
+
+
+def _read(data: Data, source: str, layout: Layout) -> Table:
+    head = codecs.getincrementaldecoder("utf-8")().decode(data[:_HEAD])
+    header = _find_header(head.lstrip("\ufeff"), source, layout)
     found = layout.locate(header.names, source)
     read = _read_regular(data, header, found) if len(data) >= LARGE else None
     columns, lines = read or _read_any(data, header, found, source)
     # Semicolons are what spreadsheets write where 1.234 means over a thousand.
     point = header.separator != ";"
     return Table(source, header.names, columns, lines, "line", True, point_is_decimal=point)
-
-
-def _as_utf8(data: Data, source: str, encoding: str | None) -> Data:
-    if encoding is None:
-        if np.frombuffer(data, np.uint8).max(initial=0) < 128 and b"\0" not in data[:2]:
-            return data  # ASCII needs no decoding, which would take longer than the parsing
-        import chardet
-
-        data = bytes(data)
-        guess = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
-        if (encoding := guess["encoding"]) is None:
-            raise ModelError(
-                f"{source} is not text: it looks like {guess['mime_type']}. Unpack it, or give a "
-                "workbook or Parquet file by a path with the right ending."
-            )
-    try:
-        return str(data, encoding).lstrip("\ufeff").encode()
-    except (UnicodeError, LookupError) as error:
-        raise ModelError(
-            f"{source} cannot be read as text ({error}). Save it as CSV in UTF-8."
-        ) from None
 
 
 def _records(lines: Any, separator: str) -> Any:
@@ -178,7 +183,6 @@ def _read_regular(
                     delimiter=header.separator, newlines_in_values=quoted, ignore_empty_lines=False
                 ),
                 arrow_csv.ConvertOptions(
-                    check_utf8=False,
                     column_types=types,
                     null_values=[""],
                     decimal_point=min(marks, default="."),

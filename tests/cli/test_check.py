@@ -32,3 +32,10 @@ def test_faults_in_a_python_model(cli):
 def test_an_unreadable_file_gets_one_message(cli):
     Path("m.csv").write_text("x,y\n1,2\n")
     assert "no 'state' column" in cli("check", "m.csv").complaint()
+
+
+def test_a_wrong_start_is_listed_with_the_other_faults(cli, tmp_path):
+    (tmp_path / "short.csv").write_text("s,a,sp,p,r\ngood,run,good,0.9,1\n")
+    out = cli("check", "short.csv", "--start", "godo").out
+    assert "Start state 'godo' is not in the model" in out
+    assert out.endswith("2 faults.\n")

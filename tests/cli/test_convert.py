@@ -26,5 +26,5 @@ def test_refusals_write_nothing(cli):
     Path("m.csv").write_text(TABLE)
     assert "no action" in cli("convert", "m.csv", "m.banach").complaint()
     assert "Use .banach" in cli("convert", "m.csv", "m.doc", "--terminal", "=end").complaint()
-    assert "replace the input" in cli("convert", "m.csv", "./m.csv").complaint()
+    assert "would destroy it" in cli("convert", "m.csv", "./m.csv").complaint()
     assert [path.read_text() for path in Path().iterdir()] == [TABLE]

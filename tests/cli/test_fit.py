@@ -30,5 +30,13 @@ def test_the_solvers_bounds_are_apart_from_the_sampling_error(cli):
 
 
 def test_the_log_is_never_overwritten(cli):
-    assert "replace the log" in cli("fit", "log.csv", "-o", "log.csv").complaint()
+    assert "would destroy it" in cli("fit", "log.csv", "-o", "log.csv").complaint()
     assert Path("log.csv").read_text() == LOG
+
+
+def test_a_refusal_writes_nothing(cli, tmp_path):
+    (tmp_path / "steps.csv").write_text("s,a,r,sp\n" + "a,x,1,a\n" * 4)
+    command = ("fit", "steps.csv", "--discount", 0.9, "-o", "out.csv")
+    assert "Give two names" in cli(*command, "--policy-output", "./out.csv").complaint()
+    assert "confidence" in cli(*command, "--confidence", 95).complaint()
+    assert not (tmp_path / "out.csv").exists()

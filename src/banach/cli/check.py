@@ -24,6 +24,7 @@ def check(
 ) -> None:
     """List every fault in a model, and the states that cannot be reached."""
     from banach.models.assembly import InvalidDraft
+    from banach.models.boundary import start_distribution
     from banach.models.faults import InvalidModel
     from banach.models.reach import Reach, draft_reach, model_reach
 
@@ -36,10 +37,13 @@ def check(
         invalid = error if isinstance(error, InvalidModel) else error.__cause__
         if not isinstance(invalid, InvalidModel):
             raise
-        faults, summary = invalid.faults, f"{counted(len(invalid.faults), 'fault')}."
         if isinstance(invalid, InvalidDraft):
-            named = parse_start(invalid.draft.states, start) if start else None
+            draft = invalid.draft
+            named = parse_start(draft.states, start) if start else None
+            if named:  # loading stopped before it came to the start
+                start_distribution(draft.states, named, invalid.ended, invalid.faults)
             reach = draft_reach(invalid, named)
+        faults, summary = invalid.faults, f"{counted(len(invalid.faults), 'fault')}."
     listed, states = list(islice(faults, rows)), reach.unreached if reach else []
     if as_json:
         from banach.views.json import print_json

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
+from banach.cli.report import check_output
 from banach.cli.source import load_source
-from banach.errors import ModelError
 from banach.views.text import printable
 
 
@@ -26,8 +26,7 @@ def convert(
     ] = False,
 ) -> None:
     """Write a model, or a saved policy or solution, in another format."""
-    if target.exists() and Path(source).exists() and target.samefile(source):
-        raise ModelError(f"Writing to {target} would replace the input. Choose another name.")
+    check_output(target, source)
     thing = load_source(source, start, minimize, terminal, settings)
     banach.save(thing, target, labels_as_text=labels_as_text)
     print(f"Wrote {printable(target)}.")

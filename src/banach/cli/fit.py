@@ -8,6 +8,7 @@ from typer import Argument, Option
 import banach
 from banach.cli import options
 from banach.cli.objective import chosen_objective
+from banach.cli.report import check_output
 from banach.cli.source import parse_start
 from banach.errors import ModelError
 from banach.views.text import printable
@@ -52,13 +53,12 @@ def fit(
     elif policy_output:
         raise ModelError("--policy-output needs an objective, such as --discount 0.95.")
     for target in (output, policy_output):
-        if target and target.exists() and target.samefile(log):
-            raise ModelError(f"Writing to {target} would replace the log. Choose another name.")
+        check_output(target, log)
+    if output and policy_output and output.resolve() == policy_output.resolve():
+        raise ModelError(f"The model and the policy cannot both go to {output}. Give two names.")
     model = banach.from_logs(log, minimize=minimize, terminal=terminal)
     if start:
         model = restate(model, start=parse_start(model.states, start))
-    if output:
-        banach.save(model, output)
     solution = estimate = None
     if objective:
         solution = banach.solve(model, objective)
@@ -67,6 +67,8 @@ def fit(
         )
         if policy_output:
             banach.save(estimate.policy, policy_output)
+    if output:
+        banach.save(model, output)
     if as_json:
         logs.print_fit_json(model, solution, estimate)
         return

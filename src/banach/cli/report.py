@@ -20,10 +20,11 @@ def check_output(output: Path | None, *inputs: str | Path) -> None:
     """Refuse, before any work is done, a file that cannot be written or would destroy an input."""
     if output is None:
         return
-    from banach.formats.table_writer import check_writable
+    from banach.formats.files import unknown_ending
+    from banach.formats.table_writer import WRITABLE
 
-    if not _is_archive(output):
-        check_writable(output)
+    if output.suffix.lower() not in (*WRITABLE, "") and not _is_archive(output):
+        raise unknown_ending(output, WRITABLE)
     if not output.parent.is_dir():
         raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
     if output.exists() and any(Path(x).exists() and output.samefile(x) for x in inputs):

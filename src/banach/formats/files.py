@@ -44,7 +44,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = Fal
     if path.suffix.lower() in ARCHIVE_ENDINGS:
         write_archive(path, kind, _handler("pack", kind)(thing), labels_as_text)
     elif path.suffix.lower() not in WRITABLE:
-        raise _unknown_ending(path, WRITABLE)
+        raise unknown_ending(path, WRITABLE)
     elif kind == "policy":
         write_table(policy_table(thing), path)
     else:
@@ -66,7 +66,7 @@ def load(
     if path.suffix.lower() in ENDINGS:
         return from_table(path, start=start, minimize=minimize, terminal=terminal)
     if path.suffix.lower() not in ARCHIVE_ENDINGS:
-        raise _unknown_ending(path, ENDINGS)
+        raise unknown_ending(path, ENDINGS)
 
     def build(kind: str, record: Record) -> Any:
         if kind not in _KINDS:
@@ -99,7 +99,7 @@ def _handler(verb: str, kind: str) -> Any:
     return getattr(import_module(f"banach.{_KINDS[kind].home}"), f"{verb}_{kind}")
 
 
-def _unknown_ending(path: Path, tables: tuple[str, ...]) -> ModelError:
+def unknown_ending(path: Path, tables: tuple[str, ...]) -> ModelError:
     hint = " Only the command line runs a .py file." if path.suffix == ".py" else ""
     return ModelError(
         f"The ending of {path.name} does not name a format. "

@@ -34,7 +34,7 @@ class Cells(NamedTuple):
     """A column as its distinct values, with None for an empty cell, and each row's position."""
 
     values: list[Any]
-    codes: NDArray[np.integer]
+    codes: Indices
 
     @classmethod
     def of(cls, column: Sequence[Any]) -> "Cells":
@@ -51,7 +51,7 @@ def _cells(column: Column) -> Cells:
     if isinstance(column, Cells):
         return column
     values, codes = np.unique(column, return_inverse=True)
-    return Cells([None if value != value else value for value in values.tolist()], codes)
+    return Cells([None if x != x else x for x in values.tolist()], codes.astype(np.uint32))
 
 
 def _empty(column: Column) -> Mask:
@@ -123,7 +123,7 @@ class Table:
         columns = [self.columns[role] for role in roles]
         if (numbered := _small_integers(columns, kind)) is not None:
             return numbered
-        parts = [Cells(x, codes.astype(np.uint32, copy=False)) for x, codes in map(_cells, columns)]
+        parts = [_cells(column) for column in columns]
         found, renamed = _merged(parts, _written_names if self.written else _typed_names)
         order = _first_seen(parts, renamed, len(found))
         places = np.arange(len(order), dtype=np.uint32)

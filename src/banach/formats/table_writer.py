@@ -72,7 +72,7 @@ def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> Ce
         cells = [f"'{cell}" for cell in cells]  # or they would come back as integers
     elif protect:
         cells = [protect(cell) if isinstance(cell, str) else cell for cell in cells]
-    return Cells([*cells, None], np.where(codes < 0, len(cells), codes))
+    return Cells([*cells, None], np.where(codes < 0, len(cells), codes).astype(np.uint32))
 
 
 def _as_arrow(

@@ -16,14 +16,16 @@ NO_LIMIT = "no limit"
 BOTH = "both infinities"
 
 
-def random_table(rng, *, rewards, rare=(), terminals=None, most_states=5):
+def random_table(rng, *, rewards, rare=(), terminals=None, most_states=5, most_outcomes=3):
     """`rewards` draws one reward; each probability in `rare` turns up now and then."""
     count = rng.randint(1, most_states)
     states = list(range(count + (rng.randint(0, 2) if terminals is None else terminals)))
     table = {state: {} for state in states}
     for state in states[:count]:
         for action in "abc"[: rng.randint(1, 3)]:
-            weights = [rng.choice([1, 1, 2, 3, rng.random() + 0.01]) for _ in range(rng.randint(1, 3))]
+            weights = [
+                rng.choice([1, 1, 2, 3, rng.random() + 0.01]) for _ in range(rng.randint(1, most_outcomes))
+            ]
             weights = [weight / sum(weights) for weight in weights]
             if rare and rng.random() < 0.4:
                 small = rng.choice(rare)
@@ -180,7 +182,9 @@ def bounds_of(solution):
     """State -> (lower, value, upper), as rewards to maximise."""
     columns = [solution.lower, solution.values, solution.upper]
     columns = [-x for x in reversed(columns)] if solution.model.minimize else columns
-    return dict(zip(solution.model.states, zip(*(x.tolist() for x in columns), strict=True), strict=True))
+    return dict(
+        zip(solution.model.states, zip(*(x.tolist() for x in columns), strict=True), strict=True)
+    )
 
 
 def assert_holds(solution, truth, earned=None):

@@ -107,10 +107,15 @@ def test_evaluate_any_policy(method):
         discount = rng.choice(DISCOUNTS[:3] if method == "iterative_evaluation" else DISCOUNTS)
         policy = random_policy(rng, table)
         result = banach.evaluate(model, policy, banach.Discounted(discount), method=method)
-        earned, best = rational.sums(rational.chain_of(table, policy), discount), optimum(table, discount)
+        earned, best = (
+            rational.sums(rational.chain_of(table, policy), discount),
+            optimum(table, discount),
+        )
         rational.assert_holds(result, earned)
         shortfall = max(best[state] - earned[state] for state in table)
-        size = max(map(abs, [*best.values(), *earned.values()])) + 1e-4 * largest_reward(table) / (1 - discount)
+        size = max(map(abs, [*best.values(), *earned.values()])) + 1e-4 * largest_reward(table) / (
+            1 - discount
+        )
         assert shortfall <= result.loss <= shortfall + 3e-6 * size
 
 

@@ -11,7 +11,7 @@ from rational import BOTH, NO_LIMIT
 
 import banach
 
-CASES = 300
+CASES = 500
 
 
 def case(seed):
@@ -26,7 +26,8 @@ def case(seed):
         ]
     )
     rare = rng.choice([(), (), (1e-3, 1e-6, 1e-9, 1e-12), (1e-12,)])
-    table = rational.random_table(rng, rewards=draw, rare=rare, most_states=4)
+    shape = {"most_states": 4, "most_outcomes": rng.choice([1, 2, 3])}
+    table = rational.random_table(rng, rewards=draw, rare=rare, **shape)
     return rng, table, rational.model_of(table, minimize=rng.random() < 0.5)
 
 
@@ -89,7 +90,9 @@ def test_total(must_end):
 
 def check_average(seed, tally):
     rng, table, model = case(seed)
-    truth = rational.best(rational.gains(rational.chain_of(table, p)) for p in rational.policies(table))
+    truth = rational.best(
+        rational.gains(rational.chain_of(table, p)) for p in rational.policies(table)
+    )
     try:
         solution = banach.solve(model, banach.Average())
         rational.assert_six_digits(solution, 6e-11)

@@ -13,7 +13,7 @@ from banach.kernels.prefetch import prefetch, prefetch_row
 
 _NOISE = 2.0**-50
 _HUGE = 1e308
-_MOST_SWEEPS = 30
+_FEW = 30  # a component of so few states may have as many sweeps
 _LONG_ROW = 16
 _BATCH = 4096  # pairs screened at a time
 _AHEAD = 16  # rows between asking for one and reading it
@@ -253,6 +253,20 @@ def deficit(
         out[row] = leak * anchors[row] - discount * change
 
 
+@helper
+def _known_change(
+    begin: int, end: int, columns: Indices, weights: Floats, values: Floats, here: float
+) -> tuple[float, float]:
+    """`_mean_change` over the successors whose value is not NaN, and their probability."""
+    change = chance = 0.0
+    for k in range(begin, end):
+        step = values[columns[k]] - here
+        weight = 0.0 if math.isnan(step) else weights[k]
+        change += weight * (step if step > -_HUGE else -_HUGE)  # no branch, and no NaN
+        chance += weight
+    return change, chance
+
+
 @kernel
 def relax(
     order: Indices,
@@ -265,22 +279,30 @@ def relax(
     discount: float,
     leak: float,
     values: Floats,
-    small: int,
+    sweeps: int,
+    one_way: bool,
+    least_move: float,
     slack: Floats,
+    moves: Floats,
 ) -> None:
-    """Gauss-Seidel on each component in turn: once, or if it is small, until it settles.
+    """Gauss-Seidel on each component in turn, until it settles or has had its `sweeps`.
 
-    Staying put is solved for exactly, and a successor whose value is still NaN counts as staying.
+    `labels` goes by position in `order`. Staying put is solved for exactly, and a successor whose
+    value is still NaN counts as staying put. `moves` is scratch.
     """
     first = 0
     while first < len(order):
         last = first + 1
-        while last < len(order) and labels[order[last]] == labels[order[first]]:
+        while last < len(order) and labels[last] == labels[first]:
             last += 1
-        for _ in range(_MOST_SWEEPS if 1 < last - first <= small else 1):
-            settled = True
+        before = ratio = math.nan
+        for _ in range(1 if last == first + 1 else max(sweeps, _FEW * (last - first < _FEW))):
+            settled, moved = True, 0.0
             for i in range(first, last):
                 state = order[i]
+                ahead = order[min(i + 2 * _AHEAD, len(order) - 1)]
+                prefetch(first_pair, ahead)
+                prefetch(values, ahead)
                 soon = first_pair[order[min(i + _AHEAD, len(order) - 1)]]
                 prefetch(starts, soon)
                 prefetch(rewards, soon)
@@ -291,12 +313,14 @@ def relax(
                 values[state] = math.nan
                 best = stay = -math.inf
                 for pair in range(first_pair[state], first_pair[state + 1]):
-                    change = moving = 0.0
-                    for k in range(starts[pair], starts[pair + 1]):
-                        step = values[columns[k]] - here
-                        weight = 0.0 if math.isnan(step) else weights[k]
-                        change += weight * (step if step > -_HUGE else -_HUGE)  # NaN too
-                        moving += weight
+                    begin, end = starts[pair], starts[pair + 1]
+                    change = math.nan
+                    if one_way:  # then staying put is rare, and a division worth avoiding
+                        change = _mean_change(begin, end, columns, weights, values, here)
+                    if not math.isnan(change):
+                        best = max(best, rewards[pair] - leak * here + discount * change)
+                        continue
+                    change, moving = _known_change(begin, end, columns, weights, values, here)
                     step = rewards[pair] + discount * change - leak * here
                     step /= leak + discount * moving
                     if moving > 0:
@@ -305,10 +329,17 @@ def relax(
                         stay = max(stay, step)
                 if known or last == first + 1 or best == -math.inf:
                     best = max(best, stay)
-                if best == -math.inf:
-                    best = 0.0
+                best = 0.0 if best == -math.inf else max(best, least_move)
                 values[state] = here + best
-                settled &= known and abs(best) <= slack[state] + _NOISE * abs(here)
+                if last > first + 1:
+                    moves[i - first], moved = best, moved + best
+                    settled = settled and known and abs(best) <= slack[state] + _NOISE * abs(here)
             if settled:
                 break
+            # Once the moves shrink at a steady rate, add up all that are still to come (Aitken).
+            earlier, ratio, before = ratio, moved / before, moved
+            if 0 < ratio < 1 and abs(ratio - earlier) < 0.05 * (1 - ratio):
+                for i in range(first, last):
+                    values[order[i]] += moves[i - first] * ratio / (1 - ratio)
+                before = ratio = math.nan
         first = last

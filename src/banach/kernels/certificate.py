@@ -176,7 +176,16 @@ def bound_residuals_screened(
             if held != NONE:
                 reward, size = rewards[held], abs(sizes[held])
                 advantage, error = _advantage(
-                    starts, columns, weights, signed(held), reward, size, discount, leak, values, here
+                    starts,
+                    columns,
+                    weights,
+                    signed(held),
+                    reward,
+                    size,
+                    discount,
+                    leak,
+                    values,
+                    here,
                 )
                 below[state], above[state] = advantage - error, advantage + error
                 bar = advantage - (discount * (highest - here) - leak * here)
@@ -196,6 +205,32 @@ def bound_residuals_screened(
                 above[owner] = max(above[owner], advantage + error)
                 if advantage - error > below[owner]:
                     choice[owner], below[owner] = pair, advantage - error
+
+
+@kernel
+def gather_needs(
+    begin: int,
+    end: int,
+    first_pair: Indices,
+    advantages: Floats,
+    errors: Floats,
+    policy: Indices,
+    slack: Floats,
+    needs: Floats,
+    worst: Floats,
+) -> bool:
+    """How far each pair may be from the Bellman equation: upward or, for the policy's own pair,
+    either way. Fills each state's worst too. Returns whether all are within slack, or rounding."""
+    settled = True
+    for state in range(begin, end):
+        most = 0.0
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            miss = abs(advantages[pair]) if pair == policy[state] else advantages[pair]
+            needs[pair] = miss + errors[pair]
+            most = max(most, needs[pair])
+            settled &= miss <= 2 * (errors[pair] + slack[state])
+        worst[state] = most
+    return settled
 
 
 @kernel

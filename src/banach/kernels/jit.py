@@ -74,6 +74,7 @@ def vector_helper(function: Function) -> Function:
 def prepare(*kernels: Any) -> None:
     """Load or compile kernels ahead of their first call, for the types that they declare."""
     types = {
+        bool: numba.boolean,
         int: numba.int64,
         float: numba.float64,
         Floats: numba.float64[::1],

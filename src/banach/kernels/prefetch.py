@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
@@ -17,22 +16,25 @@ def prefetch(array: NDArray[Any], index: int) -> None:
     """Start loading `array[index]` into the cache. An index out of range is harmless."""
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+def _typed_prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(function, [address, word(0), word(3), word(1)])  # read, keep, data
 
     return types.void(array, types.intp), generate
 
 
-@overload(prefetch, strict=False, jit_options={"forceinline": True, "_nrt": False})  # type: ignore[untyped-decorator]
+_prefetch: Any = intrinsic(_typed_prefetch)
+_OPTIONS: Any = {"forceinline": True, "_nrt": False}
+
+
+@overload(prefetch, strict=False, jit_options=_OPTIONS)
 def _compiled_prefetch(array: Any, index: Any) -> Callable[..., None]:
-    return lambda array, index: _prefetch(array, index)  # type: ignore[no-any-return]
+    return lambda array, index: _prefetch(array, index)
 
 
 @helper

@@ -3,9 +3,6 @@
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.jit import kernel
 
-TRAP_SIZE = 12
-"""The largest closed set that `seal_traps` looks for."""
-
 
 @kernel
 def active_edges(
@@ -67,8 +64,8 @@ def seal_traps(
     trap: Indices,
     in_trap: Mask,
 ) -> None:
-    """Where a hurt state is shut in with a few others, none of them safe, drop the pairs that lead
-    in from outside; and follow that up. Without it, a chain would lose one link per round."""
+    """Where a hurt state is shut in a set that fits in `trap` and has no safe state, drop the
+    pairs that lead in; and follow that up. Otherwise a chain would lose one link per round."""
     count = 0
     for state in range(len(hurt)):
         pending[count] = state

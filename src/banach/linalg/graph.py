@@ -5,7 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.graph import find_periods, group_stably, label_components, reverse_edges, search_breadth_first
+from banach.kernels.graph import (
+    find_periods,
+    group_stably,
+    label_components,
+    reverse_edges,
+    search_breadth_first,
+)
 
 _SHORT_CYCLE = 64
 

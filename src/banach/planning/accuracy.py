@@ -32,7 +32,12 @@ class Bounds(NamedTuple):
 
 
 def bounds_around(
-    first_pair: Indices, values: Floats, below: Floats, above: Floats, down: float = 0.0, up: float = 0.0
+    first_pair: Indices,
+    values: Floats,
+    below: Floats,
+    above: Floats,
+    down: float = 0.0,
+    up: float = 0.0,
 ) -> Bounds:
     """From `values + below + down` to `values + above + up`. Takes over `below` and `above`."""
     middle = values.copy()

@@ -12,12 +12,25 @@ from banach.models.given import as_policy, as_values
 from banach.models.induced import induced
 from banach.models.labels import suggestion
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, StateValues, Total
+from banach.models.objectives import (
+    Average,
+    Discounted,
+    FiniteHorizon,
+    Objective,
+    StateValues,
+    Total,
+)
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import Answer
-from banach.planning.arguments import finite_values, positive, require, require_model, stationary_policy
+from banach.planning.arguments import (
+    finite_values,
+    positive,
+    require,
+    require_model,
+    stationary_policy,
+)
 from banach.planning.budget import Budget, Progress
 from banach.planning.discounted import certify_discounted, solve_discounted
 from banach.planning.horizon import solve_horizon
@@ -106,7 +119,9 @@ def evaluate(
         proposals = (model.sign * step.values for step in steps)
     answer = _plan(model, rule, objective, accuracy, budget, proposals)
     optimum = partial(_optimum_at_most, model, objective, accuracy, time_limit)
-    return deliver(label(model, objective, _credit(answer, method), rule, optimum), answer, accuracy)
+    return deliver(
+        label(model, objective, _credit(answer, method), rule, optimum), answer, accuracy
+    )
 
 
 def certify(model: MDP, values: StateValues, objective: Objective | None = None) -> Solution:
@@ -147,7 +162,9 @@ def _plan(
         assert not isinstance(policy, StagedPolicy)
         dynamics = model.dynamics if policy is None else induced(policy)
         if isinstance(objective, Discounted):
-            return solve_discounted(Operator(dynamics, objective.discount), accuracy, budget, proposals)
+            return solve_discounted(
+                Operator(dynamics, objective.discount), accuracy, budget, proposals
+            )
         if isinstance(objective, Average):
             return solve_average(Operator(dynamics, 1.0), accuracy, budget, proposals)
         try:
@@ -165,7 +182,9 @@ def _optimum_at_most(
 def _limits(
     tolerance: float | None, time_limit: float | None, progress: Listener | None
 ) -> tuple[Accuracy, Budget]:
-    return Accuracy(positive(tolerance, "tolerance")), Budget(positive(time_limit, "time limit"), progress)
+    return Accuracy(positive(tolerance, "tolerance")), Budget(
+        positive(time_limit, "time limit"), progress
+    )
 
 
 def _check_method(

@@ -7,7 +7,8 @@ returns is checked by `Operator.shape` or `Operator.residuals`, which allow for 
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import LARGEST, TINY, UNIT
+from banach.kernels.certificate import LARGEST, TINY, UNIT, gather_needs
+from banach.kernels.threads import in_parallel
 from banach.linalg.krylov import largest
 from banach.planning.accuracy import Bounds, bounds_around
 from banach.planning.operator import Operator
@@ -42,23 +43,22 @@ def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
     if not largest(values) < LARGEST:
         return unbounded(operator, values)
     advantages, errors = operator.shape(values)
-    values, slip = values.copy(), np.zeros_like(values)
-    for _ in range(_ROUNDS):
-        # Corrections are folded into the rewards, so they count beyond float64's own digits.
-        gain = operator.best(advantages - 2 * errors)[1]
-        loss = operator.chosen(-advantages - 2 * errors, search.policy)
-        if (np.maximum(gain, loss) <= 2 * slack).all():
+    needs, worst = np.empty_like(errors), np.empty_like(values)
+    slip: Floats | float = 0.0
+    for left in reversed(range(_ROUNDS)):
+        shaped = operator.dynamics.first_pair, advantages, errors, search.policy, slack
+        if all(in_parallel(gather_needs, operator.cuts, *shaped, needs, worst)) or not left:
             break
+        # Corrections are folded into the rewards, so they count beyond float64's own digits.
         correction = _propose(search, advantages, slack)
         advantages, more = operator.shape(correction, advantages)
         errors += more
-        values += correction
-        slip += 2 * UNIT * np.abs(values)
+        values = values + correction
+        slip = slip + 2 * UNIT * np.abs(values)
 
+    del advantages, errors, shaped
     policy = search.policy.copy()
-    held_pairs = policy[~operator.terminal]
-    advantages[held_pairs] = np.abs(advantages[held_pairs])
-    radius = _cover(search, advantages + errors, values, slack)
+    radius = _cover(search, needs, worst, values, slack) if worst.any() else worst
     search.policy[:] = policy
     if radius is None:
         return unbounded(operator, values)
@@ -66,35 +66,48 @@ def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
     return bounds_around(operator.dynamics.first_pair, values, -radius, radius)
 
 
-def _cover(search: Search, needs: Floats, values: Floats, slack: Floats) -> Floats | None:
+def _cover(
+    search: Search, needs: Floats, worst: Floats, values: Floats, slack: Floats
+) -> Floats | None:
     """A w with `w >= needs + discount * P w` for every pair, or None if none is found."""
     operator = search.operator
-    worst = operator.best(needs)[1]
-    if not worst.any():
-        return worst
+
+    def covers(w: Floats) -> bool:
+        above = operator.paying(needs).residuals(w, search.policy.copy()).above
+        return bool((above <= 0).all())
 
     # Where each step pays, and all in one sign, a small multiple of the values will do.
     paid = np.abs(operator.chosen(operator.dynamics.rewards, search.policy))
-    guess = 2 * np.divide(worst, paid, out=np.zeros_like(paid), where=worst > 0).max() * np.abs(values)
-    if largest(guess) < LARGEST and (guess * (operator.leak or 1e-6) <= 16 * slack).all():
-        advantages, errors = operator.shape(guess, needs)
-        if (advantages + errors <= 0).all():
-            return guess
+    share, sizes = first_share(operator.leak), np.abs(values)
+    multiple = 2 * float(np.fmax.reduce(worst / paid))
+    if multiple < 1 and (multiple * share * sizes <= slack).all() and covers(multiple * sizes):
+        return multiple * sizes
 
     margin = slack * min(1.0, (worst / slack).max())
     margin[(values == 0) & (worst == 0)] = 0.0
-    cover, slip = np.zeros_like(values), np.zeros_like(values)
+    # Where only some steps pay, they can make up for the runs of free steps between them.
+    guess = sizes * min(1e-3 / share * np.fmin.reduce(slack / sizes), 1.0)
+    padded = needs + operator.per_pair(margin)
+    if search.lift(padded, guess, margin / 2) and largest(guess) < LARGEST and covers(guess):
+        return guess
+
+    cover: Floats | None = None
     for _ in range(_ROUNDS):
-        step = _propose(search, needs + operator.per_pair(margin), margin / 2)
+        step = _propose(search, padded, margin / 2)
+        cover = step if cover is None else cover + step + 4 * UNIT * np.abs(cover + step)
+        if covers(step):
+            return cover
         needs, errors = operator.shape(step, needs)
         needs += errors
-        cover += step
-        slip += 2 * UNIT * np.abs(cover)
-        if (needs <= 0).all():
-            return cover + slip
         top, worst = operator.best(needs)
         margin = np.maximum(margin, (worst > 0) * (4 * operator.chosen(errors, top) + TINY))
+        padded = needs + operator.per_pair(margin)
     return None
+
+
+def first_share(leak: float) -> float:
+    """The share of a value's allowed error that one step's residual may use, on a first try."""
+    return (leak or 1e-5) / 8
 
 
 def _propose(search: Search, rewards: Floats, slack: Floats) -> Floats:

@@ -17,7 +17,10 @@ from banach.planning.sharpen import sharpen
 
 
 def solve_discounted(
-    operator: Operator, accuracy: Accuracy, budget: Budget, proposals: Iterable[Floats] | None = None
+    operator: Operator,
+    accuracy: Accuracy,
+    budget: Budget,
+    proposals: Iterable[Floats] | None = None,
 ) -> Answer:
     """`proposals` stand in for the search, as far as they go."""
     search, values = Search(operator, budget), np.zeros(operator.n_states)
@@ -32,18 +35,12 @@ def solve_discounted(
 
     policy = search.policy.copy()
     bounds = contraction_bounds(operator, values, policy)
+    answer = Answer(bounds, policy, outcome, search.describe())
     if accuracy.met(bounds):
-        outcome = Outcome.CONVERGED
-    elif outcome != Outcome.OUT_OF_TIME and bounds.widest < math.inf:
-        try:
-            if not accuracy.unreachable(bounds):
-                for sharper in sharpen(search, bounds.values.copy(), bounds.radius(), accuracy):
-                    if sharper[2] or sharper[0].widest < bounds.widest:
-                        bounds, policy, met = sharper
-                        outcome = Outcome.CONVERGED if met else outcome
-        except OutOfTime:
-            outcome = Outcome.OUT_OF_TIME
-    return Answer(bounds, policy, outcome, search.describe())
+        return answer._replace(outcome=Outcome.CONVERGED)
+    if outcome == Outcome.OUT_OF_TIME or bounds.widest == math.inf or accuracy.unreachable(bounds):
+        return answer
+    return sharpen(search, answer, bounds.radius(), accuracy)
 
 
 def certify_discounted(operator: Operator, values: Floats, accuracy: Accuracy) -> Answer:

@@ -94,7 +94,9 @@ def _back_up(
 ) -> _Stage:
     residuals, values = operator.residuals(stage.values, choice, anchors), np.empty_like(anchors)
     layout = operator.dynamics.first_pair, choice
-    error, relative, *change = finish_stage(*layout, *residuals, anchors, stage.values, values, slots)
+    error, relative, *change = finish_stage(
+        *layout, *residuals, anchors, stage.values, values, slots
+    )
     grow = 1 + 4 * UNIT
     error = (operator.discount * stage.error + error) * grow
     relative = (stage.relative + relative + stage.relative * relative) * grow
@@ -152,4 +154,6 @@ def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget) -> Ans
     after = bounds_around(first_pair, zeros, before[0].copy(), before[1].copy())
     met = accuracy.excess(bounds, collected) <= 1
     outcome = Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS
-    return Answer(bounds, schedule, outcome, "backward induction", partial(look_ahead, bounds=after))
+    return Answer(
+        bounds, schedule, outcome, "backward induction", partial(look_ahead, bounds=after)
+    )

@@ -50,7 +50,10 @@ def label(
         answer.outcome == Outcome.CONVERGED,
         answer.method,
         None if answer.bias is None else model.sign * answer.bias + 0.0,
-        tuple(Loop(model.sign * value, name_steps(model, given, pairs)) for value, pairs in answer.loops),
+        tuple(
+            Loop(model.sign * value, name_steps(model, given, pairs))
+            for value, pairs in answer.loops
+        ),
         _loss=partial(_loss, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
         _lookahead=partial(_look_ahead, model, objective, answer),
     )

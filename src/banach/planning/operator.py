@@ -133,7 +133,9 @@ class Operator:
         rise, share = bellman.share_contending(first_pair, q, self.discount, values, previous)
         return share < 0.55, rise
 
-    def residuals(self, values: Floats, choice: Indices, anchors: Floats | None = None) -> Residuals:
+    def residuals(
+        self, values: Floats, choice: Indices, anchors: Floats | None = None
+    ) -> Residuals:
         """Bounds on `T v - v`, or `T v - anchors`. `choice` comes in allowed and leaves greedy."""
         below, above = np.empty(self.n_states), np.empty(self.n_states)
         model = *self._structure, self.dynamics.rewards, self._sizes, self.discount, self.leak
@@ -145,12 +147,21 @@ class Operator:
             in_parallel(certificate.bound_residuals, self.cuts, *arguments)
         return Residuals(below, above)
 
-    def shape(self, values: Floats, rewards: Floats | None = None, anchors: Floats | None = None) -> Shaped:
+    def shape(
+        self, values: Floats, rewards: Floats | None = None, anchors: Floats | None = None
+    ) -> Shaped:
         """The advantages under the model's own rewards, or under others that are exact."""
         paid = (self.dynamics.rewards, self._sizes) if rewards is None else (rewards, rewards)
         shaped = Shaped(np.empty_like(paid[0]), np.empty_like(paid[0]))
         model = *self._structure, *paid, self.discount, self.leak
-        in_parallel(certificate.shape, self.cuts, *model, values, values if anchors is None else anchors, *shaped)
+        in_parallel(
+            certificate.shape,
+            self.cuts,
+            *model,
+            values,
+            values if anchors is None else anchors,
+            *shaped,
+        )
         return shaped
 
     def q(self, values: Floats, rewards: Floats | None = None) -> Shaped:
@@ -198,4 +209,6 @@ class Operator:
         first_pair, pairs = offsets(kept)[offsets(np.diff(first_pair)[states])], pairs[kept]
         rows = rows.take(pairs)
         rows = rows._replace(columns=places[rows.columns])
-        return pairs, Dynamics(first_pair, rows, rewards[pairs], None if sizes is None else sizes[pairs])
+        return pairs, Dynamics(
+            first_pair, rows, rewards[pairs], None if sizes is None else sizes[pairs]
+        )

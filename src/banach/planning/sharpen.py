@@ -1,59 +1,61 @@
 """Tighten each state's bounds to its own scale, where one radius for all will not do."""
 
 import math
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats
 from banach.kernels.certificate import UNIT
 from banach.linalg.krylov import largest
-from banach.planning.accuracy import SIX_DIGITS, Accuracy, Bounds
-from banach.planning.certificates import statewise_bounds
+from banach.planning.accuracy import SIX_DIGITS, Accuracy
+from banach.planning.answer import Answer, Outcome
+from banach.planning.budget import OutOfTime
+from banach.planning.certificates import first_share, statewise_bounds
 from banach.planning.search.newton import Search
 
 _ROUNDS = 10
 
 
-def first_share(leak: float) -> float:
-    """The share of a value's allowed error that one step's residual may use, on a first try."""
-    return (leak or 1e-5) / 8
-
-
-def sharpen(
-    search: Search, values: Floats, noise: Floats, accuracy: Accuracy
-) -> Iterator[tuple[Bounds, Indices, bool]]:
-    """Ever better bounds and their policies, from values that are right to about `noise`.
-
-    The last says True if it meets the accuracy. Otherwise float64 has no more to give.
-    """
-    rewards = search.operator.dynamics.rewards
+def sharpen(search: Search, answer: Answer, noise: Floats | float, accuracy: Accuracy) -> Answer:
+    """Improve on an answer whose values are right to about `noise`, as far as float64 allows."""
+    values, rewards = answer.bounds.values, search.operator.dynamics.rewards
     share, best, misses = first_share(search.operator.leak), math.inf, 0
     collected: Floats | float = 0.0
-    for attempt in range(_ROUNDS):
-        if accuracy.tolerance is None:
-            # A value lost in the noise restarts from 0, from where its own digits can build up.
-            values = np.where(np.abs(values) <= noise, 0.0, values)
-            if _may_cancel(search, values, surely_needed=attempt > 0):
-                collected = _collected(search, values, noise)
+    try:
+        for attempt in range(_ROUNDS):
+            again = attempt > 0
+            if accuracy.tolerance is None:
+                # A value lost in the noise restarts from 0, from where its own digits can build up.
+                lost = np.abs(values) <= noise
+                if values[lost].any():
+                    values, again = np.where(lost, 0.0, values), True
+                if _may_cancel(search, values, surely_needed=attempt > 0):
+                    collected = _collected(search, values, noise + np.zeros_like(values))
+            if again:
+                values = values.copy()
+                search.run(rewards, values, partial(_slack, accuracy, share, collected))
+            bounds = statewise_bounds(search, values, share * accuracy.allowed(values, collected))
+            excess = 0.0 if accuracy.met(bounds) else accuracy.excess(bounds, collected)
+            if excess <= 1:
+                return Answer(bounds, search.policy, Outcome.CONVERGED, search.describe())
+            if bounds.widest < answer.bounds.widest:
+                answer = answer._replace(bounds=bounds, policy=search.policy.copy())
+            misses += not excess < best / 2
+            if misses > 3 or accuracy.unreachable(bounds):
+                break
+            best, share, values = min(best, excess), share / min(8 * excess, 1e6), bounds.values
+            noise = bounds.radius() if bounds.widest < math.inf else noise
+    except OutOfTime:
+        return answer._replace(outcome=Outcome.OUT_OF_TIME)
+    return answer
 
-        def aim(
-            now: Floats, _: float, share: float = share, collected: Floats | float = collected
-        ) -> Floats:
-            rounding = 16 * UNIT * np.maximum(np.abs(now), collected)
-            return np.maximum(share * accuracy.allowed(now, collected), rounding)
 
-        search.run(rewards, values, aim)
-        bounds = statewise_bounds(search, values, share * accuracy.allowed(values, collected))
-        excess = accuracy.excess(bounds, collected)
-        if excess <= best:
-            yield bounds, search.policy.copy(), excess <= 1
-        misses += not excess < best / 2
-        if excess <= 1 or misses > 3 or accuracy.unreachable(bounds):
-            return
-        best, share = min(best, excess), share / min(8 * excess, 1e6)
-        values = bounds.values.copy()
-        noise = bounds.radius() if bounds.widest < math.inf else noise
+def _slack(
+    accuracy: Accuracy, share: float, collected: Floats | float, values: Floats, _: float
+) -> Floats:
+    rounding = 16 * UNIT * np.maximum(np.abs(values), collected)
+    return np.maximum(share * accuracy.allowed(values, collected), rounding)
 
 
 def _may_cancel(search: Search, values: Floats, surely_needed: bool) -> bool:

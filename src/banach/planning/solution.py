@@ -76,7 +76,9 @@ class Solution:
         value, lower, upper = (x[support] for x in (self.values, self.lower, self.upper))
         if len(chances) == 1:
             return Interval(float(value[0]), float(lower[0]), float(upper[0]))
-        return Interval(_mean(chances, value, 0), _mean(chances, lower, -1), _mean(chances, upper, 1))
+        return Interval(
+            _mean(chances, value, 0), _mean(chances, lower, -1), _mean(chances, upper, 1)
+        )
 
     @cached_property
     def q(self) -> ActionValues:
@@ -102,7 +104,11 @@ class Solution:
         """
         import pandas as pd
 
-        rule = self.policy.at(self.policy.horizon) if isinstance(self.policy, StagedPolicy) else self.policy
+        rule = (
+            self.policy.at(self.policy.horizon)
+            if isinstance(self.policy, StagedPolicy)
+            else self.policy
+        )
         operator, (q, error) = self._operator, self._ahead
         columns: dict[str, Any] = {"state": self.model.states.take(np.arange(len(self.values)))}
         if isinstance(rule, Policy):

@@ -21,7 +21,9 @@ def stages_of(
     mixed = min(rewards.min(), final.min()) < 0 < max(rewards.max(), final.max())
     rest = final, sizes is None and not mixed
     if not isinstance(policy, StagedPolicy):
-        operator = Operator(model.dynamics if policy is None else induced(policy), objective.discount)
+        operator = Operator(
+            model.dynamics if policy is None else induced(policy), objective.discount
+        )
         return Stages(objective.horizon, lambda _: operator, 1, *rest)
 
     if policy.horizon < objective.horizon:

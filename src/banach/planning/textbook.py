@@ -57,8 +57,8 @@ class Step(NamedTuple):
 
 def action_values(model: MDP, values: StateValues, objective: OneStep) -> ActionValues:
     """Q(s, a) = r(s, a) + discount * E[V(next)]."""
-    discount = require(objective, Discounted, FiniteHorizon).discount
-    return _q(model, discount, model.sign * finite_values(model, values, "values"))
+    require(objective, Discounted, FiniteHorizon)
+    return _q(model, objective.discount, model.sign * finite_values(model, values, "values"))
 
 
 def greedy(q: ActionValues) -> Policy:
@@ -131,7 +131,9 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
     for number in count(1):
         bounds = _solve_linear(rule, operator.discount)
         q, error = look_ahead(operator, bounds)
-        yield Step(number, model.sign * bounds.values + 0.0, rule, ActionValues(model, model.sign * q))
+        yield Step(
+            number, model.sign * bounds.values + 0.0, rule, ActionValues(model, model.sign * q)
+        )
         best, surely = operator.best(q - error)
         if isinstance(rule, Policy):
             better = surely > operator.chosen(q + error, rule.pairs)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats
+from banach.linalg.elimination import EliminationPlan, plan_elimination
 from banach.linalg.incomplete import factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
-from banach.linalg.elimination import EliminationPlan, plan_elimination
 from banach.linalg.rows import Rows
 from banach.planning.budget import Budget
 from banach.planning.operator import Operator
@@ -90,6 +90,11 @@ class Evaluator:
         self._spent += self.work
         if self.slow:
             self._climb(request.churn)
+
+    def skip_sweeps(self) -> None:
+        """For a model in which value has far to travel."""
+        if self.rung == Rung.SWEEPS and self._rows.row_length <= _SHORT_ROW:
+            self._move_to(Rung.ELIMINATION)
 
     def _climb(self, churn: float) -> None:
         if self.rung == Rung.SWEEPS:
@@ -194,8 +199,8 @@ class Evaluator:
             self._move_to(Rung.INCOMPLETE)
         order = self._rows.graph().in_waves(self._rows.components())
         room = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 12)
-        caps = {"max_entries": room, "max_work": self._allowance / 3}
-        rough = factor_by_rows(*system, order, drop=self._drop, **caps)
+        most = self._allowance / 3
+        rough = factor_by_rows(*system, order, drop=self._drop, max_entries=room, max_work=most)
         return np.copy if rough is None else rough.solve
 
     def _try_dissection(self, stake: float) -> bool:

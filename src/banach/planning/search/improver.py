@@ -57,7 +57,8 @@ class _Screening(Improver):
         if first:
             self._ceilings = self._rewards.copy() if worthwhile else np.empty_like(self._rewards)
         if not worthwhile:
-            return super().improve(values, choice, residuals)
+            super().improve(values, choice, residuals)
+            return
         self._held.follow(choice)
         self._held.deficit(values, out=residuals)
         screen = *operator.dynamics.rows, self._ceilings, self._drift, *operator.scratch

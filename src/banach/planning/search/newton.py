@@ -1,8 +1,6 @@
 """Inexact policy iteration, which is Newton's method on the Bellman equation."""
 
 import math
-import os
-import time
 from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
@@ -10,20 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.linalg.graph import Components
 from banach.linalg.krylov import largest
 from banach.planning.budget import Budget
 from banach.planning.operator import Operator
 from banach.planning.search.evaluator import Evaluator, Request, Rung
 from banach.planning.search.improver import choose_improver
 from banach.planning.search.policy_rows import PolicyRows
-from banach.planning.search.sweeper import first_estimate, outward_order, sweep
+from banach.planning.search.sweeper import Sweeper
 from banach.planning.search.warm import HAND_WRITTEN, warm_up
 
 Aim = Callable[[Floats, float], float | Floats]
 """From the values and their common residual, the residual that will do: in all states or each."""
 
-DEBUG = os.environ.get("DEBUG")
 _PATIENCE = 4
 _WORDS = {
     Rung.SWEEPS: "sweeps",
@@ -71,7 +67,8 @@ class _Stall:
 class Search:
     """Solves the Bellman equation for any rewards on one model, and remembers what worked.
 
-    Without a leak, every loop must lose, and `ending` must be a policy that surely ends.
+    Without a leak, every loop must lose, and `ending` must be a policy that surely ends, unless
+    they all do.
     """
 
     def __init__(self, operator: Operator, budget: Budget, ending: Indices | None = None) -> None:
@@ -82,12 +79,12 @@ class Search:
         self._ending = None if ending is None else ending.copy()
         self._rows = PolicyRows(operator, self.policy)
         self._evaluator = Evaluator(operator, self._rows, budget)
-        self._outward: Components | None = None
+        self._sweeper: Sweeper | None = None
         self._fresh = True
         self._core_tries = 2
 
     def describe(self) -> str:
-        sweeps = "" if self._outward is None else " and outward Gauss-Seidel sweeps"
+        sweeps = "" if self._sweeper is None else " and outward Gauss-Seidel sweeps"
         return f"policy iteration with {_WORDS[self._evaluator.rung]}{sweeps}"
 
     @property
@@ -105,53 +102,67 @@ class Search:
         improver = choose_improver(operator, rewards, self._rows, rough=centred)
         steps = 1 / (operator.leak or 1)
         stall, residuals, changed = _Stall(n), self._payoffs.copy(), n
-        if fresh and self._ending is not None:
-            self._turn_outward(rewards, values)
-        elif self._outward is not None:
+        if fresh and operator.leak == 0:
+            self._start_sweeping(rewards, values)
+        elif self._sweeper is not None:
             self._sweep(rewards, values, aim)
         for step in count():
-            if step > 0 or not fresh or self._outward is not None:  # else the payoffs are right
+            if step > 0 or not fresh or self._sweeper is not None:  # else the payoffs are right
                 improver.improve(values, self.policy, residuals)
                 changed = self._rows.follow(self.policy)
             short = _shortfall(values, residuals, aim, centred)
             undone = self._keep_ending()
-            if DEBUG: print(f"{1000*(time.perf_counter()-self.budget._started):7.2f} {short.states} {short.size:.1e} {short.slack:.1e} changed {changed} {evaluator.rung.name} imp {improver.work/1e6:.2f} ev {evaluator.work/1e6:.2f} sw {self._outward is not None}")
             if not short.states:
                 return True
-            if not short.size < math.inf or stall.seen(short, changed - undone, values, evaluator.changes):
+            if not short.size < math.inf or stall.seen(
+                short, changed - undone, values, evaluator.changes
+            ):
                 break
             self.budget.report_gap(short.size * steps, short.slack * steps)
             self.budget.check()
-            if undone or (0 < changed < n / 30 and n > 20_000 and centred and self._solve_core(rewards, values, short.slack)):
+            if undone or (
+                0 < changed < n / 30
+                and n > 20_000
+                and centred
+                and self._solve_core(rewards, values, short.slack)
+            ):
                 residuals = operator.chosen(rewards, self.policy) - self._rows.deficit(values)
 
             # The more the policy moves, the less an exact evaluation of it is worth.
             share = max(min(0.05, 0.2 * changed / n) * 0.3**stall.idle, 1e-10)
-            goal, floating = max(short.slack / 2, share * short.size), centred and not self._outward
+            goal, floating = max(short.slack / 2, share * short.size), centred and not self._sweeper
             request = Request(goal, short.slack, improver.work, changed / n, floating)
             evaluator.correct(values, residuals, request)
 
-            if self._outward is not None:
+            if self._sweeper is not None:
                 if changed or evaluator.slow:
                     self._sweep(rewards, values, aim)
-            elif fresh and step == 0 and evaluator.slow and self._suits_sweeping():
-                self._turn_outward(rewards, values)
-            elif stall.slow >= 16 and evaluator.rung >= Rung.ELIMINATION:
-                self._outward = outward_order(operator, values)
+            elif fresh and step == (0 if evaluator.slow else 7) and self._suits_sweeping():
+                self._start_sweeping(rewards, values)
+            elif step >= 40 or (stall.slow >= 16 and evaluator.rung >= Rung.ELIMINATION):
+                self._sweeper = Sweeper(operator, rewards, values)
         return False
+
+    def lift(self, rewards: Floats, values: Floats, slack: Floats) -> bool:
+        """Raise values toward `v >= T v`, if a sweep or two will do it. Says whether it tried."""
+        if self._sweeper is None or not self._sweeper.one_way:
+            return False
+        self._sweeper.sweep(rewards, values, slack, rising=True)
+        return True
 
     def _suits_sweeping(self) -> bool:
         """Either value has far to travel from a few states, or there is hardly a cycle."""
         return _is_flat(self._payoffs) or self.operator.has_short_cycles_only()
 
-    def _turn_outward(self, rewards: Floats, values: Floats) -> None:
-        self._outward = outward_order(self.operator, self._payoffs)
-        first_estimate(self.operator, self._outward, rewards, values)
+    def _start_sweeping(self, rewards: Floats, values: Floats) -> None:
+        self._sweeper = Sweeper(self.operator, rewards, None)
+        self._sweeper.estimate(rewards, values)
+        self._evaluator.skip_sweeps()
 
     def _sweep(self, rewards: Floats, values: Floats, aim: Aim) -> None:
-        assert self._outward is not None
+        assert self._sweeper is not None
         slack = np.broadcast_to(aim(values, 0.0), len(values)) / 2
-        sweep(self.operator, self._outward, rewards, values, slack)
+        self._sweeper.sweep(rewards, values, slack)
 
     def _solve_core(self, rewards: Floats, values: Floats, slack: float) -> bool:
         """If the policy keeps to a small part of the model, find the best policy for that part.

@@ -23,6 +23,10 @@ class PolicyRows:
         self.policy = policy.copy()
         self.version = 0
         """Counts the actions changed so far."""
+        self._view: tuple[Indices, Indices, Indices, Floats]  # begins, ends, columns, weights
+        self._filled = 0  # entries of the copy in use, or 0 without a copy
+        self._compact: Rows | None = None
+        self._components: Components | None = None
         self._rebuild()
 
     def follow(self, policy: Indices) -> int:
@@ -30,25 +34,23 @@ class PolicyRows:
         places = (policy != self.policy).nonzero()[0]
         if len(places):
             self.version += len(places)
-            chosen = self.policy[places] = policy[places]
+            chosen: Indices = policy[places]
+            self.policy[places] = chosen
             if self._filled > 0 and len(places) < len(policy) // 3:
                 self._compact = self._components = None
-                change = places.astype(np.uint32), chosen
-                self._filled = swap_rows(*self._source, *change, *self._view, self._filled)
+                starts, columns, weights = self._source
+                change = starts, columns, weights, places.astype(np.uint32), chosen
+                self._filled = swap_rows(*change, *self._view, self._filled)
                 if self._filled > 0:
                     return len(places)
             self._rebuild()
         return len(places)
 
     def _rebuild(self) -> None:
-        self._components: Components | None = None
-        self._compact: Rows | None = None
+        self._compact = self._components = None
         starts, columns, weights = self._source
         if self.row_length > _LONG_ROW:  # clipping leaves a terminal state's row empty
-            begins, ends = (
-                starts.take(self.policy, mode="clip"),
-                starts[1:].take(self.policy, mode="clip"),
-            )
+            begins, ends = (x.take(self.policy, mode="clip") for x in (starts, starts[1:]))
             self._view, self._filled = (begins, ends, columns, weights), 0
         else:
             self._view = starts, starts, columns, weights  # frees the old copy first

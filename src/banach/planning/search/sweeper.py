@@ -3,39 +3,82 @@
 import numpy as np
 
 from banach.kernels import bellman
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Indices
 from banach.linalg.graph import Components
+from banach.models.distributions import entries_of
 from banach.planning.operator import Operator
 
+_PASSES = 6  # the sweeps of all the cycles together may cost this many passes over the model
+_PLENTY, _MOST = 30, 200
 
 
-def outward_order(operator: Operator, promise: Floats) -> Components:
-    """Components sinks first, so that one sweep solves a model without cycles; and within each,
-    states by their distance from the most promising ones."""
-    components = operator.components
-    if components.number > 0.99 * operator.n_states:
-        return components
-    promise = np.where(operator.terminal, -np.inf, promise)
+class Sweeper:
+    """Takes components sinks first, so that one sweep solves a model without cycles.
+
+    Within a component that flows one way, states come against the flow. Within any other, they
+    come by their distance from the most promising states.
+    """
+
+    def __init__(self, operator: Operator, rewards: Floats, values: Floats | None) -> None:
+        """`values` say which states are promising, if a search has found any yet."""
+        self._operator, components = operator, operator.components
+        self._labels = components.labels[components.order]
+        cyclic = operator.n_states - components.number
+        self._sweeps = 1
+        self.one_way = _flows_one_way(operator, components, self._labels)
+        if self.one_way:
+            self._sweeps = min(_PASSES * operator.n_states // max(cyclic, 1), _MOST)
+        else:
+            promise = _promise(operator, rewards) if values is None else values
+            components = components.regroup(_nearest_first(operator, promise))
+        self._order, self._moves = components.order, np.empty(cyclic + 1)
+
+    def sweep(self, rewards: Floats, values: Floats, slack: Floats, rising: bool = False) -> None:
+        """Costs a few passes at most. If `rising`, no value is lowered."""
+        operator, (first_pair, rows, *_) = self._operator, self._operator.dynamics
+        model = first_pair, *rows, rewards, operator.discount, operator.leak
+        manner = self._sweeps, self.one_way, 0.0 if rising else -np.inf
+        bellman.relax(self._order, self._labels, *model, values, *manner, slack, self._moves)
+
+    def estimate(self, rewards: Floats, values: Floats) -> None:
+        """Start afresh, as Dijkstra's algorithm would: each state looks only at earlier ones."""
+        values[:] = np.where(self._operator.terminal, 0.0, np.nan)
+        self.sweep(rewards, values, np.zeros(len(values)))
+        if self._sweeps < _PLENTY:  # too few to settle: they are worth it only as a first guess
+            self._sweeps = min(self._sweeps, 2)
+
+
+def _flows_one_way(operator: Operator, components: Components, labels: Indices) -> bool:
+    """Whether, in a sample of the states on cycles, few edges lead to later states."""
+    places = np.flatnonzero(labels[1:] == labels[:-1])
+    if not len(places):
+        return True
+    rank = np.empty_like(labels)
+    rank[components.order] = np.arange(len(rank), dtype=np.uint32)
+    sample = components.order[places[:: len(places) // 200 + 1]]
+    starts, targets = operator.graph
+    own = np.repeat(rank[sample], starts[sample + 1] - starts[sample])
+    return bool(5 * np.count_nonzero(rank[targets[entries_of(starts, sample)]] > own) < len(own))
+
+
+def _promise(operator: Operator, rewards: Floats) -> Floats:
+    """What each state would be worth if every step that did not end came back to it."""
+    if not operator.has_terminal:
+        return operator.best(rewards)[1]
+    ends = (
+        operator.leak + operator.q(np.where(operator.terminal, 1.0, 0.0), np.zeros_like(rewards))[0]
+    )
+    worth = operator.best(np.where(ends > 0, rewards / ends, -np.inf))[1]
+    return np.where(operator.terminal, -np.inf, worth)
+
+
+def _nearest_first(operator: Operator, promise: Floats) -> Indices:
     seeds = np.flatnonzero(promise == promise.max()).astype(np.uint32)
     nearest = operator.reverse_graph.breadth_first(seeds)
-    if len(nearest) < operator.n_states:
-        promise[nearest] = np.nan
-        rest = np.flatnonzero(~np.isnan(promise))
-        rest = rest[np.argsort(-promise[rest], kind="stable")].astype(np.uint32)
-        nearest = operator.reverse_graph.breadth_first(np.append(seeds, rest), len(seeds))
-    return components.regroup(nearest)
-
-
-def sweep(
-    operator: Operator, order: Components, rewards: Floats, values: Floats, slack: Floats
-) -> None:
-    """One sweep of each large component. A small one is swept until it has settled."""
-    layout = order.order, order.labels, operator.dynamics.first_pair, *operator.dynamics.rows
-    small = max(operator.n_states // 64, 16)
-    bellman.relax(*layout, rewards, operator.discount, operator.leak, values, small, slack)
-
-
-def first_estimate(operator: Operator, order: Components, rewards: Floats, values: Floats) -> None:
-    """Start afresh, as Dijkstra's algorithm would: each state looks only at earlier ones."""
-    values[:] = np.where(operator.terminal, 0.0, np.nan)
-    sweep(operator, order, rewards, values, np.zeros_like(values))
+    if len(nearest) == operator.n_states:
+        return nearest
+    missed = np.ones(operator.n_states, np.bool_)
+    missed[nearest] = False
+    rest = np.flatnonzero(missed).astype(np.uint32)
+    rest = rest[np.argsort(-promise[rest], kind="stable")]
+    return operator.reverse_graph.breadth_first(np.append(seeds, rest), len(seeds))

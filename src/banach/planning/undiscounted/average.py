@@ -30,7 +30,10 @@ class Bounded(NamedTuple):
 
 
 def solve_average(
-    operator: Operator, accuracy: Accuracy, budget: Budget, proposals: Iterable[Floats] | None = None
+    operator: Operator,
+    accuracy: Accuracy,
+    budget: Budget,
+    proposals: Iterable[Floats] | None = None,
 ) -> Answer:
     """`proposals` of the bias are tried first. They can settle only a model with one gain."""
     answer = None
@@ -58,7 +61,9 @@ def certify_average(operator: Operator, bias: Floats, accuracy: Accuracy) -> Ans
     policy, zeros = operator.best(operator.dynamics.rewards)[0], np.zeros_like(bias)
     below, above = operator.residuals(bias, policy)
     extremes = float(below.min()), float(above.max())
-    bounds = bounds_around(operator.dynamics.first_pair, zeros, zeros.copy(), zeros.copy(), *extremes)
+    bounds = bounds_around(
+        operator.dynamics.first_pair, zeros, zeros.copy(), zeros.copy(), *extremes
+    )
     outcome = Outcome.CONVERGED if accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
     return _answer(bounds, policy, outcome, bias)._replace(method="one Bellman backup of the bias")
 
@@ -68,12 +73,16 @@ def bound_gains(operator: Operator, accuracy: Accuracy, budget: Budget) -> Bound
     # Gains of both signs may cancel on the way to them. Then they need all the digits there are.
     for factor in (4.0, 1e7):
         finer = accuracy.tighter(factor)
-        gains = class_gains(operator, classes, lambda low, high, a=finer: a.allowed(low / 2 + high / 2), budget)
+        gains = class_gains(operator, classes, partial(_allowed_width, finer), budget)
         bounds, policy, collected = _spread(operator, classes, gains, finer, budget)
         met = accuracy.excess(bounds, collected) <= 1
         if met or accuracy.tolerance is not None or not gains.lower.min() < 0 < gains.upper.max():
             break
     return Bounded(bounds, policy, met, classes, gains)
+
+
+def _allowed_width(accuracy: Accuracy, lower: Floats, upper: Floats) -> Floats:
+    return accuracy.allowed(lower / 2 + upper / 2)
 
 
 def _spread(
@@ -159,7 +168,9 @@ def _long_run_mean(operator: Operator, classes: Classes, gains: Gains, budget: B
     recurrent = end_components(chain, inside, budget)
     means = class_gains(chain, recurrent, lambda low, high: 1e-9 * np.maximum(-low, high), budget)
     shift = np.zeros(classes.number + 1)
-    shift[classes.labels[recurrent.members]] = (means.lower / 2 + means.upper / 2)[recurrent.members]
+    shift[classes.labels[recurrent.members]] = (means.lower / 2 + means.upper / 2)[
+        recurrent.members
+    ]
     return shift.take(classes.labels, mode="clip")
 
 

@@ -8,10 +8,10 @@ from banach.linalg.krylov import largest
 from banach.planning.accuracy import Accuracy, bounds_around
 from banach.planning.answer import Answer, Outcome
 from banach.planning.budget import Budget, OutOfTime
-from banach.planning.certificates import unbounded
+from banach.planning.certificates import first_share, unbounded
 from banach.planning.operator import Operator
 from banach.planning.search.newton import Search
-from banach.planning.sharpen import first_share, sharpen
+from banach.planning.sharpen import sharpen
 from banach.planning.undiscounted.structure import towards
 
 
@@ -20,16 +20,16 @@ def ending_policy(operator: Operator) -> Indices:
 
 
 def solve_ending(
-    operator: Operator, accuracy: Accuracy, budget: Budget, ending: Indices | None = None
+    operator: Operator, accuracy: Accuracy, budget: Budget, ending: Indices | None
 ) -> Answer:
+    """`ending` is a policy that surely ends, or None if they all do."""
     values = np.zeros(operator.n_states)
-    policy = ending_policy(operator) if ending is None else ending
-    if not operator.dynamics.sizes().any():
+    policy = operator.best(operator.dynamics.rewards)[0] if ending is None else ending
+    if not (operator.dynamics.rewards.any() or operator.dynamics.sizes().any()):
         exact = bounds_around(operator.dynamics.first_pair, values, values.copy(), values.copy())
         return Answer(exact, policy, Outcome.CONVERGED, "the graph alone")
 
-    search, outcome, bounds = Search(operator, budget, policy), Outcome.OUT_OF_DIGITS, None
-    share = first_share(0.0)
+    search, outcome, share = Search(operator, budget, ending), Outcome.OUT_OF_DIGITS, first_share(0)
 
     def aim(now: Floats, _: float) -> float:
         top = largest(now)
@@ -37,9 +37,9 @@ def solve_ending(
 
     try:
         search.run(operator.dynamics.rewards, values, aim)
-        policy, noise = search.policy.copy(), np.full_like(values, 1e-9 * largest(values))
-        for bounds, policy, met in sharpen(search, values, noise, accuracy):  # noqa: B007
-            outcome = Outcome.CONVERGED if met else outcome
     except OutOfTime:
         outcome = Outcome.OUT_OF_TIME
-    return Answer(bounds or unbounded(operator, values), policy, outcome, search.describe())
+    answer = Answer(unbounded(operator, values), search.policy.copy(), outcome, search.describe())
+    if outcome == Outcome.OUT_OF_TIME:
+        return answer
+    return sharpen(search, answer, 1e-9 * largest(values), accuracy)

@@ -7,9 +7,10 @@ spares the search any trouble with periods or with policies that split the class
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.certificate import UNIT
@@ -43,7 +44,8 @@ class Gains(NamedTuple):
 
 def class_gains(operator: Operator, classes: Classes, wanted: Wanted, budget: Budget) -> Gains:
     """The bounds hold even if the time runs out, or float64 cannot bring them close enough."""
-    gains = Gains(*np.zeros((4, operator.n_states)), np.full(operator.n_states, NONE, np.uint32))
+    lower, upper, scale, bias = np.zeros((4, operator.n_states))
+    gains = Gains(lower, upper, scale, bias, np.full(operator.n_states, NONE, np.uint32))
     for states, firsts in _batches(classes):
         pairs, part = operator.part(states, classes.inside)
         found = _Batch(part, firsts, budget).solve(wanted)
@@ -60,7 +62,7 @@ def _batches(classes: Classes) -> Iterator[tuple[Indices, Indices]]:
     members, sizes = members if order is None else members[order], np.diff(starts)
     for large in np.flatnonzero(sizes > _LARGE):
         yield members[starts[large] : starts[large + 1]], offsets(sizes[large : large + 1])
-    if len(small := np.flatnonzero(sizes <= _LARGE)):
+    if len(small := np.flatnonzero(sizes <= _LARGE).astype(np.uint32)):
         yield members[entries_of(starts, small)], offsets(sizes[small])
 
 
@@ -103,11 +105,14 @@ class _Batch:
                 step = self._propose(lows, self._most(floor) / 2 + lower / 2, slack, unfinished)
                 lows, folded = np.subtract(*operator.shape(step, lows)), folded + step
                 if number > 1:  # by now the two sides differ by as much as is left to gain
-                    step = self._propose(highs, self._least(ceiling) / 2 + upper / 2, slack, unfinished)
+                    step = self._propose(
+                        highs, self._least(ceiling) / 2 + upper / 2, slack, unfinished
+                    )
                 highs = np.add(*operator.shape(step, highs))
             except OutOfTime:
                 break
-        return Gains(*map(self._by_state, (lower, upper, scale)), bias, policy)
+        lower, upper, scale = map(self._by_state, (lower, upper, scale))
+        return Gains(lower, upper, scale, bias, policy)
 
     def _propose(self, rewards: Floats, gain: Floats, slack: Floats, unfinished: Mask) -> Floats:
         surplus = (rewards - self._by_pair(gain)) * self._by_pair(unfinished)
@@ -126,8 +131,8 @@ class _Batch:
     def _most(self, by_state: Floats) -> Floats:
         return np.maximum.reduceat(by_state, self._firsts)
 
-    def _by_state(self, by_class: Floats) -> Floats:
+    def _by_state(self, by_class: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(by_class, self._counts)
 
-    def _by_pair(self, by_class: Floats) -> Floats:
+    def _by_pair(self, by_class: NDArray[Any]) -> NDArray[Any]:
         return by_class if len(by_class) == 1 else self._operator.per_pair(self._by_state(by_class))

@@ -26,14 +26,25 @@ class Loops(NamedTuple):
     policy: Indices
     """In the last three, goes round the loop in question."""
 
+    @staticmethod
+    def none(operator: Operator) -> "Loops":
+        nowhere = np.full(operator.n_states, NONE, np.uint32)
+        free = Classes(0, nowhere, np.zeros(operator.dynamics.rows.height, np.bool_))
+        gaining, level, undecided = np.zeros((3, operator.n_states), np.bool_)
+        return Loops(free, gaining, level, undecided, nowhere.copy())
 
-def sort_loops(operator: Operator, allowed: Mask, budget: Budget) -> Loops:
+
+def sort_loops(operator: Operator, allowed: Mask, budget: Budget) -> Loops | None:
+    """None if there is no loop at all."""
     rewards = operator.dynamics.rewards
-    if (allowed & (rewards > 0)).any():
-        allowed = end_components(operator, allowed, budget).inside
+    _, gaining, level, undecided, policy = nothing = Loops.none(operator)
+    if not (allowed & (rewards >= 0)).any():  # every loop loses
+        return nothing
+    whole = end_components(operator, allowed, budget)
+    if not whole.number:
+        return None
+    allowed = whole.inside
     free = end_components(operator, allowed & (rewards == 0), budget)
-    gaining, level, undecided = np.zeros((3, operator.n_states), np.bool_)
-    policy = np.full(operator.n_states, NONE, np.uint32)
     if not (paying := allowed & (rewards > 0)).any():
         return Loops(free, gaining, level, undecided, policy)
 
@@ -45,7 +56,6 @@ def sort_loops(operator: Operator, allowed: Mask, budget: Budget) -> Loops:
     gaining |= policy != NONE
 
     # Elsewhere it takes the best gain of the rest, with free loops out of the way.
-    whole = end_components(operator, allowed, budget)
     mixed = whole.holding(owning(operator, paying)) & ~whole.holding(gaining)
     if mixed.any():
         quotient = Quotient(operator, allowed & mixed[operator.owners], free)

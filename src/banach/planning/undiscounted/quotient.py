@@ -61,7 +61,9 @@ class Quotient:
                 np.insert(rows.columns, places, len(self.homes)),
                 np.insert(rows.weights, places, 1.0),
             )
-        return Dynamics(first_pair, rows, self.carry(rewards), None if sizes is None else self.carry(sizes))
+        return Dynamics(
+            first_pair, rows, self.carry(rewards), None if sizes is None else self.carry(sizes)
+        )
 
     def carry(self, by_pair: Floats, by_stop: Floats | None = None) -> Floats:
         """Numbers for the source's pairs, and for stopping in each state, as numbers for ours."""

@@ -50,25 +50,40 @@ def graph_of(operator: Operator, active: Mask) -> Graph:
 def end_components(operator: Operator, allowed: Mask, budget: Budget) -> Classes:
     """Drop the pairs that may leave their strong component, until none does."""
     active, rounds = allowed.copy(), 0
-    labels = np.full(operator.n_states, NONE, np.uint32)
-    nowhere = np.zeros(operator.n_states, np.bool_)
-    while active.any():
+    while True:
         budget.check()
-        components = operator.components if active.all() else graph_of(operator, active).components()
+        members = owning(operator, active)
+        if np.count_nonzero(members) < 0.6 * operator.n_states:
+            return _among(operator, members, active, budget)
+        components = (
+            operator.components if active.all() else graph_of(operator, active).components()
+        )
         labels, rounds = components.labels, rounds + 1
-        if components.number == 1 and not operator.has_terminal:
-            break
-        hurt = operator.drop_leaving(labels, active)
-        if not hurt.any():
+        if components.number == 1 or not (hurt := operator.drop_leaving(labels, active)).any():
             break
         if rounds > 1:  # most models are done before the reversed graph could pay for itself
-            _seal_traps(operator, nowhere, active, hurt)
-    members = owning(operator, active)
+            _seal_traps(operator, np.zeros_like(hurt), active, hurt)
     present = np.zeros(operator.n_states, np.bool_)
     present[labels[members]] = True
     numbers = np.full(operator.n_states, NONE, np.uint32)
     numbers[members] = present.cumsum(dtype=np.uint32)[labels[members]] - 1
     return Classes(int(np.count_nonzero(present)), numbers, active)
+
+
+def _among(operator: Operator, members: Mask, active: Mask, budget: Budget) -> Classes:
+    """Go on in a smaller model, of only the states still in play."""
+    labels, inside = np.full(operator.n_states, NONE, np.uint32), np.zeros_like(active)
+    if not members.any():
+        return Classes(0, labels, inside)
+    states = np.flatnonzero(members).astype(np.uint32)
+    hurt = operator.drop_leaving(members.astype(np.uint32), active)[states]
+    pairs, dynamics = operator.part(states, active)
+    smaller, kept = Operator(dynamics, 1.0), np.ones(len(pairs), np.bool_)
+    if hurt.any():
+        _seal_traps(smaller, np.zeros_like(hurt), kept, hurt, most=1)
+    found = end_components(smaller, kept, budget)
+    labels[states], inside[pairs] = found.labels, found.inside
+    return Classes(found.number, labels, inside)
 
 
 def surely_reaching(
@@ -116,8 +131,8 @@ def loops_of(operator: Operator, policy: Indices, among: Mask, most: int) -> lis
     return [policy[states[::-1]] for states in np.split(order, cuts)[:most] if len(states)]
 
 
-def _seal_traps(operator: Operator, safe: Mask, active: Mask, hurt: Mask) -> None:
+def _seal_traps(operator: Operator, safe: Mask, active: Mask, hurt: Mask, most: int = 12) -> None:
     first_pair, (starts, columns, _), *_ = operator.dynamics
     model = first_pair, starts, columns, *operator.entering, operator.owners
-    scratch = np.empty(len(hurt) + 1, np.uint32), np.empty(kernels.TRAP_SIZE, np.uint32)
+    scratch = np.empty(len(hurt) + 1, np.uint32), np.empty(most, np.uint32)
     kernels.seal_traps(*model, safe, active, hurt, *scratch, np.zeros_like(hurt))

@@ -10,7 +10,7 @@ from banach.planning.budget import Budget, OutOfTime
 from banach.planning.certificates import unbounded
 from banach.planning.operator import Operator
 from banach.planning.undiscounted.average import bound_gains
-from banach.planning.undiscounted.ending import solve_ending
+from banach.planning.undiscounted.ending import ending_policy, solve_ending
 from banach.planning.undiscounted.faults import Fault, NoTotal
 from banach.planning.undiscounted.loops import Loops, sort_loops
 from banach.planning.undiscounted.quotient import Quotient
@@ -40,15 +40,16 @@ def _with_fair_bets_free(operator: Operator) -> Operator:
 
 def _solve(operator: Operator, must_end: bool, accuracy: Accuracy, budget: Budget) -> Answer:
     allowed = np.ones(operator.dynamics.rows.height, np.bool_)
-    if must_end:
-        able, kept, ending = surely_reaching(operator, allowed, operator.terminal, budget)
-        loops, stops = sort_loops(operator, kept, budget), None
+    loops = sort_loops(operator, allowed, budget)
+    if loops is None:  # every policy ends
+        return solve_ending(operator, accuracy, budget, None)
+    stops = None if must_end else loops.free.members
+    havens = operator.terminal if stops is None else operator.terminal | stops | loops.gaining
+    able, kept, ending = surely_reaching(operator, allowed, havens, budget)
+    if must_end:  # only the loops that can be left matter
+        if not kept.all():
+            loops = sort_loops(operator, kept, budget) or Loops.none(operator)
         _refuse(operator, Fault.PROFITABLE, loops.policy, loops.gaining)
-    else:
-        loops = sort_loops(operator, allowed, budget)
-        stops = loops.free.members
-        havens = operator.terminal | stops | loops.gaining
-        able, kept, ending = surely_reaching(operator, allowed, havens, budget)
 
     policy = np.where(loops.gaining, loops.policy, towards(operator, kept, loops.gaining))
     rich = policy != NONE
@@ -62,7 +63,8 @@ def _solve(operator: Operator, must_end: bool, accuracy: Accuracy, budget: Budge
     finite = able & ~rich
     quotient = Quotient(operator, kept, loops.free, None if stops is None else stops & finite)
     unchanged = not loops.free.number and not rich.any()
-    answer = solve_ending(quotient.operator, accuracy, budget, quotient.restrict(ending) if unchanged else None)
+    ending = quotient.restrict(ending) if unchanged else ending_policy(quotient.operator)
+    answer = solve_ending(quotient.operator, accuracy, budget, ending)
     if quotient.operator is operator:
         return answer
 
@@ -72,7 +74,9 @@ def _solve(operator: Operator, must_end: bool, accuracy: Accuracy, budget: Budge
     idle = np.where(loops.free.inside, np.inf, operator.dynamics.rewards)
     policy = np.where(policy == NONE, operator.best(idle)[0], policy)
     infinite = np.where(rich, np.inf, -np.inf)
-    values, lower, upper = (np.where(finite, x[quotient.homes], infinite) for x in answer.bounds[:3])
+    values, lower, upper = (
+        np.where(finite, x[quotient.homes], infinite) for x in answer.bounds[:3]
+    )
     shown = [
         (value, loop)
         for value, among in ((np.inf, rich), (-np.inf, ~able))
@@ -88,7 +92,9 @@ def _refuse(operator: Operator, fault: Fault, policy: Indices, among: Mask) -> N
         raise NoTotal(fault, loops_of(operator, policy, among, 1))
 
 
-def _refuse_gambles(operator: Operator, loops: Loops, rich: Mask, able: Mask, budget: Budget) -> None:
+def _refuse_gambles(
+    operator: Operator, loops: Loops, rich: Mask, able: Mask, budget: Budget
+) -> None:
     """A way to +inf that risks -inf is harmless only as one option, and one that surely loses."""
     owners = operator.owners
     gambles = operator.may_reach(rich) & ~rich[owners]
@@ -102,7 +108,9 @@ def _refuse_gambles(operator: Operator, loops: Loops, rich: Mask, able: Mask, bu
         gambles &= ~able[owners]
     if gambles.any():
         pair = int(gambles.argmax())
-        policy = np.where(loops.gaining, loops.policy, towards(operator, rich[owners], loops.gaining))
+        policy = np.where(
+            loops.gaining, loops.policy, towards(operator, rich[owners], loops.gaining)
+        )
         policy = np.where(rich, policy, operator.best(operator.dynamics.rewards)[0])
         policy[owners[pair]] = pair
         following = np.zeros_like(gambles)

@@ -32,6 +32,7 @@ _HOMES = {
     "from_table": "formats.table",
     "load": "formats.files",
     "save": "formats.files",
+    "simulate": "learn.simulation",
     "solve": "planning.api",
     "to_gymnasium": "sampling.environment",
 }

@@ -5,18 +5,24 @@ from typing import Annotated
 
 import typer
 
-from banach.cli.check import check
-from banach.cli.convert import convert
 from banach.cli.analyze import analyze
+from banach.cli.check import check
+from banach.cli.compare import compare
+from banach.cli.convert import convert
 from banach.cli.evaluate import evaluate
 from banach.cli.feedback import announcing_compilation
 from banach.cli.fit import fit
+from banach.cli.learn import learn
 from banach.cli.problems import problems
+from banach.cli.simulate import simulate
 from banach.cli.solve import solve
 
 COMMANDS: list[Callable[..., None]] = [
     solve,
     evaluate,
+    learn,
+    compare,
+    simulate,
     analyze,
     check,
     convert,

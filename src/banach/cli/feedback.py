@@ -4,14 +4,13 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+
+from banach.bars import terminal_bar
 
 if TYPE_CHECKING:
     from banach.planning.budget import Progress
-
-QUIET_SECONDS = 0.3
-"""A job that ends this soon shows no bar."""
 
 
 def announcing_compilation(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,33 +33,11 @@ def announcing_compilation(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def progress_bar() -> Iterator["Callable[[Progress], None] | None"]:
     """A `progress=` callback that shows the gap closing, or None if nobody is watching."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    with ExitStack() as stack:
-
-        @functools.cache
-        def opened() -> Callable[..., None]:
-            from rich import progress
-            from rich.console import Console
-
-            bar = progress.Progress(
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TextColumn("{task.description}"),
-                console=Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-            )
-            stack.enter_context(bar)
-            bar.console.show_cursor()  # a forced exit could not bring it back
-            return functools.partial(bar.update, bar.add_task("", total=1))
+    with terminal_bar() as bar:
 
         def show(report: "Progress") -> None:
-            if report.seconds >= QUIET_SECONDS:
-                gap = f"{report.gap:.1e}" if math.isfinite(report.gap) else "not yet bounded"
-                opened()(
-                    completed=report.fraction, description=f"gap {gap}  {report.seconds:.0f} s"
-                )
+            gap = f"{report.gap:.1e}" if math.isfinite(report.gap) else "not yet bounded"
+            if bar:
+                bar(report.fraction, f"gap {gap}", report.seconds)
 
-        yield show
+        yield show if bar else None

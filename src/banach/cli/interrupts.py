@@ -5,11 +5,25 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from banach.formats.atomic import discard_drafts
 
 GRACE_SECONDS = 0.5
 """How long the usual `KeyboardInterrupt` gets to end the process by itself."""
+
+_spared = threading.Event()
+
+
+@contextmanager
+def sparing_one_interrupt() -> Iterator[None]:
+    """For a command that stops by itself on Ctrl-C, and then needs time to save its work."""
+    _spared.set()
+    try:
+        yield
+    finally:
+        _spared.clear()
 
 
 def enforce_interrupts(status: int) -> None:
@@ -19,8 +33,9 @@ def enforce_interrupts(status: int) -> None:
     signal.set_wakeup_fd(outbox.detach(), warn_on_full_buffer=False)
 
     def watch() -> None:
-        while inbox.recv(1)[0] != signal.SIGINT:
-            pass
+        while (number := inbox.recv(1)[0]) != signal.SIGINT or _spared.is_set():
+            if number == signal.SIGINT:
+                _spared.clear()
         time.sleep(GRACE_SECONDS)
         discard_drafts()
         os._exit(status)

@@ -68,6 +68,18 @@ Method = Annotated[
     str, Option("--method", metavar="NAME", help="A textbook method, such as value_iteration.")
 ]
 
+# Experience.
+Steps = Annotated[int, Option("--steps", metavar="N", min=0, help="The steps in each run.")]
+Runs = Annotated[int, Option("--runs", metavar="N", min=1, help="How many independent runs.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Decides all chance.")]
+EpisodeSteps = Annotated[
+    int | None, Option("--episode-steps", metavar="N", min=1, help="Begin again after N steps.")
+]
+Followed = Annotated[
+    Path | None,
+    Option("--policy", metavar="FILE", help="The policy to follow, as for `banach evaluate`."),
+]
+
 # The output.
 Json = Annotated[bool, Option("--json", help="Print everything as JSON.")]
 Output = Annotated[

@@ -31,6 +31,15 @@ def check_output(output: Path | None, *inputs: str | Path) -> None:
         raise ModelError(f"{output} is an input, and writing would destroy it. Give another name.")
 
 
+def check_table_output(output: Path | None, *inputs: str | Path) -> None:
+    """Like `check_output`, for a command that writes only tables."""
+    from banach.formats.table_writer import check_writable
+
+    check_output(output, *inputs)
+    if output is not None:
+        check_writable(output)
+
+
 def _is_archive(path: Path) -> bool:
     from banach.formats.archive import ARCHIVE_ENDINGS
 

@@ -58,6 +58,30 @@ def load_source(
     return restate(_as_model(found, source), **changes) if changes else found
 
 
+def load_experience(
+    source: str,
+    start: list[str] | None,
+    minimize: bool,
+    terminal: list[str] | None,
+    settings: list[str] | None,
+) -> Any:
+    """Like `load_source`, but a Gymnasium environment without a table is given as it is."""
+    try:
+        return load_source(source, start, minimize, terminal, settings)
+    except ModelError:
+        if start or minimize or terminal or Path(source).exists():
+            raise
+        if not _GYMNASIUM_ID.fullmatch(source):
+            raise
+    return load_environment(source, settings)
+
+
+def load_environment(name: str, settings: list[str] | None) -> Any:
+    from banach.formats.gymnasium import make
+
+    return make(name, **_parameters(settings or []))
+
+
 def _as_model(found: Any, source: str) -> "MDP":
     from banach.models.mdp import MDP
 

@@ -29,11 +29,12 @@ _KINDS = {
     "chain": _Kind(("MarkovChain",), "formats.archive_models"),
     "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive_models"),
     "solution": _Kind(("Solution",), "planning.stored"),
+    "tabular_run": _Kind(("TabularRun",), "learn.tabular.stored"),
 }
 
 
 def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = False) -> None:
-    """Save a model, chain, policy or solution, replacing the file atomically.
+    """Save a model, chain, policy, solution or run, replacing the file atomically.
 
     A .banach file keeps everything. A .csv, .tsv, .xlsx or .parquet file gets a table: a model's
     outcomes, a policy's actions, or a solution's `to_frame()`.

@@ -1,0 +1,67 @@
+"""`banach compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+import banach
+from banach.cli import Status, learners, options
+from banach.cli.interrupts import sparing_one_interrupt
+from banach.cli.objective import chosen_objective
+from banach.cli.report import check_table_output
+from banach.cli.source import load_experience
+from banach.views.text import printable
+
+
+def compare(
+    source: options.Source,
+    discount: options.Discount = None,
+    horizon: options.Horizon = None,
+    total: options.Total = False,
+    must_end: options.MustEnd = False,
+    average: Annotated[bool, Option("--average", hidden=True)] = False,
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    settings: options.Settings = None,
+    learner: Annotated[
+        list[str] | None, Option("--learner", metavar="NAME", help=f"Repeatable: {learners.HELP}")
+    ] = None,
+    policy: options.Followed = None,
+    steps: options.Steps = 1_000_000,
+    runs: options.Runs = 10,
+    seed: options.Seed = 0,
+    episode_steps: options.EpisodeSteps = None,
+    as_json: options.Json = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the table.")
+    ] = None,
+) -> None:
+    """Run several learners on one problem, and score them in one table."""
+    from banach.formats.table_writer import write_table
+    from banach.learn.task import learnable
+    from banach.views.json import print_json
+    from banach.views.learning import comparison_report
+
+    objective = learnable(chosen_objective(discount, horizon, total, must_end, average))
+    check_table_output(output, source, policy or source)
+    found = load_experience(source, start, minimize, terminal, settings)
+    rule = learners.followed_policy(found, policy)
+    names = learner or (["td", "td,trace-decay=0.8", "monte-carlo"] if policy else [])
+    chosen = {name: learners.chosen_learner(name, rule) for name in names} or None
+    with sparing_one_interrupt():
+        table = banach.learn.compare(
+            found, objective, chosen, steps, runs=runs, seed=seed, episode_steps=episode_steps
+        )
+        if output:
+            write_table(table, output)
+        if as_json:
+            fields = {name: table.attrs[name] for name in ("exact", "interrupted")}
+            print_json({"runs": runs} | fields, learners=table)
+        else:
+            print(comparison_report(table, runs))
+            if output:
+                print(f"Wrote {printable(output)}.")
+    if table.attrs["interrupted"]:
+        raise Exit(Status.INTERRUPTED)

@@ -1,0 +1,49 @@
+"""From text such as `sarsa,epsilon=0.1` to a learner with its settings."""
+
+from collections.abc import Callable
+from functools import partial
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from banach.cli.evaluate import load_policy
+from banach.cli.source import _parameters as parse_parameters
+from banach.errors import ModelError
+
+HELP = (
+    "q-learning, double-q-learning, sarsa, expected-sarsa or posterior-sampling; with --policy, td "
+    "or monte-carlo. Settings may follow, as in sarsa,epsilon=0.1,step-size=0.05."
+)
+
+
+def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:
+    from banach.learn import Boltzmann, CountBonus, EpsilonGreedy
+    from banach.learn.comparison import learner_named
+
+    name, *settings = text.split(",")
+    learner, given = learner_named(name.strip()), parse_parameters(settings)
+    takes = signature(learner).parameters
+    ways = {"epsilon": EpsilonGreedy, "temperature": Boltzmann, "bonus": CountBonus}
+    known = ["step_size", "initial_values", *(ways if "exploration" in takes else ())]
+    known += [key for key in ("trace_decay", "every_visit") if key in takes]
+    if stray := next((key for key in given if key not in known), None):
+        raise ModelError(f"{name} has no setting {stray!r}. It has {', '.join(known)}.")
+    if len(asked := [key for key in ways if key in given]) > 1:
+        raise ModelError(f"{' and '.join(asked)} are different ways to explore. Choose one.")
+    if asked:
+        given["exploration"] = ways[asked[0]](given.pop(asked[0]))
+    if policy is None and "policy" in takes:
+        raise ModelError(f"{name} learns the values of a policy. Give one with --policy.")
+    if policy is not None and "policy" not in takes:
+        raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
+    return partial(learner, **given, **({} if policy is None else {"policy": policy}))
+
+
+def followed_policy(experience: Any, path: Path | None) -> Any:
+    from banach.learn.tabular.spaces import blank_model
+    from banach.learn.task import model_and_environment
+
+    if path is None:
+        return None
+    model, env = model_and_environment(experience)
+    return load_policy(model or blank_model(env), path)

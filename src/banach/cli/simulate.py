@@ -1,0 +1,53 @@
+"""`banach simulate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import banach
+from banach.cli import options
+from banach.cli.learners import followed_policy
+from banach.cli.report import check_table_output
+from banach.cli.source import load_experience
+from banach.views.text import counted, printable
+
+
+def simulate(
+    source: options.Source,
+    policy: options.Followed = None,
+    steps: Annotated[int | None, Option(metavar="N", min=1, help="Stop after N steps.")] = None,
+    episodes: Annotated[
+        int | None, Option(metavar="N", min=1, help="Stop after N episodes.")
+    ] = None,
+    episode_steps: options.EpisodeSteps = None,
+    seed: options.Seed = 0,
+    start: options.Start = None,
+    minimize: options.Minimize = False,
+    terminal: options.Terminal = None,
+    settings: options.Settings = None,
+    as_json: options.Json = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write a log for `banach fit`.")
+    ] = None,
+    rows: options.Rows = options.ROWS,
+) -> None:
+    """Follow a policy, by default a random one, and log each step."""
+    from banach.formats.table_writer import write_table
+    from banach.views.json import print_json
+    from banach.views.learning import log_report
+
+    check_table_output(output, source, policy or source)
+    found = load_experience(source, start, minimize, terminal, settings)
+    rule = followed_policy(found, policy)
+    log = banach.simulate(
+        found, rule, steps, episodes=episodes, episode_steps=episode_steps, seed=seed
+    )
+    if output:
+        write_table(log, output)
+    if as_json:
+        print_json({}, steps=log)
+    elif output:
+        print(f"Wrote {counted(len(log), 'step')} to {printable(output)}.")
+    else:
+        print(log_report(log, rows))

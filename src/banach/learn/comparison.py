@@ -1,0 +1,86 @@
+"""Several learners on one problem."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from banach.errors import ModelError
+from banach.learn.run import Run
+from banach.learn.tabular import api
+from banach.learn.task import Learnable, as_steps
+from banach.models.labels import suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Learner: TypeAlias = Callable[..., Run]
+
+_BY_VALUES = api.q_learning, api.double_q_learning, api.sarsa, api.expected_sarsa
+CONTROL: dict[str, Learner] = {f.__name__: f for f in (*_BY_VALUES, api.posterior_sampling)}
+"""Called as `learner(env, objective, ...)`."""
+PREDICTION: dict[str, Learner] = {f.__name__: f for f in (api.td, api.monte_carlo)}
+"""Called as `learner(env, policy, objective, ...)`."""
+
+
+def learner_named(name: str) -> Learner:
+    known = CONTROL | PREDICTION
+    if (spelt := name.lower().replace("-", "_")) not in known:
+        raise ModelError(
+            f"There is no learner {name!r}.{suggestion(spelt, known)} "
+            f"Choose from {', '.join(known)}."
+        )
+    return known[spelt]
+
+
+def compare(
+    env: Any,
+    objective: Learnable,
+    learners: Iterable[str | Learner] | Mapping[str, str | Learner] | None = None,
+    steps: int = api.STEPS,
+    *,
+    runs: int = 10,
+    **options: Any,
+) -> "pd.DataFrame":
+    """A row per learner, with the end of its history. Returns are over the last tenth of the steps.
+
+    Args:
+        env: A model, a Gymnasium environment or its id.
+        objective: As for each learner.
+        learners: Names or functions; or a mapping to them from titles, such as
+            `{"slow": partial(q_learning, step_size=0.01)}`. By default, the two kinds of
+            Q-learning and the two of SARSA.
+        steps: For each run.
+        runs: For each learner. All have the same seeds.
+        options: Passed to every learner. `td` and `monte_carlo` need `policy=`.
+
+    After Ctrl-C the table has the rows so far, and `table.attrs["interrupted"]` is true.
+    """
+    import pandas as pd
+
+    chosen = _titled(_BY_VALUES if learners is None else learners)
+    if "policy" not in options and (needy := set(chosen.values()) & set(PREDICTION.values())):
+        raise ModelError(f"{needy.pop().__name__} learns a given policy's values: give a policy.")
+    options = {"record_every": max(1, as_steps(steps, "steps") // 10), "runs": runs} | options
+    rows, attributes = [], {"interrupted": False, "exact": None}
+    for title, learner in chosen.items():
+        started = time.perf_counter()
+        run = learner(env, objective=objective, steps=steps, **options)
+        seconds = time.perf_counter() - started
+        rows.append({"learner": title} | run.latest | {"seconds": seconds})
+        attributes = {"interrupted": run.interrupted, "exact": getattr(run, "exact", None)}
+        if run.interrupted:
+            break
+    table = pd.DataFrame(rows)
+    table.attrs.update(attributes.items())
+    return table
+
+
+def _titled(learners: Any) -> dict[str, Learner]:
+    if not isinstance(learners, Mapping):
+        listed = [learners] if isinstance(learners, str) or callable(learners) else list(learners)
+        learners = {getattr(x, "__name__", str(x)): x for x in listed}
+        if len(learners) < len(listed):
+            raise ModelError("Two learners have one name. Pass a dictionary from titles to them.")
+    if not learners:
+        raise ModelError("There is no learner to compare.")
+    return {title: x if callable(x) else learner_named(str(x)) for title, x in learners.items()}

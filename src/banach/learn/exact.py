@@ -1,0 +1,129 @@
+"""The planner's answers, in the shapes that learners need: to be maximised, a row per stage.
+
+Under a horizon, row k is for k + 1 steps left. Other objectives have one row.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.errors import ModelError, NotConverged
+from banach.kernels.arrays import Floats, Mask
+from banach.learn.task import Learnable
+from banach.models.distributions import offsets
+from banach.models.dynamics import Dynamics
+from banach.models.given import Rule
+from banach.models.induced import induced
+from banach.models.labels import Labels
+from banach.models.mdp import MDP
+from banach.models.objectives import FiniteHorizon
+from banach.models.policy import StagedPolicy
+from banach.planning.api import evaluate, solve
+from banach.planning.arguments import finite_values
+from banach.planning.operator import Operator
+from banach.planning.solution import Solution
+from banach.planning.stages import stages_of
+
+_ENTRIES_AT_ONCE = 1 << 21
+
+
+def _solved(model: MDP, objective: Learnable, policy: object = None) -> Solution:
+    """A score needs no proof of its last digits."""
+    try:
+        return solve(model, objective) if policy is None else evaluate(model, policy, objective)
+    except NotConverged as failure:
+        best: Solution = failure.solution
+        return best
+
+
+def final_values(model: MDP, objective: Learnable) -> Floats:
+    given = objective.final_values if isinstance(objective, FiniteHorizon) else None
+    return finite_values(model, given, "final values", default=0.0)
+
+
+def optimal_q(model: MDP, objective: Learnable) -> Floats:
+    """Stages x pairs."""
+    if not isinstance(objective, FiniteHorizon):
+        return model.sign * _solved(model, objective).q.by_pair[None]
+    operator, values = Operator(model.dynamics, objective.discount), final_values(model, objective)
+    q = np.empty((objective.horizon, len(model.pair_actions)))
+    for stage in q:
+        stage[:] = operator.q(values)[0]
+        values = operator.best(stage)[1]
+    return q
+
+
+def policy_values(model: MDP, policy: Rule | StagedPolicy, objective: Learnable) -> Floats:
+    """Stages x states."""
+    if not isinstance(objective, FiniteHorizon):
+        return model.sign * _solved(model, objective, policy).values[None]
+    stages = stages_of(model, policy, objective)
+    values = [stages.final]
+    for steps_left in range(1, objective.horizon + 1):
+        operator = stages.operator_at(steps_left)
+        values.append(operator.best(operator.q(values[-1])[0])[1])
+    return np.array(values[1:])
+
+
+def reachable(model: MDP, policy: Rule | StagedPolicy | None, objective: Learnable) -> Mask:
+    """Stages x states: where a decision can come up, under the policy or under any."""
+    if not isinstance(objective, FiniteHorizon):
+        assert not isinstance(policy, StagedPolicy)
+        operator = Operator(model.dynamics if policy is None else induced(policy), 1.0)
+        return (operator.graph.reached(model.start > 0) & ~operator.terminal)[None]
+    stages = stages_of(model, policy, objective)
+    found = np.zeros((objective.horizon, len(model.states)), bool)
+    found[-1] = model.start > 0
+    for stage in range(objective.horizon - 1, 0, -1):
+        starts, targets = stages.operator_at(stage + 1).graph
+        found[stage - 1, targets[np.repeat(found[stage], np.diff(starts))]] = True
+    return found & ~model.dynamics.terminal()
+
+
+def start_value(model: MDP, values: Floats) -> Floats:
+    """The mean over the start, along the last axis."""
+    possible = model.start > 0
+    with np.errstate(invalid="ignore"):  # both infinities
+        means: Floats = (values[..., possible] * model.start[possible]).sum(axis=-1)
+    return means
+
+
+def start_values(model: MDP, slots: NDArray[np.integer], objective: Learnable) -> Floats:
+    """The worth of many policies. `slots[policy, stage, state]` counts along the state's pairs."""
+    size = max(1, _ENTRIES_AT_ONCE // len(model.dynamics.rows.columns))
+    batches = (slots[k : k + size] for k in range(0, len(slots), size))
+    return np.concatenate([start_value(model, _values(model, b, objective)) for b in batches])
+
+
+def _values(model: MDP, slots: NDArray[np.integer], objective: Learnable) -> Floats:
+    """Policies x states, with every step left."""
+    first_pair, rows, rewards, _ = model.dynamics
+    live = ~model.dynamics.terminal()
+    if isinstance(objective, FiniteHorizon):
+        moves = rows.to_scipy(len(live))
+        values = np.tile(final_values(model, objective), (len(slots), 1))
+        for stage in range(objective.horizon):
+            q = rewards + objective.discount * (moves @ values.T).T
+            pairs = (first_pair[:-1] + slots[:, stage])[:, live]
+            values[:, live] = np.take_along_axis(q, pairs, axis=1)
+        return values
+    try:
+        together = _side_by_side(model, (first_pair[:-1] + slots[:, 0])[:, live])
+        return _solved(together, objective).values.reshape(len(slots), -1)
+    except ModelError:  # some policy has no total
+        if len(slots) == 1:
+            return np.full((1, len(live)), np.nan)
+        return np.vstack([_values(model, half, objective) for half in np.array_split(slots, 2)])
+
+
+def _side_by_side(model: MDP, pairs: NDArray[np.integer]) -> MDP:
+    """A copy of the states for each policy, since one large solve beats many small ones."""
+    _, rows, rewards, sizes = model.dynamics
+    copies, n_states, chosen = len(pairs), len(model.states), pairs.astype(np.uint32).ravel()
+    taken = rows.take(chosen)
+    entries = np.diff(taken.starts[:: pairs.shape[1]])
+    taken.columns[:] += np.repeat(np.arange(copies, dtype=np.uint32) * np.uint32(n_states), entries)
+    first_pair = offsets(np.tile(~model.dynamics.terminal(), copies))
+    kept = rewards[chosen], None if sizes is None else sizes[chosen]
+    states, start = Labels(range(copies * n_states), "state"), np.tile(model.start / copies, copies)
+    dynamics = Dynamics(first_pair, taken, *kept)
+    return MDP(states, model.actions, start, False, dynamics, model.pair_actions[chosen])

@@ -1,0 +1,141 @@
+"""What every learner returns: a run that can be read, stepped, stopped and resumed."""
+
+import signal
+import sys
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+from banach.bars import terminal_bar
+from banach.errors import ModelError
+from banach.learn import history
+from banach.learn.history import History, Measures
+from banach.learn.task import Task, as_steps
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SECONDS_PER_PART = 0.1  # between looks at the bar and at Ctrl-C
+
+
+class Run(ABC):
+    """One or more independent runs of a learner, which keep in step.
+
+    The result depends on the seed and the number of steps, and not on where they were paused.
+    """
+
+    def __init__(self, learner: str, task: Task, runs: int, record_every: int) -> None:
+        self.learner, self.task, self.runs = learner, task, runs
+        self.interrupted = False
+        """Whether Ctrl-C stopped the last call to `advance`."""
+        self.recorded = History(record_every)
+        self._part = 1
+
+    @property
+    @abstractmethod
+    def steps(self) -> int:
+        """The steps that each run has taken."""
+
+    @abstractmethod
+    def policy_of(self, run: int = 0) -> Any:
+        """What one of the runs would now do if it stopped exploring."""
+
+    @abstractmethod
+    def _advance_to(self, step: int) -> None: ...
+
+    @abstractmethod
+    def _measure(self) -> Measures: ...
+
+    @property
+    def policy(self) -> Any:
+        """The first run's policy. `policy.act(observation)` gives an action."""
+        return self.policy_of(0)
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """A row per recorded step. Several runs give means, with `_lower` and `_upper` bands."""
+        return history.mean_frame(self._rows())
+
+    @property
+    def histories(self) -> "pd.DataFrame":
+        """A row per run and recorded step."""
+        return history.long_frame(self._rows())
+
+    @property
+    def latest(self) -> dict[str, Any]:
+        """The last row of `history`, without the work of scoring the others."""
+        row = history.with_bands(history.columns(self._rows(), last=1))
+        return {"step": self.steps} | {name: values.item() for name, values in row.items()}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The history."""
+        return self.history
+
+    def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
+        """Take more steps. Ctrl-C stops early, keeps what was learned, and sets `interrupted`."""
+        goal = as_steps(self.steps + as_steps(steps, "steps"), "steps")
+        first, started = self.steps, time.perf_counter()
+        with ExitStack() as stack:
+            pressed = stack.enter_context(_deferred_interrupt())
+            show = stack.enter_context(terminal_bar()) if progress else None
+            try:
+                self._record()
+                while self.steps < goal and not pressed():
+                    self._advance_a_part(min(goal, self.recorded.due()))
+                    self._record()
+                    if show:
+                        words = f"{self.learner}, {self.steps:,} steps"
+                        seconds = time.perf_counter() - started
+                        show((self.steps - first) / (goal - first), words, seconds)
+                self.interrupted = pressed()
+            except KeyboardInterrupt:
+                self.interrupted = True
+        if self.interrupted:
+            print(f"Interrupted after {self.steps:,} steps, which are kept.", file=sys.stderr)
+        return self
+
+    def _advance_a_part(self, limit: int) -> None:
+        steps, started = min(self._part, limit - self.steps), time.perf_counter()
+        self._advance_to(self.steps + steps)
+        fitting = int(steps * _SECONDS_PER_PART / max(time.perf_counter() - started, 1e-6))
+        self._part = max(1, min(fitting, 16 * self._part))
+
+    def _record(self) -> None:
+        if self.steps == self.recorded.due():
+            self.recorded.rows[self.steps] = self._measure()
+
+    def _rows(self) -> dict[int, Measures]:
+        rows = self.recorded.rows
+        return rows if self.steps in rows else rows | {self.steps: self._measure()}
+
+    def _which(self, run: int) -> int:
+        if run not in range(self.runs):
+            raise ModelError(f"The runs are numbered from 0 to {self.runs - 1}, not {run!r}.")
+        return int(run)
+
+    def __repr__(self) -> str:
+        runs = f"{self.runs:,} runs of " * (self.runs > 1)
+        stopped = "INTERRUPTED, " * self.interrupted
+        return f"Run({stopped}{self.learner}, {self.task.objective}, {runs}{self.steps:,} steps)"
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
+    """Note the first Ctrl-C, so that no step is left half taken. A second one raises as usual."""
+    presses: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        presses.append(number)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    ours = threading.current_thread() is threading.main_thread()
+    if ours := ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, note)
+    try:
+        yield lambda: bool(presses)
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

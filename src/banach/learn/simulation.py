@@ -1,0 +1,101 @@
+"""Trajectories under a policy, as a table of logged steps."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
+from banach.learn.tabular.memory import TRAIL, Memory, check_size
+from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
+from banach.learn.tabular.spaces import blank_model
+from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
+from banach.learn.task import Task, as_steps, model_and_environment
+from banach.models.given import as_policy
+from banach.models.mdp import MDP
+from banach.models.objectives import FiniteHorizon, Total
+from banach.models.policy import StagedPolicy
+from banach.sampling.streams import stream_keys
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_ROWS = 50_000_000
+
+
+def simulate(
+    env: Any,
+    policy: Any = None,
+    steps: int | None = None,
+    *,
+    episodes: int | None = None,
+    episode_steps: int | None = None,
+    seed: int | None = 0,
+) -> "pd.DataFrame":
+    """Follow a policy, and return a row for each step. `from_logs` reads the result.
+
+    Args:
+        env: A model, a Gymnasium environment with discrete spaces, or its id.
+        policy: In any form that `evaluate` takes. By default, each allowed action is as likely.
+            One that depends on the steps left has its episodes cut at its horizon.
+        steps: Stop after this many steps in all.
+        episodes: Stop when this many episodes are over.
+        episode_steps: Cut each episode after this many steps, and begin another.
+        seed: None takes fresh entropy.
+    """
+    if steps is None and episodes is None:
+        raise ModelError("Say how long to simulate for: give a number of steps or of episodes.")
+    most = MOST_ROWS if steps is None else as_steps(steps, "steps", 1)
+    wanted = most if episodes is None else as_steps(episodes, "episodes", 1)
+    if (most if steps else wanted) > MOST_ROWS:
+        raise ModelError(f"A simulation holds at most {MOST_ROWS:,} steps.")
+    limit = None if episode_steps is None else as_steps(episode_steps, "episode_steps", 1)
+
+    model, env = model_and_environment(env)
+    outline = model or blank_model(env)
+    rule = None if policy is None else as_policy(outline, policy)
+    objective = FiniteHorizon(rule.horizon) if isinstance(rule, StagedPolicy) else Total()
+    task = Task(model, env, objective, limit)
+    settings = Settings("simulate", Decay(), EpsilonGreedy(1.0) if rule is None else None)
+    check_size(outline, task, settings, 1)
+    memory = Memory(outline, task, settings, stream_keys(seed, 1))
+    if rule is not None:
+        memory.follow(rule)
+    masked = model is None and rule is None
+    world = ModelWorld(outline, memory) if env is None else EnvironmentWorld(env, memory, masked)
+
+    lane, parts, step = memory.lanes[0], [], 0
+    while step < most and (left := wanted - int(lane["episodes"])) > 0:
+        step = min(step + min(max(left, step // 8), TRAIL), most)
+        world.advance_to(step)
+        parts.append(memory.trails[0, : lane["filled"]].copy())
+        lane["filled"] = 0
+    if steps is None and lane["episodes"] < wanted:
+        raise ModelError(
+            f"After {most:,} steps only {lane['episodes']:,} of {wanted:,} episodes had ended. "
+            "Limit their length with episode_steps."
+        )
+    trail = np.concatenate(parts)
+    ends = np.flatnonzero(trail[:, OVER]) + 1
+    return _frame(outline, trail[: ends[wanted - 1] if len(ends) >= wanted else None])
+
+
+def _frame(model: MDP, trail: Floats) -> "pd.DataFrame":
+    import pandas as pd
+
+    pairs = trail[:, CELL].astype(np.int64) % len(model.pair_actions)
+    successors, over = trail[:, SUCCESSOR].astype(np.int64), trail[:, OVER] > 0
+    episodes = np.cumsum(over) - over
+    terminated = model.dynamics.terminal()[successors]
+    columns = {
+        "episode": episodes,
+        "step": np.arange(len(trail)) - np.append(0, np.flatnonzero(over) + 1)[episodes],
+        "state": model.states.take(model.dynamics.pair_states()[pairs]),
+        "action": model.actions.take(model.pair_actions[pairs]),
+        "cost" if model.minimize else "reward": model.sign * trail[:, REWARD] + 0.0,
+        "next_state": model.states.take(successors),
+        "terminated": terminated,
+        "truncated": over & ~terminated,
+    }
+    return pd.DataFrame(columns, copy=False)

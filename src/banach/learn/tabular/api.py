@@ -1,0 +1,200 @@
+"""The tabular learners by name. Each takes a model, a Gymnasium environment or an id."""
+
+from typing import Any, TypedDict, Unpack
+
+from banach.analysis.arguments import as_between, as_count
+from banach.errors import ModelError
+from banach.learn.history import ROWS
+from banach.learn.tabular.memory import check_size
+from banach.learn.tabular.run import TabularRun
+from banach.learn.tabular.settings import (
+    Decay,
+    EpsilonGreedy,
+    Exploration,
+    PosteriorSampling,
+    Settings,
+    as_decay,
+)
+from banach.learn.tabular.spaces import blank_model
+from banach.learn.task import Learnable, Task, as_steps, task_of
+from banach.models.given import Rule, as_policy
+from banach.models.labels import suggestion
+from banach.models.mdp import MDP
+from banach.models.objectives import StateValues
+from banach.models.policy import StagedPolicy
+from banach.planning.arguments import finite_values, stationary_policy
+from banach.sampling.streams import stream_keys
+
+STEPS = 1_000_000
+
+_EXPLORING = EpsilonGreedy()
+_GREEDY_IN_THE_LIMIT = EpsilonGreedy(Decay(visits=1000))
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every tabular learner takes."""
+
+    seed: int | None
+    """Default 0. None takes fresh entropy."""
+    runs: int
+    """How many independent runs to make. Default 1."""
+    step_size: float | Decay | None
+    """A constant, or a `Decay` by visits. The default decays, at a pace to suit the objective."""
+    initial_values: StateValues | None
+    """Default 0. Values better than any that can be had make a greedy learner explore."""
+    episode_steps: int | None
+    """Begin again after this many steps. It is a time limit, not an ending."""
+    score: bool
+    """Whether to solve the model, if there is one, and score against it. Default True."""
+    record_every: int | None
+    """The steps between rows of the history. By default there are 50 rows."""
+    progress: bool
+    """Whether to show a bar on a terminal. Default True."""
+
+
+def q_learning(
+    env: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    exploration: Exploration = _EXPLORING,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """Learn the optimal action values, however it explores. `Options` lists the keywords."""
+    return _control("q_learning", env, objective, steps, exploration, options)
+
+
+def double_q_learning(
+    env: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    exploration: Exploration = _EXPLORING,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """Q-learning with one table to choose and another to price, so that luck does not flatter."""
+    return _control("double_q_learning", env, objective, steps, exploration, options)
+
+
+def sarsa(
+    env: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    exploration: Exploration = _GREEDY_IN_THE_LIMIT,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """Learn the values of its own exploring policy. By default that turns greedy in the limit."""
+    return _control("sarsa", env, objective, steps, exploration, options)
+
+
+def expected_sarsa(
+    env: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    exploration: Exploration = _GREEDY_IN_THE_LIMIT,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """SARSA with the mean over its next action, in place of a draw."""
+    return _control("expected_sarsa", env, objective, steps, exploration, options)
+
+
+def posterior_sampling(
+    env: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    reward_range: tuple[float, float] | None = None,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """Explore by `PosteriorSampling`, and take values from the model that the steps so far give."""
+    if options.get("step_size") is not None or options.get("initial_values") is not None:
+        raise ModelError("posterior_sampling plans, so it has no step size or initial values.")
+    exploration = PosteriorSampling(reward_range)
+    return _control("posterior_sampling", env, objective, steps, exploration, options)
+
+
+def td(
+    env: Any,
+    policy: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    trace_decay: float = 0.0,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """Learn a policy's values by TD(lambda), where `trace_decay` is lambda.
+
+    The policy is in any form that `banach.evaluate` takes.
+    """
+    task = _task(env, objective, options)
+    step_size = _step_size(options, task.foresight)
+    settings = Settings("td", step_size, None, as_between(trace_decay, "trace_decay", 0, 1))
+    return _run(task, settings, policy, steps, options)
+
+
+def monte_carlo(
+    env: Any,
+    policy: Any,
+    objective: Learnable,
+    steps: int = STEPS,
+    *,
+    every_visit: bool = False,
+    **options: Unpack[Options],
+) -> TabularRun:
+    """Learn a policy's values from whole returns: by default, from first visits.
+
+    An episode that a time limit cuts is completed with the estimate for the state it reached.
+    """
+    task = _task(env, objective, options)
+    # Those completions start out wrong, and a plain mean would be slow to forget them.
+    carried = task.discount ** (task.longest_episode or 0) if task.discount < 1 else 0.0
+    step_size = _step_size(options, 1.0 if task.horizon else max(3.0, 2 / (1 - carried + 1e-16)))
+    settings = Settings("monte_carlo", step_size, None, every_visit=bool(every_visit))
+    return _run(task, settings, policy, steps, options)
+
+
+def _task(env: Any, objective: Learnable, options: Options) -> Task:
+    known = Options.__annotations__
+    if stray := next((name for name in options if name not in known), None):
+        raise TypeError(f"This learner has no argument {stray!r}.{suggestion(stray, known)}")
+    return task_of(env, objective, options.get("episode_steps"))
+
+
+def _step_size(options: Options, visits: float) -> Decay:
+    given = options.get("step_size")
+    return Decay(visits=visits) if given is None else as_decay(given, "step_size", 1)
+
+
+def _control(
+    learner: str, env: Any, objective: Learnable, steps: int, how: Exploration, options: Options
+) -> TabularRun:
+    task = _task(env, objective, options)
+    settings = Settings(learner, _step_size(options, task.foresight), how or _EXPLORING)
+    return _run(task, settings, None, steps, options)
+
+
+def _run(task: Task, settings: Settings, policy: Any, steps: int, options: Options) -> TabularRun:
+    steps, runs = as_steps(steps, "steps"), as_count(options.get("runs", 1), "runs", 1)
+    every = options.get("record_every")
+    every = max(1, -(-steps // ROWS)) if every is None else as_steps(every, "record_every", 1)
+    outline = task.model or blank_model(task.env)
+    check_size(outline, task, settings, runs)
+    followed = None if settings.exploration else _followed(outline, policy, task)
+    keys = stream_keys(options.get("seed", 0), runs)
+    run = TabularRun(task, outline, settings, followed, keys, every, options.get("score", True))
+    if (initial := options.get("initial_values")) is not None:
+        run.memory.start_from(finite_values(outline, initial, "initial values", default=0.0))
+    return run.advance(steps, progress=options.get("progress", True))
+
+
+def _followed(outline: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
+    if task.horizon is None:
+        return stationary_policy(outline, policy)
+    rule = as_policy(outline, policy)
+    if isinstance(rule, StagedPolicy) and rule.horizon < task.horizon:
+        raise ModelError(
+            f"The policy has rules for {rule.horizon:,} steps, but the horizon is {task.horizon:,}."
+        )
+    return rule

@@ -1,0 +1,142 @@
+"""Posterior sampling: Strens (2000); Osband, Russo and Van Roy (2013).
+
+Each pair's outcomes have a Dirichlet posterior. Its prior is worth one step, shared among a few
+outcomes that are drawn afresh each time, so a sampled model is as sparse as the data.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.kernels.arrays import Floats, Indices
+from banach.kernels.learning.layout import CELL, PLAN, REWARD, SUCCESSOR, VALUE
+from banach.learn.exact import optimal_q
+from banach.learn.tabular.memory import TRAIL, Memory
+from banach.learn.task import Learnable, Task
+from banach.linalg.rows import Rows
+from banach.models.assembly import Draft, assemble
+from banach.models.distributions import offsets
+from banach.models.objectives import Discounted, FiniteHorizon, Total
+from banach.sampling.episodes import outcome_table
+
+_PRIOR_OUTCOMES = 2
+_LEAST_STEPS_PER_PLAN, _PLANS_PER_E_FOLD = 20, 50
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What one run has seen. Rewards are to be maximised."""
+
+    low: float
+    high: float
+    due: int = 0
+    """The step at which to plan again."""
+    moves: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Each move that was seen, as pair x states + successor."""
+    moments: Floats = field(default_factory=lambda: np.zeros((3, 0)))
+    """For each move: its count, and the sums of its rewards and of their squares."""
+
+
+def prior(task: Task, reward_range: tuple[float, float] | None) -> Evidence:
+    if reward_range is not None:
+        low, high = sorted(task.sign * float(end) for end in reward_range)
+        return Evidence(low, high)
+    if task.model is None:
+        return Evidence(-1.0, 1.0)
+    payoffs = outcome_table(task.model)[1]
+    return Evidence(float(payoffs.min()), float(payoffs.max()))
+
+
+def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
+    """Take in the run's trail, and set it to follow the best policy of a sampled model."""
+    evidence, lane = _with_trail(evidence, memory, run), memory.lanes[run]
+    step = int(lane["step"])
+    random = np.random.default_rng([int(lane["key"]), step])
+    counts, sums, squares = evidence.moments
+    means = sums / counts
+    errors = np.sqrt(np.maximum(squares / counts - means**2, 0) / counts)
+    seen = np.clip(random.normal(means, errors), evidence.low, evidence.high)
+
+    imagined = np.repeat(np.arange(memory.n_pairs), _PRIOR_OUTCOMES)
+    pairs, successors = np.divmod(evidence.moves, len(memory.finals))
+    shapes = np.append(counts, np.full(len(imagined), 1 / _PRIOR_OUTCOMES))
+    outcomes = (
+        np.append(pairs, imagined),
+        np.append(successors, random.integers(len(memory.finals), size=len(imagined))),
+        random.standard_gamma(shapes) + 1e-12,
+        np.append(seen, random.choice([evidence.low, evidence.high], len(imagined))),
+    )
+    # A sampled model may have a loop that pays for ever, and so no total.
+    objective = _objective(task, memory, 1 - 1 / task.foresight / 10)
+    memory.staged(run, PLAN)[:] = _solve(memory, run, evidence, objective, *outcomes)
+    lane["filled"] = 0
+    wait = min(max(_LEAST_STEPS_PER_PLAN, step // _PLANS_PER_E_FOLD), TRAIL)
+    return replace(evidence, due=step + wait)
+
+
+def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
+    """Set the run's values to those of the model with the frequencies that it has seen.
+
+    An untried action stays put. It pays the worst reward, or 0 if its state was never left.
+    """
+    evidence = _with_trail(evidence, memory, run)
+    counts, sums, _ = evidence.moments
+    pairs, successors = np.divmod(evidence.moves, len(memory.finals))
+    owners = memory.outline.dynamics.pair_states()
+    untried = np.setdiff1d(np.arange(memory.n_pairs), pairs)
+    worst = np.where(np.isin(owners[untried], owners[pairs]), evidence.low, 0.0)
+    outcomes = (
+        np.append(pairs, untried),
+        np.append(successors, owners[untried]),
+        np.append(counts, np.ones(len(untried))),
+        np.append(sums / counts, worst),
+    )
+    objective = _objective(task, memory, 1 - 1e-7)
+    memory.staged(run, VALUE)[:] = _solve(memory, run, evidence, objective, *outcomes)
+
+
+def _with_trail(evidence: Evidence, memory: Memory, run: int) -> Evidence:
+    trail = memory.trails[run, : memory.lanes["filled"][run]]
+    pairs, rewards = trail[:, CELL].astype(np.int64) % memory.n_pairs, trail[:, REWARD]
+    fresh = pairs * len(memory.finals) + trail[:, SUCCESSOR].astype(np.int64)
+    moves, which = np.unique(np.append(evidence.moves, fresh), return_inverse=True)
+    terms = np.hstack([evidence.moments, [np.ones(len(trail)), rewards, rewards**2]])
+    return Evidence(
+        float(rewards.min(initial=evidence.low)),
+        float(rewards.max(initial=evidence.high)),
+        evidence.due,
+        moves,
+        np.array([np.bincount(which, row, len(moves)) for row in terms], np.float64),
+    )
+
+
+def _objective(task: Task, memory: Memory, discount_for_total: float) -> Learnable:
+    if isinstance(task.objective, FiniteHorizon):
+        return replace(task.objective, final_values=memory.finals)
+    return Discounted(discount_for_total) if isinstance(task.objective, Total) else task.objective
+
+
+def _solve(
+    memory: Memory,
+    run: int,
+    evidence: Evidence,
+    objective: Learnable,
+    pairs: NDArray[np.integer],
+    successors: NDArray[np.integer],
+    weights: Floats,
+    rewards: Floats,
+) -> Floats:
+    """The optimal Q, as stages x pairs, of the model with these outcomes."""
+    outline, order = memory.outline, np.argsort(pairs, kind="stable")
+    owners: Indices = outline.dynamics.pair_states()
+    chances = weights / np.bincount(pairs, weights)[pairs]
+    means = np.bincount(pairs, chances * rewards).astype(np.float64)
+    forbidden = memory.staged(run, VALUE)[0] == -np.inf
+    means[forbidden] = evidence.low  # staying put for the worst reward gains nothing
+    targets = np.where(forbidden[pairs], owners[pairs], successors).astype(np.uint32)
+    rows = Rows(offsets(np.bincount(pairs)), targets[order], chances[order])
+    labels = outline.states, outline.actions
+    draft = Draft(*labels, owners, outline.pair_actions.copy(), rows, means, False)
+    model = assemble(draft, terminal=outline.dynamics.terminal(), keep_action_order=True)
+    return np.where(forbidden, -np.inf, optimal_q(model, objective))

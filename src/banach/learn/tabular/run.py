@@ -1,0 +1,205 @@
+"""A run of a tabular learner."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.kernels.learning.layout import NO_UPDATE, VALUE, VISITS
+from banach.kernels.sampling import Words
+from banach.learn.history import Measures
+from banach.learn.run import Run
+from banach.learn.tabular import posterior
+from banach.learn.tabular.memory import Memory
+from banach.learn.tabular.policies import GreedyPolicy, StagedGreedyPolicy
+from banach.learn.tabular.scoring import Scorer
+from banach.learn.tabular.settings import PosteriorSampling, Settings
+from banach.learn.tabular.spaces import blank_model
+from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
+from banach.learn.task import Task, model_and_environment
+from banach.models.given import MappedRules, Rule
+from banach.models.labels import Label, Labels
+from banach.models.mdp import MDP
+from banach.models.policy import StagedPolicy
+from banach.planning.action_values import ActionValues
+from banach.planning.operator import Operator
+
+
+class TabularRun(Run):
+    """Numbers are in the model's own sign. `values` and `q` are the first run's."""
+
+    def __init__(
+        self,
+        task: Task,
+        outline: MDP,
+        settings: Settings,
+        followed: Rule | StagedPolicy | None,
+        keys: Words,
+        record_every: int,
+        score: bool,
+    ) -> None:
+        super().__init__(settings.learner, task, len(keys), record_every)
+        self.settings, self.followed = settings, followed
+        self.memory = Memory(outline, task, settings, keys)
+        self._operator = Operator(outline.dynamics, 1.0)
+        self.scorer = None
+        if score and task.model is not None:
+            self.scorer = Scorer(task.model, task.objective, followed)
+        if followed is not None:
+            self.memory.follow(followed)
+        self.evidence: list[posterior.Evidence] = []
+        if isinstance(settings.exploration, PosteriorSampling):
+            self.evidence = [posterior.prior(task, settings.exploration.reward_range)] * len(keys)
+        self._estimated_at = 0
+        self.tapes: list[list[int]] | None = None if task.env is None else [[] for _ in keys]
+        self._world: ModelWorld | EnvironmentWorld | None = None
+
+    @property
+    def steps(self) -> int:
+        return int(self.memory.lanes["step"][-1])
+
+    @property
+    def states(self) -> Labels:
+        """The order of `values`. An environment's are its observations, and then "end"."""
+        return self.memory.outline.states
+
+    @property
+    def exact(self) -> float | None:
+        """The true value at the start: the optimum, or that of the policy being evaluated."""
+        return None if self.scorer is None else self.task.sign * self.scorer.start + 0.0
+
+    @property
+    def values(self) -> Floats:
+        return self.values_of()
+
+    @property
+    def q(self) -> ActionValues:
+        return self.q_of()
+
+    @property
+    def visits(self) -> ActionValues:
+        """How often the first run has taken each action."""
+        counts = self.memory.staged(0, VISITS).sum(axis=0)
+        return ActionValues(self.memory.outline, counts, "visits")
+
+    @property
+    def position(self) -> tuple[Label, Label] | None:
+        """The first run's state, and the action that it will take. None between episodes."""
+        lane, outline = self.memory.lanes[0], self.memory.outline
+        if not lane["age"]:
+            return None
+        pair = int(lane["cell"] - lane["offset"])
+        state = outline.states[int(self._operator.owners[pair])]
+        return state, outline.actions[outline.pair_actions[pair]]
+
+    def values_of(self, run: int = 0, steps_left: int | None = None) -> Floats:
+        """A run's estimate for each state. Under a horizon, by default with every step left."""
+        cells = self._stage(run, steps_left)
+        if self.followed is None:
+            values = self._operator.best(cells)[1]
+        else:
+            values = self._operator.chosen(cells, self._operator.dynamics.first_pair[:-1])
+        return self.task.sign * values + 0.0
+
+    def q_of(self, run: int = 0, steps_left: int | None = None) -> ActionValues:
+        """A run's estimate for each pair."""
+        if self.followed is not None:
+            raise ModelError(f"{self.learner} learns the values of states. Read `values`.")
+        return ActionValues(
+            self.memory.outline, self.task.sign * self._stage(run, steps_left) + 0.0
+        )
+
+    def policy_of(self, run: int = 0) -> Any:
+        """A run's greedy policy, or the policy that it evaluates."""
+        if self.followed is not None:
+            return self.followed
+        outline, space = self.memory.outline, getattr(self.task.env, "action_space", None)
+        pairs = [self._operator.best(stage)[0] for stage in self._estimates(run)]
+        rules = MappedRules(pairs, partial(GreedyPolicy, outline, action_space=space))
+        return StagedGreedyPolicy(outline, rules) if self.task.horizon else rules[0]
+
+    def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
+        try:
+            return super().advance(steps, progress=progress)
+        finally:
+            if isinstance(self._world, EnvironmentWorld):
+                self._world.pause()
+
+    def attach(self, env: Any) -> Self:
+        """Give a run that was loaded from a file its environment again, or the id of one."""
+        if self.tapes is None:
+            raise ModelError("This run samples its own model, and needs no environment.")
+        model, env = model_and_environment(env)
+        ours, theirs = self.memory.outline, model or blank_model(env)
+        if env is None or not _alike(ours, theirs):
+            raise ModelError("This is not the environment that the run was learning from.")
+        self.task, self._world = replace(self.task, env=env), None
+        return self
+
+    def _stage(self, run: int, steps_left: int | None) -> Floats:
+        horizon = self.task.horizon
+        if steps_left is not None and steps_left not in range(1, (horizon or 0) + 1):
+            raise ModelError(
+                f"steps_left must be from 1 to {horizon}, not {steps_left!r}."
+                if horizon
+                else "steps_left goes with FiniteHorizon."
+            )
+        stage: Floats = self._estimates(run)[int(steps_left or 0) - 1]
+        return stage
+
+    def _estimates(self, run: int) -> Floats:
+        self._estimate()
+        return self.memory.staged(self._which(run), VALUE)
+
+    def _estimate(self) -> None:
+        """Without an update rule, values come from the evidence when they are asked for."""
+        if self.settings.rule == NO_UPDATE and self._estimated_at != self.steps:
+            for run, evidence in enumerate(self.evidence):
+                posterior.estimate(evidence, self.memory, run, self.task)
+            self._estimated_at = self.steps
+
+    def _advance_to(self, step: int) -> None:
+        world = self._world = self._world or self._new_world()
+        while self.evidence and self.steps < step:
+            for run, evidence in enumerate(self.evidence):
+                if evidence.due == self.steps:
+                    self.evidence[run] = posterior.plan(evidence, self.memory, run, self.task)
+            world.advance_to(min(step, self.evidence[0].due))
+        world.advance_to(step)
+
+    def _new_world(self) -> ModelWorld | EnvironmentWorld:
+        if self.tapes is None:
+            return ModelWorld(self.memory.outline, self.memory)
+        if self.task.env is None:
+            raise ModelError(
+                "A file cannot hold an environment. Give it again with `run.attach(env)`, "
+                "or on the command line with --env."
+            )
+        use_masks = self.task.model is None and self.followed is None
+        return EnvironmentWorld(self.task.env, self.memory, use_masks, self.tapes)
+
+    def _measure(self) -> Measures:
+        lanes, sign = self.memory.lanes, self.task.sign
+        measures: Measures = {
+            "episodes": lanes["episodes"].astype(np.float64),
+            "return": sign * lanes["returns"] + 0.0,
+            "undiscounted_return": sign * lanes["rewards"] + 0.0,
+        }
+        if self.scorer is None:
+            return measures
+        self._estimate()
+        return measures | self.scorer.measure(self.memory)
+
+
+def _alike(first: MDP, second: MDP) -> bool:
+    ours, theirs = first.dynamics, second.dynamics
+    return (
+        (first.states, first.actions) == (second.states, second.actions)
+        and np.array_equal(ours.first_pair, theirs.first_pair)
+        and np.array_equal(ours.rows.columns, theirs.rows.columns)
+        and np.allclose(ours.rows.weights, theirs.rows.weights)
+        and np.allclose(ours.rewards, theirs.rewards)
+    )

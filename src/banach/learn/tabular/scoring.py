@@ -1,0 +1,87 @@
+"""How far some tables are from the exact answer."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.kernels.learning.scores import score
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.learn import exact
+from banach.learn.history import Measures
+from banach.learn.tabular.memory import Memory
+from banach.learn.task import Learnable
+from banach.models.given import Rule
+from banach.models.mdp import MDP
+from banach.models.objectives import Total
+from banach.models.policy import StagedPolicy
+from banach.planning.operator import Operator
+
+_MOST_WAITING_BYTES = 1 << 28
+"""Greedy policies are priced only when read, unless keeping them would take more than this."""
+
+
+class Scorer:
+    """With a policy, the truth is its values. Without, it is the optimum."""
+
+    def __init__(
+        self, model: MDP, objective: Learnable, policy: Rule | StagedPolicy | None
+    ) -> None:
+        self._model, self._objective, self._by_pair = model, objective, policy is None
+        counted, self._gaps = exact.reachable(model, policy, objective), np.zeros(0)
+        if policy is None:
+            operator, q = Operator(model.dynamics, 1.0), exact.optimal_q(model, objective)
+            values = np.array([operator.best(stage)[1] for stage in q])
+            tops = np.repeat(values, np.diff(model.dynamics.first_pair), axis=1)
+            self._gaps = np.subtract(tops, q, out=np.zeros_like(q), where=tops > q).ravel()
+        else:
+            values = exact.policy_values(model, policy, objective)
+        self.start = float(exact.start_value(model, values[-1]))
+        """The true value at the start, to be maximised."""
+        if isinstance(objective, Total):
+            self._check_total(objective, policy)
+        self._truth, self._counted = values.ravel(), counted.ravel()
+        self._measured = np.count_nonzero(self._counted & np.isfinite(self._truth))
+        self._waiting = 0
+
+    def _check_total(self, objective: Total, policy: Rule | StagedPolicy | None) -> None:
+        model = self._model
+        if not np.isfinite(self.start):
+            raise ModelError(
+                f"Learners take Total only where episodes end, and here the total from the start "
+                f"is {model.sign * self.start}. Use Discounted or FiniteHorizon."
+            )
+        if objective.must_end and policy is None:
+            free = Operator(model.dynamics, 1.0).best(exact.optimal_q(model, Total())[0])[1]
+            if not np.isclose(exact.start_value(model, free), self.start, rtol=1e-5, atol=1e-12):
+                raise ModelError(
+                    "Learners cannot keep to Total(must_end=True) here, because never ending pays "
+                    "better. Charge for each step, or use Total()."
+                )
+
+    def measure(self, memory: Memory) -> Measures:
+        runs, _, cells = memory.tables.shape
+        slots = np.empty((runs, len(self._truth)), np.uint32)
+        squares, regrets = np.empty((2, runs))
+        truth = self._by_pair, self._truth, self._counted, self._gaps
+        arrays = memory.tables, memory.nodes, *truth, slots, squares, regrets
+        in_parallel(score, even_cuts(runs, 2 * runs * cells), *arrays)
+        measures: Measures = {"value_error": np.sqrt(squares / self._measured)}
+        if not self._by_pair:
+            return measures
+        kept = slots.astype(np.min_scalar_type(len(self._model.actions)))
+        self._waiting += kept.nbytes
+        loss = partial(self._losses, kept)
+        waits = self._waiting < _MOST_WAITING_BYTES
+        return measures | {"loss": loss if waits else loss(), "regret": regrets}
+
+    def _losses(self, slots: NDArray[np.integer]) -> Floats:
+        spellings = [policy.tobytes() for policy in slots]
+        distinct = dict(zip(spellings, slots, strict=True))
+        policies = np.array(list(distinct.values()))
+        policies = policies.reshape(len(distinct), -1, len(self._model.states))
+        worth = exact.start_values(self._model, policies, self._objective)
+        losses = dict(zip(distinct, np.maximum(self.start - worth, 0.0), strict=True))
+        return np.array([losses[spelling] for spelling in spellings])

@@ -1,0 +1,209 @@
+"""Where experience comes from: a model's compiled loop, or an environment's steps."""
+
+import copy
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pickle import PicklingError
+from typing import Any
+
+import numba
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.learning.loops import OVER, learn_from_model, respond
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.learn.tabular.memory import Memory
+from banach.learn.tabular.spaces import as_label, as_member
+from banach.models.mdp import MDP
+from banach.sampling.alias import alias_table
+from banach.sampling.episodes import outcome_table
+
+_RESEED_AFTER = 2000
+"""Steps after which the next episode is seeded afresh. It is too slow to do for each one."""
+_MOST_EMPTY_EPISODES = 10_000
+
+_Place = tuple[int, int, int, float]
+
+
+class ModelWorld:
+    def __init__(self, model: MDP, memory: Memory) -> None:
+        live = np.where(model.dynamics.terminal(), 0.0, model.start)
+        rows, payoffs = outcome_table(replace(model, start=live / live.sum()))
+        table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
+        self._lanes = memory.lanes
+        self._arrays = (memory.tables, memory.trails, model.dynamics.first_pair, memory.finals)
+        self._outcomes = (*table, rows.columns, payoffs)
+
+    def advance_to(self, step: int) -> None:
+        lanes = self._lanes
+        cuts = even_cuts(len(lanes), 20 * len(lanes) * (step - int(lanes["step"][-1])))
+        in_parallel(learn_from_model, cuts, step, lanes, *self._arrays, *self._outcomes)
+
+
+class EnvironmentWorld:
+    """The first run steps the user's environment, and each other run a copy."""
+
+    def __init__(
+        self, env: Any, memory: Memory, use_masks: bool, tapes: list[list[int]] | None = None
+    ) -> None:
+        tapes = tapes or [[]]
+        outline = memory.outline
+        members = [as_member(env.action_space, action) for action in outline.actions]
+        actions = [members[k] for k in outline.pair_actions.tolist()]
+        envs = [env, *(_copy(env) for _ in tapes[1:])]
+        self._players = [
+            _Player(own, memory, run, actions, use_masks, tape)
+            for run, (own, tape) in enumerate(zip(envs, tapes, strict=True))
+        ]
+        self._users, self._paused = env, False
+
+    def advance_to(self, step: int) -> None:
+        first = self._players[0]
+        if self._paused and first.env is self._users:
+            first.in_place = False
+            with suppress(ModelError):  # a copy is put in place once, the user's own every time
+                first.env = _copy(first.env)
+        self._paused = False
+        for player in self._players:
+            player.advance_to(step)
+
+    def pause(self) -> None:
+        """Until the next step, the user may play in the environment."""
+        self._paused = True
+
+
+def _copy(env: Any) -> Any:
+    table = getattr(env.unwrapped, "P", None)
+    try:
+        return copy.deepcopy(env, {id(table): table})
+    except (TypeError, PicklingError) as error:
+        raise ModelError(
+            f"Each run needs its own copy of the environment, which cannot be made ({error}). "
+            "Call the learner once for each seed."
+        ) from error
+
+
+class _Player:
+    """One run in one environment.
+
+    The tape lists the pairs taken since the environment was last seeded, with `OVER` for each
+    reset. Playing it again puts any copy of the environment back where this one was.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        memory: Memory,
+        run: int,
+        actions: Sequence[Any],
+        use_masks: bool,
+        tape: list[int],
+    ) -> None:
+        self.env, self.memory, self.run, self.actions, self.tape = env, memory, run, actions, tape
+        self.arrays = memory.lanes[run : run + 1], memory.tables[run], memory.trails[run]
+        self.lane = memory.lanes[run]
+        self.in_place = False
+        self.places: dict[Any, _Place] = {}
+        self.masks: dict[int, bytes] | None = {} if use_masks else None
+        self.end = self._place_at(len(memory.outline.states) - 1)
+        # Looking up the types of the arguments would take longer than the step itself.
+        kinds = tuple(map(numba.typeof, (*self.arrays, self.end, 0.0, 0)))
+        self.respond: Any = respond.compile(kinds) if hasattr(respond, "compile") else respond
+
+    def advance_to(self, step: int) -> None:
+        lane, (lanes, table, trail) = self.lane, self.arrays
+        if not self.in_place:
+            self._replay()
+        self.in_place = False  # in case a step raises
+        take, actions, places, end = self.env.step, self.actions, self.places, self.end
+        answer, note, finite = self.respond, self.tape.append, math.isfinite
+        plain = self.env.observation_space.shape == ()
+        pair = int(lane["cell"] - lane["offset"]) if lane["age"] else OVER
+        for now in range(int(lane["step"]), step):
+            if pair == OVER:
+                pair = answer(lanes, table, trail, self._reset(now), 0.0, -1)
+            observation, reward, terminated, truncated, info = take(actions[pair])
+            if not finite(reward):
+                raise ModelError(f"At step {now:,} the environment gave a reward of {reward}.")
+            if terminated:
+                place = end
+            else:
+                try:
+                    place = places[observation if plain else as_label(observation)]
+                except (KeyError, TypeError):
+                    place = self._place(observation)
+                if self.masks is not None and "action_mask" in info:
+                    self._mask(place, info["action_mask"])
+            note(pair)
+            pair = answer(lanes, table, trail, place, reward, 1 if truncated else 0)
+        self.in_place = True
+
+    def _reset(self, now: int) -> _Place:
+        """Begin an episode in which there is something to decide."""
+        tape = self.tape
+        for _ in range(_MOST_EMPTY_EPISODES):
+            if len(tape) > _RESEED_AFTER or not tape:
+                observation, info = self.env.reset(seed=self._seed(now))
+                tape[:] = [now]
+            else:
+                observation, info = self.env.reset()
+                tape.append(OVER)
+            place = self._place(observation)
+            if place[1] < place[2]:
+                if self.masks is not None and "action_mask" in info:
+                    self._mask(place, info["action_mask"])
+                return place
+        raise ModelError("The environment keeps starting in a terminal state.")
+
+    def _seed(self, step: int) -> int:
+        return int(np.random.SeedSequence([int(self.lane["key"]), step]).generate_state(1)[0])
+
+    def _replay(self) -> None:
+        """The tape's first entry is the step at which it was seeded."""
+        if not self.tape:
+            return
+        env, lane = self.env, self.lane
+        observation = env.reset(seed=self._seed(self.tape[0]))[0]
+        for pair in self.tape[1:]:
+            observation = (env.reset() if pair == OVER else env.step(self.actions[pair]))[0]
+        if lane["age"] and self._place(observation)[1] != lane["node"] - lane["offset"]:
+            # It does not obey its seed. Going on from a wrong state would learn a false step.
+            self.memory.drop_episode(self.run)
+            self.tape.clear()
+
+    def _place(self, observation: Any) -> _Place:
+        label = as_label(observation)
+        if (place := self.places.get(label)) is None:
+            if (state := self.memory.outline.states.find(label)) is None:
+                raise ModelError(
+                    f"The environment gave the observation {observation!r}, which is not in "
+                    f"{self.env.observation_space} or in its table."
+                )
+            place = self.places[label] = self._place_at(state)
+        return place
+
+    def _place_at(self, state: int) -> _Place:
+        first, last = self.memory.outline.dynamics.first_pair[state : state + 2].tolist()
+        return state, first, last, float(self.memory.finals[state])
+
+    def _mask(self, place: _Place, mask: Any) -> None:
+        assert self.masks is not None
+        state, first, last, _ = place
+        spelt = np.asarray(mask).tobytes()
+        if (known := self.masks.get(state)) == spelt:
+            return
+        allowed, label = np.asarray(mask).astype(bool), self.memory.outline.states[state]
+        if known is not None:
+            raise ModelError(
+                f"The action_mask changed between visits to {label!r}. A table needs the "
+                "observation to say which actions are allowed."
+            )
+        if allowed.shape != (last - first,) or not allowed.any():
+            raise ModelError(
+                f"The action_mask at {label!r} must mark one or more of {last - first:,} actions, "
+                f"and is {mask!r}."
+            )
+        self.memory.forbid(self.run, (first + np.flatnonzero(~allowed)).astype(np.uint32))
+        self.masks[state] = spelt

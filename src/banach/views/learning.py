@@ -1,0 +1,90 @@
+"""Runs of learners, comparisons and simulated logs as text and JSON."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banach.views.json import print_json
+from banach.views.solution import objective_in_words
+from banach.views.text import counted, number, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from banach.learn.tabular.run import TabularRun
+
+_MEASURES = ("return", "value_error", "loss", "regret")
+_BANDS = "Each is a mean over the runs, ± its 95% confidence interval."
+
+
+def _measure(row: Mapping[Any, Any], name: str) -> str:
+    if math.isnan(row[name]):
+        return "-"
+    reach = row.get(f"{name}_upper", math.nan) - row[name]
+    return number(row[name], 4) + (f" ± {number(reach, 2)}" if math.isfinite(reach) else "")
+
+
+def _measures_table(frame: "pd.DataFrame", *leading: str) -> str:
+    names = [name for name in _MEASURES if name in frame]
+    cells = [
+        [row[key] if key == "learner" else f"{row[key]:,.0f}" for key in leading]
+        + [_measure(row, name) for name in names]
+        for row in frame.to_dict("records")
+    ]
+    header = [name.replace("_", " ") for name in (*leading, *names)]
+    return table(header, cells, right=set(header) - {"learner"})
+
+
+def run_report(run: "TabularRun", rows: int) -> str:
+    """What was learned, and some evenly spaced rows of the history."""
+    task, history = run.task, run.history
+    goal = objective_in_words(task.objective, task.sign < 0)
+    verb = "Minimize" if task.sign < 0 else "Maximize"
+    entries = {
+        "Learner": f"{run.learner}, {counted(run.runs, 'run')} of {counted(run.steps, 'step')}",
+        "Objective": f"{verb if run.followed is None else 'Follow the policy, and find'} {goal}",
+    }
+    if run.exact is not None:
+        entries["Exact"] = f"{number(run.exact)} at the start"
+    if "loss" in history:
+        loss = _measure(history.iloc[-1].to_dict(), "loss")
+        entries["Loss"] = f"{loss} at the start, for the greedy policy"
+    lines = [f"{name:11}{words}" for name, words in entries.items()]
+    if rows:
+        shown = np.unique(
+            np.linspace(len(history) - 1, 0, rows, endpoint=False).round().astype(int)
+        )
+        lines += ["", _measures_table(history.iloc[shown], "step", "episodes")]
+        lines += [_BANDS] * (run.runs > 1)
+    return "\n".join(lines)
+
+
+def print_run_json(run: "TabularRun") -> None:
+    import pandas as pd
+
+    states = {"state": pd.Series(list(run.states), dtype=object)}
+    if run.followed is None:
+        states["action"] = pd.Series(list(run.policy.values()), dtype=object)
+    fields = {
+        name: getattr(run, name) for name in ("learner", "steps", "runs", "interrupted", "exact")
+    }
+    print_json(fields, history=run.history, states=pd.DataFrame(states).assign(value=run.values))
+
+
+def comparison_report(comparison: "pd.DataFrame", runs: int) -> str:
+    exact = comparison.attrs["exact"]
+    lines = [] if exact is None else [f"The exact value at the start is {number(exact)}.", ""]
+    lines.append(_measures_table(comparison, "learner", "step"))
+    return "\n".join(lines + [_BANDS] * (runs > 1))
+
+
+def log_report(log: "pd.DataFrame", rows: int) -> str:
+    header = list(log.columns)
+    lines = [table(header, log.head(rows).itertuples(index=False), ("reward", "cost"))]
+    if len(log) > rows:
+        lines.append(
+            f"... and {counted(len(log) - rows, 'more step')}. Use --rows, --json or -o FILE."
+        )
+    return "\n".join(lines)

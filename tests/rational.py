@@ -24,7 +24,8 @@ def random_table(rng, *, rewards, rare=(), terminals=None, most_states=5, most_o
     for state in states[:count]:
         for action in "abc"[: rng.randint(1, 3)]:
             weights = [
-                rng.choice([1, 1, 2, 3, rng.random() + 0.01]) for _ in range(rng.randint(1, most_outcomes))
+                rng.choice([1, 1, 2, 3, rng.random() + 0.01])
+                for _ in range(rng.randint(1, most_outcomes))
             ]
             weights = [weight / sum(weights) for weight in weights]
             if rare and rng.random() < 0.4:

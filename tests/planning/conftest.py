@@ -1,5 +1,7 @@
+import pandas as pd
 import pytest
 
+import banach
 from banach.planning.search import evaluator
 
 
@@ -8,3 +10,23 @@ def rung(request, monkeypatch):
     """Start every search on one rung, whatever the model's size."""
     monkeypatch.setattr(evaluator, "first_rung", lambda *_: request.param)
     return request.param
+
+
+@pytest.fixture
+def build():
+    """A model from rows of (state, action, next state, probability, reward)."""
+
+    def build(*rows, **options):
+        columns = ["state", "action", "next_state", "probability", "reward"]
+        return banach.from_table(pd.DataFrame(rows, columns=columns), **options)
+
+    return build
+
+
+@pytest.fixture
+def harvest(build):
+    return build(
+        ("bare", "harvest", "bare", 1, 1),
+        ("bare", "invest", "grown", 1, 0),
+        ("grown", "harvest", "grown", 1, 3),
+    )

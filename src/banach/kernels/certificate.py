@@ -251,8 +251,8 @@ def add_outward(
             low -= 8 * UNIT * (abs(here) + abs(lower[state]) + abs(down))
             high = here + upper[state] + up
             high += 8 * UNIT * (abs(here) + abs(upper[state]) + abs(up))
-            middle = low / 2 + high / 2
-            if not math.isfinite(middle):
+            middle = here + ((lower[state] + down) / 2 + (upper[state] + up) / 2)
+            if not math.isfinite(middle + low / 2 + high / 2):
                 low, middle, high = -math.inf, here, math.inf
             radius = max(high - middle, middle - low)
             widest = max(widest, radius)
@@ -282,9 +282,11 @@ def finish_stage(
     least, greatest = math.inf, -math.inf
     for state in range(len(values)):
         low, high, anchor = below[state], above[state], anchors[state]
-        # The side farther from zero, so that underflow never passes for an exact zero.
-        value = next_values[state] = anchor + (high if high + low > 0 else low)
-        slip = (high - low) * (1 + 4 * UNIT) + 2 * UNIT * abs(value)
+        middle = low / 2 + high / 2
+        if abs(middle) < 4 * TINY:  # so that underflow never passes for an exact zero
+            middle = high if high + low > 0 else low
+        value = next_values[state] = anchor + middle
+        slip = max(high - middle, middle - low) * (1 + 4 * UNIT) + 2 * UNIT * abs(value)
         if not abs(value) < LARGEST:
             slip = math.inf
         error = max(error, slip)

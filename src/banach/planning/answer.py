@@ -32,7 +32,7 @@ class Answer(NamedTuple):
     method: str
     look_ahead: Callable[[Operator], Lookahead] | None = None
     """Gives Q on a model with the same states. None means one step on to `bounds`."""
-    bias: Floats | None = None
+    bias: Callable[[], Floats] | None = None
     loops: Sequence[tuple[float, Indices]] = ()
     """For each loop behind an infinite value: that value, and the loop's pairs."""
 

@@ -49,11 +49,11 @@ def label(
         policy,
         answer.outcome == Outcome.CONVERGED,
         answer.method,
-        None if answer.bias is None else model.sign * answer.bias + 0.0,
         tuple(
             Loop(model.sign * value, name_steps(model, given, pairs))
             for value, pairs in answer.loops
         ),
+        _bias=partial(_bias, model.sign, answer.bias),
         _loss=partial(_loss, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
         _lookahead=partial(_look_ahead, model, objective, answer),
     )
@@ -95,6 +95,11 @@ def deliver(solution: Solution, answer: Answer, accuracy: Accuracy) -> Solution:
         f"State {state!r} has {value:.9g} ± {radius[worst]:.1e}. {fix}.",
         solution,
     )
+
+
+def _bias(sign: float, bias: Callable[[], Floats] | None) -> Floats | None:
+    with np.errstate(all="ignore"):
+        return None if bias is None else sign * bias() + 0.0
 
 
 def _loss(earned: Floats, optimum_at_most: Callable[[], Floats]) -> float:

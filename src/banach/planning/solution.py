@@ -56,12 +56,16 @@ class Solution:
     """Whether the bounds are as tight as was asked."""
     method: str
     """What did the work, in words."""
-    bias: Floats | None = None
-    """Under `Average`: the total reward above the gain, from each state, under the policy."""
     loops: tuple[Loop, ...] = ()
     """Under `Total`: the loops behind the infinite values."""
+    _bias: Callable[[], Floats | None] = field(kw_only=True)
     _loss: Callable[[], float] = field(kw_only=True)
     _lookahead: Callable[[], Lookahead] = field(kw_only=True)
+
+    @cached_property
+    def bias(self) -> Floats | None:
+        """Under `Average`: the total reward above the gain, from each state. It has no bounds."""
+        return self._bias()
 
     @cached_property
     def loss(self) -> float:

@@ -46,6 +46,7 @@ def unpack_solution(record: Record) -> Solution:
     n_states, n_pairs = len(model.states), len(model.pair_actions)
     values, lower, upper = (vector(record, name, np.float64, n_states) for name in _PER_STATE)
     ahead = Lookahead(*(vector(record, name, np.float64, n_pairs) for name in ("q", "error")))
+    bias = None if record["bias"] is None else vector(record, "bias", np.float64, n_states)
     return Solution(
         model,
         unpack_objective(record["objective"]),
@@ -55,8 +56,8 @@ def unpack_solution(record: Record) -> Solution:
         policy,
         record["converged"],
         record["method"],
-        None if record["bias"] is None else vector(record, "bias", np.float64, n_states),
         _loops(model, record["loops"]),
+        _bias=partial(_known, bias),
         _loss=partial(_known, record["loss"]),
         _lookahead=partial(_known, ahead),
     )

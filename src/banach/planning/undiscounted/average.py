@@ -1,6 +1,6 @@
 """The average reward: the gain of each end component, then the best way among them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.certificate import UNIT
 from banach.linalg.krylov import largest
+from banach.models.dynamics import Dynamics
 from banach.planning.accuracy import Accuracy, Bounds, bounds_around
 from banach.planning.answer import Answer, Lookahead, Outcome
 from banach.planning.budget import Budget, OutOfTime
@@ -45,12 +46,15 @@ def solve_average(
             budget.check()
         found = bound_gains(operator, accuracy, budget)
         outcome = Outcome.CONVERGED if found.met else Outcome.OUT_OF_DIGITS
-        answer = _answer(found.bounds, found.policy, outcome, found.gains.bias)
+        answer = _answer(found.bounds, found.policy, outcome, found.gains.bias.copy)
         if not found.met:
             budget.check()
             return answer
-        bounds, policy, bias = _with_bias(operator, found, accuracy, budget)
-        return _answer(bounds, policy, outcome, bias)
+        if found.classes.inside.all():  # nothing is left to choose, so the bias can wait
+            bias = partial(_class_bias, operator.dynamics, found.classes, found.gains, Budget())
+            return _answer(found.bounds, found.policy, outcome, bias)
+        bounds, policy, values = _with_bias(operator, found, accuracy, budget)
+        return _answer(bounds, policy, outcome, values.copy)
     except OutOfTime:
         answer = answer or certify_average(operator, np.zeros(operator.n_states), accuracy)
         return answer._replace(outcome=Outcome.OUT_OF_TIME)
@@ -65,7 +69,9 @@ def certify_average(operator: Operator, bias: Floats, accuracy: Accuracy) -> Ans
         operator.dynamics.first_pair, zeros, zeros.copy(), zeros.copy(), *extremes
     )
     outcome = Outcome.CONVERGED if accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
-    return _answer(bounds, policy, outcome, bias)._replace(method="one Bellman backup of the bias")
+    return _answer(bounds, policy, outcome, bias.copy)._replace(
+        method="one Bellman backup of the bias"
+    )
 
 
 def bound_gains(operator: Operator, accuracy: Accuracy, budget: Budget) -> Bounded:
@@ -126,9 +132,7 @@ def _with_bias(
 ) -> tuple[Bounds, Indices, Floats]:
     """Of the policies with the best gain, one that also collects the most on the way."""
     bounds, policy, _, classes, gains = found
-    inner = gains.bias - _long_run_mean(operator, classes, gains, budget)
-    if classes.inside.all():
-        return bounds, policy, inner
+    inner = _class_bias(operator.dynamics, classes, gains, budget)
 
     # Go on by pairs that keep the gain, or stop for the bias of a class that is good enough.
     leaving = classes.holding(owning(operator, ~classes.inside))
@@ -139,6 +143,7 @@ def _with_bias(
     # Charging a hair more than the gain makes every loop lose.
     charge = np.where(classes.members, bounds.upper, bounds.values)
     surplus = operator.dynamics.rewards - operator.per_pair(charge)
+    surplus -= classes.inside * (1e-11 * (largest(operator.best(surplus)[1]) + largest(inner)))
     stopping = quotient.operator.paying(quotient.carry(surplus, inner))
     ending = ending_policy(stopping)
     if ((ending == NONE) & ~stopping.terminal).any():
@@ -158,11 +163,11 @@ def _with_bias(
     return (wider, chosen, bias) if as_good.all() else (bounds, policy, bias)
 
 
-def _long_run_mean(operator: Operator, classes: Classes, gains: Gains, budget: Budget) -> Floats:
-    """The bias is defined to have a mean of 0 where the policy keeps returning."""
+def _class_bias(dynamics: Dynamics, classes: Classes, gains: Gains, budget: Budget) -> Floats:
+    """Shifted, in each class, to have a mean of 0 where the policy keeps returning."""
     if not gains.bias.any():
         return gains.bias
-    chain = operator.following(gains.policy)
+    chain = Operator(dynamics.following(gains.policy), 1.0)
     chain = chain.paying(gains.bias[classes.members])
     inside = np.ones(chain.dynamics.rows.height, np.bool_)
     recurrent = end_components(chain, inside, budget)
@@ -171,20 +176,23 @@ def _long_run_mean(operator: Operator, classes: Classes, gains: Gains, budget: B
     shift[classes.labels[recurrent.members]] = (means.lower / 2 + means.upper / 2)[
         recurrent.members
     ]
-    return shift.take(classes.labels, mode="clip")
+    return gains.bias - shift.take(classes.labels, mode="clip")
 
 
 def _keeping_gain(operator: Operator, bounds: Bounds) -> Mask:
     return operator.onward(bounds.upper) >= operator.per_pair(bounds.lower)
 
 
-def _answer(bounds: Bounds, policy: Indices, outcome: Outcome, bias: Floats) -> Answer:
+def _answer(
+    bounds: Bounds, policy: Indices, outcome: Outcome, bias: Callable[[], Floats]
+) -> Answer:
     method = "end components, and policy iteration with a vanishing discount"
     return Answer(bounds, policy, outcome, method, partial(_relative_q, bounds, bias), bias)
 
 
-def _relative_q(bounds: Bounds, bias: Floats, operator: Operator) -> Lookahead:
+def _relative_q(bounds: Bounds, get_bias: Callable[[], Floats], operator: Operator) -> Lookahead:
     """Reward less gain, plus the next bias; the worst infinity for a pair that lowers the gain."""
+    bias = get_bias()
     q, error = operator.q(bias)
     q -= operator.per_pair(bounds.values)
     error += operator.per_pair(4 * bounds.radius()) + 64 * UNIT * largest(bias)

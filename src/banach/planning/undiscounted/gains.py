@@ -103,14 +103,15 @@ class _Batch:
             self._budget.report_gap((upper - lower).max(), width.min())
             try:
                 step = self._propose(lows, self._most(floor) / 2 + lower / 2, slack, unfinished)
-                lows, folded = np.subtract(*operator.shape(step, lows)), folded + step
+                rise = step
                 if number > 1:  # by now the two sides differ by as much as is left to gain
-                    step = self._propose(
-                        highs, self._least(ceiling) / 2 + upper / 2, slack, unfinished
-                    )
-                highs = np.add(*operator.shape(step, highs))
+                    gain = self._least(ceiling) / 2 + upper / 2
+                    rise = self._propose(highs, gain, slack, unfinished)
             except OutOfTime:
                 break
+            below = operator.shape(step, lows if number else None)
+            above = operator.shape(rise, highs) if number else below
+            lows, highs, folded = np.subtract(*below), np.add(*above), folded + step
         lower, upper, scale = map(self._by_state, (lower, upper, scale))
         return Gains(lower, upper, scale, bias, policy)
 

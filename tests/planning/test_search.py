@@ -1,0 +1,141 @@
+"""Models large enough to take each of the search's paths, checked with SciPy's arithmetic."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import banach
+from banach.kernels import threads
+
+
+def model_of(successors, weights, rewards, actions):
+    pairs, width = successors.shape
+    weights = np.broadcast_to(weights, successors.shape)
+    weights = weights / weights.sum(axis=1, keepdims=True)
+    layout = weights.ravel(), successors.ravel(), np.arange(pairs + 1) * width
+    matrix = sparse.csr_array(layout, (pairs, pairs // actions))
+    return banach.from_pairs(*np.divmod(np.arange(pairs), actions), matrix, rewards)
+
+
+def scattered(rng, size=6000):
+    successors = rng.integers(size, size=(8 * size, 6))
+    return model_of(successors, rng.random(successors.shape), rng.random(8 * size), 8)
+
+
+def dense(rng, size=200):
+    successors = np.tile(np.arange(size), (5 * size, 1))
+    return model_of(successors, rng.random(successors.shape) ** 8, rng.random(5 * size), 5)
+
+
+def repeated_rows(rng, size=400):
+    """The action is next year's wealth."""
+    state, action = np.divmod(np.arange(size * 100), 100)
+    successors = 4 * action[:, None] + np.arange(4)
+    rewards = np.sqrt(np.maximum(1.02 * (state // 4) + state % 4 - action, 0)) - (
+        action > state // 4 + 3
+    )
+    return model_of(successors, rng.random((4, 4))[state % 4], rewards, 100)
+
+
+def grid(rng, side=110):
+    state, action = np.divmod(np.arange(side * side * 2), 2)
+    row, column = (
+        np.clip(x[:, None] + d, 0, side - 1)
+        for x, d in zip(np.divmod(state, side), ([1, -1, 0, 0], [0, 0, 1, -1]), strict=True)
+    )
+    weights = 1 + 0.05 * action[:, None] * [-1, 1, -1, 1]
+    return model_of(row * side + column, weights, -state / side**2 - 0.1 * action * rng.random(), 2)
+
+
+def maze(rng, side=60):
+    state, action = np.divmod(np.arange(side * side * 4), 4)
+    heading = (action[:, None] + [0, 1, 3]) % 4
+    row = np.clip(state[:, None] // side + np.array([-1, 0, 1, 0])[heading], 0, side - 1)
+    column = np.clip(state[:, None] % side + np.array([0, 1, 0, -1])[heading], 0, side - 1)
+    goal = state == rng.integers(side * side)
+    successors = np.where(goal[:, None], state[:, None], row * side + column)
+    return model_of(successors, [8, 1, 1], goal - 1.0, 4)
+
+
+def periodic(rng, period=24, width=200):
+    phase = np.arange(period * width * 3) // (3 * width)
+    successors = (phase[:, None] + 1) % period * width + rng.integers(width, size=(len(phase), 6))
+    return model_of(successors, 1, rng.random(len(phase)) + phase % 5, 3)
+
+
+def wearing(rng, size=30_000):
+    state, action = np.divmod(np.arange(2 * size), 2)
+    successors = np.minimum(np.where(action, 0, state)[:, None] + np.arange(3), size - 1)
+    return model_of(successors, [7, 12, 1], -np.where(action, 20 + rng.random(), state / 1000), 2)
+
+
+def layered(rng, size=5000):
+    state = np.arange(3 * size) // 3
+    successors = np.minimum(state[:, None] + rng.integers(1, 40, (3 * size, 5)), size - 1)
+    return model_of(successors, 1, rng.random(3 * size) * (state < size - 1), 3)
+
+
+FAMILIES = {
+    scattered: "with sweeps",
+    dense: "with sweeps",
+    repeated_rows: "policy iteration",
+    grid: "nested dissection",
+    maze: "Gauss-Seidel",
+    periodic: "incomplete factor",
+    wearing: "elimination by components",
+    layered: "Gauss-Seidel",
+}
+
+
+def residuals(model, values, discount):
+    q = model.rewards + discount * (model.transitions @ values)
+    return q, q.reshape(len(values), -1).max(axis=1) - values
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+def test_discounted(family):
+    model, discount = family(np.random.default_rng(0)), 0.9999
+    solution = banach.solve(model, banach.Discounted(discount), tolerance=1e-5)
+    assert FAMILIES[family] in solution.method
+    assert (solution.upper - solution.lower).max() <= 2e-5
+    # A bound that the Bellman operator moves inward is a true one.
+    assert residuals(model, solution.upper, discount)[1].max() <= 1e-10
+    q, _ = residuals(model, solution.lower, discount)
+    assert (q[solution.policy.pairs] - solution.lower).min() >= -1e-10
+
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+def test_average(family):
+    model = family(np.random.default_rng(1))
+    solution = banach.solve(model, banach.Average())
+    q, gains = residuals(model, solution.bias, 1.0)
+    near = pytest.approx(solution.values, rel=2e-6, abs=1e-9)
+    assert gains == near
+    assert q[solution.policy.pairs] - solution.bias == near
+
+
+@pytest.mark.parametrize("family", [maze, layered], ids=lambda family: family.__name__)
+def test_total(family):
+    model = family(np.random.default_rng(2))
+    solution = banach.solve(model, banach.Total())
+    assert residuals(model, solution.upper, 1.0)[1].max() <= 1e-12
+    q, _ = residuals(model, solution.lower, 1.0)
+    assert (q[solution.policy.pairs] - solution.lower).min() >= -1e-12
+    assert solution.lower == pytest.approx(solution.upper, rel=1e-6, abs=0)
+    assert solution.values.min() == 0 or solution.values.max() == 0
+
+
+@pytest.mark.parametrize("family", [scattered, repeated_rows, grid], ids=lambda f: f.__name__)
+def test_threads_change_nothing(family, monkeypatch):
+    model, found = family(np.random.default_rng(3)), []
+    monkeypatch.setattr(threads, "MIN_SHARE", 5000)
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        found.append(banach.solve(model, banach.Discounted(0.99)))
+    with ThreadPoolExecutor(3) as callers:
+        found += callers.map(banach.solve, [model] * 3, [banach.Discounted(0.99)] * 3)
+    for solution in found[1:]:
+        assert np.array_equal(solution.upper, found[0].upper)
+        assert np.array_equal(solution.policy.pairs, found[0].policy.pairs)

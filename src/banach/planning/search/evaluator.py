@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.kernels.arrays import Floats
 from banach.linalg.elimination import EliminationPlan, plan_elimination
-from banach.linalg.incomplete import factor_by_rows
+from banach.linalg.incomplete import RowFactor, factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
 from banach.linalg.rows import Rows
 from banach.planning.budget import Budget
@@ -22,6 +22,7 @@ FACTOR_BYTES = 2 * 2**30
 _CALL = 4_000  # the work that one call from Python is worth
 _FLOPS = 35  # of dense elimination, in one unit of work
 _DISSECTION_START_UP = 2e7  # loading its kernels
+_FILL = 3  # entries of an exact factor, for each of the policy's
 _SHORT_ROW, _LONG_ROW = 4, 32
 
 
@@ -59,7 +60,7 @@ class Evaluator:
         self._solve: LinearMap | None = None
         self._factored = -1  # the policy's version when the factor was made
         self._plan: EliminationPlan | None = None
-        self._max_flops, self._drop = 1e6, 0.02
+        self._max_flops, self._drop, self._fill = 1e6, 0.02, _FILL
         self._sweep_work = 0.4 * rows.entries + operator.n_states + _CALL
         self._setup_work = 15.0 * rows.entries + 20 * operator.n_states + 10 * _CALL
         self._allowance = 6 * self._setup_work  # a method that needs more to finish is slow
@@ -184,11 +185,11 @@ class Evaluator:
         entries, length = len(rows.columns), self._rows.row_length
         self.work += self._setup_work
         if self.rung == Rung.ELIMINATION:
-            trust = 3 if self._spent else 1  # it has served for an earlier policy
-            room = min(3 * trust * entries + 20_000, FACTOR_BYTES // 12)
-            work = 8 * trust * entries + 100_000
-            order = self._rows.components()
-            if exact := factor_by_rows(*system, order, drop=0.0, max_entries=room, max_work=work):
+            exact = self._eliminate(*system)
+            if exact is None and self._spent and self._fill == _FILL:  # it has served so far
+                self._fill *= 3
+                exact = self._eliminate(*system)
+            if exact is not None:
                 return exact.solve
             if length <= _LONG_ROW or not self._try_dissection(5 * length * entries):
                 self._move_to(Rung.INCOMPLETE)
@@ -202,6 +203,13 @@ class Evaluator:
         most = self._allowance / 3
         rough = factor_by_rows(*system, order, drop=self._drop, max_entries=room, max_work=most)
         return np.copy if rough is None else rough.solve
+
+    def _eliminate(self, rows: Rows, leak: Floats, discount: float) -> RowFactor | None:
+        entries, order = self._fill * len(rows.columns), self._rows.components()
+        room, work = min(entries + 20_000, FACTOR_BYTES // 12), 3 * entries + 100_000
+        return factor_by_rows(
+            rows, leak, discount, order, drop=0.0, max_entries=room, max_work=work
+        )
 
     def _try_dissection(self, stake: float) -> bool:
         """Move to nested dissection if a few factorisations would cost less than the stake."""

@@ -123,7 +123,9 @@ def test_costs_stages_and_actions_that_differ(learner):
     actions = {"poor": ["harvest", "invest"], "rich": ["reap"]}
     farm = banach.from_function("poor", actions.get, lambda s, a: [(1, *moves[a])], minimize=True)
     run = learner(farm, FiniteHorizon(2), 4000 if learner is learn.posterior_sampling else 10**6)
-    assert run.q["poor"] == pytest.approx({"harvest": -2, "invest": -3}, abs=0.01)
+    assert run.q["poor", "invest"] == pytest.approx(-3, abs=0.01)
+    if learner not in (learn.sarsa, learn.expected_sarsa):  # they price their own exploring
+        assert run.q["poor", "harvest"] == pytest.approx(-2, abs=0.01)
     assert [run.policy.act("poor", left) for left in (2, 1)] == ["invest", "harvest"]
     assert (run.exact, run.latest["loss"]) == pytest.approx((-3, 0), abs=1e-9)
 

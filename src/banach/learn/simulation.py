@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
@@ -86,7 +87,7 @@ def _frame(model: MDP, trail: Floats) -> "pd.DataFrame":
 
     pairs = trail[:, CELL].astype(np.int64) % len(model.pair_actions)
     successors, over = trail[:, SUCCESSOR].astype(np.int64), trail[:, OVER] > 0
-    episodes = np.cumsum(over) - over
+    episodes: NDArray[np.int64] = np.cumsum(over) - over
     terminated = model.dynamics.terminal()[successors]
     columns = {
         "episode": episodes,

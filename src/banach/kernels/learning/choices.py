@@ -115,17 +115,19 @@ def _highest_bound(table: Floats, begin: int, end: int, scale: float, word: int)
 
 
 @helper
-def choose(lane: Lane, table: Floats, begin: int, end: int, word: int) -> tuple[int, int]:
+def choose(
+    lane: Lane, explorer: int, table: Floats, begin: int, end: int, word: int
+) -> tuple[int, int]:
     """The cell to take, and the greedy one."""
     top = greedy(table, VALUE, begin, end, word)
     setting = decayed(lane.exploration, table[ARRIVALS, begin])
-    if lane.explorer == EPSILON_GREEDY:
+    if explorer == EPSILON_GREEDY:
         return _any_allowed(table, begin, end, word) if _uniform(word) < setting else top, top
-    if lane.explorer == BOLTZMANN:
+    if explorer == BOLTZMANN:
         return _softmax(table, begin, end, top, setting, word)[0], top
-    if lane.explorer == COUNT_BONUS:
+    if explorer == COUNT_BONUS:
         return _highest_bound(table, begin, end, setting, word), top
-    if lane.explorer == PLANNED:
+    if explorer == PLANNED:
         return greedy(table, PLAN, begin, end, word), top
     cell = begin
     while table[PLAN, cell] <= _uniform(word):

@@ -29,7 +29,7 @@ def _begin(lane: Lane, table: Floats, first: int, last: int) -> None:
     lane.offset, lane.weight = lane.first_offset, 1.0
     lane.node = lane.offset + first
     word = random_word(_word(lane, _START), _ONE)
-    lane.cell = choose(lane, table, lane.node, lane.offset + last, word)[0]
+    lane.cell = choose(lane, lane.explorer, table, lane.node, lane.offset + last, word)[0]
 
 
 @helper
@@ -43,12 +43,16 @@ def _learn(
     last: int,
     final: float,
     cut: bool,
+    usual: bool,
 ) -> bool:
     """Learn from the outcome of `lane.cell`, and choose again. Returns whether the episode is over.
 
-    The next action is chosen before the update, as SARSA needs.
+    The next action is chosen before the update, as SARSA needs. `usual` promises Q-learning with
+    epsilon-greedy: as a constant, it lets the compiler drop all the rest.
     """
-    offset, rule = lane.offset - lane.stage_cells, lane.rule
+    rule = at(layout.Q_LEARNING) if usual else lane.rule
+    explorer = at(layout.EPSILON_GREEDY) if usual else lane.explorer
+    offset = lane.offset - lane.stage_cells
     ended = first == last or lane.offset < lane.stage_cells
     begin = offset + first
     end = begin if ended else offset + last
@@ -57,7 +61,7 @@ def _learn(
 
     cell, ahead = begin, final
     if not ended:
-        cell, top = choose(lane, table, begin, end, _word(lane, _ACTION))
+        cell, top = choose(lane, explorer, table, begin, end, _word(lane, _ACTION))
         if rule == layout.Q_LEARNING:
             ahead = table[VALUE, top]
         elif rule == layout.SARSA:
@@ -78,7 +82,7 @@ def _learn(
     elif rule == layout.MONTE_CARLO:
         updates.monte_carlo(lane, table, trail, reward, ahead, over)
 
-    if lane.recording:
+    if not usual and lane.recording:
         row = lane.filled
         trail[row, layout.CELL], trail[row, layout.REWARD] = lane.cell, reward
         trail[row, layout.SUCCESSOR], trail[row, layout.OVER] = state, over
@@ -104,6 +108,30 @@ def _keep_score(lane: Lane, reward: float, final: float, over: bool) -> None:
         lane.age = at(0)
 
 
+@helper
+def _run(
+    lane: Lane,
+    table: Floats,
+    trail: Floats,
+    model: tuple[Indices, Floats, Indices, Words, Indices, Floats],
+    until: int,
+    usual: bool,
+) -> None:
+    first_pair, finals, starts, cells, successors, payoffs = model
+    start_row = at(first_pair[len(first_pair) - 1])
+    while lane.step < until:
+        if lane.age == at(0):
+            state = at(successors[draw(starts, cells, start_row, _word(lane, _START))])
+            _begin(lane, table, at(first_pair[state]), at(first_pair[state + _ONE]))
+        pair = lane.cell - lane.offset
+        entry = at(starts[pair])
+        if at(starts[pair + _ONE]) - entry > _ONE:
+            entry = draw(starts, cells, pair, _word(lane, _OUTCOME))
+        state = at(successors[entry])
+        first, last = at(first_pair[state]), at(first_pair[state + _ONE])
+        _learn(lane, table, trail, payoffs[entry], state, first, last, finals[state], False, usual)
+
+
 @kernel
 def learn_from_model(
     begin: int,
@@ -120,20 +148,14 @@ def learn_from_model(
     payoffs: Floats,
 ) -> None:
     """Take some runs up to a step. After the pairs' rows of outcomes comes the start's."""
-    start_row = at(first_pair[len(first_pair) - 1])
     for run in range(begin, end):
         lane, table, trail = lanes[run], tables[run], trails[run]
-        while lane.step < at(until):
-            if lane.age == at(0):
-                state = at(successors[draw(starts, cells, start_row, _word(lane, _START))])
-                _begin(lane, table, at(first_pair[state]), at(first_pair[state + _ONE]))
-            pair = lane.cell - lane.offset
-            entry = at(starts[pair])
-            if at(starts[pair + _ONE]) - entry > _ONE:
-                entry = draw(starts, cells, pair, _word(lane, _OUTCOME))
-            state = at(successors[entry])
-            first, last = at(first_pair[state]), at(first_pair[state + _ONE])
-            _learn(lane, table, trail, payoffs[entry], state, first, last, finals[state], False)
+        model = first_pair, finals, starts, cells, successors, payoffs
+        usual = lane.rule == layout.Q_LEARNING and lane.explorer == layout.EPSILON_GREEDY
+        if usual:  # each branch is compiled for its own value
+            _run(lane, table, trail, model, at(until), usual)
+        else:
+            _run(lane, table, trail, model, at(until), usual)
 
 
 @kernel
@@ -153,6 +175,8 @@ def respond(
     lane, (state, first, last, final) = lanes[0], place
     if signal < 0:
         _begin(lane, table, at(first), at(last))
-    elif _learn(lane, table, trail, reward, at(state), at(first), at(last), final, signal > 0):
+    elif _learn(
+        lane, table, trail, reward, at(state), at(first), at(last), final, signal > 0, False
+    ):
         return OVER
     return signed(lane.cell - lane.offset)

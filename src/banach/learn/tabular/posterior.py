@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.learning.layout import CELL, PLAN, REWARD, SUCCESSOR, VALUE
+from banach.kernels.learning.layout import CELL, PLAN, REWARD, SUCCESSOR, VALUE, VISITS
 from banach.learn.exact import optimal_q
 from banach.learn.tabular.memory import TRAIL, Memory
 from banach.learn.task import Learnable, Task
@@ -21,7 +21,8 @@ from banach.models.objectives import Discounted, FiniteHorizon, Total
 from banach.sampling.episodes import outcome_table
 
 _PRIOR_OUTCOMES = 2
-_LEAST_STEPS_PER_PLAN, _PLANS_PER_E_FOLD = 20, 50
+_LEAST_STEPS_PER_LOOK = 20
+_LOOKS, _PLANS = 1000, 50  # while the number of steps grows by a factor of e
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Evidence:
     low: float
     high: float
     due: int = 0
-    """The step at which to plan again."""
+    """The step at which to look again at whether to plan."""
     moves: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     """Each move that was seen, as pair x states + successor."""
     moments: Floats = field(default_factory=lambda: np.zeros((3, 0)))
@@ -49,9 +50,14 @@ def prior(task: Task, reward_range: tuple[float, float] | None) -> Evidence:
 
 
 def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
-    """Take in the run's trail, and set it to follow the best policy of a sampled model."""
-    evidence, lane = _with_trail(evidence, memory, run), memory.lanes[run]
-    step = int(lane["step"])
+    """Unless its plan is still fresh, set the run to follow the best policy of a sampled model."""
+    lane = memory.lanes[run]
+    step, age = int(lane["step"]), int(lane["filled"])
+    wait = min(max(_LEAST_STEPS_PER_LOOK, step // _LOOKS), TRAIL)
+    evidence = replace(evidence, due=step + wait)
+    if 0 < age < min(step // _PLANS, TRAIL - wait) and not _has_doubled(evidence, memory, run):
+        return evidence
+    evidence = _with_trail(evidence, memory, run)
     random = np.random.default_rng([int(lane["key"]), step])
     counts, sums, squares = evidence.moments
     means = sums / counts
@@ -71,8 +77,13 @@ def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
     objective = _objective(task, memory, 1 - 1 / task.foresight / 10)
     memory.staged(run, PLAN)[:] = _solve(memory, run, evidence, objective, *outcomes)
     lane["filled"] = 0
-    wait = min(max(_LEAST_STEPS_PER_PLAN, step // _PLANS_PER_E_FOLD), TRAIL)
-    return replace(evidence, due=step + wait)
+    return evidence
+
+
+def _has_doubled(evidence: Evidence, memory: Memory, run: int) -> bool:
+    """Whether some pair's data has, since the plan. A lucky draw must not be followed for long."""
+    planned = np.bincount(evidence.moves // len(memory.finals), evidence.moments[0], memory.n_pairs)
+    return bool((memory.staged(run, VISITS).sum(axis=0) > 2 * planned).any())
 
 
 def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:

@@ -99,12 +99,13 @@ class Evaluator:
 
     def _climb(self, churn: float) -> None:
         if self.rung == Rung.SWEEPS:
-            if self._rows.row_length <= _SHORT_ROW:  # a factor then costs only a few sweeps
-                if self._spent > self._setup_work / 5:
-                    self._move_to(Rung.ELIMINATION)
-            # While the policy keeps changing, sweeps are doing useful work at any rate.
-            elif self._spent > self._setup_work * (3 if churn > 0.005 else 0.2) + 50 * _CALL:
-                self._move_to(Rung.KRYLOV)
+            # While the policy keeps changing, sweeps do useful work whatever their rate. With
+            # short rows a factor costs only a few of them, so their rate must not be hopeless.
+            short = self._rows.row_length <= _SHORT_ROW
+            useful = churn > 0.005 and (not short or self._forecast < 200 * self._allowance)
+            patience = (6 if short else 3) * self._setup_work if useful else self._setup_work / 5
+            if self._spent > patience + (0 if short else 50 * _CALL):
+                self._move_to(Rung.ELIMINATION if short else Rung.KRYLOV)
         elif self.rung == Rung.KRYLOV:
             self._move_to(Rung.ELIMINATION)
         elif self._allowance < 3000 * self._setup_work:

@@ -1,12 +1,18 @@
 """The meanings of the total and the average reward, on cases worked out by hand."""
 
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
 
 import banach
 from banach import Average, Total
+from banach.planning.budget import Budget
+from banach.planning.operator import Operator
+from banach.planning.undiscounted import average
+from banach.planning.undiscounted.structure import end_components, every_pair, surely_reaching
 
 END = {"terminal": ["end"]}
 
@@ -119,3 +125,117 @@ def test_what_float64_cannot_certify_is_refused():
     with pytest.raises(banach.NotConverged) as failure:
         banach.solve(model, Total(), tolerance=1e-6)
     assert failure.value.solution.start.lower <= 0.5 <= failure.value.solution.start.upper
+
+
+def test_the_bias_is_solved_when_the_first_guess_hits_the_gain(build):
+    rows = ("a", "go", "b", 1, 1), ("b", "rest", "b", 1, 0), ("b", "back", "a", 1, -2)
+    assert banach.solve(build(*rows), Average()).bias == pytest.approx([1, 0])
+
+
+def test_a_slow_class_does_not_spoil_the_bias(build):
+    model = build(
+        ("slow", "wait", "slow", 1 - 1e-12, 0),
+        ("slow", "wait", "door", 1e-12, 0),
+        ("door", "back", "slow", 1, -5),
+        ("door", "leave", "end", 1, 3),
+        **END,
+    )
+    assert banach.solve(model, Average()).bias == pytest.approx([3, 3, 0])
+
+
+def test_a_step_that_loses_gain_too_slowly_to_see(build):
+    model = build(
+        ("s", "safe", "good", 1, 3),
+        ("s", "linger", "s", 1 - 1e-18, 5),
+        ("s", "linger", "bad", 1e-18, 5),
+        ("good", "stay", "good", 1, 1),
+        ("bad", "stay", "bad", 1, 0),
+    )
+    solution = banach.solve(model, Average())
+    assert solution.bias == pytest.approx([2, 0, 0])
+    assert solution.q["s"] == pytest.approx({"safe": 2, "linger": -math.inf})
+    assert solution.best_actions("s") == [solution.policy["s"]] == ["safe"]
+
+
+def test_an_action_that_beats_a_policys_gain_is_worth_infinity(build):
+    rows = ("s", "stay", "s", 1, 1), ("s", "move", "t", 1, -9), ("t", "stay", "t", 1, 2)
+    priced = banach.evaluate(build(*rows), {"s": "stay"}, Average())
+    assert priced.q["s"] == pytest.approx({"stay": 0, "move": math.inf})
+    assert priced.best_actions("s") == ["move"]
+
+
+def test_relative_value_iteration_hands_over_when_it_crawls(build, monkeypatch):
+    monkeypatch.setattr(average, "_PATIENCE", 20)
+    rows = [(s, "go", t, 1 - 1e-7 if s == t else 1e-7, s) for s in (0, 1) for t in (0, 1)]
+    solution = banach.solve(build(*rows), Average(), method="relative_value_iteration")
+    assert solution.values == pytest.approx([0.5, 0.5])
+
+
+def test_two_wells_that_take_1e17_steps_to_mix():
+    def outcomes(state, _):
+        up, paid = (0.4, 1) if state < 100 else (0.6, 0)
+        return [(up, min(state + 1, 199), paid), (1 - up, max(state - 1, 0), paid)]
+
+    start = banach.solve(banach.from_function(0, ["go"], outcomes), Average()).start
+    assert start.lower <= 0.5 <= start.upper
+
+
+def test_a_chain_of_wide_end_components_takes_few_rounds():
+    """Each level of wealth is a ring of seasons, and peeling two rings a round is quadratic."""
+
+    def outcomes(state, action):
+        wealth, season = state
+        steps = [-1, 1] if action == "bet" else [0]
+        return [(1 / len(steps), (wealth + step, (season + 1) % 30), 0) for step in steps]
+
+    model = banach.from_function((1, 0), lambda s: ["wait", "bet"] * (0 < s[0] < 200), outcomes)
+    operator, budget = Operator(model.dynamics, 1.0), Mock()
+    assert end_components(operator, every_pair(operator), budget).number == 199
+    assert budget.check.call_count < 15
+
+
+def _naive_end_components(rows, owners, active):
+    while True:
+        edges = np.zeros((rows.shape[1],) * 2, bool)
+        np.logical_or.at(edges, owners[active], rows[active])
+        labels = connected_components(edges, connection="strong")[1]
+        kept = active & ~(rows & (labels != labels[owners, None])).any(axis=1)
+        if (kept == active).all():
+            return labels, active
+        active = kept
+
+
+def _naive_sure_reach(rows, owners, active, targets):
+    able = np.ones_like(targets)
+    while True:
+        safe, reached = active & ~rows[:, ~able].any(axis=1), targets.copy()
+        while len(new := owners[safe & rows[:, reached].any(axis=1) & ~reached[owners]]):
+            reached[new] = True
+        if (reached == able).all():
+            return able
+        able = reached
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_structure_against_the_definitions(seed):
+    rng = np.random.default_rng(seed)
+    size, ring = 240, rng.choice([1, 3, 15, 30])
+    owners = np.repeat(np.arange(size), 3)
+    rows, pairs = np.zeros((3 * size, size), bool), np.arange(3 * size)
+    rows[pairs, owners // ring * ring + (owners + 1) % ring] = True
+    for side in (-1, 1):
+        jumping = pairs[(pairs % 3 > 0) & (rng.random(3 * size) < rng.choice([0.5, 0.99, 1]))]
+        rows[jumping, (owners[jumping] + side * ring).clip(0, size - 1)] = True
+    model = banach.from_pairs(owners, pairs % 3, rows / rows.sum(1, keepdims=True), 0.0 * pairs)
+    operator = Operator(model.dynamics, 1.0)
+    allowed = (rng.random(3 * size) < rng.choice([0.7, 0.97, 1])) & (owners >= ring)
+
+    found = end_components(operator, allowed, Budget())
+    labels, inside = _naive_end_components(rows, owners, allowed)
+    assert (found.inside == inside).all()
+    both = set(zip(found.labels[found.members], labels[found.members], strict=True))
+    assert len(both) == found.number == len(set(labels[owners[inside]]))
+
+    targets = np.isin(np.arange(size), rng.integers(size // 2, size, 2))
+    able = surely_reaching(operator, allowed, targets, Budget())[0]
+    assert (able == _naive_sure_reach(rows, owners, allowed, targets)).all()

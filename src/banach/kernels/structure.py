@@ -63,6 +63,7 @@ def seal_traps(
     pending: Indices,
     trap: Indices,
     in_trap: Mask,
+    sealed: Mask,
 ) -> None:
     """Where a hurt state is shut in a set that fits in `trap` and has no safe state, drop the
     pairs that lead in; and follow that up. Otherwise a chain would lose one link per round."""
@@ -74,7 +75,7 @@ def seal_traps(
         count -= 1
         trap[0] = pending[count]
         hurt[trap[0]], in_trap[trap[0]] = False, True
-        size, done, closed = 1, 0, True
+        size, done, closed = 1, 0, not sealed[trap[0]]  # one search will do for each trap
         while closed and done < size:
             state = trap[done]
             done += 1
@@ -88,6 +89,7 @@ def seal_traps(
                         trap[size], in_trap[columns[k]] = columns[k], True
                         size += 1
         for i in range(size * closed):
+            sealed[trap[i]] = True
             for k in range(entry_starts[trap[i]], entry_starts[trap[i] + 1]):
                 owner = owners[entry_pairs[k]]
                 if active[entry_pairs[k]] and not in_trap[owner]:

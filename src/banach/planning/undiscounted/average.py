@@ -1,33 +1,28 @@
-"""The average reward: the gain of each end component, then the best way among them."""
+"""The average reward: the gains, then the bias."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.certificate import UNIT
+from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.krylov import largest
-from banach.models.dynamics import Dynamics
-from banach.planning.accuracy import Accuracy, Bounds, bounds_around
+from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.answer import Answer, Lookahead, Outcome
 from banach.planning.budget import Budget, OutOfTime
 from banach.planning.operator import Operator
-from banach.planning.search.newton import Search
-from banach.planning.undiscounted.ending import ending_policy, solve_ending
-from banach.planning.undiscounted.gains import Gains, class_gains
-from banach.planning.undiscounted.quotient import Quotient
-from banach.planning.undiscounted.structure import Classes, end_components, owning, towards
+from banach.planning.undiscounted.bias import (
+    RESIDUAL,
+    class_bias,
+    keeping_gain,
+    raising_gain,
+    with_bias,
+)
+from banach.planning.undiscounted.settling import between, bound_gains
 
-
-class Bounded(NamedTuple):
-    bounds: Bounds
-    policy: Indices
-    """Its gain is at least the lower bound."""
-    met: bool
-    classes: Classes
-    gains: Gains
+_PATIENCE = 5_000
+"""Proposals are given up when this many of them do not halve the gap."""
 
 
 def solve_average(
@@ -39,8 +34,7 @@ def solve_average(
     """`proposals` of the bias are tried first. They can settle only a model with one gain."""
     answer = None
     try:
-        for proposal in proposals or ():
-            answer = certify_average(operator, proposal, accuracy)
+        for answer in _certified(operator, proposals or (), accuracy):
             if answer.outcome == Outcome.CONVERGED:
                 return answer
             budget.check()
@@ -51,10 +45,10 @@ def solve_average(
             budget.check()
             return answer
         if found.classes.inside.all():  # nothing is left to choose, so the bias can wait
-            bias = partial(_class_bias, operator.dynamics, found.classes, found.gains, Budget())
-            return _answer(found.bounds, found.policy, outcome, bias)
-        bounds, policy, values = _with_bias(operator, found, accuracy, budget)
-        return _answer(bounds, policy, outcome, values.copy)
+            later = partial(class_bias, operator.dynamics, found.classes, found.gains, Budget())
+            return _answer(found.bounds, found.policy, outcome, later)
+        bounds, policy, bias, keeping = with_bias(operator, found, accuracy, budget)
+        return _answer(bounds, policy, outcome, bias.copy, keeping)
     except OutOfTime:
         answer = answer or certify_average(operator, np.zeros(operator.n_states), accuracy)
         return answer._replace(outcome=Outcome.OUT_OF_TIME)
@@ -62,138 +56,50 @@ def solve_average(
 
 def certify_average(operator: Operator, bias: Floats, accuracy: Accuracy) -> Answer:
     """Odoni's bounds: every state's gain lies between the least and greatest of `T h - h`."""
-    policy, zeros = operator.best(operator.dynamics.rewards)[0], np.zeros_like(bias)
+    policy = operator.best(operator.dynamics.rewards)[0]
     below, above = operator.residuals(bias, policy)
-    extremes = float(below.min()), float(above.max())
-    bounds = bounds_around(
-        operator.dynamics.first_pair, zeros, zeros.copy(), zeros.copy(), *extremes
-    )
+    below[:], above[:] = below.min(), above.max()
+    bounds = between(operator, below, above)
     outcome = Outcome.CONVERGED if accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
     return _answer(bounds, policy, outcome, bias.copy)._replace(
         method="one Bellman backup of the bias"
     )
 
 
-def bound_gains(operator: Operator, accuracy: Accuracy, budget: Budget) -> Bounded:
-    classes = end_components(operator, np.ones(operator.dynamics.rows.height, np.bool_), budget)
-    # Gains of both signs may cancel on the way to them. Then they need all the digits there are.
-    for factor in (4.0, 1e7):
-        finer = accuracy.tighter(factor)
-        gains = class_gains(operator, classes, partial(_allowed_width, finer), budget)
-        bounds, policy, collected = _spread(operator, classes, gains, finer, budget)
-        met = accuracy.excess(bounds, collected) <= 1
-        if met or accuracy.tolerance is not None or not gains.lower.min() < 0 < gains.upper.max():
-            break
-    return Bounded(bounds, policy, met, classes, gains)
-
-
-def _allowed_width(accuracy: Accuracy, lower: Floats, upper: Floats) -> Floats:
-    return accuracy.allowed(lower / 2 + upper / 2)
-
-
-def _spread(
-    operator: Operator, classes: Classes, gains: Gains, accuracy: Accuracy, budget: Budget
-) -> tuple[Bounds, Indices, Floats]:
-    """Every state's gain, a policy that earns it, and the size of the rewards behind it.
-
-    A state's gain is the best expected gain of the class in which it settles: a total reward,
-    where settling ends the process and pays that gain.
-    """
-    first_pair, zeros = operator.dynamics.first_pair, np.zeros(operator.n_states)
-    everywhere = np.ones_like(classes.inside)
-    if classes.number + operator.has_terminal == 1:
-        policy = gains.policy
-        if not classes.members.all():
-            settled = classes.members | operator.terminal
-            policy = np.minimum(policy, towards(operator, everywhere, settled))
-        member = classes.members.argmax()
-        lower, upper, scale = (np.full_like(zeros, by_state[member]) for by_state in gains[:3])
-        return bounds_around(first_pair, zeros, lower, upper), policy, scale
-
-    quotient = Quotient(operator, everywhere, classes, classes.members)
-    ending, unpaid = ending_policy(quotient.operator), np.zeros(len(everywhere))
-
-    def settle(payoffs: Floats, accuracy: Accuracy) -> Answer:
-        paying = quotient.operator.paying(quotient.carry(unpaid, payoffs))
-        return solve_ending(paying, accuracy, budget, ending)
-
-    below, above = settle(gains.lower, accuracy), settle(gains.upper, accuracy)
-    lower, upper = below.bounds.lower[quotient.homes], above.bounds.upper[quotient.homes]
-    bounds = bounds_around(first_pair, zeros, lower, upper)
-    assert isinstance(below.policy, np.ndarray)
-    policy = quotient.expand(below.policy)
-    if not accuracy.met(bounds):
-        zeros = settle(gains.scale, Accuracy(None, 0.1)).bounds.lower[quotient.homes].clip(0)
-    return bounds, np.where(policy == NONE, gains.policy, policy), zeros
-
-
-def _with_bias(
-    operator: Operator, found: Bounded, accuracy: Accuracy, budget: Budget
-) -> tuple[Bounds, Indices, Floats]:
-    """Of the policies with the best gain, one that also collects the most on the way."""
-    bounds, policy, _, classes, gains = found
-    inner = _class_bias(operator.dynamics, classes, gains, budget)
-
-    # Go on by pairs that keep the gain, or stop for the bias of a class that is good enough.
-    leaving = classes.holding(owning(operator, ~classes.inside))
-    kept = _keeping_gain(operator, bounds) & (leaving | ~classes.members)[operator.owners]
-    kept[policy[(policy != NONE) & ~classes.members]] = True
-    stops = classes.members & (gains.upper >= bounds.lower)
-    quotient = Quotient(operator, kept, None, stops)
-    # Charging a hair more than the gain makes every loop lose.
-    charge = np.where(classes.members, bounds.upper, bounds.values)
-    surplus = operator.dynamics.rewards - operator.per_pair(charge)
-    surplus -= classes.inside * (1e-11 * (largest(operator.best(surplus)[1]) + largest(inner)))
-    stopping = quotient.operator.paying(quotient.carry(surplus, inner))
-    ending = ending_policy(stopping)
-    if ((ending == NONE) & ~stopping.terminal).any():
-        return bounds, policy, inner
-    search, bias = Search(stopping, budget, ending), np.zeros(stopping.n_states)
-    search.run(stopping.dynamics.rewards, bias, lambda now, _: 1e-12 * largest(now))
-    chosen, bias = quotient.expand(search.policy), bias[: operator.n_states]
-    chosen = np.where(chosen == NONE, gains.policy, chosen)
-    if classes.number + operator.has_terminal == 1 or np.array_equal(chosen, policy):
-        return bounds, chosen, bias
-
-    # Which pairs keep the gain was judged within rounding, so the new policy is certified afresh.
-    earned = bound_gains(operator.following(chosen), accuracy.tighter(2), budget)
-    lower, zeros = np.minimum(earned.bounds.lower, bounds.lower), np.zeros_like(bias)
-    wider = bounds_around(operator.dynamics.first_pair, zeros, lower, bounds.upper.copy())
-    as_good = wider.radius() <= np.maximum(accuracy.allowed(wider.values), 2 * bounds.radius())
-    return (wider, chosen, bias) if as_good.all() else (bounds, policy, bias)
-
-
-def _class_bias(dynamics: Dynamics, classes: Classes, gains: Gains, budget: Budget) -> Floats:
-    """Shifted, in each class, to have a mean of 0 where the policy keeps returning."""
-    if not gains.bias.any():
-        return gains.bias
-    chain = Operator(dynamics.following(gains.policy), 1.0)
-    chain = chain.paying(gains.bias[classes.members])
-    inside = np.ones(chain.dynamics.rows.height, np.bool_)
-    recurrent = end_components(chain, inside, budget)
-    means = class_gains(chain, recurrent, lambda low, high: 1e-9 * np.maximum(-low, high), budget)
-    shift = np.zeros(classes.number + 1)
-    shift[classes.labels[recurrent.members]] = (means.lower / 2 + means.upper / 2)[
-        recurrent.members
-    ]
-    return gains.bias - shift.take(classes.labels, mode="clip")
-
-
-def _keeping_gain(operator: Operator, bounds: Bounds) -> Mask:
-    return operator.onward(bounds.upper) >= operator.per_pair(bounds.lower)
+def _certified(
+    operator: Operator, proposals: Iterable[Floats], accuracy: Accuracy
+) -> Iterator[Answer]:
+    gap = math.inf
+    for number, proposal in enumerate(proposals):
+        answer = certify_average(operator, proposal, accuracy)
+        yield answer
+        if number % _PATIENCE == 0:
+            if not answer.bounds.widest < gap / 2:
+                return
+            gap = answer.bounds.widest
 
 
 def _answer(
-    bounds: Bounds, policy: Indices, outcome: Outcome, bias: Callable[[], Floats]
+    bounds: Bounds,
+    policy: Indices,
+    outcome: Outcome,
+    bias: Callable[[], Floats],
+    keeping: Mask | None = None,
 ) -> Answer:
     method = "end components, and policy iteration with a vanishing discount"
-    return Answer(bounds, policy, outcome, method, partial(_relative_q, bounds, bias), bias)
+    q = partial(_relative_q, bounds, bias, keeping)
+    return Answer(bounds, policy, outcome, method, q, bias)
 
 
-def _relative_q(bounds: Bounds, get_bias: Callable[[], Floats], operator: Operator) -> Lookahead:
-    """Reward less gain, plus the next bias; the worst infinity for a pair that lowers the gain."""
+def _relative_q(
+    bounds: Bounds, get_bias: Callable[[], Floats], keeping: Mask | None, operator: Operator
+) -> Lookahead:
+    """Reward less gain, plus the next bias; an infinity for a pair that changes the gain."""
     bias = get_bias()
     q, error = operator.q(bias)
     q -= operator.per_pair(bounds.values)
-    error += operator.per_pair(4 * bounds.radius()) + 64 * UNIT * largest(bias)
-    return Lookahead(np.where(_keeping_gain(operator, bounds), q, -np.inf), error)
+    error += operator.per_pair(4 * bounds.radius()) + 2 * RESIDUAL * largest(bias)
+    if keeping is None or len(keeping) != len(q):  # a policy was priced without its rivals
+        keeping = keeping_gain(operator, bounds)
+    q[~keeping], q[raising_gain(operator, bounds)] = -np.inf, np.inf
+    return Lookahead(q, error)

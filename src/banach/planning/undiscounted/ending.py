@@ -12,11 +12,11 @@ from banach.planning.certificates import first_share, unbounded
 from banach.planning.operator import Operator
 from banach.planning.search.newton import Search
 from banach.planning.sharpen import sharpen
-from banach.planning.undiscounted.structure import towards
+from banach.planning.undiscounted.structure import every_pair, towards
 
 
 def ending_policy(operator: Operator) -> Indices:
-    return towards(operator, np.ones(operator.dynamics.rows.height, np.bool_), operator.terminal)
+    return towards(operator, every_pair(operator), operator.terminal)
 
 
 def solve_ending(

@@ -25,7 +25,7 @@ Wanted = Callable[[Floats, Floats], Floats]
 """From each class's lower and upper bound, the distance between them that will do."""
 
 _FIRST_LEAK, _LEAST_LEAK = 1e-8, 1e-50
-_ROUNDS = 24
+_ROUNDS, _RECENTRINGS = 24, 3
 _LARGE = 500  # states; a smaller class shares a search with the other small ones
 
 
@@ -80,18 +80,22 @@ class _Batch:
         operator, rewards = self._operator, self._operator.dynamics.rewards
         lows, highs = rewards - 20 * UNIT * self._sizes, rewards + 20 * UNIT * self._sizes
         lower, upper = np.full((2, len(self._counts)), [[-np.inf], [np.inf]])
-        policy, bias = np.empty(operator.n_states, np.uint32), np.zeros(operator.n_states)
+        policy, bias = operator.best(rewards)[0], np.zeros(operator.n_states)
         folded, scale, before = bias.copy(), np.zeros_like(lower), np.full_like(lower, np.inf)
+        held = np.zeros_like(lower)  # how far the bias is from solving its equation
         for number in range(_ROUNDS):
             (choice, floor), ceiling = operator.best(lows), operator.best(highs)[1]
-            better = self._by_state(self._least(floor) >= lower)
+            low, high = self._least(floor), self._most(floor)
+            # A poor h can hit the gain by luck. Give up a little of its bound for a better bias.
+            better = (low >= lower) | (high - 2 * low + lower < held / 16)
+            lower, held = np.where(better, (low, high - low), (lower, held))
+            upper, better = np.fmin(upper, self._most(ceiling)), self._by_state(better)
             policy[better], bias[better] = choice[better], folded[better]
-            lower, upper = np.fmax(lower, self._least(floor)), np.fmin(upper, self._most(ceiling))
             contending = np.where(highs >= self._by_pair(lower), self._sizes, 0.0)
             scale = self._most(operator.best(contending)[1])
 
             # Once both sides are level, what parts them is rounding that no h can remove.
-            uneven = np.maximum(self._most(floor) - lower, upper - self._least(ceiling))
+            uneven = np.maximum(high - lower, upper - self._least(ceiling))
             polish = number < 3 and self._search is not None and self._search.direct
             width = np.maximum(wanted(lower, upper) * (1e-6 if polish else 1), 1e-40 * scale)
             unfinished = (upper - lower > width) & (uneven > (upper - lower) / 8)
@@ -102,7 +106,7 @@ class _Batch:
             before, slack = uneven, np.maximum(width / 16, 1e-7 * uneven)
             self._budget.report_gap((upper - lower).max(), width.min())
             try:
-                step = self._propose(lows, self._most(floor) / 2 + lower / 2, slack, unfinished)
+                step = self._propose(lows, high / 2 + lower / 2, slack, unfinished)
                 rise = step
                 if number > 1:  # by now the two sides differ by as much as is left to gain
                     gain = self._least(ceiling) / 2 + upper / 2
@@ -120,10 +124,17 @@ class _Batch:
         if self._search is None or self._search.operator.leak != self._leak:
             dynamics = self._operator.dynamics._replace(rewards=surplus, reward_sizes=None)
             self._search = Search(Operator(dynamics, 1 - self._leak, self._leak), self._budget)
-        alone, step = len(gain) == 1, np.zeros(self._operator.n_states)
+        alone = len(gain) == 1
         aim = float(slack[0]) if alone else self._by_state(slack)
-        self._search.run(surplus, step, lambda *_: aim, centred=alone)
-        step -= self._by_state(step[self._firsts])
+        # An error in the gain adds `error / leak` to all values, which can drown their differences.
+        for _ in range(1 if self._leak == _FIRST_LEAK else _RECENTRINGS):
+            step = np.zeros(self._operator.n_states)
+            self._search.run(surplus, step, lambda *_: aim, centred=alone)
+            level = step[self._firsts]
+            step -= self._by_state(level)
+            if not (np.abs(level) > np.maximum(self._most(np.abs(step)), slack / UNIT)).any():
+                break
+            surplus = surplus - self._by_pair(self._leak * level)
         return np.where(np.abs(step) < 1e300, step, 0.0)
 
     def _least(self, by_state: Floats) -> Floats:

@@ -10,7 +10,13 @@ from banach.planning.budget import Budget
 from banach.planning.operator import Operator
 from banach.planning.undiscounted.gains import class_gains
 from banach.planning.undiscounted.quotient import Quotient
-from banach.planning.undiscounted.structure import Classes, end_components, owning, towards
+from banach.planning.undiscounted.structure import (
+    Classes,
+    end_components,
+    every_pair,
+    owning,
+    towards,
+)
 
 
 class Loops(NamedTuple):
@@ -60,7 +66,7 @@ def sort_loops(operator: Operator, allowed: Mask, budget: Budget) -> Loops | Non
     if mixed.any():
         quotient = Quotient(operator, allowed & mixed[operator.owners], free)
         merged = quotient.operator
-        classes = end_components(merged, np.ones(merged.dynamics.rows.height, np.bool_), budget)
+        classes = end_components(merged, every_pair(merged), budget)
         gains = class_gains(merged, classes, _until_signed, budget)
         budget.check()
         lower, upper, scale = (by_state[quotient.homes] for by_state in gains[:3])

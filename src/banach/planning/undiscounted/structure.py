@@ -1,5 +1,6 @@
 """What can be made sure of, whatever the probabilities are."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class Classes(NamedTuple):
         return found.take(self.labels, mode="clip")
 
 
+def every_pair(operator: Operator) -> Mask:
+    return np.ones(operator.dynamics.rows.height, np.bool_)
+
+
 def owning(operator: Operator, pairs: Mask) -> Mask:
     """The states that own any of these pairs."""
     found = np.zeros(operator.n_states, np.bool_)
@@ -62,7 +67,7 @@ def end_components(operator: Operator, allowed: Mask, budget: Budget) -> Classes
         if components.number == 1 or not (hurt := operator.drop_leaving(labels, active)).any():
             break
         if rounds > 1:  # most models are done before the reversed graph could pay for itself
-            _seal_traps(operator, np.zeros_like(hurt), active, hurt)
+            _seal_traps(operator, np.zeros_like(hurt), active, hurt, _trap_size(operator, rounds))
     present = np.zeros(operator.n_states, np.bool_)
     present[labels[members]] = True
     numbers = np.full(operator.n_states, NONE, np.uint32)
@@ -91,7 +96,7 @@ def surely_reaching(
 ) -> tuple[Mask, Mask, Indices]:
     """The states from which some policy reaches a target with probability 1, the allowed pairs
     that keep to those states, and one such policy."""
-    active = allowed.copy()
+    active, rounds = allowed.copy(), 1
     while True:
         budget.check()
         policy = towards(operator, active, targets)
@@ -102,7 +107,8 @@ def surely_reaching(
         hurt = operator.drop_leaving(able.astype(np.uint32), active)
         if not hurt.any():
             return able, active, policy
-        _seal_traps(operator, targets, active, hurt)
+        rounds += 1
+        _seal_traps(operator, targets, active, hurt, _trap_size(operator, rounds))
 
 
 def towards(operator: Operator, active: Mask, targets: Mask) -> Indices:
@@ -131,8 +137,14 @@ def loops_of(operator: Operator, policy: Indices, among: Mask, most: int) -> lis
     return [policy[states[::-1]] for states in np.split(order, cuts)[:most] if len(states)]
 
 
-def _seal_traps(operator: Operator, safe: Mask, active: Mask, hurt: Mask, most: int = 12) -> None:
+def _trap_size(operator: Operator, rounds: int) -> int:
+    """Look further as rounds go by. Traps beyond the limit are too few to take many rounds."""
+    return min(3 << min(rounds, 30), 12 + 2 * math.isqrt(operator.n_states))
+
+
+def _seal_traps(operator: Operator, safe: Mask, active: Mask, hurt: Mask, most: int) -> None:
     first_pair, (starts, columns, _), *_ = operator.dynamics
     model = first_pair, starts, columns, *operator.entering, operator.owners
     scratch = np.empty(len(hurt) + 1, np.uint32), np.empty(most, np.uint32)
-    kernels.seal_traps(*model, safe, active, hurt, *scratch, np.zeros_like(hurt))
+    in_trap, sealed = np.zeros((2, len(hurt)), np.bool_)
+    kernels.seal_traps(*model, safe, active, hurt, *scratch, in_trap, sealed)

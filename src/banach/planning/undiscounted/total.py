@@ -9,12 +9,18 @@ from banach.planning.answer import Answer, Outcome
 from banach.planning.budget import Budget, OutOfTime
 from banach.planning.certificates import unbounded
 from banach.planning.operator import Operator
-from banach.planning.undiscounted.average import bound_gains
 from banach.planning.undiscounted.ending import ending_policy, solve_ending
 from banach.planning.undiscounted.faults import Fault, NoTotal
 from banach.planning.undiscounted.loops import Loops, sort_loops
 from banach.planning.undiscounted.quotient import Quotient
-from banach.planning.undiscounted.structure import graph_of, loops_of, surely_reaching, towards
+from banach.planning.undiscounted.settling import bound_gains
+from banach.planning.undiscounted.structure import (
+    every_pair,
+    graph_of,
+    loops_of,
+    surely_reaching,
+    towards,
+)
 
 MOST_LOOPS = 10
 """Of each sign, in a result."""
@@ -39,7 +45,7 @@ def _with_fair_bets_free(operator: Operator) -> Operator:
 
 
 def _solve(operator: Operator, must_end: bool, accuracy: Accuracy, budget: Budget) -> Answer:
-    allowed = np.ones(operator.dynamics.rows.height, np.bool_)
+    allowed = every_pair(operator)
     loops = sort_loops(operator, allowed, budget)
     if loops is None:  # every policy ends
         return solve_ending(operator, accuracy, budget, None)

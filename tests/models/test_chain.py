@@ -92,6 +92,21 @@ def test_a_state_never_left_is_reported_as_having_no_data():
     assert dense(chains.from_sequences("abac", no_data="restart"))[2] == [1, 0, 0]
 
 
+def test_sequences_by_key():
+    runs = {"u": list("aab"), "v": list("ba")}
+    frame = pd.DataFrame({"user": list("uvuvu"), "page": list("abaab")})
+    for given in (runs, frame.groupby("user")["page"]):
+        assert dense(chains.from_sequences(given)) == [[0.5, 0.5], [1, 0]]
+    with pytest.raises(ModelError, match="one column"):
+        chains.from_sequences(frame.groupby("user"))
+
+
+@pytest.mark.parametrize("given", [{"a", "b"}, {"a": 1, "b": 2}, [list("ab"), {"a", "b"}]])
+def test_what_has_no_order_is_no_sequence(given):
+    with pytest.raises(ModelError, match="sequence"):
+        chains.from_sequences(given, no_data="stay")
+
+
 @pytest.mark.parametrize("given", [[], [[]], 3, [1.0, np.nan, 1.0], ["a", None, "a"], [[1, 1], 1]])
 def test_bad_sequences(given):
     with pytest.raises(ModelError):

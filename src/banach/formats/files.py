@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from banach.errors import ModelError
+from banach.formats import chain_table
 from banach.formats.archive import ARCHIVE_ENDINGS, Record, newer, read_archive, write_archive
 from banach.formats.policy import policy_table
 from banach.formats.table import from_table, to_table
-from banach.formats.table_reader import ENDINGS
+from banach.formats.table_names import Layout
+from banach.formats.table_reader import ENDINGS, read_table
 from banach.formats.table_writer import WRITABLE, write_table
 from banach.models.assembly import restate
 from banach.models.boundary import Start, Terminal
+from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
 
 
@@ -30,6 +33,7 @@ _KINDS = {
     "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive_models"),
     "solution": _Kind(("Solution",), "planning.stored"),
     "tabular_run": _Kind(("TabularRun",), "learn.tabular.stored"),
+    "approximate_run": _Kind(("ApproximateRun",), "learn.approximate.stored"),
 }
 
 
@@ -59,13 +63,14 @@ def load(
     minimize: bool = False,
     terminal: Terminal = None,
 ) -> Any:
-    """Open whatever a .banach file holds, or a table as a model.
+    """Open whatever a .banach file holds, or a table: as a model, or a chain if it has no actions.
 
     `start`, `minimize` and `terminal` are as in `from_table`, and also change a saved model.
+    `start` changes a saved chain too.
     """
     path = Path(path).expanduser()
     if path.suffix.lower() in ENDINGS:
-        return from_table(path, start=start, minimize=minimize, terminal=terminal)
+        return _load_table(path, start, minimize, terminal)
     if path.suffix.lower() not in ARCHIVE_ENDINGS:
         raise unknown_ending(path, ENDINGS)
 
@@ -77,12 +82,33 @@ def load(
     thing = read_archive(path, build)
     if isinstance(thing, MDP):
         return restate(thing, start=start, minimize=minimize or None, terminal=terminal)
+    if isinstance(thing, MarkovChain) and not minimize and terminal is None:
+        return MarkovChain(thing, start=start)
     if start is not None or minimize or terminal is not None:
         raise ModelError(
             f"{path.name} holds a {type(thing).__name__}. "
-            "Only a model's start, sense and terminal states can be changed."
+            "Only a model's start, sense and terminal states, or a chain's start, can be changed."
         )
     return thing
+
+
+def _load_table(path: Path, start: Start, minimize: bool, terminal: Terminal) -> MDP | MarkovChain:
+    try:
+        return from_table(path, start=start, minimize=minimize, terminal=terminal)
+    except ModelError:  # asking first would read every model twice
+        if minimize or not _is_bare_chain(path):
+            raise
+    return chain_table.from_table(path, start=start, terminal=terminal)
+
+
+def _is_bare_chain(path: Path) -> bool:
+    """A table with rewards is a model that lacks its action column, and not a chain."""
+    others = "action", "reward", "cost"
+    try:
+        table = read_table(path, Layout(("state", "next_state", "probability"), others))
+    except ModelError:
+        return False
+    return not any(role in table for role in others)
 
 
 def _kind_of(thing: Any) -> str:

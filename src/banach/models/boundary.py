@@ -18,7 +18,8 @@ Start: TypeAlias = Label | Mapping[Label, float] | None
 """A state, a mapping from states to probabilities, or an array with one for each state."""
 
 Terminal: TypeAlias = Iterable[Label] | Callable[[Label], bool] | Label | None
-"""States, one state, a predicate, or a Boolean array with an entry for each state."""
+"""States, one state, a predicate, a Boolean array with an entry for each state, or Booleans by
+state in a Series or mapping."""
 
 
 def is_mapping(given: object) -> TypeGuard[Mapping[Any, Any]]:
@@ -38,7 +39,9 @@ def terminal_mask(states: Labels, terminal: Terminal, faults: Faults) -> Mask:
         return terminal.copy()
     if callable(terminal) and not isinstance(terminal, Iterable):
         return np.fromiter((bool(terminal(state)) for state in states), bool, len(states))
-    if isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states:
+    if is_mapping(terminal) and all(isinstance(x, bool | np.bool_) for _, x in terminal.items()):
+        terminal = _flagged(states, terminal)
+    elif isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states:
         terminal = [terminal]
     if isinstance(terminal, np.ndarray) and terminal.ndim == 2:  # as from np.argwhere
         terminal = map(tuple, terminal.tolist())
@@ -54,6 +57,15 @@ def terminal_mask(states: Labels, terminal: Terminal, faults: Faults) -> Mask:
         else:
             ended[position] = True
     return ended
+
+
+def _flagged(states: Labels, flags: Mapping[Any, Any]) -> list[Label]:
+    """The keys whose flag is set. A Series numbered from 0 is a mask, unless those are states."""
+    keys = list(flags.keys())
+    numbered = is_pandas(flags, "Series") and keys == list(range(len(states)))
+    by_position = numbered and not any(key in states for key in keys)
+    labels = states if by_position else keys
+    return [label for label, (_, flag) in zip(labels, flags.items(), strict=True) if flag]
 
 
 def start_distribution(states: Labels, start: Start, ended: Mask, faults: Faults) -> Floats:

@@ -1,6 +1,6 @@
 """A chain estimated from observed sequences of states."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from typing import Any, Literal
 
 import numpy as np
@@ -25,8 +25,8 @@ def from_sequences(
     """The maximum-likelihood chain: each state's transitions in the shares observed.
 
     Args:
-        sequences: One sequence of states, or several, each a list or an array. A tuple or a
-            string inside a sequence is a state.
+        sequences: One sequence of states, or several, each a list or an array: in a list, as a
+            mapping's values, or as pandas groups. A tuple or a string in a sequence is a state.
         start: Default: the first states of the sequences, in the shares observed.
         terminal: States that absorb, or a predicate.
         no_data: What to do with any other state that is never seen to take a step. It can stay
@@ -70,19 +70,29 @@ def from_sequences(
 
 
 def _runs(given: Any) -> list[Any]:
-    if not isinstance(given, Iterable) or is_pandas(given, "DataFrame"):
+    if not isinstance(given, Iterable) or isinstance(given, Set) or is_pandas(given, "DataFrame"):
         raise ModelError(
             f"Give a sequence of states, or a list of such sequences; not a {type(given).__name__}."
         )
+    if type(given).__name__ == "SeriesGroupBy":
+        return [run.to_numpy() for _, run in given]
+    if type(given).__name__ == "DataFrameGroupBy":
+        raise ModelError('Pick the one column of states, as in `frame.groupby("user")["state"]`.')
+    if isinstance(given, Mapping):
+        if not all(map(_is_run, given.values())):
+            raise ModelError("A mapping of sequences needs a list of states for each key.")
+        return list(given.values())
     if getattr(given, "ndim", 0) == 1 and np.asarray(given).dtype != object:
         return [np.asarray(given)]
     items = list(given)
-    nested = bool(items) and (
-        isinstance(items[0], list | np.ndarray | range) or is_pandas(items[0], "Series")
-    )
-    if nested and not all(hasattr(item, "__len__") for item in items):
+    nested = bool(items) and _is_run(items[0])
+    if nested and not all(isinstance(item, tuple) or _is_run(item) for item in items):
         raise ModelError("Give a sequence of states, or a list of such sequences; not a mixture.")
     return items if nested else [items]
+
+
+def _is_run(item: Any) -> bool:
+    return isinstance(item, list | np.ndarray | range) or is_pandas(item, "Series")
 
 
 def _encoded(runs: list[Any]) -> tuple[Labels, np.ndarray]:

@@ -127,6 +127,63 @@ def test_a_very_long_horizon_settles(build):
     assert solution.policy.at(5 * 10**7)[0] == "go"
 
 
+def test_a_tiny_discount_over_a_long_horizon(build):
+    solution = banach.solve(build(("s", "a", "s", 1, 1)), FiniteHorizon(10**9, 1e-17))
+    assert holds(solution, 1 / (1 - Fraction(1e-17)))
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_a_very_long_horizon_beside_a_value_of_zero(build, discount):
+    rows = ("on", "a", "on", 0.5, 1), ("on", "a", "off", 0.5, 1), ("off", "a", "off", 1, 0)
+    solution = banach.solve(build(*rows), FiniteHorizon(10**9, discount), time_limit=20)
+    assert solution.converged
+    assert holds(solution, 1 / (1 - Fraction(discount) / 2), 0)
+
+
+def test_gains_and_losses_that_cancel_over_a_long_horizon(build):
+    fork = ("s", "a", "up", 0.5, 0), ("s", "a", "down", 0.5, 0)
+    model = build(*fork, ("up", "a", "up", 1, 1), ("down", "a", "down", 1, -1))
+    assert holds(banach.solve(model, FiniteHorizon(10**4)), 0, 10**4, -(10**4))
+
+
+def test_a_hopeless_tolerance_is_refused_without_running_the_horizon(build):
+    with pytest.raises(banach.NotConverged, match="cannot hold so large a value"):
+        banach.solve(build(("s", "a", "s", 1, 1)), FiniteHorizon(10**9), 1e-9, time_limit=20)
+
+
+def test_final_values_changed_later_do_not_reach_the_loss(harvest):
+    final = np.array([0.0, 10.0])
+    priced = banach.evaluate(harvest, {"bare": "harvest"}, FiniteHorizon(1, 1, final))
+    final[:] = 0
+    assert priced.loss == pytest.approx(9)
+
+
+def test_values_that_fade_to_nothing_between_a_gain_and_a_loss():
+    states = np.arange(300)
+    moves = (np.eye(300) + np.eye(300)[np.maximum(states - 1, 0)] * 1e-6) / (1 + 1e-6)
+    rewards = 1.0 * (states == 5) - (states == 294)
+    solution = banach.solve(banach.from_pairs(states, 0 * states, moves, rewards), Discounted(0.9))
+    stay, move = (
+        Fraction(0.9) * Fraction(p) / sum(map(Fraction, moves[1])) for p in moves[1, 1::-1]
+    )
+    truths = [Fraction(0)]
+    for reward in rewards[1:]:
+        truths.append((int(reward) + move * truths[-1]) / (1 - stay))
+    assert holds(solution, *truths)
+
+
+def test_a_bound_that_underflows_is_not_zero(build):
+    model = build(("s", "a", "t", 1, 0), ("t", "a", "t", 1, 1e-200))
+    checked = banach.certify(model, [0, 0], Discounted(1e-200))
+    assert checked.upper[0] > 0
+
+
+def test_the_method_says_when_the_search_finished_the_job(build):
+    model = build(("s", "a", "s", 1, 1e12), ("t", "a", "t", 1, 1e-30))
+    solution = banach.solve(model, Discounted(0.5), method="value_iteration")
+    assert solution.method.startswith("value iteration, finished by policy iteration")
+
+
 def test_a_long_horizon_keeps_no_table_of_values():
     size, horizon = 2000, 1000
     states = np.arange(2 * size) // 2
@@ -165,9 +222,13 @@ def test_overflow_is_not_a_number(build):
         banach.solve(build(("s", "a", "s", 1, 1e308)), Discounted(0.9))
 
 
-def test_a_huge_penalty_spoils_nothing(build):
-    model = build(("s", "fine", "s", 1, 1), ("s", "banned", "s", 1, -1e300))
-    assert banach.solve(model, Discounted(0.5)).values[0] == pytest.approx(2, rel=1e-12)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["auto", "policy_iteration"])
+def test_a_huge_penalty_spoils_nothing(build, method):
+    model = build(("s", "fine", "s", 1, 1), ("s", "banned", "s", 1, np.finfo(float).min))
+    solution = banach.solve(model, Discounted(0.5), method=method)
+    assert solution.values[0] == pytest.approx(2, rel=1e-12)
+    assert solution.best_actions("s") == ["fine"]
 
 
 @pytest.mark.parametrize("objective", [Discounted(0.99), FiniteHorizon(50), Total(), Average()])
@@ -208,6 +269,9 @@ def test_solutions_cross_to_other_processes(harvest, objective):
         (lambda m: FiniteHorizon(2.5), "whole number"),
         (lambda m: FiniteHorizon(10**10), "from 1 to"),
         (lambda m: banach.solve(m, 0.9), r"Discounted\(0.9\)"),
+        (lambda m: Total("no"), "True or False"),
+        (lambda m: banach.solve(m, Total(), progress=True), "must be a function"),
+        (lambda m: banach.textbook.bellman_optimality("m.csv", 0, Discounted(0)), "banach.load"),
         (lambda m: banach.solve(m), "objective must be"),
         (lambda m: banach.solve("machine.csv", Total()), "banach.load"),
         (lambda m: banach.solve(m, Total(), tolerance=0), "tolerance must be a positive"),

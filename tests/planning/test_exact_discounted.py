@@ -3,10 +3,14 @@
 import random
 from fractions import Fraction
 
+import numpy as np
 import pytest
 import rational
 
 import banach
+from banach.planning import horizon as induction
+from banach.planning.certificates import contraction_bounds
+from banach.planning.operator import Operator
 from banach.planning.search import improver, newton
 
 CASES = 60
@@ -154,3 +158,71 @@ def test_finite_horizon():
         policy = random_policy(rng, table)
         earned = rational.horizon_values(table, horizon, discount, final, lambda _, p=policy: p)
         rational.assert_holds(banach.evaluate(model, policy, objective), earned)
+
+
+def test_horizons_that_stop_early(monkeypatch):
+    monkeypatch.setattr(induction, "_WORTH_SKIPPING", 0)
+    monkeypatch.setattr(induction, "_STATEWISE_COST", 0)
+    early = 0
+    for seed in range(CASES):
+        rng, table, model = case(80_000 + seed)
+        discount = rng.choice([1e-17, 2**-8, 0.25, 1])
+        solution = banach.solve(model, banach.FiniteHorizon(20, discount))
+        earned = rational.horizon_values(table, 20, discount, None, solution.policy.at)
+        rational.assert_holds(solution, rational.horizon_values(table, 20, discount), earned)
+        early += solution.policy.same_from < 20
+    assert early > CASES / 2
+
+
+def test_very_long_horizons_reach_the_discounted_values():
+    for seed in range(CASES):
+        _, table, model = case(90_000 + seed)
+        solution = banach.solve(model, banach.FiniteHorizon(10**9, 0.5), time_limit=20)
+        assert solution.converged
+        rational.assert_holds(solution, optimum(table, 0.5))
+
+
+def long_rows(rng, count=24):
+    """Rows of up to `count` outcomes: runs of neighbouring states, or scattered ones."""
+
+    def outcomes():
+        length = rng.choice([2, 16, 17, count])
+        first, paid = rng.randint(0, count - length), rng.choice([0, 1, rng.uniform(-9, 9)])
+        targets = rng.choice([range(first, first + length), rng.sample(range(count), length)])
+        weights = [rng.random() ** rng.choice([1, 40]) for _ in targets]
+        return [(w / sum(weights), t, paid) for w, t in zip(weights, targets, strict=True)]
+
+    return {state: {action: outcomes() for action in "abc"} for state in range(count)}
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_residuals_of_long_rows(screened, monkeypatch):
+    monkeypatch.setattr(Operator, "worth_screening", lambda *_: (True, 0.0))
+    for seed in range(12):
+        rng = random.Random(seed)
+        table, discount = long_rows(rng), rng.choice(DISCOUNTS[1:])
+        model = rational.model_of(table)
+        operator = Operator(model.dynamics, discount)
+        operator.screenable = screened
+        level, spread = rng.choice([0, 1e9]), rng.choice([1e-9, 1, 10])
+        values = np.array([level + rng.gauss(0, spread) for _ in table])
+        anchors = values if seed % 2 else 0 * values
+        choice = model.dynamics.first_pair[:-1].copy()
+        below, above = operator.residuals(values, choice, anchors)
+        for state, actions in table.items():
+            exact = [
+                reward
+                + Fraction(discount) * sum(p * Fraction(values[t]) for t, p in row.items())
+                - Fraction(anchors[state])
+                for row, reward in map(rational.step, actions.values())
+            ]
+            assert below[state] <= exact[choice[state] % 3] <= max(exact) <= above[state]
+            assert above[state] - below[state] <= 1e-13 * (level + 100)
+
+
+def test_a_proposal_cannot_give_a_terminal_state_a_value(build):
+    model = build(("s", "a", "end", 1, 1), terminal=["end"])
+    operator = Operator(model.dynamics, 0.5)
+    policy = operator.best(model.dynamics.rewards)[0]
+    bounds = contraction_bounds(operator, np.array([6.0, 10.0]), policy)
+    assert bounds.lower[0] <= 1 <= bounds.upper[0]

@@ -62,3 +62,26 @@ def test_relative_value_iteration_with_several_gains(build):
     model = build(("a", "go", "a", 1, 1), ("b", "go", "b", 1, 2))
     solution = banach.solve(model, banach.Average(), method="relative_value_iteration")
     assert solution.values == pytest.approx([1, 2])
+
+
+def test_iteration_ends_though_rounding_swings_for_ever(build):
+    model, objective = build(("a", "go", "b", 1, 1), ("b", "go", "a", 1, -1)), Discounted(0.9)
+    for steps in (
+        textbook.value_iteration(model, objective),
+        textbook.q_value_iteration(model, objective),
+        textbook.iterative_evaluation(model, ["go", "go"], objective),
+    ):
+        *_, last = islice(steps, 1000)
+        assert last.number < 1000
+        assert last.values == pytest.approx([1 / 1.9, -1 / 1.9], rel=1e-13)
+
+
+def test_policy_iteration_improves_small_values_beside_large_ones(build):
+    model = build(
+        ("rich", "stay", "rich", 1, 1e15),
+        ("poor", "stay", "poor", 1, 1e-3),
+        ("poor", "move", "better", 1, 0),
+        ("better", "stay", "better", 1, 2e-3),
+    )
+    *_, last = textbook.policy_iteration(model, Discounted(0.9))
+    assert last.policy["poor"] == "move"

@@ -71,13 +71,13 @@ def _advantage(
         for k in range(begin, end):
             term = weights[k] * (values[columns[k]] - here)
             change, size = change + term, size + abs(term)
-    error = (1.001 * (end - begin) + 24) * UNIT * discount * size
+    error = (1.001 * (end - begin) + 24) * UNIT * (discount * size)
     error += 22 * UNIT * reward_size + 6 * UNIT * abs(leak * here) + TINY
     if reward_size == 0 and (leak == 0 or here == 0):  # a sum of exact zeros has no error
         moves = False
         for k in range(begin, end):
             moves |= values[columns[k]] != here
-        error *= moves
+        error *= moves & (discount > 0)
     return reward + discount * change - leak * here, error
 
 
@@ -284,7 +284,7 @@ def finish_stage(
         low, high, anchor = below[state], above[state], anchors[state]
         middle = low / 2 + high / 2
         if abs(middle) < 4 * TINY:  # so that underflow never passes for an exact zero
-            middle = high if high + low > 0 else low
+            middle = high if high + low >= 0 else low
         value = next_values[state] = anchor + middle
         slip = max(high - middle, middle - low) * (1 + 4 * UNIT) + 2 * UNIT * abs(value)
         if not abs(value) < LARGEST:

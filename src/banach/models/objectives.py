@@ -1,6 +1,7 @@
 """What to optimise."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Integral, Real
@@ -61,6 +62,10 @@ class FiniteHorizon:
             raise ModelError(f"The horizon must be from 1 to {MAX_HORIZON:,}, not {horizon}.")
         object.__setattr__(self, "horizon", int(horizon))
         object.__setattr__(self, "discount", _checked_discount(self.discount, allow_one=True))
+        if not callable(self.final_values):  # a solution may read them later, for its loss
+            given = self.final_values
+            kept = dict(given) if isinstance(given, Mapping) else copy(given)
+            object.__setattr__(self, "final_values", kept)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,10 @@ class Total:
     """The limit of the expected undiscounted sums. `must_end` allows only policies that end."""
 
     must_end: bool = False
+
+    def __post_init__(self) -> None:
+        if self.must_end not in (True, False):
+            raise ModelError(f"must_end must be True or False, not {self.must_end!r}.")
 
 
 @dataclass(frozen=True)

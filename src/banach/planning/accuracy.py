@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import UNIT, add_outward
+from banach.kernels.certificate import TINY, UNIT, add_outward
 
 SIX_DIGITS = 5e-7
 FLOOR = 1e-11
@@ -42,6 +42,17 @@ def bounds_around(
     """From `values + below + down` to `values + above + up`. Takes over `below` and `above`."""
     middle = values.copy()
     return Bounds(middle, below, above, *add_outward(first_pair, middle, below, above, down, up))
+
+
+def carried_on(future: float, least: float, greatest: float) -> tuple[float, float]:
+    """`future * least` and `future * greatest`, widened for underflow and a rounded `future`."""
+    if future == 0:
+        return 0.0, 0.0
+    down, up = future * least, future * greatest
+    return (
+        down - 16 * UNIT * abs(down) - TINY * (least != 0),
+        up + 16 * UNIT * abs(up) + TINY * (greatest != 0),
+    )
 
 
 class Accuracy(NamedTuple):

@@ -35,6 +35,8 @@ class Answer(NamedTuple):
     bias: Callable[[], Floats] | None = None
     loops: Sequence[tuple[float, Indices]] = ()
     """For each loop behind an infinite value: that value, and the loop's pairs."""
+    sharpened: bool = False
+    """Whether the search had to go on from the first values proposed."""
 
 
 def look_ahead(operator: Operator, bounds: Bounds) -> Lookahead:

@@ -182,9 +182,10 @@ def _optimum_at_most(
 def _limits(
     tolerance: float | None, time_limit: float | None, progress: Listener | None
 ) -> tuple[Accuracy, Budget]:
-    return Accuracy(positive(tolerance, "tolerance")), Budget(
-        positive(time_limit, "time limit"), progress
-    )
+    if not (progress is None or callable(progress)):
+        raise ModelError(f"progress must be a function, such as print, not {progress!r}.")
+    accuracy = Accuracy(positive(tolerance, "tolerance"))
+    return accuracy, Budget(positive(time_limit, "time limit"), progress)
 
 
 def _check_method(
@@ -199,4 +200,7 @@ def _check_method(
 
 
 def _credit(answer: Answer, method: str) -> Answer:
-    return answer if method == "auto" else answer._replace(method=method.replace("_", " "))
+    if method in ("auto", "backward_induction"):
+        return answer
+    finish = f", finished by {answer.method}" if answer.sharpened else ""
+    return answer._replace(method=method.replace("_", " ") + finish)

@@ -53,14 +53,14 @@ def finite_values(
     if not (usable := np.abs(numbers) < LARGEST).all():
         position = int(usable.argmin())
         raise ModelError(
-            f"The {what} must be finite, but state {model.states[position]!r} has "
-            f"{numbers[position]}. To rule a state out, give it a large finite penalty."
+            f"The {what} must lie within ±{LARGEST:.0e}, but state {model.states[position]!r} has "
+            f"{numbers[position]}. To rule a state out, give it a penalty such as 1e30."
         )
     return model.sign * numbers
 
 
 def stationary_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy:
-    rule = as_policy(model, policy)
+    rule = as_policy(require_model(model), policy)
     if isinstance(rule, StagedPolicy):
         raise ModelError(
             "This policy depends on the steps left, so it needs a finite horizon. "

@@ -10,7 +10,7 @@ from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import LARGEST, TINY, UNIT, gather_needs
 from banach.kernels.threads import in_parallel
 from banach.linalg.krylov import largest
-from banach.planning.accuracy import Bounds, bounds_around
+from banach.planning.accuracy import Bounds, bounds_around, carried_on
 from banach.planning.operator import Operator
 from banach.planning.search.newton import Search
 
@@ -26,11 +26,10 @@ def unbounded(operator: Operator, values: Floats) -> Bounds:
 
 def contraction_bounds(operator: Operator, values: Floats, policy: Indices) -> Bounds:
     """MacQueen's bounds, from the range of `T v - v`. Makes `policy` greedy. Needs a leak."""
-    if not largest(values) < LARGEST:
+    if not _usable(operator, values):
         return unbounded(operator, values)
     below, above = operator.residuals(values, policy)
-    future = operator.discount / operator.leak
-    down, up = future * float(below.min()), future * float(above.max())
+    down, up = carried_on(operator.discount / operator.leak, float(below.min()), float(above.max()))
     return bounds_around(operator.dynamics.first_pair, values, below, above, down, up)
 
 
@@ -40,7 +39,7 @@ def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
     Residuals above `slack` are first solved away. Leaves `search.policy` as the policy bounded.
     """
     operator = search.operator
-    if not largest(values) < LARGEST:
+    if not _usable(operator, values):
         return unbounded(operator, values)
     advantages, errors = operator.shape(values)
     needs, worst = np.empty_like(errors), np.empty_like(values)
@@ -83,12 +82,12 @@ def _cover(
     if multiple < 1 and (multiple * share * sizes <= slack).all() and covers(multiple * sizes):
         return multiple * sizes
 
-    margin = slack * min(1.0, (worst / slack).max())
-    margin[(values == 0) & (worst == 0)] = 0.0
+    ample = slack * min(1.0, (worst / slack).max())
+    margin = np.where((values == 0) & (worst == 0), 0.0, ample)  # an exact zero should stay exact
     # Where only some steps pay, they can make up for the runs of free steps between them.
     guess = sizes * min(1e-3 / share * np.fmin.reduce(slack / sizes), 1.0)
     padded = needs + operator.per_pair(margin)
-    if search.lift(padded, guess, margin / 2) and largest(guess) < LARGEST and covers(guess):
+    if search.lift(padded, guess, margin / 2) and _usable(operator, guess) and covers(guess):
         return guess
 
     cover: Floats | None = None
@@ -100,6 +99,8 @@ def _cover(
         needs, errors = operator.shape(step, needs)
         needs += errors
         top, worst = operator.best(needs)
+        if (worst[margin == 0] > 0).any():  # those zeros were only too small to see
+            margin = np.maximum(margin, ample + TINY)
         margin = np.maximum(margin, (worst > 0) * (4 * operator.chosen(errors, top) + TINY))
         padded = needs + operator.per_pair(margin)
     return None
@@ -113,4 +114,11 @@ def first_share(leak: float) -> float:
 def _propose(search: Search, rewards: Floats, slack: Floats) -> Floats:
     values = np.zeros_like(slack)
     search.run(rewards, values, lambda *_: slack)
-    return values if largest(values) < LARGEST else np.zeros_like(slack)
+    return values if _usable(search.operator, values) else np.zeros_like(slack)
+
+
+def _usable(operator: Operator, values: Floats) -> bool:
+    """Make a proposal 0 in terminal states, as every proof assumes. Says whether it is in range."""
+    if operator.has_terminal:
+        np.putmask(values, operator.terminal, 0.0)
+    return largest(values) < LARGEST

@@ -9,13 +9,14 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import TINY, UNIT, finish_stage
-from banach.planning.accuracy import SIX_DIGITS, Accuracy, Bounds, bounds_around
+from banach.planning.accuracy import SIX_DIGITS, Accuracy, Bounds, bounds_around, carried_on
 from banach.planning.answer import Answer, Outcome, look_ahead
 from banach.planning.budget import Budget, OutOfTime
 from banach.planning.operator import Operator
 from banach.planning.schedule import Schedule
 
 _WORTH_SKIPPING = 2_000_000  # entries; a shorter remainder is simply run
+_STATEWISE_COST = 20  # of a stage with a bound for each state, in plain stages
 
 
 class Stages(NamedTuple):
@@ -42,19 +43,19 @@ class _Stage(NamedTuple):
 
 
 def solve_horizon(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
-    answer = _induct(stages, accuracy, budget)
+    answer, steps = _induct(stages, accuracy, budget)
     if answer.outcome == Outcome.OUT_OF_DIGITS and answer.bounds.widest < math.inf:
         try:
             if not accuracy.unreachable(answer.bounds):
-                sharper = _induct_statewise(stages, accuracy, budget)
+                sharper = _induct_statewise(stages, accuracy, budget, at_rest=2 * steps)
                 return sharper if sharper.outcome == Outcome.CONVERGED else answer
         except OutOfTime:
             return answer._replace(outcome=Outcome.OUT_OF_TIME)
     return answer
 
 
-def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
-    """One pass a stage, with one error bound for all states."""
+def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> tuple[Answer, int]:
+    """One pass a stage, with one error bound for all states. Also says how many were run."""
     operator, horizon = stages.operator_at(1), stages.horizon
     schedule = Schedule(operator.dynamics.first_pair, horizon)
     choice = operator.best(operator.dynamics.rewards)[0]
@@ -72,6 +73,8 @@ def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
             next_try = stage.steps + 1 + stage.steps // 16
             if _settled(operator, stage, stages, accuracy):
                 break
+            if left > _STATEWISE_COST * stage.steps and _at_rest(before, stage):
+                break  # a bound for each state will soon hold for good
         budget.report(stage.steps / horizon, math.inf)
         try:
             budget.check()
@@ -82,11 +85,8 @@ def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
     bounds = _project(operator, stage, stages, horizon)
     if accuracy.excess(bounds) <= 1:
         outcome = Outcome.CONVERGED
-    method = "backward induction"
-    if stage.steps < horizon:
-        method += f" for {stage.steps:,} steps, then the same rule"
     after = _project(operator, before if stage.steps == horizon else stage, stages, horizon - 1)
-    return Answer(bounds, schedule, outcome, method, partial(look_ahead, bounds=after))
+    return _answer(bounds, after, schedule, outcome), stage.steps
 
 
 def _back_up(
@@ -105,20 +105,19 @@ def _back_up(
 
 def _future(operator: Operator, steps: int) -> float:
     """`discount + discount**2 + ...` for so many terms."""
-    if operator.leak in (0, 1):
+    if operator.discount in (0, 1):
         return steps * operator.discount
-    return operator.discount * -math.expm1(steps * math.log1p(-operator.leak)) / operator.leak
+    return operator.discount * -math.expm1(steps * math.log(operator.discount)) / operator.leak
 
 
 def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) -> Bounds:
     """Bounds with `horizon` steps left. No later change lies outside the range of the last."""
     radius = np.full(operator.n_states, stage.error)
     down = up = 0.0
-    if horizon > stage.steps:
-        future = _future(operator, horizon - stage.steps)
-        spare = 16 * UNIT * future * max(-stage.least, stage.greatest)
-        spare += 0 if stage.steps >= stages.same_from else math.inf
-        down, up = future * stage.least - spare, future * stage.greatest + spare
+    if stage.steps < min(horizon, stages.same_from):
+        down, up = -math.inf, math.inf
+    elif stage.steps < horizon:
+        down, up = carried_on(_future(operator, horizon - stage.steps), stage.least, stage.greatest)
     elif stages.one_sign and stage.relative < 1:
         lost = 8 * TINY * stage.steps * (stage.values != 0)
         np.minimum(radius, stage.relative * np.abs(stage.values) + lost, out=radius)
@@ -126,34 +125,62 @@ def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) ->
 
 
 def _settled(operator: Operator, stage: _Stage, stages: Stages, accuracy: Accuracy) -> bool:
-    """Whether repeating the last rule for all the steps that are left is accurate enough."""
+    """Whether repeating the last rule for all the steps that are left is accurate enough, or
+    already shows that the request cannot be met."""
     future = _future(operator, stages.horizon - stage.steps)
     top = np.abs(stage.values).max() + future * max(-stage.least, stage.greatest)
-    if future * (stage.greatest - stage.least) > 2 * (accuracy.tolerance or SIX_DIGITS * top):
+    wanted = accuracy.tolerance or SIX_DIGITS * top
+    if future * (stage.greatest - stage.least) > 2 * wanted and wanted > 8 * UNIT * top:
         return False
-    return accuracy.met(_project(operator, stage, stages, stages.horizon))
+    bounds = _project(operator, stage, stages, stages.horizon)
+    return accuracy.met(bounds) or accuracy.unreachable(bounds)
 
 
-def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
-    """Three passes a stage: a lower and an upper bound, and the absolute rewards collected."""
+def _at_rest(before: _Stage, stage: _Stage) -> bool:
+    return bool((np.abs(stage.values - before.values) <= 8 * UNIT * np.abs(stage.values)).all())
+
+
+def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget, at_rest: int) -> Answer:
+    """Five passes a stage, for a lower and an upper bound and the absolute rewards collected."""
     first_pair = stages.operator_at(1).dynamics.first_pair
     schedule, zeros = Schedule(first_pair, stages.horizon), np.zeros_like(stages.final)
     lower = upper = stages.final
     collected = np.abs(stages.final)
     for steps in range(1, stages.horizon + 1):
         operator, before = stages.operator_at(steps), (lower, upper)
-        highs = np.add(*operator.q(upper))
-        choice, lower = operator.best(np.subtract(*operator.q(lower)))
+        highs = _q_bound(operator, upper, 1)
+        choice, lower = operator.best(_q_bound(operator, lower, -1))
         upper = operator.best(highs)[1]
         sizes = operator.q(collected, operator.dynamics.sizes())[0]
         collected = operator.best(np.where(highs >= operator.per_pair(lower), sizes, 0.0))[1]
         schedule.append(np.where(operator.terminal, 0, choice - first_pair[:-1]))
+        if steps > at_rest:  # only rounding still moves them, and it may go round in circles
+            lower, upper = np.minimum(lower, before[0]), np.maximum(upper, before[1])
+        # Bounds that map into themselves hold for every later stage.
+        if steps >= stages.same_from and ((lower >= before[0]) & (upper <= before[1])).all():
+            break
         budget.report(steps / stages.horizon, math.inf)
         budget.check()
     bounds = bounds_around(first_pair, zeros, lower, upper)
     after = bounds_around(first_pair, zeros, before[0].copy(), before[1].copy())
     met = accuracy.excess(bounds, collected) <= 1
-    outcome = Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS
-    return Answer(
-        bounds, schedule, outcome, "backward induction", partial(look_ahead, bounds=after)
-    )
+    return _answer(bounds, after, schedule, Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS)
+
+
+def _q_bound(operator: Operator, values: Floats, side: int) -> Floats:
+    """Each pair's Q rounded up (1) or down (-1): a plain sum or by differences, if tighter."""
+    q, error = operator.q(values)
+    plain = side * q + error
+    advantages, error = operator.shape(values)
+    here, step = side * operator.per_pair(values), side * advantages + error
+    moved = here + step
+    enough = (np.abs(step) <= np.abs(here)) & (moved - here >= step)  # that difference is exact
+    return side * np.minimum(plain, np.where(enough, moved, np.nextafter(moved, np.inf)))
+
+
+def _answer(bounds: Bounds, after: Bounds, schedule: Schedule, outcome: Outcome) -> Answer:
+    """`after` bounds the values once the first decision is made."""
+    method = "backward induction"
+    if schedule.recorded < len(schedule):
+        method += f" to step {schedule.recorded:,}, then the same rule"
+    return Answer(bounds, schedule, outcome, method, partial(look_ahead, bounds=after))

@@ -156,7 +156,7 @@ class Solution:
     @cached_property
     def _contending(self) -> Mask:
         q, error = self._ahead
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             surely = self._operator.best(np.where(np.isinf(error), -np.inf, q - error))[1]
             return ~(q + error < self._operator.per_pair(surely))
 
@@ -172,7 +172,8 @@ class Solution:
 
 
 def _difference(first: Floats, second: Floats) -> Floats:
-    return np.subtract(first, second, out=np.zeros_like(first), where=first != second)
+    with np.errstate(over="ignore"):
+        return np.subtract(first, second, out=np.zeros_like(first), where=first != second)
 
 
 def _mean(chances: Floats, values: Floats, side: int) -> float:

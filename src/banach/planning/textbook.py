@@ -12,20 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.certificate import UNIT
+from banach.kernels.certificate import TINY, UNIT
 from banach.linalg.krylov import largest
 from banach.models.induced import induced
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, StateValues
 from banach.models.policy import Policy, StochasticPolicy
-from banach.planning.accuracy import Bounds
+from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.action_values import ActionValues
 from banach.planning.answer import look_ahead
-from banach.planning.arguments import finite_values, require, stationary_policy
+from banach.planning.arguments import finite_values, require, require_model, stationary_policy
 from banach.planning.budget import Budget
-from banach.planning.certificates import contraction_bounds
+from banach.planning.discounted import solve_discounted
 from banach.planning.operator import Operator
-from banach.planning.search.newton import Search
 
 __all__ = [
     "Step",
@@ -45,6 +44,8 @@ __all__ = [
 OneStep = Discounted | FiniteHorizon
 """An objective that says how to discount one step."""
 
+_LAST_DIGITS = Accuracy(None, relative=1e-14, floor=1e-14)
+
 
 class Step(NamedTuple):
     number: int
@@ -58,7 +59,7 @@ class Step(NamedTuple):
 def action_values(model: MDP, values: StateValues, objective: OneStep) -> ActionValues:
     """Q(s, a) = r(s, a) + discount * E[V(next)]."""
     require(objective, Discounted, FiniteHorizon)
-    return _q(model, objective.discount, model.sign * finite_values(model, values, "values"))
+    return _q(model, objective.discount, _given(model, values))
 
 
 def greedy(q: ActionValues) -> Policy:
@@ -89,43 +90,44 @@ def iterative_evaluation(
 ) -> Iterator[Step]:
     """V <- T_policy V."""
     rule, discount = stationary_policy(model, policy), require(objective, Discounted).discount
-    now = model.sign * finite_values(model, values, "values")
+    now, settled = _given(model, values), _Settling(discount)
     for number in count(1):
         q = _q(model, discount, now)
         before, now = now, _expected(q, rule)
         yield Step(number, now.copy(), rule, q)
-        if _settled(before, now):
+        if settled(before, now):
             return
 
 
 def value_iteration(model: MDP, objective: Discounted, values: StateValues = 0.0) -> Iterator[Step]:
     """V <- T V."""
     discount = require(objective, Discounted).discount
-    now = model.sign * finite_values(model, values, "values")
+    now, settled = _given(model, values), _Settling(discount)
     for number in count(1):
         before, step = now, _back_up(number, model, discount, now)
         now = step.values.copy()
         yield step
-        if _settled(before, now):
+        if settled(before, now):
             return
 
 
 def q_value_iteration(model: MDP, objective: Discounted) -> Iterator[Step]:
     """Q(s, a) <- r(s, a) + discount * E[max over b of Q(next, b)], from Q = 0."""
     discount = require(objective, Discounted).discount
-    q = ActionValues(model, np.zeros(len(model.pair_actions)))
+    q = ActionValues(model, np.zeros(len(require_model(model).pair_actions)))
+    settled = _Settling(discount)
     for number in count(1):
         before, q = q, _q(model, discount, _expected(q, greedy(q)))
         policy = greedy(q)
         yield Step(number, _expected(q, policy), policy, q)
-        if _settled(before.by_pair, q.by_pair):
+        if settled(before.by_pair, q.by_pair):
             return
 
 
 def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> Iterator[Step]:
     """Evaluate, then improve. An action gives way only to one that is surely better, so ties
     and rounding cannot make it go round for ever."""
-    operator = Operator(model.dynamics, require(objective, Discounted).discount)
+    operator = Operator(require_model(model).dynamics, require(objective, Discounted).discount)
     myopic = greedy(ActionValues(model, model.rewards))
     rule = myopic if policy is None else stationary_policy(model, policy)
     for number in count(1):
@@ -134,7 +136,8 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
         yield Step(
             number, model.sign * bounds.values + 0.0, rule, ActionValues(model, model.sign * q)
         )
-        best, surely = operator.best(q - error)
+        with np.errstate(over="ignore"):  # a penalty may be the least float
+            best, surely = operator.best(q - error)
         if isinstance(rule, Policy):
             better = surely > operator.chosen(q + error, rule.pairs)
             if not better.any():
@@ -146,7 +149,7 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
 def backward_induction(model: MDP, objective: FiniteHorizon) -> Iterator[Step]:
     """V_k = T V_(k-1), from the final values up to k = horizon."""
     final = require(objective, FiniteHorizon).final_values
-    now = model.sign * finite_values(model, final, "final values", default=0.0)
+    now = require_model(model).sign * finite_values(model, final, "final values", default=0.0)
     for steps_left in range(1, objective.horizon + 1):
         step = _back_up(steps_left, model, objective.discount, now)
         now = step.values.copy()
@@ -157,7 +160,7 @@ def relative_value_iteration(model: MDP, values: StateValues = 0.0) -> Iterator[
     """h <- (h + T h) / 2, less its first entry. The mean with h keeps a periodic model from
     oscillating. With one optimal gain, h tends to a bias and `T h - h` to the gain; with several,
     h drifts for ever and the steps end when `T h - h` stops changing."""
-    now = model.sign * finite_values(model, values, "values")
+    now = _given(model, values)
     anchored = not model.dynamics.terminal().any()
     gains = np.full_like(now, np.inf)
     for number in count(1):
@@ -168,6 +171,10 @@ def relative_value_iteration(model: MDP, values: StateValues = 0.0) -> Iterator[
         yield step._replace(values=now.copy())
         if largest(gains - before) <= 8 * UNIT * largest(step.values):
             return
+
+
+def _given(model: MDP, values: StateValues) -> Floats:
+    return require_model(model).sign * finite_values(model, values, "values")
 
 
 def _q(model: MDP, discount: float, values: Floats) -> ActionValues:
@@ -189,13 +196,20 @@ def _back_up(number: int, model: MDP, discount: float, values: Floats) -> Step:
     return Step(number, _expected(q, policy), policy, q)
 
 
-def _settled(before: Floats, now: Floats) -> bool:
-    return not (np.abs(now - before) > 4 * UNIT * largest(now)).any()
+class _Settling:
+    """Says when a change is only rounding. Exact changes shrink by the discount at each step;
+    rounded ones can swing for ever in a periodic model."""
+
+    def __init__(self, discount: float) -> None:
+        self._discount, self._exact_at_most = discount, np.inf
+
+    def __call__(self, before: Floats, now: Floats) -> bool:
+        change = largest(now - before)
+        self._exact_at_most = min(change, self._discount * self._exact_at_most)
+        return not self._exact_at_most > UNIT * largest(now) + TINY
 
 
 def _solve_linear(policy: Policy | StochasticPolicy, discount: float) -> Bounds:
-    operator = Operator(induced(policy), discount)
-    search, values = Search(operator, Budget()), np.zeros(operator.n_states)
+    """To the last digits in every state: near a discount of 1, actions differ only in those."""
     with np.errstate(all="ignore"):
-        search.run(operator.dynamics.rewards, values, lambda now, _: 4 * UNIT * largest(now))
-        return contraction_bounds(operator, values, search.policy)
+        return solve_discounted(Operator(induced(policy), discount), _LAST_DIGITS, Budget()).bounds

@@ -79,10 +79,20 @@ def learn(
         shared = {"runs": runs, "seed": seed, "episode_steps": episode_steps, "score": score}
 
     with sparing_one_interrupt():
-        if resuming:
-            run = found.advance(steps)
-        else:
-            run = begin(found, objective=objective, steps=steps, **shared)
+        if policy_output and not isinstance(found, banach.MDP):
+            blank = found if resuming else begin(found, objective=objective, steps=0, **shared)
+            if isinstance(blank.policy, banach.learn.Agent):
+                raise ModelError("This policy is not a table. Keep it with -o FILE.banach.")
+        try:
+            if resuming:
+                run = found.advance(steps)
+            else:
+                run = begin(found, objective=objective, steps=steps, **shared)
+        except banach.learn.Diverged as failure:
+            if output:
+                banach.save(failure.run, output, labels_as_text=True)
+                print(f"Wrote {printable(output)}.")
+            raise
         written = {path: x for path, x in ((output, run), (policy_output, run.policy)) if path}
         for path, thing in written.items():
             banach.save(thing, path, labels_as_text=True)

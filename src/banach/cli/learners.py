@@ -11,18 +11,22 @@ from banach.cli.source import _parameters as parse_parameters
 from banach.errors import ModelError
 
 HELP = (
-    "q-learning, double-q-learning, sarsa, expected-sarsa or posterior-sampling; with --policy, td "
+    "q-learning, double-q-learning, sarsa, expected-sarsa, posterior-sampling, random-search, "
+    "cross-entropy, reinforce, actor-critic or fitted-q; with --policy, td "
     "or monte-carlo. Settings may follow, as in sarsa,epsilon=0.1,step-size=0.05."
 )
 
 
 def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:
     from banach.learn import Boltzmann, CountBonus, EpsilonGreedy
+    from banach.learn.approximate.run import LEARNERS
     from banach.learn.comparison import learner_named
 
     name, *settings = text.split(",")
     learner, given = learner_named(name.strip()), parse_parameters(settings)
     takes = signature(learner).parameters
+    if learner.__name__ in LEARNERS:
+        return _with_parameters(learner, name, given, policy)
     ways = {"epsilon": EpsilonGreedy, "temperature": Boltzmann, "bonus": CountBonus}
     known = ["step_size", "initial_values", *(ways if "exploration" in takes else ())]
     known += [key for key in ("trace_decay", "every_visit") if key in takes]
@@ -37,6 +41,27 @@ def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:
     if policy is not None and "policy" not in takes:
         raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
     return partial(learner, **given, **({} if policy is None else {"policy": policy}))
+
+
+def _with_parameters(
+    learner: Callable[..., Any], name: str, given: dict[str, Any], followed: Any
+) -> Callable[..., Any]:
+    from banach.learn import Fourier, Linear, Network, Tabular, TileCoding
+
+    if followed is not None:
+        raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
+    takes = signature(learner).parameters
+    known = [key for key, x in takes.items() if x.kind is x.KEYWORD_ONLY] + ["lanes", "normalize"]
+    known = [key for key in known if key not in ("optimizer", "regressor")]
+    if stray := next((key for key in given if key not in known), None):
+        raise ModelError(f"{name} has no setting {stray!r}. It has {', '.join(known)}.")
+    classes = {"tabular": Tabular(), "weights": Tabular("weights"), "linear": Linear()}
+    classes |= {"tiles": Linear(TileCoding()), "fourier": Linear(Fourier()), "network": Network()}
+    if "policy" in given:
+        if (chosen := str(given["policy"])) not in classes:
+            raise ModelError(f"policy must be one of {', '.join(classes)}; not {chosen!r}.")
+        given["policy"] = classes[chosen]
+    return partial(learner, **given)
 
 
 def followed_policy(experience: Any, path: Path | None) -> Any:

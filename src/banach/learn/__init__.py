@@ -1,7 +1,20 @@
 """Learning from samples."""
 
+from banach.learn.approximate.agent import Agent
+from banach.learn.approximate.api import (
+    actor_critic,
+    cross_entropy,
+    fitted_q,
+    random_search,
+    reinforce,
+)
+from banach.learn.approximate.classes import Linear, Network, Tabular
+from banach.learn.approximate.features import Fourier, TileCoding
+from banach.learn.approximate.run import ApproximateRun, Diverged
 from banach.learn.comparison import compare
+from banach.learn.gradient import gradient_estimators, policy_gradient
 from banach.learn.intervals import PolicyEstimate, confidence_interval
+from banach.learn.regulator import Regulator
 from banach.learn.run import Run
 from banach.learn.tabular.api import (
     double_q_learning,
@@ -22,21 +35,37 @@ from banach.learn.tabular.settings import (
 )
 
 __all__ = [
+    "Agent",
+    "ApproximateRun",
     "Boltzmann",
     "CountBonus",
     "Decay",
+    "Diverged",
     "EpsilonGreedy",
+    "Fourier",
+    "Linear",
+    "Network",
     "PolicyEstimate",
     "PosteriorSampling",
+    "Regulator",
     "Run",
+    "Tabular",
     "TabularRun",
+    "TileCoding",
+    "actor_critic",
     "compare",
     "confidence_interval",
+    "cross_entropy",
     "double_q_learning",
     "expected_sarsa",
+    "fitted_q",
+    "gradient_estimators",
     "monte_carlo",
+    "policy_gradient",
     "posterior_sampling",
     "q_learning",
+    "random_search",
+    "reinforce",
     "sarsa",
     "td",
 ]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from banach.errors import ModelError
+from banach.learn.approximate import api as approximate
+from banach.learn.approximate.run import LEARNERS
 from banach.learn.run import Run
 from banach.learn.tabular import api
 from banach.learn.task import Learnable, as_steps
@@ -18,6 +20,7 @@ Learner: TypeAlias = Callable[..., Run]
 _BY_VALUES = api.q_learning, api.double_q_learning, api.sarsa, api.expected_sarsa
 CONTROL: dict[str, Learner] = {f.__name__: f for f in (*_BY_VALUES, api.posterior_sampling)}
 """Called as `learner(env, objective, ...)`."""
+CONTROL |= {name: getattr(approximate, name) for name in LEARNERS}
 PREDICTION: dict[str, Learner] = {f.__name__: f for f in (api.td, api.monte_carlo)}
 """Called as `learner(env, policy, objective, ...)`."""
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banach.errors import ModelError
 from banach.views.json import print_json
 from banach.views.solution import objective_in_words
 from banach.views.text import counted, number, table
@@ -64,13 +66,18 @@ def run_report(run: "TabularRun", rows: int) -> str:
 def print_run_json(run: "TabularRun") -> None:
     import pandas as pd
 
-    states = {"state": pd.Series(list(run.states), dtype=object)}
-    if run.followed is None:
-        states["action"] = pd.Series(list(run.policy.values()), dtype=object)
+    tables = {"history": run.history}
+    if isinstance(run.policy, Mapping):  # an agent in a continuous space has no states to list
+        states = pd.DataFrame({"state": pd.Series(list(run.states), dtype=object)})
+        if run.followed is None:
+            states["action"] = pd.Series(list(run.policy.values()), dtype=object)
+        with suppress(ModelError):  # a search estimates no values
+            states["value"] = run.values
+        tables["states"] = states
     fields = {
         name: getattr(run, name) for name in ("learner", "steps", "runs", "interrupted", "exact")
     }
-    print_json(fields, history=run.history, states=pd.DataFrame(states).assign(value=run.values))
+    print_json(fields, **tables)
 
 
 def comparison_report(comparison: "pd.DataFrame", runs: int) -> str:

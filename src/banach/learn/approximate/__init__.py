@@ -1,0 +1,1 @@
+"""Learners with parameters: policy search, policy gradients and fitted Q."""

@@ -1,0 +1,179 @@
+"""A policy class with its parameters."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from banach.analysis.arguments import as_count
+from banach.errors import ModelError
+from banach.learn.approximate.actions import Categorical, allowed
+from banach.learn.approximate.classes import FARTHEST, Network
+from banach.learn.approximate.functions import Dense, Function, Pullback
+from banach.learn.approximate.interface import Interface
+from banach.learn.approximate.moments import Moments
+from banach.learn.approximate.observations import Array
+
+
+class Agent:
+    """A learned policy. Its arrays are replaced and never changed, so a copy is a snapshot.
+
+    `parameters` holds the function's, then the action distribution's, then the critic's. A
+    convolutional network is its own critic, by one more output.
+    """
+
+    def __init__(self, interface: Interface, rng: np.random.Generator, values: str | None) -> None:
+        """`values` is "critic", "outputs" if those are action values, or None."""
+        policy, observations, actions = interface.policy, interface.observations, interface.actions
+        self.interface, self.values_from = interface, values
+        pictured = isinstance(policy, Network) and observations.image is not None
+        self._shared = pictured and values == "critic"
+        self._encode, self.function = policy.build(observations, actions.outputs + self._shared)
+        self._critic: Function | None = None
+        parts = [self.function.initial(rng), actions.initial()]
+        if values == "critic" and not pictured:
+            self._critic = policy.critic(observations)
+            parts.append(self._critic.initial(rng))
+        self.parameters: Array = np.concatenate(parts).astype(self.function.dtype)
+        self._own = slice(self.function.size, self.function.size + len(parts[1]))
+        self.inputs = Moments.standard(len(observations.across("low")))
+        self.targets = Moments.standard()
+        self.regressors: list[Any] | None = None
+        """A fitted regressor for each action, where those take the function's place."""
+        self._recent: Array | None = None
+
+    def act(
+        self,
+        observation: Any,
+        steps_left: int | None = None,
+        *,
+        mask: Any = None,
+        rng: np.random.Generator | None = None,
+    ) -> Any:
+        """The likeliest action or, given `rng`, one drawn from the policy.
+
+        Under a horizon, `steps_left` includes this decision. `mask` marks the allowed actions.
+        """
+        model, actions = self.interface.model, self.interface.actions
+        rows, masks = self._row(observation, steps_left, mask)
+        if self.interface.observations.stack > 1:
+            self._recent = rows
+        drawn = rng is not None and self.values_from == "critic"
+        chosen = self.sample(rows, masks, rng) if rng and drawn else self.best(rows, masks)
+        action = actions.for_environment(chosen)[0]
+        if model is not None:
+            return model.actions[int(action)]
+        return action if action.ndim else action.item()
+
+    def value(self, observation: Any, steps_left: int | None = None, *, mask: Any = None) -> float:
+        """The estimated return from here, in the problem's own sign."""
+        if self.values_from is None:
+            raise ModelError("This learner searches for a policy, and estimates no values.")
+        sign = 1.0 if self.interface.model is None else self.interface.model.sign
+        return sign * float(self.values(*self._row(observation, steps_left, mask))[0])
+
+    def reset(self) -> None:
+        """Forget the stacked observations. Call this when an episode begins."""
+        self._recent = None
+
+    def snapshot(self) -> Self:
+        return copy.copy(self)
+
+    def observe(self, rows: Array) -> None:
+        """Let these rows count in the scale of the inputs, without changing what is computed."""
+        if not self.interface.policy.standardises(self.interface.observations):
+            return
+        old, self.inputs = self.inputs, self.inputs.including(rows)
+        if not old.weight:
+            return
+        scaled = ~self.interface.observations.across("named")
+        # A number that had hardly varied would otherwise come to drown the others.
+        shift = np.clip(old.standardise(self.inputs.mean)[scaled], -FARTHEST, FARTHEST)
+        stretch = np.minimum(self.inputs.deviation / old.deviation, FARTHEST)[scaled, None]
+        self.parameters = self.parameters.copy()
+        for function, first in ((self.function, 0), (self._critic, self._own.stop)):
+            if isinstance(function, Dense):
+                matrix, bias = function.layers(self.parameters[first:])[0]
+                bias += shift @ matrix[: len(shift)]
+                matrix[: len(shift)] *= stretch
+
+    def encode(self, rows: Array) -> Array:
+        return self._encode(rows, self.inputs)
+
+    def outputs(self, rows: Array) -> Array:
+        x = self.encode(rows)
+        if self.regressors is not None:
+            found = [np.zeros(len(x)) if r is None else r.predict(x) for r in self.regressors]
+            return np.column_stack(found)
+        outputs = self.function.apply(self.parameters[: self._own.start], x)
+        return outputs[:, :-1] if self._shared else outputs
+
+    def best(self, rows: Array, masks: Array | None) -> Array:
+        return self.interface.actions.best(self.outputs(rows), masks)
+
+    def sample(self, rows: Array, masks: Array | None, rng: np.random.Generator) -> Array:
+        return self.interface.actions.sample(self.outputs(rows), self.own, masks, rng)
+
+    @property
+    def own(self) -> Array:
+        """The action distribution's parameters."""
+        return self.parameters[self._own]
+
+    def values(self, rows: Array, masks: Array | None = None) -> Array:
+        if self.values_from == "outputs":
+            best: Array = allowed(self.outputs(rows), masks).T.copy().max(axis=0)
+            return self.targets.restore(best)
+        return self.targets.restore(self.judge(self.encode(rows))[1])
+
+    def judge(self, x: Array) -> tuple[Array, Array]:
+        """The policy's outputs, and the critic's standardised values."""
+        outputs = self.function.apply(self.parameters[: self._own.start], x)
+        if self._critic is None:
+            return outputs[:, :-1], outputs[:, -1]
+        return outputs, self._critic.apply(self.parameters[self._own.stop :], x)[:, 0]
+
+    def pull(self, x: Array) -> tuple[Array, Array, Any]:
+        """As `judge`, with a function from slopes in outputs, `own` and values to the gradient."""
+        outputs, back = self.function.pull(self.parameters[: self._own.start], x)
+        if self._critic is None:
+
+            def shared(slopes: Array, own: Array, errors: Array) -> Array:
+                return np.concatenate([back(np.column_stack([slopes, errors])), own])
+
+            return outputs[:, :-1], outputs[:, -1], shared
+        critic: Pullback
+        values, critic = self._critic.pull(self.parameters[self._own.stop :], x)
+
+        def apart(slopes: Array, own: Array, errors: Array) -> Array:
+            return np.concatenate([back(slopes), own, critic(errors[:, None])])
+
+        return outputs, values[:, 0], apart
+
+    def _row(self, observation: Any, left: int | None, mask: Any) -> tuple[Array, Array | None]:
+        interface = self.interface
+        horizon = interface.observations.horizon
+        if left is not None and as_count(left, "steps_left", 1) > (horizon or 0):
+            raise ModelError(
+                f"steps_left must be from 1 to {horizon}, not {left!r}."
+                if horizon
+                else "steps_left goes with FiniteHorizon."
+            )
+        if interface.model is not None:
+            observation = interface.model.states.index(observation)
+            if mask is None and interface.masks is not None:
+                mask = interface.masks[observation]
+        masks = None if mask is None else np.asarray(mask, bool).reshape(1, -1)
+        if masks is not None and not (
+            isinstance(interface.actions, Categorical)
+            and masks.size == interface.actions.outputs
+            and masks.any()
+        ):
+            raise ModelError(f"`mask` must mark one or more of the discrete actions, not {mask!r}.")
+        numbers = interface.observations.numbers([observation])
+        if not np.isfinite(numbers).all():
+            raise ModelError(f"The observation {observation!r} is not finite.")
+        ages = np.array([horizon - left if horizon and left else 0])
+        return interface.observations.rows(numbers, ages, self._recent), masks
+
+    def __repr__(self) -> str:
+        return f"Agent({self.interface.policy}, {len(self.parameters):,} parameters)"

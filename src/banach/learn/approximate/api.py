@@ -1,0 +1,304 @@
+"""The learners with parameters, by name. Each takes a model, an environment or an id."""
+
+import math
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+from banach.analysis.arguments import as_between, as_count
+from banach.errors import ModelError
+from banach.learn.approximate.actions import Categorical
+from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular, one_of
+from banach.learn.approximate.features import TileCoding
+from banach.learn.approximate.fitted import FittedQ, FittedSettings
+from banach.learn.approximate.gradients import ActorCriticSettings, ReinforceSettings
+from banach.learn.approximate.interface import Interface, interface_of, is_vector, posed
+from banach.learn.approximate.learner import Settings
+from banach.learn.approximate.run import LEARNERS, ApproximateRun
+from banach.learn.approximate.search import SearchSettings
+from banach.learn.history import ROWS
+from banach.learn.tabular.settings import Decay, as_decay
+from banach.learn.task import Learnable, Task, as_steps
+from banach.models.labels import suggestion
+from banach.sampling.streams import stream_keys
+
+MOST_LANES, MOST_RUNS = 65_536, 1024
+
+_EPSILON = Decay(1.0, 0.05, visits=10)
+
+
+class Options(TypedDict, total=False):
+    """The keywords that each of these learners takes."""
+
+    seed: int | None
+    """Default 0. None takes fresh entropy."""
+    runs: int
+    """How many independent runs to make. Default 1."""
+    lanes: int
+    """How many episodes are stepped side by side. A vector environment has its own number."""
+    normalize: bool
+    """Whether to standardise the observations. Default True."""
+    episode_steps: int | None
+    """Begin again after this many steps. It is a time limit, not an ending."""
+    score: bool
+    """Whether to solve the model, if there is one, and score against it. Default True."""
+    record_every: int | None
+    """The steps between rows of the history. By default there are 50 rows."""
+    progress: bool
+    """Whether to show a bar on a terminal. Default True."""
+
+
+class _Problem(NamedTuple):
+    learner: str
+    source: Any
+    task: Task
+    interface: Interface
+    shared: tuple[int, bool]
+    """The fields of `Settings`."""
+
+
+def random_search(
+    env: Any,
+    objective: Learnable,
+    steps: int = 1_000_000,
+    *,
+    policy: PolicyClass | None = None,
+    spread: float = 1.0,
+    **options: Unpack[Options],
+) -> ApproximateRun:
+    """Draw parameters, play an episode with each draw, and keep the best.
+
+    `spread` is about how far a draw moves the outputs. `Options` lists the other keywords.
+    """
+    problem = _problem("random_search", env, objective, policy, Linear(), 64, options)
+    return _search(problem, spread, 0.0, steps, options)
+
+
+def cross_entropy(
+    env: Any,
+    objective: Learnable,
+    steps: int = 1_000_000,
+    *,
+    policy: PolicyClass | None = None,
+    spread: float = 1.0,
+    elite: float = 0.2,
+    **options: Unpack[Options],
+) -> ApproximateRun:
+    """Draw parameters from a Gaussian, and refit it to the `elite` share that did best."""
+    problem = _problem("cross_entropy", env, objective, policy, Linear(), 64, options)
+    return _search(problem, spread, as_between(elite, "elite", 0, 1), steps, options)
+
+
+def reinforce(
+    env: Any,
+    objective: Learnable,
+    steps: int = 1_000_000,
+    *,
+    policy: PolicyClass | None = None,
+    returns: str = "to_go",
+    baseline: str | None = "learned",
+    discount_visits: bool = False,
+    entropy: float = 0.0,
+    step_size: float | Decay | None = None,
+    optimizer: Any = None,
+    **options: Unpack[Options],
+) -> ApproximateRun:
+    """Play an episode in each lane, and make each action likelier by the return that followed.
+
+    Args:
+        returns: "to_go" weighs an action by the rewards after it, and "whole" by the episode's.
+        baseline: What is subtracted: None, a "constant", or a "learned" value of the state.
+        discount_visits: Whether step t counts `discount ** t`, as in the exact gradient. Without
+            it the estimate is biased, but learns from all of a long episode.
+        entropy: The bonus, in units of a typical weight.
+        step_size: Adam's. A `Decay` counts batches.
+        optimizer: An Optax optimiser, in place of Adam.
+    """
+    one_of(returns, "returns", ("to_go", "whole"))
+    one_of(baseline, "baseline", (None, "constant", "learned"))
+    problem = _problem("reinforce", env, objective, policy, Network(), 16, options)
+    size = _step_size(step_size, problem, optimizer, table=0.1, linear=0.05, network=0.01)
+    gradient = size, as_between(entropy, "entropy", 0, 1e6), optimizer
+    fields = *problem.shared, *gradient, returns, baseline, bool(discount_visits)
+    return _run(problem, ReinforceSettings(*fields), steps, options)
+
+
+def actor_critic(
+    env: Any,
+    objective: Learnable,
+    steps: int = 300_000,
+    *,
+    policy: PolicyClass | None = None,
+    trace_decay: float = 0.9,
+    clip: float | None = 0.2,
+    entropy: float | None = None,
+    batch: int = 1024,
+    minibatch: int = 256,
+    epochs: int | None = None,
+    step_size: float | Decay | None = None,
+    optimizer: Any = None,
+    **options: Unpack[Options],
+) -> ApproximateRun:
+    """Make each action likelier by its advantage, Q - V, which a critic helps to estimate.
+
+    Args:
+        trace_decay: The lambda of generalised advantage estimation.
+        clip: PPO's limit on the change in an action's probability. None gives the plain gradient.
+        entropy: The bonus, in units of a typical advantage. Default 0.01 for discrete actions;
+            for continuous ones 0.03, or 0 with a network.
+        batch: The steps between updates.
+        minibatch: The steps in each gradient.
+        epochs: The most passes over a batch. Default 10; 3 for pictures; 1 with no clipping.
+        step_size: Adam's. A `Decay` counts batches.
+        optimizer: An Optax optimiser, in place of Adam.
+    """
+    problem = _problem("actor_critic", env, objective, policy, Network(), 16, options)
+    pictured = problem.interface.observations.image is not None
+    if entropy is None:
+        # Without a bonus, a linear policy's deviation vanishes before its gains have arrived.
+        continuous = 0.0 if isinstance(problem.interface.policy, Network) else 0.03
+        entropy = 0.01 if isinstance(problem.interface.actions, Categorical) else continuous
+    if epochs is None:
+        epochs = 1 if clip is None else 3 if pictured else 10
+    settings = ActorCriticSettings(
+        *problem.shared,
+        _step_size(step_size, problem, optimizer, table=0.03, linear=0.01, network=0.003),
+        as_between(entropy, "entropy", 0, 1e6),
+        optimizer,
+        as_between(trace_decay, "trace_decay", 0, 1),
+        None if clip is None else as_between(clip, "clip", 1e-9, 1e9),
+        as_count(batch, "batch", 1),
+        as_count(minibatch, "minibatch", 1),
+        as_count(epochs, "epochs", 1),
+    )
+    return _run(problem, settings, steps, options)
+
+
+def fitted_q(
+    env: Any,
+    objective: Learnable,
+    steps: int | None = None,
+    *,
+    policy: PolicyClass | None = None,
+    regressor: Any = None,
+    epsilon: float | Decay = _EPSILON,
+    batch: int | None = None,
+    memory: int = 100_000,
+    step_size: float | Decay | None = None,
+    **options: Unpack[Options],
+) -> ApproximateRun:
+    """Regress Q(s, a) on r + discount * max Q(s', .), again and again.
+
+    Args:
+        env: Where to collect steps; or a fixed log, as `from_logs` takes or gives, or with a
+            vector for each state.
+        steps: Default 200,000. From a log, the iterations: by default, enough for the discount.
+        policy: The form of Q. With a `regressor`, only how observations become its inputs.
+        regressor: Anything with scikit-learn's `fit` and `predict`. Each action gets a copy.
+        epsilon: The chance of a random action. A `Decay` counts batches.
+        batch: The steps between iterations. Default 512, or 4,096 with a `regressor`.
+        memory: How many of the latest steps are kept.
+        step_size: Adam's, for a network. Tables and linear forms are fitted by least squares.
+    """
+    from banach.learn.approximate.logs import is_log, read_log
+
+    otherwise, log = Network(), None
+    if regressor is not None:
+        _check_regressor(regressor, policy := policy or Linear())
+    if is_log(env):
+        _check_names(options)
+        task, interface, log = read_log(env, objective, policy, otherwise)
+        problem = _Problem("fitted_q", env, task, interface, (1, options.get("normalize", True)))
+        digits = 16 if isinstance(interface.policy, Tabular) else 4
+        usual, memory = task.horizon or math.ceil(digits * task.foresight), len(log.rewards)
+    else:
+        problem = _problem("fitted_q", env, objective, policy, otherwise, 16, options)
+        usual = 200_000
+    chosen = problem.interface.policy
+    if not isinstance(problem.interface.actions, Categorical):
+        raise ModelError("fitted_q needs discrete actions, not a Box. Use actor_critic.")
+    if isinstance(chosen, Tabular) and chosen.form != "softmax":
+        raise ModelError('fitted_q learns values, not weights. Use Tabular() with no "weights".')
+    settings = FittedSettings(
+        *problem.shared,
+        _step_size(step_size, problem, None, table=1, linear=1, network=0.002),
+        as_decay(epsilon, "epsilon", 1),
+        (512 if regressor is None else 4096) if batch is None else as_count(batch, "batch", 1),
+        as_count(memory, "memory", 1),
+        regressor,
+    )
+    return _run(problem, settings, usual if steps is None else steps, options, log)
+
+
+def _check_regressor(regressor: Any, policy: Any) -> None:
+    if isinstance(regressor, type) or not all(hasattr(regressor, f) for f in ("fit", "predict")):
+        raise ModelError(f"`regressor` must be an object with fit and predict, not {regressor!r}.")
+    if not isinstance(policy, Linear) or isinstance(policy.features, TileCoding):
+        raise ModelError("With a `regressor`, `policy` can only be Linear, with dense features.")
+
+
+def _check_names(options: Options) -> None:
+    known = Options.__annotations__
+    if stray := next((name for name in options if name not in known), None):
+        raise TypeError(f"This learner has no argument {stray!r}.{suggestion(stray, known)}")
+
+
+def _problem(
+    learner: str,
+    source: Any,
+    objective: Learnable,
+    policy: PolicyClass | None,
+    otherwise: PolicyClass,
+    lanes: int,
+    options: Options,
+) -> _Problem:
+    _check_names(options)
+    task = posed(source, objective, options.get("episode_steps"), LEARNERS[learner].episodic)
+    if is_vector(source):
+        lanes = source.num_envs
+        if (options.get("lanes", lanes), options.get("runs", 1)) != (lanes, 1):
+            raise ModelError(f"This vector environment serves one run of {lanes:,} lanes.")
+    lanes = _at_most(options.get("lanes", lanes), "lanes", MOST_LANES)
+    shared = lanes, bool(options.get("normalize", True))
+    return _Problem(learner, source, task, interface_of(task, policy, otherwise), shared)
+
+
+def _at_most(count: Any, name: str, most: int) -> int:
+    return int(as_between(as_count(count, name, 1), name, 1, most))
+
+
+def _step_size(
+    given: Any, problem: _Problem, optimizer: Any, *, table: float, linear: float, network: float
+) -> Decay:
+    if given is not None:
+        if optimizer is not None:
+            raise ModelError("An `optimizer` has its own step size. Drop `step_size`.")
+        return as_decay(given, "step_size")
+    policy = problem.interface.policy
+    if problem.interface.observations.image is not None:
+        return Decay(0.001, visits=500)
+    tiled = isinstance(policy, Linear) and isinstance(policy.features, TileCoding)
+    size = table if tiled or isinstance(policy, Tabular) else linear
+    return Decay(network, visits=40) if isinstance(policy, Network) else Decay(size, visits=100)
+
+
+def _search(
+    problem: _Problem, spread: float, elite: float, steps: int, options: Options
+) -> ApproximateRun:
+    as_count(problem.shared[0], "lanes", 4)
+    settings = SearchSettings(*problem.shared, as_between(spread, "spread", 1e-9, 1e4), elite)
+    return _run(problem, settings, steps, options)
+
+
+def _run(
+    problem: _Problem, settings: Settings, steps: int, options: Options, log: Any = None
+) -> ApproximateRun:
+    steps, runs = as_steps(steps, "steps"), _at_most(options.get("runs", 1), "runs", MOST_RUNS)
+    every = options.get("record_every")
+    every = max(1, -(-steps // ROWS)) if every is None else as_steps(every, "record_every", 1)
+    keys, score = stream_keys(options.get("seed", 0), runs).tolist(), options.get("score", True)
+    learner, source, task, interface, _ = problem
+    run = ApproximateRun(learner, task, interface, settings, keys, every, score)
+    run.environment_id, run.logged = source if isinstance(source, str) else None, log is not None
+    for each in run.learners:
+        if isinstance(each, FittedQ) and log is not None:
+            each.remember(log)
+    return run.advance(steps, progress=options.get("progress", True))

@@ -1,0 +1,89 @@
+"""What the learners share: gather a batch, update, and keep the last good policy."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from banach.learn.approximate.agent import Agent
+from banach.learn.approximate.interface import Interface
+from banach.learn.approximate.observations import Array
+from banach.learn.approximate.rollouts import Batch, NotFinite, Rollouts
+from banach.learn.tabular.settings import Decay
+from banach.learn.task import Task
+
+_LEAST_TAPE = 10_000  # ticks, after which the lanes start afresh so that resuming stays quick
+_LARGEST_PARAMETER = 1e6
+
+
+@dataclass(frozen=True)
+class Settings:
+    lanes: int
+    normalize: bool
+
+
+class Learner(ABC):
+    """One run of one method."""
+
+    episodic: ClassVar[bool] = True
+    values_from: ClassVar[str | None] = None
+    kept: ClassVar[tuple[str, ...]] = ()
+    """The attributes that a saved run needs, beyond those of this class."""
+    ticks = math.inf
+    """In a batch."""
+
+    def __init__(self, task: Task, interface: Interface, settings: Settings, key: int) -> None:
+        self.task, self.normalize = task, settings.normalize
+        self.rng = np.random.default_rng(key)
+        self.agent = Agent(interface, self.rng, self.values_from)
+        self.good = self.agent.snapshot()
+        self.rollouts = Rollouts(task, interface, settings.lanes, self.episodic)
+        self.updates = 0
+
+    @abstractmethod
+    def choose(self, rows: Array, masks: Array | None) -> Array: ...
+
+    @abstractmethod
+    def update(self, batch: Batch) -> None: ...
+
+    def advance_to(self, step: int) -> None:
+        rollouts = self.rollouts
+        longest_tape = max(_LEAST_TAPE, 10 * (self.task.longest_episode or _LEAST_TAPE))
+        while True:
+            between = not rollouts.ticks
+            if between and (
+                rollouts.seed is None or rollouts.stalled or len(rollouts.tape) > longest_tape
+            ):
+                rollouts.begin(int(self.rng.integers(2**30)))
+            if (batch := rollouts.collect(self.choose, self.ticks, step)) is None:
+                return
+            if batch.active.any():
+                self.learn(batch)
+
+    def learn(self, batch: Any) -> None:
+        if self.sound():
+            self.good = self.agent.snapshot()
+        self.update(batch)
+        self.updates += 1
+        self.check()
+
+    def sound(self) -> bool:
+        """Whether the policy is one to fall back on."""
+        return True
+
+    def check(self) -> None:
+        if not np.abs(self.agent.parameters).max() < _LARGEST_PARAMETER:
+            raise NotFinite("the parameters have blown up")
+        if not (np.abs(self.agent.own) < 30).all():
+            raise NotFinite("the deviation of the actions has blown up or vanished")
+
+    def observe(self, rows: Array) -> None:
+        """Let these rows count in the scale of the inputs."""
+        if self.normalize:
+            self.agent.observe(rows)
+
+    def decayed(self, decay: Decay) -> float:
+        fading = float((decay.visits / (decay.visits + self.updates)) ** decay.power)
+        return decay.end + (decay.start - decay.end) * fading

@@ -1,0 +1,123 @@
+"""A fixed log as the steps that fitted Q regresses on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from banach.analysis.arguments import check_result_size
+from banach.errors import ModelError
+from banach.formats.table_reader import ENDINGS
+from banach.learn import exact
+from banach.learn.approximate.actions import Categorical
+from banach.learn.approximate.classes import Linear, PolicyClass
+from banach.learn.approximate.interface import Interface, interface_of, posed
+from banach.learn.approximate.observations import Array, between, flattened, unbounded
+from banach.learn.approximate.rollouts import Batch
+from banach.learn.task import Task, learnable
+from banach.models.logged import LoggedMDP
+from banach.models.matrices import is_pandas
+
+_COLUMNS = "state", "action", "reward", "next_state"
+
+
+def is_log(source: Any) -> bool:
+    if isinstance(source, str):
+        return source.lower().endswith(ENDINGS)
+    return isinstance(source, LoggedMDP | Mapping | os.PathLike) or is_pandas(source, "DataFrame")
+
+
+def read_log(
+    source: Any, objective: Any, policy: Any, otherwise: PolicyClass
+) -> tuple[Task, Interface, Batch]:
+    if _has_vectors(source):
+        return _from_vectors(source, objective, policy or otherwise)
+    if not isinstance(source, LoggedMDP):
+        import pandas as pd
+
+        from banach.formats.logs import from_logs
+
+        source = from_logs(pd.DataFrame(source) if isinstance(source, Mapping) else source)
+    task = posed(source, objective, None, episodic=False)
+    interface = interface_of(task, policy, otherwise)
+    rows = source.dynamics.rows if source.outcomes is None else source.outcomes.rows
+    pairs = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+    paid = source.rewards[pairs] if source.outcomes is None else source.outcomes.rewards
+    # A state that was never left has one made-up step, as in the logged model.
+    counts = np.rint(rows.weights * np.maximum(source.counts, 1)[pairs]).astype(np.intp)
+    steps = np.repeat(np.arange(len(pairs)), counts)
+    states, reached = source.dynamics.pair_states()[pairs[steps]], rows.columns[steps]
+    numbers = interface.observations.numbers
+    batch = _batch(
+        numbers(states),
+        source.pair_actions[pairs[steps]].astype(np.intp),
+        source.sign * paid[steps],
+        numbers(reached),
+        source.dynamics.terminal()[reached],
+    )._replace(next_masks=None if interface.masks is None else interface.masks[reached])
+    finals = exact.final_values(source, task.objective)[reached]
+    return task, interface, _staged(batch, task, interface, finals)
+
+
+def _has_vectors(source: Any) -> bool:
+    """Tuples are labels, as everywhere else. Arrays and lists are points in a space."""
+    if not (isinstance(source, Mapping) or is_pandas(source, "DataFrame")) or "state" not in source:
+        return False
+    return isinstance(next(iter(source["state"]), None), np.ndarray | list)
+
+
+def _from_vectors(log: Any, objective: Any, policy: Any) -> tuple[Task, Interface, Batch]:
+    task = Task(None, None, learnable(objective), None)
+    if missing := [name for name in _COLUMNS if name not in log]:
+        raise ModelError(f"The log has no {missing[0]!r}. It needs {', '.join(_COLUMNS)}.")
+    if not isinstance(policy, PolicyClass):
+        raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")
+    if getattr(objective, "final_values", None) is not None:
+        raise ModelError("final_values need a model's states. Add them to the last reward instead.")
+    first = next(iter(log["state"]))
+    features = policy.features if isinstance(policy, Linear) and callable(policy.features) else None
+    observations = unbounded(len(flattened(features(first) if features else first)), features)
+    rows, reached = (observations.numbers(list(log[name])) for name in ("state", "next_state"))
+    actions, rewards = np.asarray(log["action"]), np.asarray(log["reward"])
+    ended = np.asarray(log["terminated"]) if "terminated" in log else np.zeros(len(rows), bool)
+    for name, column, kinds, wanted in (
+        ("action", actions, "iu", "a whole number"),
+        ("reward", rewards, "iuf", "a number"),
+        ("terminated", ended, "biu", "True or False"),
+        ("next_state", reached[:, 0], "f", "a vector"),
+    ):
+        if column.shape != (len(rows),) or column.dtype.kind not in kinds:
+            raise ModelError(f"The log's {name} must be {wanted} for each of {len(rows):,} steps.")
+    if not (finite := np.isfinite(rows.sum(axis=1) + reached.sum(axis=1) + rewards)).all():
+        raise ModelError(f"Step {finite.argmin():,} of the log has a number that is not finite.")
+    members, chosen = np.unique(actions, return_inverse=True)
+    observations = between(rows.min(axis=0), rows.max(axis=0), features=features)
+    observations = replace(observations, horizon=task.horizon)
+    interface = Interface(policy, observations, Categorical(members), None)
+    batch = _batch(rows, chosen, rewards.astype(np.float64), reached, ended.astype(bool))
+    return task, interface, _staged(batch, task, interface, np.zeros(len(rows)))
+
+
+def _batch(rows: Array, actions: Array, rewards: Array, reached: Array, ended: Array) -> Batch:
+    return Batch(rows, None, actions, rewards, reached, None, ended, ended, np.ones_like(ended))
+
+
+def _staged(steps: Batch, task: Task, interface: Interface, finals: Array) -> Batch:
+    """Under a horizon, each step stands for one at every stage."""
+    if interface.policy.stack > 1:
+        raise ModelError("A log's steps are in no order, so their observations cannot be stacked.")
+    if task.horizon is None:
+        return steps
+    count, rows = len(steps.rewards), interface.observations.rows
+    check_result_size(task.horizon * count, 2 * steps.rows.shape[1] + 8, "Shorten the horizon.")
+    ages, which = np.divmod(np.arange(task.horizon * count), count)
+    steps = steps.each(lambda part: part[which])
+    last = (ages == task.horizon - 1) & ~steps.terminated
+    return steps._replace(
+        rows=rows(steps.rows, ages),
+        next_rows=rows(steps.next_rows, ages + 1),
+        rewards=steps.rewards + task.discount * last * finals[which],
+        terminated=steps.terminated | last,
+    )

@@ -1,0 +1,151 @@
+"""Observations as rows of numbers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.errors import ModelError
+from banach.extras import require
+from banach.models.mdp import MDP
+
+Array: TypeAlias = NDArray[Any]
+Features: TypeAlias = Callable[[Any], Any]
+
+SMALLEST_IMAGE = 16
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A row holds the last `stack` observations, oldest first, and then any steps left."""
+
+    low: Array
+    high: Array
+    whole: Array
+    """Which numbers of one observation are whole, and so can index a table."""
+    named: Array
+    """Which are mere names, whose order means nothing."""
+    image: Array | None = None
+    """The shape, if an observation is a picture."""
+    table: Array | None = None
+    """The numbers for each state of a model."""
+    features: Features | None = None
+    stack: int = 1
+    horizon: int | None = None
+
+    def numbers(self, observations: Any) -> Array:
+        """A new row for each of a sequence of observations."""
+        if self.table is not None:
+            return np.asarray(self.table.take(observations, axis=0))
+        if self.features is not None:
+            observations = [self.features(observation) for observation in observations]
+        if isinstance(observations[0], tuple | Mapping):
+            observations = [flattened(observation) for observation in observations]
+        try:
+            rows = np.array(observations, np.float64 if self.image is None else np.uint8)
+            rows = rows.reshape(len(observations), len(self.low))
+        except (TypeError, ValueError):
+            what = "An observation" if self.features is None else "The features"
+            raise ModelError(
+                f"{what} must be {len(self.low):,} numbers, not {observations[0]!r}."
+            ) from None
+        if self._checked and ((rows < self.low) | (rows > self.high))[:, self.whole].any():
+            raise ModelError(f"An observation is outside the environment's space: {observations}.")
+        return rows
+
+    def rows(self, numbers: Array, ages: Array, before: Array | None = None) -> Array:
+        """Rows after `ages` steps. With no rows `before`, the observation fills the stack."""
+        if self.stack == 1 and self.horizon is None:
+            return numbers
+        width = len(self.low)
+        parts = [numbers] * self.stack
+        if before is not None:
+            parts = [before[:, width : width * self.stack], numbers]
+        if self.horizon is not None:
+            left = np.maximum(self.horizon - ages, 1)[:, None]
+            parts.append(left if self.image is None else left * 255 // self.horizon)
+        return np.concatenate(parts, axis=1, dtype=numbers.dtype, casting="unsafe")
+
+    def across(self, name: str) -> Array:
+        """`low`, `high`, `whole` or `named`, for each number of a row."""
+        clock = {"low": 1, "high": self.horizon, "whole": True, "named": False}[name]
+        stacked: Array = np.tile(getattr(self, name), self.stack)
+        return stacked if self.horizon is None else np.append(stacked, np.array(clock))
+
+    @cached_property
+    def _checked(self) -> bool:
+        return self.image is None and bool(self.whole.any())
+
+
+def flattened(observation: Any) -> Array:
+    if isinstance(observation, Mapping):
+        observation = tuple(observation[name] for name in sorted(observation))
+    if isinstance(observation, tuple):
+        return np.concatenate([flattened(part) for part in observation])
+    return np.ravel(observation)
+
+
+def of_space(space: Any) -> Observations:
+    spaces = require("gymnasium", "gym").spaces
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        names = sorted(space) if isinstance(space, spaces.Dict) else range(len(space))
+        parts = [of_space(space[name]) for name in names]
+        low, high, whole, named = (
+            np.concatenate([getattr(part, field) for part in parts])
+            for field in ("low", "high", "whole", "named")
+        )
+        return Observations(low, high, whole, named)
+    if isinstance(space, spaces.Discrete):
+        return between(space.start, space.start + space.n - 1, whole=True, named=True)
+    if isinstance(space, spaces.MultiDiscrete):
+        return between(space.start, space.start + space.nvec - 1, whole=True, named=True)
+    if isinstance(space, spaces.MultiBinary):
+        return between(np.zeros(space.shape), np.ones(space.shape), whole=True)
+    if not isinstance(space, spaces.Box):
+        raise ModelError(
+            f"Observations in a {type(space).__name__} space are not supported. Give "
+            "Linear(features=...) a function that turns one into numbers, or use a wrapper."
+        )
+    shape = space.shape
+    pictured = space.dtype == np.uint8 and len(shape) in (2, 3)
+    image = np.array(shape) if pictured and sorted(shape)[-2] >= SMALLEST_IMAGE else None
+    return between(space.low, space.high, whole=space.dtype.kind in "iub", image=image)
+
+
+def between(
+    low: Any, high: Any, *, whole: bool = False, named: bool = False, **rest: Any
+) -> Observations:
+    low, high = (np.array(bound, np.float64).ravel() for bound in (low, high))
+    return Observations(low, high, np.full(len(low), whole), np.full(len(low), named), **rest)
+
+
+def unbounded(width: int, features: Features | None = None) -> Observations:
+    return between(np.full(width, -np.inf), np.full(width, np.inf), features=features)
+
+
+def by_position(model: MDP) -> Observations:
+    table = np.arange(len(model.states), dtype=np.float64)[:, None]
+    return between(0, len(table) - 1, whole=True, named=True, table=table)
+
+
+def by_numbers(model: MDP, features: Features | None) -> Observations:
+    """Each state's features, or else the numbers in its label. Terminal states need none."""
+    live = np.flatnonzero(~model.dynamics.terminal())
+    rows: list[Array] = []
+    for state in model.states.take(live).tolist():
+        given = state if features is None else features(state)
+        try:
+            rows.append(flattened(given).astype(np.float64))
+            if len(rows[-1]) != len(rows[0]) or not np.isfinite(rows[-1]).all():
+                raise ValueError
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"Every state needs the same count of finite numbers, and {state!r} has {given!r}. "
+                "Give Linear(features=...) a function from a state to them, or use Tabular()."
+            ) from None
+    table = np.tile(rows[0], (len(model.states), 1))
+    table[live] = rows
+    return between(table.min(axis=0), table.max(axis=0), table=table)

@@ -1,0 +1,51 @@
+"""Steps up a gradient."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.learn.approximate.observations import Array
+
+ADAMS_STATE = "optimizer.mean", "optimizer.square", "optimizer.count"
+"""What a learner with an `optimizer` must keep in a saved run."""
+
+_LONGEST_GRADIENT = 1.0
+
+
+class Adam:
+    """Kingma and Ba's rule, on gradients whose length is capped."""
+
+    def __init__(self, parameters: Array) -> None:
+        self.mean, self.square = np.zeros_like(parameters), np.zeros_like(parameters)
+        self.count = 0
+
+    def step(self, parameters: Array, gradient: Array, step_size: float) -> Array:
+        gradient = gradient.astype(parameters.dtype, copy=False)
+        gradient *= _LONGEST_GRADIENT / max(math.sqrt(gradient.dot(gradient)), _LONGEST_GRADIENT)
+        gradient += 1e-15  # keeps idle entries from fading into subnormal numbers, which are slow
+        self.count += 1
+        self.mean += 0.1 * (gradient - self.mean)
+        self.square += 0.001 * (gradient * gradient - self.square)
+        unbiased = math.sqrt(1 - 0.999**self.count)
+        rate = step_size * unbiased / (1 - 0.9**self.count)
+        moved: Array = parameters + rate * self.mean / (np.sqrt(self.square) + 1e-5 * unbiased)
+        return moved
+
+
+class Optax:
+    """An Optax optimiser, which brings its own step size."""
+
+    def __init__(self, parameters: Array, optimizer: Any) -> None:
+        if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+            raise ModelError(
+                f"`optimizer` must be one of Optax's, such as optax.sgd(0.1); not {optimizer!r}."
+            )
+        self._optimizer, self._state = optimizer, optimizer.init(parameters.astype(np.float32))
+
+    def step(self, parameters: Array, gradient: Array, step_size: float) -> Array:
+        downhill, at = -gradient.astype(np.float32), parameters.astype(np.float32)
+        change, self._state = self._optimizer.update(downhill, self._state, at)
+        moved: Array = parameters + np.asarray(change)
+        return moved

@@ -1,0 +1,226 @@
+"""A run of a learner with parameters."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from banach.errors import ModelError, NotConverged
+from banach.kernels.arrays import Floats
+from banach.learn.approximate.agent import Agent
+from banach.learn.approximate.classes import Linear
+from banach.learn.approximate.fitted import FittedQ
+from banach.learn.approximate.gradients import ActorCritic, Reinforce
+from banach.learn.approximate.interface import Interface, interface_of, posed
+from banach.learn.approximate.learner import Learner, Settings
+from banach.learn.approximate.observations import Features
+from banach.learn.approximate.rollouts import NotFinite
+from banach.learn.approximate.scoring import AgentScorer, greedy_pairs, has_table, tabulated
+from banach.learn.approximate.search import CrossEntropy, RandomSearch
+from banach.learn.approximate.worlds import world_of
+from banach.learn.history import Measures
+from banach.learn.run import Run
+from banach.learn.task import Task
+from banach.models.given import MappedRules
+from banach.models.labels import Labels
+from banach.models.mdp import MDP
+from banach.models.policy import Policy, StagedPolicy
+from banach.planning.action_values import ActionValues
+
+LEARNERS: dict[str, type[Learner]] = {
+    "random_search": RandomSearch,
+    "cross_entropy": CrossEntropy,
+    "reinforce": Reinforce,
+    "actor_critic": ActorCritic,
+    "fitted_q": FittedQ,
+}
+
+
+class Diverged(NotConverged):
+    """A run blew up. `run` has its history, and its last good policy."""
+
+    @property
+    def run(self) -> "ApproximateRun":
+        run: ApproximateRun = self.solution
+        return run
+
+
+class ApproximateRun(Run):
+    """`agent`, `values` and `q` are the first run's. Numbers are in the model's own sign."""
+
+    followed = None
+    """These learners find a policy, and evaluate no given one."""
+
+    def __init__(
+        self,
+        learner: str,
+        task: Task,
+        interface: Interface,
+        settings: Settings,
+        keys: Sequence[int],
+        record_every: int,
+        score: bool,
+    ) -> None:
+        super().__init__(learner, task, len(keys), record_every)
+        self.interface, self.settings = interface, settings
+        self.learners = [LEARNERS[learner](task, interface, settings, key) for key in keys]
+        self.scorer = None
+        if score and task.model is not None:
+            self.scorer = AgentScorer(task.model, task.objective, None)
+            gaps = self.scorer.gaps()
+            for each in self.learners:
+                each.rollouts.gaps = gaps
+        self.taken = 0
+        self.logged = False
+        """Whether it learns from a fixed log, so that a step is an iteration."""
+        self.sampled = task.env is None
+        self.failure: str | None = None
+        """Why the run has diverged, if it has."""
+        self.environment_id: str | None = None
+        self.unreplayed = [0] * len(keys)
+        """For a run from a file, the ticks of each batch that was being gathered."""
+        self._agents: dict[int, Agent] = {}
+
+    @property
+    def steps(self) -> int:
+        return self.taken
+
+    @property
+    def exact(self) -> float | None:
+        """The optimal value at the start, where there is a model."""
+        return None if self.scorer is None else self.task.sign * self.scorer.start + 0.0
+
+    @property
+    def agent(self) -> Agent:
+        return self.agent_of(0)
+
+    @property
+    def states(self) -> Labels:
+        return self._model().states
+
+    @property
+    def values(self) -> Floats:
+        """The estimate for each of a model's states, with every step left."""
+        model = self._model()
+        if self.agent.values_from is None:
+            raise ModelError(f"{self.learner} searches for a policy, and estimates no values.")
+        values = self.task.sign * tabulated(self.agent, "values")[-1]
+        return np.where(model.dynamics.terminal(), 0.0, values)
+
+    @property
+    def q(self) -> ActionValues:
+        """The estimate for each of a model's pairs, with every step left."""
+        model = self._model()
+        if self.agent.values_from != "outputs":
+            raise ModelError(f"{self.learner} estimates no action values. fitted_q does.")
+        table = self.agent.targets.restore(tabulated(self.agent, "outputs")[-1])
+        by_pair = table[model.dynamics.pair_states(), model.pair_actions]
+        return ActionValues(model, self.task.sign * by_pair + 0.0)
+
+    def agent_of(self, run: int = 0) -> Agent:
+        """A run's policy as it stands, with its parameters. Later steps do not change it."""
+        if run not in self._agents:
+            self._agents[run] = self.learners[self._which(run)].agent.snapshot()
+        return self._agents[run]
+
+    def policy_of(self, run: int = 0) -> Any:
+        """The agent; or on a model its likeliest actions, as a policy that `evaluate` takes."""
+        if not has_table(self.interface):
+            return self.agent_of(run)
+        model = self._model()
+        rules = MappedRules(list(greedy_pairs(self.agent_of(run))), partial(Policy, model))
+        return StagedPolicy(model, rules) if self.task.horizon else rules[0]
+
+    def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
+        # One thread is faster at these sizes, and sums come out alike on any number of cores.
+        with ThreadpoolController().limit(limits=1, user_api="blas"):
+            return super().advance(steps, progress=progress)
+
+    def attach(self, env: Any, *, features: Features | None = None) -> Self:
+        """Give a run from a file its environment again, and its `features` if it had any."""
+        if self.sampled:
+            raise ModelError("This run holds its own model or log, and needs no environment.")
+        ours = self.interface
+        if (features is None) != (ours.observations.features is None):
+            raise ModelError("Give `features=` if the run had its own, and only then.")
+        policy = Linear(features, stack=ours.policy.stack) if features else ours.policy
+        task = posed(env, self.task.objective, self.task.episode_steps, episodic=True)
+        theirs = task.env is not None and interface_of(task, policy, policy)
+        if not theirs or not _alike(ours, theirs) or not self._fits(task.env):
+            raise ModelError("This is not the environment that the run was learning from.")
+        self.task, self._agents = replace(self.task, env=task.env), {}
+        self.environment_id = env if isinstance(env, str) else None
+        self.interface = replace(theirs, policy=policy)
+        for k, each in enumerate(self.learners):
+            if each.rollouts.world is not None:
+                each.rollouts.world, self.unreplayed[k] = None, len(each.rollouts.ticks)
+            each.agent.interface = each.good.interface = each.rollouts.interface = self.interface
+        return self
+
+    def _fits(self, env: Any) -> bool:
+        return bool(getattr(env, "num_envs", self.settings.lanes) == self.settings.lanes)
+
+    def _model(self) -> MDP:
+        if self.interface.model is None or not has_table(self.interface):
+            raise ModelError(
+                "There is no table of states to list. Ask `run.agent.value(observation)`."
+            )
+        return self.interface.model
+
+    def _advance_to(self, step: int) -> None:
+        if self.failure is not None:
+            raise Diverged(self.failure, self)
+        self._agents = {}
+        for k, each in enumerate(self.learners):
+            try:
+                with np.errstate(all="ignore"):  # what matters is checked, and reported below
+                    self._advance_one(k, step)
+            except NotFinite as cause:
+                each.agent = each.good.snapshot()
+                self.taken = max(self.taken, min(each.rollouts.steps, step - 1))
+                self.failure = (
+                    f"{self.learner} diverged after {self.taken:,} steps: {cause}. The error's "
+                    "`run` keeps the last good policy. A smaller step_size, another policy class "
+                    "or shorter episodes may help."
+                )
+                raise Diverged(self.failure, self) from None
+        self.taken = step
+
+    def _advance_one(self, k: int, step: int) -> None:
+        each = self.learners[k]
+        if isinstance(each, FittedQ) and self.logged:
+            each.iterate_to(step)
+            return
+        if each.rollouts.world is None:
+            if self.task.env is None and not self.sampled:
+                raise ModelError(
+                    "A file cannot hold an environment. Give it again with `run.attach(env)`, "
+                    "or on the command line with --env."
+                )
+            each.rollouts.world = world_of(self.task, self.settings.lanes, self.environment_id)
+            each.rollouts.replay(self.unreplayed[k])
+        each.advance_to(step)
+
+    def _measure(self) -> Measures:
+        episodes, returns, rewards, regret = np.array([e.rollouts.totals for e in self.learners]).T
+        measures: Measures = {
+            "episodes": episodes,
+            "return": self.task.sign * returns + 0.0,
+            "undiscounted_return": self.task.sign * rewards + 0.0,
+        }
+        if self.scorer is None:
+            return measures
+        measures |= self.scorer.judge([each.agent for each in self.learners])
+        return measures if self.logged else measures | {"regret": regret}
+
+
+def _alike(first: Interface, second: Interface) -> bool:
+    def outline(interface: Interface) -> list[Any]:
+        actions = [part for name, part in vars(interface.actions).items() if name[0] != "_"]
+        arrays = interface.observations.low, interface.observations.high, *actions
+        return [interface.model is None, *(array.tolist() for array in arrays)]
+
+    return outline(first) == outline(second)

@@ -132,6 +132,31 @@ def test_the_bias_is_solved_when_the_first_guess_hits_the_gain(build):
     assert banach.solve(build(*rows), Average()).bias == pytest.approx([1, 0])
 
 
+def test_a_free_class_is_not_left_at_a_cost(build):
+    rows = ("a", "on", "b", 1, 0), ("b", "on", "a", 1, 0), ("a", "off", "end", 1, -1)
+    model = build(("b", "off", "end", 1, -1), *rows, **END)
+    assert dict(banach.solve(model, Average()).policy) == {"a": "on", "b": "on", "end": None}
+
+
+def test_a_free_class_is_left_for_a_prize_on_the_way_back(build):
+    model = build(
+        ("a", "on", "b", 1, 0),
+        *[("b", "on", t, p, 0) for t, p in (("c", 0.25), ("a", 0.25), ("b", 0.5))],
+        ("c", "on", "b", 1, 0),
+        *[("c", "off", t, p, 0) for t, p in (("end", 0.25), ("a", 0.25), ("d", 0.5))],
+        ("d", "back", "c", 1, 1e4),
+        **END,
+    )
+    solution = banach.solve(model, Average())
+    assert (solution.policy["c"], solution.bias[0]) == ("off", pytest.approx(2e4))
+
+
+def test_a_gain_whose_rewards_underflow(build):
+    model = build(("s", "go", "s", 0.5, 5e-324), ("s", "go", "s", 0.5, 1e-323))
+    start = banach.solve(model, Average()).start
+    assert start.lower <= 5e-324 < 1e-323 <= start.upper
+
+
 def test_a_slow_class_does_not_spoil_the_bias(build):
     model = build(
         ("slow", "wait", "slow", 1 - 1e-12, 0),

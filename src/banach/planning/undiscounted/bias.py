@@ -20,7 +20,7 @@ from banach.planning.undiscounted.structure import Classes, end_components, ever
 
 RESIDUAL = 1e-12
 """The share of the largest bias to which its equation is solved, at worst."""
-_TRIES = 4
+_TRIES, _POLISHES = 4, 20
 
 
 class Biased(NamedTuple):
@@ -33,7 +33,7 @@ class Biased(NamedTuple):
 
 def with_bias(operator: Operator, found: Bounded, accuracy: Accuracy, budget: Budget) -> Biased:
     """Of the policies with the best gain, one that also collects the most on the way."""
-    bounds, policy, _, classes, gains = found
+    bounds, policy, _, classes, gains, scale = found
     inner = class_bias(operator.dynamics, classes, gains, budget)
     keeping = keeping_gain(operator, bounds)
     for _try in range(_TRIES):
@@ -44,9 +44,8 @@ def with_bias(operator: Operator, found: Bounded, accuracy: Accuracy, budget: Bu
         # A pair can lose too little gain to be seen in one step, and yet be taken many times.
         earned = bound_gains(operator.following(chosen), accuracy.tighter(2), budget).bounds
         wider = between(operator, np.minimum(earned.lower, bounds.lower), bounds.upper.copy())
-        if (
-            wider.radius() <= np.maximum(accuracy.allowed(wider.values), 2 * bounds.radius())
-        ).all():
+        allowed = np.maximum(accuracy.allowed(wider.values, scale), 2 * bounds.radius())
+        if (wider.radius() <= allowed).all():
             return Biased(wider, chosen, bias, keeping)
         suspects = chosen[(earned.upper < bounds.lower) & (chosen != policy)]
         suspects = suspects[~classes.inside[suspects]]
@@ -68,7 +67,7 @@ def _collect_most(
 
     The policy already found does just that, so some policy surely ends.
     """
-    bounds, _, _, classes, gains = found
+    bounds, classes, gains = found.bounds, found.classes, found.gains
     leaving = classes.holding(owning(operator, keeping & ~classes.inside))
     stops = classes.members & (gains.upper >= bounds.lower)
     quotient = Quotient(operator, keeping & (leaving | ~stops)[operator.owners], None, stops)
@@ -79,14 +78,32 @@ def _collect_most(
     shaped = operator.shape(base, surplus).advantages
     exact = quotient.carry(np.minimum(shaped, 0.0, out=shaped, where=within))
     # Charging a hair for those steps makes every loop lose, as the search needs.
-    hairs = quotient.carry(within * (1e-11 * largest(operator.best(surplus)[1])))
+    scale = largest(operator.best(surplus)[1]) or largest(surplus) or 1.0
+    hairs = quotient.carry(np.where(within, 1e-11 * scale, 0.0))
     stopping = quotient.operator.paying(exact - hairs)
     search = Search(stopping, budget, ending_policy(stopping))
-    above = _totals(search)
-    if stopping.chosen(hairs, search.policy).any():  # over very many steps, the hairs add up
-        above = _totals(Search(stopping.paying(exact).following(search.policy), budget))
-    chosen = quotient.expand(search.policy)
+    above, policy = _totals(search), search.policy
+    if hairs.any():
+        above = _polish(stopping.paying(exact), policy, budget)
+    chosen = quotient.expand(policy)
     return np.where(chosen == NONE, gains.policy, chosen), base + above[: operator.n_states]
+
+
+def _polish(operator: Operator, policy: Indices, budget: Budget) -> Floats:
+    """Improve the policy in place, by strict gains only, and return what it collects.
+
+    The hairs add up over very many steps, and values that overshoot sink by only a hair a step.
+    """
+    for left in reversed(range(_POLISHES)):
+        totals = _totals(Search(operator.following(policy), budget))
+        rival, edge = operator.best(np.subtract(*operator.shape(totals)))
+        better = np.where(edge > 2 * RESIDUAL * largest(totals), rival, policy)
+        if not left or np.array_equal(better, policy):
+            break
+        if ((ending_policy(operator.following(better)) == NONE) & ~operator.terminal).any():
+            break
+        policy[:] = better
+    return totals
 
 
 def _totals(search: Search) -> Floats:

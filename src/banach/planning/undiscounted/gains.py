@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.certificate import UNIT
+from banach.kernels.certificate import TINY, UNIT
 from banach.models.distributions import entries_of, grouped, offsets
 from banach.models.dynamics import Dynamics
 from banach.planning.budget import Budget, OutOfTime
@@ -78,7 +78,8 @@ class _Batch:
 
     def solve(self, wanted: Wanted) -> Gains:
         operator, rewards = self._operator, self._operator.dynamics.rewards
-        lows, highs = rewards - 20 * UNIT * self._sizes, rewards + 20 * UNIT * self._sizes
+        errors = 20 * UNIT * self._sizes + TINY * (self._sizes > 0)
+        lows, highs = rewards - errors, rewards + errors
         lower, upper = np.full((2, len(self._counts)), [[-np.inf], [np.inf]])
         policy, bias = operator.best(rewards)[0], np.zeros(operator.n_states)
         folded, scale, before = bias.copy(), np.zeros_like(lower), np.full_like(lower, np.inf)

@@ -23,6 +23,8 @@ class Bounded(NamedTuple):
     met: bool
     classes: Classes
     gains: Gains
+    scale: Floats
+    """The size of the rewards behind each gain, or 0 where no floor was needed."""
 
 
 def bound_gains(operator: Operator, accuracy: Accuracy, budget: Budget) -> Bounded:
@@ -35,7 +37,7 @@ def bound_gains(operator: Operator, accuracy: Accuracy, budget: Budget) -> Bound
         met = accuracy.excess(bounds, collected) <= 1
         if met or accuracy.tolerance is not None or not gains.lower.min() < 0 < gains.upper.max():
             break
-    return Bounded(bounds, policy, met, classes, gains)
+    return Bounded(bounds, policy, met, classes, gains, collected)
 
 
 def _allowed_width(accuracy: Accuracy, lower: Floats, upper: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,37 @@ from banach.models.labels import Label
 from banach.models.mdp import MDP
 
 
+def as_label(member: Any) -> Label:
+    """An observation in the form that names its state."""
+    if isinstance(member, np.ndarray):
+        return tuple(member.ravel().tolist()) if member.ndim else member.item()
+    if isinstance(member, tuple | list):
+        return tuple([part if type(part) is int else as_label(part) for part in member])
+    if isinstance(member, Mapping):
+        return tuple(as_label(member[name]) for name in sorted(member))
+    return member
+
+
 class _ByState(Mapping[Label, Label]):
     model: MDP
+
+    def act(
+        self,
+        observation: Any,
+        steps_left: int | None = None,
+        *,
+        rng: np.random.Generator | None = None,
+    ) -> Any:
+        """The action for a model's state or an environment's observation.
+
+        A random policy gives its likeliest action or, with `rng`, a draw. A staged one gives the
+        first decision, unless told the steps left.
+        """
+        state = observation if observation in self.model.states else as_label(observation)
+        return self._act(state, steps_left, rng)
+
+    def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
+        return self[state]
 
     def _position(self, state: Label) -> int:
         position = self.model.states.find(state)
@@ -62,6 +92,13 @@ class StochasticPolicy(_ByState):
         chances = self._probabilities[self.model.pairs_of(state)].tolist()
         return {a: p for a, p in zip(self.model.actions_at(state), chances, strict=True) if p}
 
+    def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
+        if not (chances := self[state]):
+            return None
+        shares = list(chances.values())
+        chosen = np.argmax(shares) if rng is None else rng.choice(len(shares), p=shares)
+        return list(chances)[chosen]
+
     def pair_probabilities(self) -> Floats:
         """The chance of each pair, given its state."""
         return self._probabilities.copy()
@@ -89,3 +126,6 @@ class StagedPolicy(_ByState):
 
     def __getitem__(self, state: Label) -> Label:
         return self._first[state]
+
+    def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
+        return (self._first if steps_left is None else self.at(steps_left)).act(state, rng=rng)

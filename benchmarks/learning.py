@@ -15,7 +15,15 @@ GOAL = banach.Discounted(DISCOUNT)
 SAME = {"step_size": STEP_SIZE, "exploration": banach.learn.EpsilonGreedy(EPSILON)}
 
 
-def jax_learner(env, steps: int):
+UPDATES = (
+    lambda q, s, a, change: q.at[s, a].add(change),
+    lambda q, s, a, change: q.at[s, a].set(q[s, a] + change, mode="promise_in_bounds"),
+    lambda q, s, a, change: jax.lax.dynamic_update_slice(q, (q[s, a] + change)[None, None], (s, a)),
+)
+"""The fastest counts. On some tables XLA makes the first two rewrite all of Q at every step."""
+
+
+def jax_learner(env, steps: int, update):
     """A scan over padded tables, with its random numbers drawn beforehand."""
     rows = [list(choices.values()) for choices in env.P.values()]
     table = np.zeros((len(rows), len(rows[0]), max(len(o) for row in rows for o in row), 4))
@@ -32,7 +40,7 @@ def jax_learner(env, steps: int):
         k = (chances[s, a, :-1] <= luck[2]).sum()
         after, ended = successors[s, a, k], ends[s, a, k]
         target = rewards[s, a, k] + DISCOUNT * jnp.where(ended, 0, q[after].max())
-        q = q.at[s, a].add(STEP_SIZE * (target - q[s, a]))
+        q = update(q, s, a, STEP_SIZE * (target - q[s, a]))
         return (q, jnp.where(ended, starts[(luck[3] * len(starts)).astype(int)], after)), None
 
     def run(key):
@@ -60,26 +68,28 @@ def play(env, actions: list[int]) -> None:
             env.reset()
 
 
+def jax_rate(env, steps: int, runs: int) -> float:
+    keys, rates = jax.random.split(jax.random.key(0), runs), []
+    for update in UPDATES:
+        run = jax_learner(env.unwrapped, steps, update)
+        job = partial(jax.jit(jax.vmap(run)), keys) if runs > 1 else partial(jax.jit(run), keys[0])
+        rates.append(rate(job, steps * runs))
+    return max(rates)
+
+
 def main() -> None:
     print("| Problem | Peer | Its M steps/s | Banach | Ratio |\n|---|---|--:|--:|--:|")
     for name in ("FrozenLake8x8-v1", "Taxi-v4"):
-        env, model, key = gym.make(name), banach.from_gymnasium(name), jax.random.key(0)
-        scan = jax.jit(jax_learner(env.unwrapped, 5_000_000))
-        mapped = jax.jit(jax.vmap(jax_learner(env.unwrapped, 100_000)))
+        env, model = gym.make(name), banach.from_gymnasium(name)
         actions = np.random.default_rng(0).integers(env.action_space.n, size=100_000).tolist()
-        for peer, job, source, steps, runs in (
-            ("JAX scan", partial(scan, key), model, 5_000_000, 1),
-            (
-                "JAX vmap, 256 seeds",
-                partial(mapped, jax.random.split(key, 256)),
-                model,
-                100_000,
-                256,
-            ),
-            ("Gymnasium alone", partial(play, env, actions), env, len(actions), 1),
+        alone = partial(rate, partial(play, env, actions), len(actions))
+        for peer, timing, source, steps, runs in (
+            ("JAX scan", partial(jax_rate, env, 1_000_000, 1), model, 5_000_000, 1),
+            ("JAX vmap, 256 seeds", partial(jax_rate, env, 10_000, 256), model, 100_000, 256),
+            ("Gymnasium alone", alone, env, len(actions), 1),
         ):
             learn = partial(banach.learn.q_learning, source, GOAL, steps, runs=runs, **SAME)
-            theirs, ours = rate(job, steps * runs), rate(learn, steps * runs)
+            theirs, ours = timing(), rate(learn, steps * runs)
             print(f"| {name} | {peer} | {theirs:.3g} | {ours:.3g} | {ours / theirs:.2f} |")
 
 

@@ -138,9 +138,53 @@ def test_a_mask_is_obeyed_without_a_model(learner):
     assert list(run.history) == ["step", "episodes", "return", "undiscounted_return"]
 
 
-def test_tuples_of_observations():
-    run = learn.q_learning("Blackjack-v1", Total(), 10_000)
-    assert run.policy.act((20, 10, 0)) == 0
+def fork(win):
+    """Take 0.5, or go where one may idle for free or try once."""
+    actions = {"home": ["safe", "go"], "road": ["idle", "try"]}
+    outcomes = {
+        "safe": [(1, "end", 0.5)],
+        "go": [(1, "road", 0)],
+        "idle": [(1, "road", 0)],
+        "try": [(0.3, "end", win), (0.7, "end", 0)],
+    }
+    return banach.from_function("home", actions.get, lambda s, a: outcomes[a], terminal=["end"])
+
+
+@pytest.mark.parametrize("learner", CONTROL)
+@pytest.mark.parametrize(
+    ("win", "home", "road"), [(1, "safe", "try"), (3, "go", "try"), (-1, "safe", "idle")]
+)
+def test_a_free_loop_keeps_no_lucky_value(learner, win, home, road):
+    run = learner(fork(win), Total(), 100_000, record_every=100_000)
+    assert (run.policy["home"], run.policy["road"]) == (home, road)
+    assert run.q["road", "idle"] == pytest.approx(max(0.3 * win, 0), abs=0.2)
+    assert run.latest["loss"] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_free_loop_is_found_without_a_model():
+    model = fork(3)
+    run = learn.q_learning(Unknown(banach.to_gymnasium(model)), Total(), 10_000)
+    assert model.actions[run.policy.act(model.states.index("road"))] == "try"
+
+
+def test_the_lake_is_crossed_for_its_total(tmp_path):
+    begun = learn.q_learning(LAKE, Total(), 5000, record_every=10**6)
+    assert begun.values.max() > 0  # reading changes nothing
+    banach.save(begun, tmp_path / "run.banach")
+    run, whole = banach.load(tmp_path / "run.banach").advance(495_000), begun.advance(495_000)
+    assert np.array_equal(run.values, whole.values)
+    assert banach.evaluate(LAKE, run.policy, Total()).start.value == pytest.approx(14 / 17)
+
+
+def test_every_policy_acts(tmp_path):
+    banach.save(learn.q_learning("Blackjack-v1", Total(), 10_000).policy, tmp_path / "p.banach")
+    assert banach.load(tmp_path / "p.banach").act(np.array([20, 10, 0])) == 0
+    staged = banach.solve(fork(3), FiniteHorizon(2)).policy
+    assert [staged.act("home"), staged.act("home", 1), staged.act("end")] == ["go", "safe", None]
+    mixed = learn.td(RIVER, {s: {"left": 0.2, "right": 0.8} for s in range(6)}, Discounted(0), 0)
+    rng = np.random.default_rng(0)
+    assert mixed.policy.act(0) == "right"
+    assert 70 < [mixed.policy.act(0, rng=rng) for _ in range(500)].count("left") < 130
 
 
 @pytest.mark.parametrize("source", [LAKE, "FrozenLake-v1"])
@@ -192,7 +236,7 @@ def test_ctrl_c_keeps_what_was_learned():
         ("FrozenLake-v1", FiniteHorizon(101), {}, "cut after 100 steps"),
         (LAKE, FiniteHorizon(10**9), {}, "the limit is"),
         (LAKE, Total(), {"step_size": 2}, "step_size"),
-        (LAKE, Total(), {"exploration": 0.1}, "EpsilonGreedy"),
+        (LAKE, Total(), {"exploration": 0}, "EpsilonGreedy"),
     ],
 )
 def test_refusals(source, goal, options, words):

@@ -41,7 +41,13 @@ def random_word(key: int, counter: int) -> int:
 
 @helper
 def draw(starts: Indices, cells: Words, row: int, word: int) -> int:
-    """An outcome of a row that is not empty.
+    """An outcome of a row that is not empty."""
+    return draw_with_side(starts, cells, row, word)[0]
+
+
+@helper
+def draw_with_side(starts: Indices, cells: Words, row: int, word: int) -> tuple[int, int]:
+    """The outcome, and its side: cell k has the sides 2k and 2k + 1.
 
     The word, as a fraction, times the row's length picks a cell; what is left over picks one of
     the cell's two outcomes.
@@ -49,8 +55,8 @@ def draw(starts: Indices, cells: Words, row: int, word: int) -> int:
     begin = at(starts[at(row)])
     length = at(starts[at(row) + at(1)]) - begin
     cell = begin + (((word >> _HALF) * length + (((word & _LOW_HALF) * length) >> _HALF)) >> _HALF)
-    shift = at(word * length >= cells[cell + cell]) * _HALF  # a branch would be mispredicted
-    return (cells[cell + cell + at(1)] >> shift) & _LOW_HALF  # type: ignore[no-any-return]
+    second = at(word * length >= cells[cell + cell])  # a branch would be mispredicted
+    return (cells[cell + cell + at(1)] >> second * _HALF) & _LOW_HALF, cell + cell + second
 
 
 @kernel

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper
 from banach.kernels.learning.layout import (
@@ -64,6 +64,23 @@ def greedy(table: Floats, row: int, begin: int, end: int, word: int) -> int:
 
 
 @helper
+def _hinted_greedy(table: Floats, hints: Indices, begin: int, end: int, word: int) -> int:
+    """`greedy`, trying the state's last answer first.
+
+    The processor goes on with the hint while it checks it, where a search would hold it up.
+    """
+    top = begin + at(hints[begin])
+    rivals, cell = at(0), begin
+    while cell < end:
+        rivals += at(table[VALUE, cell] >= table[VALUE, top])
+        cell += _ONE
+    if rivals != _ONE:
+        top = greedy(table, VALUE, begin, end, word)
+        hints[begin] = top - begin
+    return top
+
+
+@helper
 def _any_allowed(table: Floats, begin: int, end: int, word: int) -> int:
     cell = begin + _below(end - begin, word)
     while table[VALUE, cell] == -math.inf:
@@ -116,10 +133,10 @@ def _highest_bound(table: Floats, begin: int, end: int, scale: float, word: int)
 
 @helper
 def choose(
-    lane: Lane, explorer: int, table: Floats, begin: int, end: int, word: int
+    lane: Lane, table: Floats, hints: Indices, begin: int, end: int, word: int
 ) -> tuple[int, int]:
     """The cell to take, and the greedy one."""
-    top = greedy(table, VALUE, begin, end, word)
+    explorer, top = lane.explorer, _hinted_greedy(table, hints, begin, end, word)
     setting = decayed(lane.exploration, table[ARRIVALS, begin])
     if explorer == EPSILON_GREEDY:
         return _any_allowed(table, begin, end, word) if _uniform(word) < setting else top, top

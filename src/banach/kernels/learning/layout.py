@@ -1,8 +1,9 @@
-"""One run of a tabular learner, in three arrays.
+"""One run of a tabular learner, in four arrays.
 
 - A *lane* is a record of its settings and of where it has got to.
 - A *table* has the rows named below, and a column for each *cell*: a pair, or under a horizon a
   pair with some number of steps left. What belongs to a state is kept in its first cell.
+- *Hints* say, in each state's first cell, which action was last greedy. They change no result.
 - A *trail* has a row for each recent step, if anything needs them.
 
 Rewards are to be maximised. An action that turns out not to be allowed has the value -inf.

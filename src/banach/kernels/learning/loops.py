@@ -9,13 +9,16 @@ from banach.kernels.jit import helper, kernel
 from banach.kernels.learning import layout, updates
 from banach.kernels.learning.choices import choose, expected_value
 from banach.kernels.learning.layout import ARRIVALS, VALUE, VISITS, Lane, Lanes
-from banach.kernels.sampling import Words, draw, random_word
+from banach.kernels.sampling import Words, draw, draw_with_side, random_word
 
 _ACTION, _OUTCOME, _COIN, _START = map(at, range(4))
 _ONE = at(1)
 
 OVER = -1
 """In place of the next pair: the episode is over."""
+
+Place = tuple[int, int, int, float]
+"""A state, the bounds of its pairs, and its final value."""
 
 
 @helper
@@ -24,34 +27,30 @@ def _word(lane: Lane, purpose: int) -> int:
 
 
 @helper
-def _begin(lane: Lane, table: Floats, first: int, last: int) -> None:
+def _begin(lane: Lane, table: Floats, hints: Indices, first: int, last: int) -> None:
     """Begin an episode in the state that has these pairs."""
     lane.offset, lane.weight = lane.first_offset, 1.0
     lane.node = lane.offset + first
     word = random_word(_word(lane, _START), _ONE)
-    lane.cell = choose(lane, lane.explorer, table, lane.node, lane.offset + last, word)[0]
+    lane.cell = choose(lane, table, hints, lane.node, lane.offset + last, word)[0]
 
 
 @helper
 def _learn(
     lane: Lane,
     table: Floats,
+    hints: Indices,
     trail: Floats,
     reward: float,
-    state: int,
-    first: int,
-    last: int,
-    final: float,
+    place: Place,
     cut: bool,
-    usual: bool,
+    word: int,
 ) -> bool:
     """Learn from the outcome of `lane.cell`, and choose again. Returns whether the episode is over.
 
-    The next action is chosen before the update, as SARSA needs. `usual` promises Q-learning with
-    epsilon-greedy: as a constant, it lets the compiler drop all the rest.
+    The next action is chosen before the update, as SARSA needs.
     """
-    rule = at(layout.Q_LEARNING) if usual else lane.rule
-    explorer = at(layout.EPSILON_GREEDY) if usual else lane.explorer
+    rule, (state, first, last, final) = lane.rule, place
     offset = lane.offset - lane.stage_cells
     ended = first == last or lane.offset < lane.stage_cells
     begin = offset + first
@@ -61,7 +60,7 @@ def _learn(
 
     cell, ahead = begin, final
     if not ended:
-        cell, top = choose(lane, explorer, table, begin, end, _word(lane, _ACTION))
+        cell, top = choose(lane, table, hints, begin, end, word)
         if rule == layout.Q_LEARNING:
             ahead = table[VALUE, top]
         elif rule == layout.SARSA:
@@ -82,7 +81,7 @@ def _learn(
     elif rule == layout.MONTE_CARLO:
         updates.monte_carlo(lane, table, trail, reward, ahead, over)
 
-    if not usual and lane.recording:
+    if lane.recording:
         row = lane.filled
         trail[row, layout.CELL], trail[row, layout.REWARD] = lane.cell, reward
         trail[row, layout.SUCCESSOR], trail[row, layout.OVER] = state, over
@@ -109,27 +108,12 @@ def _keep_score(lane: Lane, reward: float, final: float, over: bool) -> None:
 
 
 @helper
-def _run(
-    lane: Lane,
-    table: Floats,
-    trail: Floats,
-    model: tuple[Indices, Floats, Indices, Words, Indices, Floats],
-    until: int,
-    usual: bool,
-) -> None:
-    first_pair, finals, starts, cells, successors, payoffs = model
-    start_row = at(first_pair[len(first_pair) - 1])
-    while lane.step < until:
-        if lane.age == at(0):
-            state = at(successors[draw(starts, cells, start_row, _word(lane, _START))])
-            _begin(lane, table, at(first_pair[state]), at(first_pair[state + _ONE]))
-        pair = lane.cell - lane.offset
-        entry = at(starts[pair])
-        if at(starts[pair + _ONE]) - entry > _ONE:
-            entry = draw(starts, cells, pair, _word(lane, _OUTCOME))
-        state = at(successors[entry])
-        first, last = at(first_pair[state]), at(first_pair[state + _ONE])
-        _learn(lane, table, trail, payoffs[entry], state, first, last, finals[state], False, usual)
+def _hash_ahead(lane: Lane, words: Words, steps: int) -> None:
+    """In a loop of its own this vectorises, and no step waits for it."""
+    key, counter = lane.key, at(4) * lane.step
+    for k in range(steps):
+        words[_ACTION, k] = random_word(key, counter + at(4 * k) + _ACTION)
+        words[_OUTCOME, k] = random_word(key, counter + at(4 * k) + _OUTCOME)
 
 
 @kernel
@@ -139,44 +123,58 @@ def learn_from_model(
     until: int,
     lanes: Lanes,
     tables: Floats,
+    hints: Indices,
     trails: Floats,
     first_pair: Indices,
     finals: Floats,
     starts: Indices,
     cells: Words,
-    successors: Indices,
     payoffs: Floats,
+    scratch: Words,
 ) -> None:
-    """Take some runs up to a step. After the pairs' rows of outcomes comes the start's."""
+    """Take some runs up to a step.
+
+    The alias table gives successors, and `payoffs` has a reward for each side of its cells. After
+    the pairs' rows comes the start's.
+    """
+    start_row, words = at(first_pair[len(first_pair) - 1]), scratch[begin]
     for run in range(begin, end):
-        lane, table, trail = lanes[run], tables[run], trails[run]
-        model = first_pair, finals, starts, cells, successors, payoffs
-        usual = lane.rule == layout.Q_LEARNING and lane.explorer == layout.EPSILON_GREEDY
-        if usual:  # each branch is compiled for its own value
-            _run(lane, table, trail, model, at(until), usual)
-        else:
-            _run(lane, table, trail, model, at(until), usual)
+        lane, table, hint, trail = lanes[run], tables[run], hints[run], trails[run]
+        while signed(lane.step) < until:
+            steps = min(until - signed(lane.step), words.shape[1])
+            _hash_ahead(lane, words, steps)
+            for k in range(steps):
+                if lane.age == at(0):
+                    state = draw(starts, cells, start_row, _word(lane, _START))
+                    _begin(lane, table, hint, at(first_pair[state]), at(first_pair[state + _ONE]))
+                pair = lane.cell - lane.offset
+                side = at(2) * at(starts[pair])
+                if at(starts[pair + _ONE]) - at(starts[pair]) > _ONE:
+                    state, side = draw_with_side(starts, cells, pair, words[_OUTCOME, k])
+                else:
+                    state = cells[side + _ONE] >> at(32)
+                first, last = at(first_pair[state]), at(first_pair[state + _ONE])
+                place, word = (state, first, last, finals[state]), words[_ACTION, k]
+                _learn(lane, table, hint, trail, payoffs[side], place, False, word)
 
 
 @kernel
 def respond(
     lanes: Lanes,
     table: Floats,
+    hints: Indices,
     trail: Floats,
-    place: tuple[int, int, int, float],
+    place: Place,
     reward: float,
     signal: int,
 ) -> int:
     """The first lane's next pair, or `OVER`, on coming to a place.
 
-    A place is a state, the bounds of its pairs, and its final value. The signal is 1 if a time
-    limit cut the episode, -1 if it is only beginning, and otherwise 0.
+    The signal is 1 if a time limit cut the episode, -1 if it is only beginning, and otherwise 0.
     """
-    lane, (state, first, last, final) = lanes[0], place
+    lane, place = lanes[0], (at(place[0]), at(place[1]), at(place[2]), place[3])
     if signal < 0:
-        _begin(lane, table, at(first), at(last))
-    elif _learn(
-        lane, table, trail, reward, at(state), at(first), at(last), final, signal > 0, False
-    ):
+        _begin(lane, table, hints, place[1], place[2])
+    elif _learn(lane, table, hints, trail, reward, place, signal > 0, _word(lane, _ACTION)):
         return OVER
     return signed(lane.cell - lane.offset)

@@ -5,6 +5,7 @@ from typing import Any, TypedDict, Unpack
 from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.learn.history import ROWS
+from banach.learn.tabular import free_loops
 from banach.learn.tabular.memory import check_size
 from banach.learn.tabular.run import TabularRun
 from banach.learn.tabular.settings import (
@@ -171,7 +172,9 @@ def _control(
     learner: str, env: Any, objective: Learnable, steps: int, how: Exploration, options: Options
 ) -> TabularRun:
     task = _task(env, objective, options)
-    settings = Settings(learner, _step_size(options, task.foresight), how or _EXPLORING)
+    step_size, how = _step_size(options, task.foresight), _EXPLORING if how is None else how
+    looping = learner != "posterior_sampling" and free_loops.are_possible(task)
+    settings = Settings(learner, step_size, how, free_loops=looping)
     return _run(task, settings, None, steps, options)
 
 

@@ -10,7 +10,7 @@ from banach.kernels.learning import layout
 from banach.kernels.learning.layout import FIRST, PLAN, SECOND, VALUE
 from banach.kernels.sampling import Words
 from banach.learn.exact import final_values
-from banach.learn.tabular.settings import PosteriorSampling, Settings
+from banach.learn.tabular.settings import Settings
 from banach.learn.task import Task
 from banach.models.given import Rule
 from banach.models.mdp import MDP
@@ -55,6 +55,7 @@ class Memory:
         for name, value in fields.items():
             self.lanes[name] = value
         self.tables = np.zeros((len(keys), settings.table_rows, self.stages * self.n_pairs))
+        self.hints = np.zeros(self.tables[:, VALUE].shape, np.uint32)
         self.trails = np.zeros((len(keys), _trail_length(task, settings), 4))
 
     def staged(self, run: int, row: int) -> Floats:
@@ -69,19 +70,17 @@ class Memory:
         firsts = stages + self.outline.dynamics.first_pair[:-1]
         return np.append(firsts, np.uint32(self.stages * self.n_pairs))
 
-    def _value_rows(self) -> list[int]:
+    def value_rows(self) -> list[int]:
         return [VALUE, FIRST, SECOND] if self.settings.rule == layout.DOUBLE_Q else [VALUE]
 
     def start_from(self, values: Floats) -> None:
         """Give every action its state's value."""
         by_pair = np.repeat(values, np.diff(self.outline.dynamics.first_pair))
-        for row in self._value_rows():
+        for row in self.value_rows():
             self.tables[:, row] = np.tile(by_pair, self.stages)
 
     def forbid(self, run: int, pairs: Indices) -> None:
-        for row in self._value_rows() + [PLAN] * isinstance(
-            self.settings.exploration, PosteriorSampling
-        ):
+        for row in self.value_rows() + [PLAN] * self.settings.plans:
             self.staged(run, row)[:, pairs] = -np.inf
 
     def follow(self, policy: Rule | StagedPolicy) -> None:

@@ -1,9 +1,9 @@
-"""Learned policies: the planner's kind, which can also answer an environment's observation."""
+"""A learned policy whose actions are in the form that an environment's space holds."""
 
 from typing import Any
 
 from banach.kernels.arrays import Indices
-from banach.learn.tabular.spaces import as_label, as_member
+from banach.learn.tabular.spaces import as_member
 from banach.models.mdp import MDP
 from banach.models.policy import Policy, StagedPolicy
 
@@ -13,17 +13,9 @@ class GreedyPolicy(Policy):
         super().__init__(model, pairs)
         self._action_space = action_space
 
-    def act(self, observation: Any) -> Any:
-        """The action for a model's state or an environment's observation."""
-        action = self[observation if observation in self.model.states else as_label(observation)]
-        if self._action_space is None or action is None:
-            return action
-        return as_member(self._action_space, action)
+    def _act(self, state: Any, steps_left: int | None, rng: Any) -> Any:
+        action, space = self[state], self._action_space
+        return action if space is None or action is None else as_member(space, action)
 
 
-class StagedGreedyPolicy(StagedPolicy):
-    def act(self, observation: Any, steps_left: int | None = None) -> Any:
-        """The action with so many decisions to go, this one included; by default, the first."""
-        rule = self.at(self.horizon if steps_left is None else steps_left)
-        assert isinstance(rule, GreedyPolicy)
-        return rule.act(observation)
+StagedGreedyPolicy = StagedPolicy

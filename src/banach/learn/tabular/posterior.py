@@ -4,14 +4,15 @@ Each pair's outcomes have a Dirichlet posterior. Its prior is worth one step, sh
 outcomes that are drawn afresh each time, so a sampled model is as sparse as the data.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.learning.layout import CELL, PLAN, REWARD, SUCCESSOR, VALUE, VISITS
+from banach.kernels.learning.layout import PLAN, VALUE, VISITS
 from banach.learn.exact import optimal_q
+from banach.learn.tabular.evidence import Evidence, with_trail
 from banach.learn.tabular.memory import TRAIL, Memory
 from banach.learn.task import Learnable, Task
 from banach.linalg.rows import Rows
@@ -23,20 +24,6 @@ from banach.sampling.episodes import outcome_table
 _PRIOR_OUTCOMES = 2
 _LEAST_STEPS_PER_LOOK = 20
 _LOOKS, _PLANS = 1000, 50  # while the number of steps grows by a factor of e
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What one run has seen. Rewards are to be maximised."""
-
-    low: float
-    high: float
-    due: int = 0
-    """The step at which to look again at whether to plan."""
-    moves: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
-    """Each move that was seen, as pair x states + successor."""
-    moments: Floats = field(default_factory=lambda: np.zeros((3, 0)))
-    """For each move: its count, and the sums of its rewards and of their squares."""
 
 
 def prior(task: Task, reward_range: tuple[float, float] | None) -> Evidence:
@@ -57,7 +44,7 @@ def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
     evidence = replace(evidence, due=step + wait)
     if 0 < age < min(step // _PLANS, TRAIL - wait) and not _has_doubled(evidence, memory, run):
         return evidence
-    evidence = _with_trail(evidence, memory, run)
+    evidence = with_trail(evidence, memory, run)
     random = np.random.default_rng([int(lane["key"]), step])
     counts, sums, squares = evidence.moments
     means = sums / counts
@@ -86,12 +73,11 @@ def _has_doubled(evidence: Evidence, memory: Memory, run: int) -> bool:
     return bool((memory.staged(run, VISITS).sum(axis=0) > 2 * planned).any())
 
 
-def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
-    """Set the run's values to those of the model with the frequencies that it has seen.
+def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
+    """The action values of the model with the frequencies that the run has seen.
 
     An untried action stays put. It pays the worst reward, or 0 if its state was never left.
     """
-    evidence = _with_trail(evidence, memory, run)
     counts, sums, _ = evidence.moments
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
     owners = memory.outline.dynamics.pair_states()
@@ -104,22 +90,7 @@ def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
         np.append(sums / counts, worst),
     )
     objective = _objective(task, memory, 1 - 1e-7)
-    memory.staged(run, VALUE)[:] = _solve(memory, run, evidence, objective, *outcomes)
-
-
-def _with_trail(evidence: Evidence, memory: Memory, run: int) -> Evidence:
-    trail = memory.trails[run, : memory.lanes["filled"][run]]
-    pairs, rewards = trail[:, CELL].astype(np.int64) % memory.n_pairs, trail[:, REWARD]
-    fresh = pairs * len(memory.finals) + trail[:, SUCCESSOR].astype(np.int64)
-    moves, which = np.unique(np.append(evidence.moves, fresh), return_inverse=True)
-    terms = np.hstack([evidence.moments, [np.ones(len(trail)), rewards, rewards**2]])
-    return Evidence(
-        float(rewards.min(initial=evidence.low)),
-        float(rewards.max(initial=evidence.high)),
-        evidence.due,
-        moves,
-        np.array([np.bincount(which, row, len(moves)) for row in terms], np.float64),
-    )
+    return _solve(memory, run, evidence, objective, *outcomes)
 
 
 def _objective(task: Task, memory: Memory, discount_for_total: float) -> Learnable:

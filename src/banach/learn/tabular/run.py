@@ -8,13 +8,14 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.kernels.learning.layout import NO_UPDATE, VALUE, VISITS
+from banach.kernels.learning.layout import VALUE, VISITS
 from banach.kernels.sampling import Words
 from banach.learn.history import Measures
 from banach.learn.run import Run
-from banach.learn.tabular import posterior
+from banach.learn.tabular import free_loops, posterior
+from banach.learn.tabular.evidence import Evidence, with_trail
 from banach.learn.tabular.memory import Memory
-from banach.learn.tabular.policies import GreedyPolicy, StagedGreedyPolicy
+from banach.learn.tabular.policies import GreedyPolicy
 from banach.learn.tabular.scoring import Scorer
 from banach.learn.tabular.settings import PosteriorSampling, Settings
 from banach.learn.tabular.spaces import blank_model
@@ -50,10 +51,10 @@ class TabularRun(Run):
             self.scorer = Scorer(task.model, task.objective, followed)
         if followed is not None:
             self.memory.follow(followed)
-        self.evidence: list[posterior.Evidence] = []
+        self.evidence = [Evidence()] * len(keys) if settings.free_loops else []
         if isinstance(settings.exploration, PosteriorSampling):
             self.evidence = [posterior.prior(task, settings.exploration.reward_range)] * len(keys)
-        self._estimated_at = 0
+        self._estimated: dict[int, Floats] = {}
         self.tapes: list[list[int]] | None = None if task.env is None else [[] for _ in keys]
         self._world: ModelWorld | EnvironmentWorld | None = None
 
@@ -119,7 +120,7 @@ class TabularRun(Run):
         outline, space = self.memory.outline, getattr(self.task.env, "action_space", None)
         pairs = [self._operator.best(stage)[0] for stage in self._estimates(run)]
         rules = MappedRules(pairs, partial(GreedyPolicy, outline, action_space=space))
-        return StagedGreedyPolicy(outline, rules) if self.task.horizon else rules[0]
+        return StagedPolicy(outline, rules) if self.task.horizon else rules[0]
 
     def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
         try:
@@ -151,24 +152,34 @@ class TabularRun(Run):
         return stage
 
     def _estimates(self, run: int) -> Floats:
-        self._estimate()
-        return self.memory.staged(self._which(run), VALUE)
-
-    def _estimate(self) -> None:
-        """Without an update rule, values come from the evidence when they are asked for."""
-        if self.settings.rule == NO_UPDATE and self._estimated_at != self.steps:
-            for run, evidence in enumerate(self.evidence):
-                posterior.estimate(evidence, self.memory, run, self.task)
-            self._estimated_at = self.steps
+        """Stages x pairs. Reading them changes nothing that the run goes on from."""
+        run, memory = self._which(run), self.memory
+        if not self.settings.derives_values:
+            return memory.staged(run, VALUE)
+        if run not in self._estimated:
+            estimate = free_loops.settled if self.settings.free_loops else posterior.estimate
+            evidence = with_trail(self.evidence[run], memory, run)
+            self._estimated[run] = estimate(evidence, memory, run, self.task)
+        return self._estimated[run].reshape(memory.stages, -1)
 
     def _advance_to(self, step: int) -> None:
         world = self._world = self._world or self._new_world()
+        self._estimated.clear()
         while self.evidence and self.steps < step:
             for run, evidence in enumerate(self.evidence):
                 if evidence.due == self.steps:
-                    self.evidence[run] = posterior.plan(evidence, self.memory, run, self.task)
+                    self.evidence[run] = self._reflect(evidence, run)
             world.advance_to(min(step, self.evidence[0].due))
         world.advance_to(step)
+
+    def _reflect(self, evidence: Evidence, run: int) -> Evidence:
+        if self.settings.plans:
+            evidence = posterior.plan(evidence, self.memory, run, self.task)
+        else:
+            evidence = free_loops.gather(evidence, self.memory, run)
+        if self.settings.free_loops and not self.memory.lanes["filled"][run]:
+            free_loops.settle(evidence, self.memory, run, self.task)
+        return evidence
 
     def _new_world(self) -> ModelWorld | EnvironmentWorld:
         if self.tapes is None:
@@ -190,8 +201,11 @@ class TabularRun(Run):
         }
         if self.scorer is None:
             return measures
-        self._estimate()
-        return measures | self.scorer.measure(self.memory)
+        tables = self.memory.tables
+        if self.settings.derives_values:
+            tables = tables.copy()
+            tables[:, VALUE] = [self._estimates(run).ravel() for run in range(self.runs)]
+        return measures | self.scorer.measure(tables, self.memory.nodes)
 
 
 def _alike(first: MDP, second: MDP) -> bool:

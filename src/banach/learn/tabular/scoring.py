@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning.scores import score
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.learn import exact
 from banach.learn.history import Measures
-from banach.learn.tabular.memory import Memory
 from banach.learn.task import Learnable
 from banach.models.given import Rule
 from banach.models.mdp import MDP
@@ -61,12 +60,12 @@ class Scorer:
                     "better. Charge for each step, or use Total()."
                 )
 
-    def measure(self, memory: Memory) -> Measures:
-        runs, _, cells = memory.tables.shape
+    def measure(self, tables: Floats, nodes: Indices) -> Measures:
+        runs, _, cells = tables.shape
         slots = np.empty((runs, len(self._truth)), np.uint32)
         squares, regrets = np.empty((2, runs))
         truth = self._by_pair, self._truth, self._counted, self._gaps
-        arrays = memory.tables, memory.nodes, *truth, slots, squares, regrets
+        arrays = tables, nodes, *truth, slots, squares, regrets
         in_parallel(score, even_cuts(runs, 2 * runs * cells), *arrays)
         measures: Measures = {"value_error": np.sqrt(squares / self._measured)}
         if not self._by_pair:

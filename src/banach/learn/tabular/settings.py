@@ -131,6 +131,8 @@ class Settings:
     """None to follow a given policy."""
     trace_decay: float = 0.0
     every_visit: bool = False
+    free_loops: bool = False
+    """Whether to look out for loops that pay nothing."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.exploration, Exploration | None):
@@ -147,14 +149,23 @@ class Settings:
         return layout.TD_LAMBDA if self.trace_decay else RULES[self.learner]
 
     @property
+    def plans(self) -> bool:
+        return isinstance(self.exploration, PosteriorSampling)
+
+    @property
+    def derives_values(self) -> bool:
+        """Whether the values to report come from the evidence, and not straight from the table."""
+        return self.free_loops or self.rule == layout.NO_UPDATE
+
+    @property
     def recording(self) -> bool:
-        return self.learner == "simulate" or isinstance(self.exploration, PosteriorSampling)
+        return self.learner == "simulate" or self.plans or self.free_loops
 
     @property
     def table_rows(self) -> int:
         if self.rule in (layout.DOUBLE_Q, layout.TD_LAMBDA, layout.MONTE_CARLO):
             return int(layout.SECOND) + 1
-        planned = isinstance(self.exploration, PosteriorSampling | None)
+        planned = self.plans or self.exploration is None
         return int(layout.PLAN if planned else layout.ARRIVALS) + 1
 
     def lane_fields(self) -> dict[str, Any]:

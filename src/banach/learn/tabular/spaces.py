@@ -1,7 +1,7 @@
 """Gymnasium's discrete spaces as labels: whole numbers, and tuples of labels."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -16,17 +16,6 @@ from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
 
 MOST_MEMBERS, MOST_PAIRS = 5_000_000, 50_000_000
-
-
-def as_label(member: Any) -> Label:
-    """An observation in the form that names its state."""
-    if isinstance(member, np.ndarray):
-        return tuple(member.ravel().tolist()) if member.ndim else member.item()
-    if isinstance(member, tuple | list):
-        return tuple([part if type(part) is int else as_label(part) for part in member])
-    if isinstance(member, Mapping):
-        return tuple(as_label(member[name]) for name in sorted(member))
-    return member
 
 
 def as_member(space: Any, label: Label) -> Any:

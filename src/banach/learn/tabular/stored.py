@@ -17,8 +17,8 @@ from banach.formats.archive_models import (
 from banach.kernels.learning import layout
 from banach.kernels.learning.loops import OVER
 from banach.learn.history import pack_history, unpack_history
+from banach.learn.tabular.evidence import Evidence
 from banach.learn.tabular.memory import Memory, check_size
-from banach.learn.tabular.posterior import Evidence
 from banach.learn.tabular.run import TabularRun
 from banach.learn.tabular.settings import EXPLORATIONS, Decay, Exploration, Settings
 from banach.learn.task import Task, as_steps, learnable

@@ -12,19 +12,19 @@ import numba
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.learning.loops import OVER, learn_from_model, respond
+from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.learn.tabular.memory import Memory
-from banach.learn.tabular.spaces import as_label, as_member
+from banach.learn.tabular.spaces import as_member
 from banach.models.mdp import MDP
+from banach.models.policy import as_label
 from banach.sampling.alias import alias_table
 from banach.sampling.episodes import outcome_table
 
 _RESEED_AFTER = 2000
 """Steps after which the next episode is seeded afresh. It is too slow to do for each one."""
 _MOST_EMPTY_EPISODES = 10_000
-
-_Place = tuple[int, int, int, float]
+_STEPS_HASHED_AHEAD = 128
 
 
 class ModelWorld:
@@ -32,14 +32,19 @@ class ModelWorld:
         live = np.where(model.dynamics.terminal(), 0.0, model.start)
         rows, payoffs = outcome_table(replace(model, start=live / live.sum()))
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
+        # With the successors in the cells themselves, a step waits for memory only once.
+        sides = table.cells.view(np.uint32).reshape(-1, 4)[:, 2:]
+        payoffs, sides[:] = payoffs[sides].ravel(), rows.columns[sides]
         self._lanes = memory.lanes
-        self._arrays = (memory.tables, memory.trails, model.dynamics.first_pair, memory.finals)
-        self._outcomes = (*table, rows.columns, payoffs)
+        self._arrays = (
+            *(memory.tables, memory.hints, memory.trails, model.dynamics.first_pair, memory.finals),
+            *(*table, payoffs, np.empty((len(memory.lanes), 2, _STEPS_HASHED_AHEAD), np.uint64)),
+        )
 
     def advance_to(self, step: int) -> None:
         lanes = self._lanes
         cuts = even_cuts(len(lanes), 20 * len(lanes) * (step - int(lanes["step"][-1])))
-        in_parallel(learn_from_model, cuts, step, lanes, *self._arrays, *self._outcomes)
+        in_parallel(learn_from_model, cuts, step, lanes, *self._arrays)
 
 
 class EnvironmentWorld:
@@ -102,10 +107,11 @@ class _Player:
         tape: list[int],
     ) -> None:
         self.env, self.memory, self.run, self.actions, self.tape = env, memory, run, actions, tape
-        self.arrays = memory.lanes[run : run + 1], memory.tables[run], memory.trails[run]
+        own = memory.tables[run], memory.hints[run], memory.trails[run]
+        self.arrays = memory.lanes[run : run + 1], *own
         self.lane = memory.lanes[run]
         self.in_place = False
-        self.places: dict[Any, _Place] = {}
+        self.places: dict[Any, Place] = {}
         self.masks: dict[int, bytes] | None = {} if use_masks else None
         self.end = self._place_at(len(memory.outline.states) - 1)
         # Looking up the types of the arguments would take longer than the step itself.
@@ -113,7 +119,7 @@ class _Player:
         self.respond: Any = respond.compile(kinds) if hasattr(respond, "compile") else respond
 
     def advance_to(self, step: int) -> None:
-        lane, (lanes, table, trail) = self.lane, self.arrays
+        lane, (lanes, table, hints, trail) = self.lane, self.arrays
         if not self.in_place:
             self._replay()
         self.in_place = False  # in case a step raises
@@ -123,7 +129,7 @@ class _Player:
         pair = int(lane["cell"] - lane["offset"]) if lane["age"] else OVER
         for now in range(int(lane["step"]), step):
             if pair == OVER:
-                pair = answer(lanes, table, trail, self._reset(now), 0.0, -1)
+                pair = answer(lanes, table, hints, trail, self._reset(now), 0.0, -1)
             observation, reward, terminated, truncated, info = take(actions[pair])
             if not finite(reward):
                 raise ModelError(f"At step {now:,} the environment gave a reward of {reward}.")
@@ -137,10 +143,10 @@ class _Player:
                 if self.masks is not None and "action_mask" in info:
                     self._mask(place, info["action_mask"])
             note(pair)
-            pair = answer(lanes, table, trail, place, reward, 1 if truncated else 0)
+            pair = answer(lanes, table, hints, trail, place, reward, 1 if truncated else 0)
         self.in_place = True
 
-    def _reset(self, now: int) -> _Place:
+    def _reset(self, now: int) -> Place:
         """Begin an episode in which there is something to decide."""
         tape = self.tape
         for _ in range(_MOST_EMPTY_EPISODES):
@@ -173,7 +179,7 @@ class _Player:
             self.memory.drop_episode(self.run)
             self.tape.clear()
 
-    def _place(self, observation: Any) -> _Place:
+    def _place(self, observation: Any) -> Place:
         label = as_label(observation)
         if (place := self.places.get(label)) is None:
             if (state := self.memory.outline.states.find(label)) is None:
@@ -184,11 +190,11 @@ class _Player:
             place = self.places[label] = self._place_at(state)
         return place
 
-    def _place_at(self, state: int) -> _Place:
+    def _place_at(self, state: int) -> Place:
         first, last = self.memory.outline.dynamics.first_pair[state : state + 2].tolist()
         return state, first, last, float(self.memory.finals[state])
 
-    def _mask(self, place: _Place, mask: Any) -> None:
+    def _mask(self, place: Place, mask: Any) -> None:
         assert self.masks is not None
         state, first, last, _ = place
         spelt = np.asarray(mask).tobytes()

@@ -1,0 +1,79 @@
+"""Loops that pay nothing, under `Total`.
+
+Their actions take their values from each other, so one lucky estimate would stay for ever, and
+going round would look as good as leaving. The cure is the planner's, on the moves that were seen:
+a loop is worth its best way out, or 0, and the policy heads for that way out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from banach.kernels.arrays import NONE, Floats
+from banach.kernels.learning.layout import VALUE
+from banach.learn.tabular.evidence import Evidence, with_trail
+from banach.learn.tabular.memory import TRAIL, Memory
+from banach.learn.task import Task
+from banach.linalg.rows import Rows
+from banach.models.distributions import offsets
+from banach.models.dynamics import Dynamics
+from banach.models.objectives import Total
+from banach.planning.budget import Budget
+from banach.planning.operator import Operator
+from banach.planning.undiscounted.structure import end_components, every_pair, towards
+
+_LEAST_WAIT = 1000
+
+
+def are_possible(task: Task) -> bool:
+    if not isinstance(task.objective, Total):
+        return False
+    if task.model is None:
+        return True
+    dynamics = task.model.dynamics
+    return end_components(Operator(dynamics, 1.0), dynamics.rewards == 0, Budget()).number > 0
+
+
+def gather(evidence: Evidence, memory: Memory, run: int) -> Evidence:
+    """Empty the run's trail into its evidence, and say when to do so again."""
+    evidence, lane = with_trail(evidence, memory, run), memory.lanes[run]
+    step, lane["filled"] = int(lane["step"]), 0
+    return replace(evidence, due=step + min(max(_LEAST_WAIT, step // 4), TRAIL))
+
+
+def settle(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
+    """Correct the run's own table."""
+    q, table = settled(evidence, memory, run, task), memory.tables[run]
+    changed = q != table[VALUE]
+    for row in memory.value_rows():
+        table[row, changed] = q[changed]
+
+
+def settled(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
+    """A corrected copy of the run's action values."""
+    q, owners = memory.tables[run, VALUE].copy(), memory.outline.dynamics.pair_states()
+    pairs, successors = np.divmod(evidence.moves, len(memory.finals))
+    never_paid = np.bincount(pairs, evidence.moments[2])[pairs] == 0
+    free, lengths = np.unique(pairs[never_paid], return_counts=True)
+    if not len(free):
+        return q
+    chances = np.repeat(1 / lengths, lengths)
+    rows = Rows(offsets(lengths), successors[never_paid].astype(np.uint32), chances)
+    first_pair = offsets(np.bincount(owners[free], minlength=len(memory.finals)))
+    operator = Operator(Dynamics(first_pair, rows, np.zeros(len(free))), 1.0)
+    loops = end_components(operator, every_pair(operator), Budget())
+
+    inside, among = free[loops.inside], np.flatnonzero(loops.members[owners])
+    q[inside] = -np.inf
+    ways_out = np.full(loops.number, -np.inf)
+    np.maximum.at(ways_out, loops.labels[owners[among]], q[among])
+    must_end = isinstance(task.objective, Total) and task.objective.must_end
+    leaving = ways_out > (-np.inf if must_end else 0)
+    worth = np.where(leaving, ways_out, 0.0)
+    doors = np.zeros(len(memory.finals), np.bool_)
+    doors[owners[among[q[among] == worth[loops.labels[owners[among]]]]]] = True
+    # Only the moves toward the way out get its whole value, so that they are the greedy ones.
+    q[inside] = np.where(leaving, np.nextafter(worth, -np.inf), 0.0)[loops.labels[owners[inside]]]
+    heading = towards(operator, loops.inside, doors)
+    q[free[heading[heading != NONE]]] = worth[loops.labels[heading != NONE]]
+    return q

@@ -235,6 +235,7 @@ def test_ctrl_c_keeps_what_was_learned():
         ("CartPole-v1", Total(), {}, "are a Box"),
         ("FrozenLake-v1", FiniteHorizon(101), {}, "cut after 100 steps"),
         (LAKE, FiniteHorizon(10**9), {}, "the limit is"),
+        (fork(-1e308), Discounted(0.9), {"score": False}, "at most 1e"),
         (LAKE, Total(), {"step_size": 2}, "step_size"),
         (LAKE, Total(), {"exploration": 0}, "EpsilonGreedy"),
     ],

@@ -51,7 +51,8 @@ def settle(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
 
 def settled(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
     """A corrected copy of the run's action values."""
-    q, owners = memory.tables[run, VALUE].copy(), memory.outline.dynamics.pair_states()
+    q: Floats = memory.tables[run, VALUE].copy()
+    owners = memory.outline.dynamics.pair_states()
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
     never_paid = np.bincount(pairs, evidence.moments[2])[pairs] == 0
     free, lengths = np.unique(pairs[never_paid], return_counts=True)

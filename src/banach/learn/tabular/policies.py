@@ -5,7 +5,7 @@ from typing import Any
 from banach.kernels.arrays import Indices
 from banach.learn.tabular.spaces import as_member
 from banach.models.mdp import MDP
-from banach.models.policy import Policy, StagedPolicy
+from banach.models.policy import Policy
 
 
 class GreedyPolicy(Policy):
@@ -16,6 +16,3 @@ class GreedyPolicy(Policy):
     def _act(self, state: Any, steps_left: int | None, rng: Any) -> Any:
         action, space = self[state], self._action_space
         return action if space is None or action is None else as_member(space, action)
-
-
-StagedGreedyPolicy = StagedPolicy

@@ -8,6 +8,7 @@ from banach.errors import ModelError
 from banach.kernels.learning import layout
 
 LARGEST = 1e150
+"""Keeps values from overflowing to -inf, which would mark their actions as not allowed."""
 
 
 @dataclass(frozen=True)

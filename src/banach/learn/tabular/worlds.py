@@ -1,7 +1,6 @@
 """Where experience comes from: a model's compiled loop, or an environment's steps."""
 
 import copy
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +14,7 @@ from banach.errors import ModelError
 from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.learn.tabular.memory import Memory
+from banach.learn.tabular.settings import LARGEST
 from banach.learn.tabular.spaces import as_member
 from banach.models.mdp import MDP
 from banach.models.policy import as_label
@@ -31,6 +31,8 @@ class ModelWorld:
     def __init__(self, model: MDP, memory: Memory) -> None:
         live = np.where(model.dynamics.terminal(), 0.0, model.start)
         rows, payoffs = outcome_table(replace(model, start=live / live.sum()))
+        if (largest := np.abs(payoffs).max()) > LARGEST:
+            raise ModelError(f"Rewards can be at most {LARGEST:g} in size, not {largest:g}.")
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
         # With the successors in the cells themselves, a step waits for memory only once.
         sides = table.cells.view(np.uint32).reshape(-1, 4)[:, 2:]
@@ -124,14 +126,14 @@ class _Player:
             self._replay()
         self.in_place = False  # in case a step raises
         take, actions, places, end = self.env.step, self.actions, self.places, self.end
-        answer, note, finite = self.respond, self.tape.append, math.isfinite
+        answer, note = self.respond, self.tape.append
         plain = self.env.observation_space.shape == ()
         pair = int(lane["cell"] - lane["offset"]) if lane["age"] else OVER
         for now in range(int(lane["step"]), step):
             if pair == OVER:
                 pair = answer(lanes, table, hints, trail, self._reset(now), 0.0, -1)
             observation, reward, terminated, truncated, info = take(actions[pair])
-            if not finite(reward):
+            if not abs(float(reward)) <= LARGEST:
                 raise ModelError(f"At step {now:,} the environment gave a reward of {reward}.")
             if terminated:
                 place = end

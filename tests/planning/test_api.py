@@ -294,3 +294,8 @@ def test_solutions_cross_to_other_processes(harvest, objective):
 def test_bad_requests(harvest, call, message):
     with pytest.raises(banach.ModelError, match=message):
         call(harvest)
+
+
+def test_an_expected_reward_that_underflows_is_not_an_exact_zero(build):
+    model = build(("s", "a", "s", 1, 0), ("s", "a", "s", 1e-200, 1e-200))
+    assert banach.solve(model, Discounted(0.5)).upper[0] > 0

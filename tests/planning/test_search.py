@@ -1,5 +1,6 @@
 """Models large enough to take each of the search's paths, checked with SciPy's arithmetic."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,13 +11,13 @@ import banach
 from banach.kernels import threads
 
 
-def model_of(successors, weights, rewards, actions):
+def model_of(successors, weights, rewards, actions, **options):
     pairs, width = successors.shape
     weights = np.broadcast_to(weights, successors.shape)
     weights = weights / weights.sum(axis=1, keepdims=True)
     layout = weights.ravel(), successors.ravel(), np.arange(pairs + 1) * width
     matrix = sparse.csr_array(layout, (pairs, pairs // actions))
-    return banach.from_pairs(*np.divmod(np.arange(pairs), actions), matrix, rewards)
+    return banach.from_pairs(*np.divmod(np.arange(pairs), actions), matrix, rewards, **options)
 
 
 def scattered(rng, size=6000):
@@ -139,3 +140,53 @@ def test_threads_change_nothing(family, monkeypatch):
     for solution in found[1:]:
         assert np.array_equal(solution.upper, found[0].upper)
         assert np.array_equal(solution.policy.pairs, found[0].policy.pairs)
+
+
+def awkward(seed):
+    """Rings, slopes and walks, with lopsided weights and rewards that are sparse or cancel."""
+    rng = np.random.default_rng(seed)
+    size, actions, width = (rng.choice(x) for x in ([60, 300, 1200], [1, 3, 12], [1, 2, 5, 20, 50]))
+    kind, state = rng.choice(4), np.arange(size * actions) // actions
+    here, shape = state[:, None], (len(state), width)
+    successors = [
+        lambda: rng.integers(size, size=shape),
+        lambda: (here + rng.integers(-width, 2, size=here.shape) + np.arange(width)) % size,
+        lambda: np.maximum(here - rng.integers(0, width + 1, size=shape), 0),
+        lambda: np.clip(here + np.arange(width) - width // 2, 0, size - 1),
+    ][kind]()
+    weights = rng.random(shape) ** rng.choice([0, 1, 30]) + 1e-200
+    which = rng.integers(6)
+    rewards = [
+        rng.normal(size=len(state)),
+        1.0 * (state == size // 3),
+        state - (size - 1) / 2,
+        np.where(rng.random(len(state)) < 0.2, -1e12, rng.random(len(state))),
+        -1.0 * (state > 0),
+        1.0 * (state == 5) - (state == size - 6),
+    ][which]
+    model = model_of(successors, weights, rewards, actions, terminal=[0] * (rng.random() < 0.3))
+    return model, rng.choice([0.3, 0.9, 0.999, 1 - 1e-6, 1 - 1e-9])
+
+
+@pytest.mark.parametrize("seed", [*range(20), 393, 1272])
+def test_awkward_models_converge(seed):
+    model, discount = awkward(seed)
+    solution = banach.solve(model, banach.Discounted(discount))
+    q = model.rewards + discount * (model.transitions @ solution.upper)
+    noise = 1e-13 * (np.abs(model.rewards) + model.transitions @ np.abs(solution.upper))
+    assert (q - noise <= solution.upper[model.dynamics.pair_states()]).all()
+
+
+@pytest.mark.parametrize(
+    ("seed", "objective"),
+    [(2042, banach.Total()), (2243, banach.Average()), (2257, banach.Average())],
+)
+def test_a_model_that_all_but_never_ends_is_answered_or_refused(seed, objective):
+    reports = []
+
+    def count(report):
+        reports.append(report)
+        assert len(reports) < 10_000, "the search is going round in circles"
+
+    with contextlib.suppress(banach.NotConverged):
+        assert banach.solve(awkward(seed)[0], objective, progress=count).converged

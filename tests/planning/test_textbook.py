@@ -62,6 +62,7 @@ def test_relative_value_iteration_with_several_gains(build):
     model = build(("a", "go", "a", 1, 1), ("b", "go", "b", 1, 2))
     solution = banach.solve(model, banach.Average(), method="relative_value_iteration")
     assert solution.values == pytest.approx([1, 2])
+    assert "finished by" in solution.method
 
 
 def test_iteration_ends_though_rounding_swings_for_ever(build):

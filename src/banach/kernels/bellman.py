@@ -288,7 +288,7 @@ def relax(
     """Gauss-Seidel on each component in turn, until it settles or has had its `sweeps`.
 
     `labels` goes by position in `order`. Staying put is solved for exactly, and a successor whose
-    value is still NaN counts as staying put. `moves` is scratch.
+    value is still NaN counts as staying put. Given room in `moves`, it extrapolates.
     """
     first = 0
     while first < len(order):
@@ -332,7 +332,8 @@ def relax(
                 best = 0.0 if best == -math.inf else max(best, least_move)
                 values[state] = here + best
                 if last > first + 1:
-                    moves[i - first], moved = best, moved + best
+                    if len(moves):
+                        moves[i - first], moved = best, moved + best
                     settled = settled and known and abs(best) <= slack[state] + _NOISE * abs(here)
             if settled:
                 break

@@ -156,6 +156,8 @@ def expect_rows(
         mean = low if low == high else mean + mean_error
         means[row] = mean
         sizes[row] = size + size_error if low < 0.0 < high else abs(mean)
+        if sizes[row] == 0.0 and low < high:  # an underflow must not pass for an exact zero
+            sizes[row] = 5e-324
         varying += low < high
     return varying
 

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
     bias: Callable[[], Floats] | None = None
     loops: Sequence[tuple[float, Indices]] = ()
     """For each loop behind an infinite value: that value, and the loop's pairs."""
-    sharpened: bool = False
+    searched: bool = False
     """Whether the search had to go on from the first values proposed."""
 
 

@@ -202,5 +202,5 @@ def _check_method(
 def _credit(answer: Answer, method: str) -> Answer:
     if method in ("auto", "backward_induction"):
         return answer
-    finish = f", finished by {answer.method}" if answer.sharpened else ""
+    finish = f", finished by {answer.method}" if answer.searched else ""
     return answer._replace(method=method.replace("_", " ") + finish)

@@ -40,7 +40,7 @@ def solve_discounted(
         return answer._replace(outcome=Outcome.CONVERGED)
     if outcome == Outcome.OUT_OF_TIME or bounds.widest == math.inf or accuracy.unreachable(bounds):
         return answer
-    return sharpen(search, answer, bounds.radius(), accuracy)._replace(sharpened=True)
+    return sharpen(search, answer, bounds.radius(), accuracy)._replace(searched=True)
 
 
 def certify_discounted(operator: Operator, values: Floats, accuracy: Accuracy) -> Answer:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats
+from banach.kernels.certificate import TINY
 from banach.linalg.elimination import EliminationPlan, plan_elimination
 from banach.linalg.incomplete import RowFactor, factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
@@ -92,9 +93,9 @@ class Evaluator:
         if self.slow:
             self._climb(request.churn)
 
-    def skip_sweeps(self) -> None:
-        """For a model in which value has far to travel."""
-        if self.rung == Rung.SWEEPS and self._rows.row_length <= _SHORT_ROW:
+    def skip_ahead(self, at_any_price: bool = False) -> None:
+        """Go straight to factors, for a model in which value has far to travel."""
+        if self.rung < Rung.ELIMINATION and (at_any_price or self._rows.row_length <= _SHORT_ROW):
             self._move_to(Rung.ELIMINATION)
 
     def _climb(self, churn: float) -> None:
@@ -166,7 +167,7 @@ class Evaluator:
             count = len(least)
             if count >= 8:
                 rate = math.log(least[count // 3] / least[-1]) / (count - count // 3) + 1e-9
-                needed = math.log(least[-1] / max(request.final, 1e-9 * least[0]))
+                needed = math.log(max(least[-1] / max(request.final, 1e-9 * least[0], TINY), 1))
                 self._forecast = step_work * (count + needed / rate)
                 self.slow = not self._forecast < allowance
                 if count * step_work > min(enough, allowance / 8 if self.slow else math.inf):

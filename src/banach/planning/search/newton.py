@@ -1,6 +1,7 @@
 """Inexact policy iteration, which is Newton's method on the Bellman equation."""
 
 import math
+import zlib
 from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
@@ -20,7 +21,8 @@ from banach.planning.search.warm import HAND_WRITTEN, warm_up
 Aim = Callable[[Floats, float], float | Floats]
 """From the values and their common residual, the residual that will do: in all states or each."""
 
-_PATIENCE = 4
+_PATIENCE, _FALLS = 4, 16
+_LARGE = 20_000  # states; with fewer, a step on the whole costs no more than setting up a part
 _WORDS = {
     Rung.SWEEPS: "sweeps",
     Rung.KRYLOV: "BiCGSTAB",
@@ -45,22 +47,32 @@ class _Stall:
     def __init__(self, n_states: int) -> None:
         self._n_states = n_states
         self._least, self._fewest, self._last = math.inf, math.inf, math.inf
-        self._method = self.idle = 0
+        self._total, self._policies = -math.inf, set[int]()
+        self._method = self._falls = self.idle = 0
         """Steps since the last record."""
         self.slow = 0
         """Steps that did not halve the residual."""
 
-    def seen(self, short: _Shortfall, changed: int, values: Floats, method: int) -> bool:
+    def seen(
+        self, short: _Shortfall, changed: int, values: Floats, policy: Indices, method: int
+    ) -> bool:
         record = short.size < 0.9 * self._least or short.states < self._fewest
         record, self._method = record or method != self._method, method
         self.idle = 0 if record else self.idle + 1
         self.slow += short.size > self._last / 2
         self._least = short.size if short.size < 0.9 * self._least else self._least
         self._fewest, self._last = min(self._fewest, short.states), short.size
+        if record:
+            self._falls, self._total = 0, -math.inf
         if self.idle <= _PATIENCE:
             return False
-        # A better policy can raise the residual, and may take a step per state to spread.
-        improving = changed > 0 and short.size > 1e-9 * largest(values)
+        # A better policy can raise the residual, and may take a step per state to spread. But
+        # then the values keep rising, and no policy comes round again.
+        previous, self._total = self._total, float(values.sum())
+        checksum = zlib.crc32(policy.data)
+        self._falls += not self._total > previous or checksum in self._policies
+        self._policies.add(checksum)
+        improving = changed > 0 and short.size > 1e-9 * largest(values) and self._falls < _FALLS
         return not improving or self.idle > _PATIENCE * self._n_states
 
 
@@ -81,7 +93,7 @@ class Search:
         self._evaluator = Evaluator(operator, self._rows, budget)
         self._sweeper: Sweeper | None = None
         self._fresh = True
-        self._core_tries = 2
+        self._core_tries = 2 if operator.n_states > _LARGE else 0
 
     def describe(self) -> str:
         sweeps = "" if self._sweeper is None else " and outward Gauss-Seidel sweeps"
@@ -114,18 +126,13 @@ class Search:
             undone = self._keep_ending()
             if not short.states:
                 return True
-            if not short.size < math.inf or stall.seen(
-                short, changed - undone, values, evaluator.changes
-            ):
+            stalled = stall.seen(short, changed - undone, values, self.policy, evaluator.changes)
+            if stalled or short.size == math.inf:
                 break
             self.budget.report_gap(short.size * steps, short.slack * steps)
             self.budget.check()
-            if undone or (
-                0 < changed < n / 30
-                and n > 20_000
-                and centred
-                and self._solve_core(rewards, values, short.slack)
-            ):
+            settling = centred and 0 < changed < n / 30
+            if undone or (settling and self._solve_core(rewards, short.slack)):
                 residuals = operator.chosen(rewards, self.policy) - self._rows.deficit(values)
 
             # The more the policy moves, the less an exact evaluation of it is worth.
@@ -134,11 +141,14 @@ class Search:
             request = Request(goal, short.slack, improver.work, changed / n, floating)
             evaluator.correct(values, residuals, request)
 
+            if stall.slow == 100:  # each evaluation meets its goal, yet the whole is crawling
+                evaluator.skip_ahead(at_any_price=True)
             if self._sweeper is not None:
                 if changed or evaluator.slow:
                     self._sweep(rewards, values, aim)
             elif fresh and step == (0 if evaluator.slow else 7) and self._suits_sweeping():
                 self._start_sweeping(rewards, values)
+            # Policy iteration can need a step for each state that good news has to cross.
             elif step >= 40 or (stall.slow >= 16 and evaluator.rung >= Rung.ELIMINATION):
                 self._sweeper = Sweeper(operator, rewards, values)
         return False
@@ -157,21 +167,21 @@ class Search:
     def _start_sweeping(self, rewards: Floats, values: Floats) -> None:
         self._sweeper = Sweeper(self.operator, rewards, None)
         self._sweeper.estimate(rewards, values)
-        self._evaluator.skip_sweeps()
+        self._evaluator.skip_ahead()
 
     def _sweep(self, rewards: Floats, values: Floats, aim: Aim) -> None:
         assert self._sweeper is not None
         slack = np.broadcast_to(aim(values, 0.0), len(values)) / 2
         self._sweeper.sweep(rewards, values, slack)
 
-    def _solve_core(self, rewards: Floats, values: Floats, slack: float) -> bool:
+    def _solve_core(self, rewards: Floats, slack: float) -> bool:
         """If the policy keeps to a small part of the model, find the best policy for that part.
 
         Its steps then cost next to nothing. Returns whether the policy changed.
         """
         if self._evaluator.rung != Rung.ELIMINATION or not self._core_tries:
             return False
-        core = self._rows.core(most=len(values) // 16)
+        core = self._rows.core(most=self.operator.n_states // 16)
         if core is None:
             return False
         pairs, dynamics = self.operator.paying(rewards).part(core)

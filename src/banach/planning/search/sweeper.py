@@ -31,21 +31,36 @@ class Sweeper:
         else:
             promise = _promise(operator, rewards) if values is None else values
             components = components.regroup(_nearest_first(operator, promise))
-        self._order, self._moves = components.order, np.empty(cyclic + 1)
+        self._order = components.order
 
     def sweep(self, rewards: Floats, values: Floats, slack: Floats, rising: bool = False) -> None:
         """Costs a few passes at most. If `rising`, no value is lowered."""
-        operator, (first_pair, rows, *_) = self._operator, self._operator.dynamics
-        model = first_pair, *rows, rewards, operator.discount, operator.leak
-        manner = self._sweeps, self.one_way, 0.0 if rising else -np.inf
-        bellman.relax(self._order, self._labels, *model, values, *manner, slack, self._moves)
+        # Where too few are allowed to settle the cycles, policy iteration does it for less.
+        sweeps = self._sweeps if self._sweeps >= _PLENTY else min(self._sweeps, 2)
+        self._relax(rewards, values, sweeps, 0.0 if rising else -np.inf, slack, np.empty(0))
 
     def estimate(self, rewards: Floats, values: Floats) -> None:
-        """Start afresh, as Dijkstra's algorithm would: each state looks only at earlier ones."""
+        """Start afresh, as Dijkstra's algorithm would: each state looks only at earlier ones.
+
+        Only this extrapolates. Later on, an overshoot could undo each step of policy iteration.
+        """
         values[:] = np.where(self._operator.terminal, 0.0, np.nan)
-        self.sweep(rewards, values, np.zeros(len(values)))
-        if self._sweeps < _PLENTY:  # too few to settle: they are worth it only as a first guess
-            self._sweeps = min(self._sweeps, 2)
+        slack, moves = np.zeros(len(values)), np.empty(len(values))
+        self._relax(rewards, values, self._sweeps, -np.inf, slack, moves)
+
+    def _relax(
+        self,
+        rewards: Floats,
+        values: Floats,
+        sweeps: int,
+        least_move: float,
+        slack: Floats,
+        moves: Floats,
+    ) -> None:
+        operator, (first_pair, rows, *_) = self._operator, self._operator.dynamics
+        model = first_pair, *rows, rewards, operator.discount, operator.leak
+        manner = sweeps, self.one_way, least_move, slack, moves
+        bellman.relax(self._order, self._labels, *model, values, *manner)
 
 
 def _flows_one_way(operator: Operator, components: Components, labels: Indices) -> bool:

@@ -62,7 +62,7 @@ def certify_average(operator: Operator, bias: Floats, accuracy: Accuracy) -> Ans
     bounds = between(operator, below, above)
     outcome = Outcome.CONVERGED if accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
     return _answer(bounds, policy, outcome, bias.copy)._replace(
-        method="one Bellman backup of the bias"
+        searched=False, method="one Bellman backup of the bias"
     )
 
 
@@ -88,7 +88,7 @@ def _answer(
 ) -> Answer:
     method = "end components, and policy iteration with a vanishing discount"
     q = partial(_relative_q, bounds, bias, keeping)
-    return Answer(bounds, policy, outcome, method, q, bias)
+    return Answer(bounds, policy, outcome, method, q, bias, searched=True)
 
 
 def _relative_q(

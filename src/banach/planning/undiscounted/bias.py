@@ -38,6 +38,8 @@ def with_bias(operator: Operator, found: Bounded, accuracy: Accuracy, budget: Bu
     keeping = keeping_gain(operator, bounds)
     for _try in range(_TRIES):
         chosen, bias = _collect_most(operator, found, keeping, inner, budget)
+        if len(keeping) == np.count_nonzero(~operator.terminal):  # there is no choice to make
+            return Biased(bounds, policy, bias, keeping)
         if has_one_gain(operator, classes) or np.array_equal(chosen, policy):
             return Biased(bounds, chosen, bias, keeping)
 
@@ -55,7 +57,7 @@ def with_bias(operator: Operator, found: Bounded, accuracy: Accuracy, budget: Bu
         sinking = suspects[(drift + error)[suspects] < 0]
         keeping[sinking if len(sinking) else suspects] = False
 
-    chain = operator.following(policy)  # it has no choice to make, so this goes no deeper
+    chain = operator.following(policy)
     own = with_bias(chain, bound_gains(chain, accuracy, budget), accuracy, budget)
     return Biased(bounds, policy, own.bias, keeping)
 

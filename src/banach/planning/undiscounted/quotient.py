@@ -35,7 +35,10 @@ class Quotient:
             leaders[self._merged.labels[members]] = members
             self.homes[members] = leaders[self._merged.labels[members]]
             kept = kept & ~self._merged.inside
-        self.stoppers = np.unique(self.homes[stops]) if stops is not None else self.homes[:0]
+        stopping = np.zeros(n, np.bool_)
+        if stops is not None:
+            stopping[self.homes[stops]] = True
+        self.stoppers = np.flatnonzero(stopping).astype(np.uint32)
         if not len(self.stoppers) and kept.all():
             self.operator, self.origins = source, np.arange(len(kept), dtype=np.uint32)
             return

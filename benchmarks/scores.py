@@ -87,9 +87,10 @@ def breakout(minutes: float = 45) -> None:
     chance = mean_return(judges, lambda _: rng.integers(4, size=EPISODES))
     print(f"Breakout, random play {chance:.2f}", flush=True)
     started, every = time.perf_counter(), 20_480
-    run = banach.learn.actor_critic(make(16), banach.Discounted(0.99), 0, record_every=every)
+    lives = make(16, episodic_life=True)  # in training, each of the five lives is an episode
+    run = banach.learn.actor_critic(lives, banach.Discounted(0.99), 0, record_every=every)
     while time.perf_counter() - started < 60 * minutes:
-        recent = run.advance(every, progress=False).latest["undiscounted_return"]
+        recent = 5 * run.advance(every, progress=False).latest["undiscounted_return"]
         seconds = time.perf_counter() - started
         print(f"{run.steps:9,} steps {seconds:5.0f} s, in training {recent:.2f}", flush=True)
         if recent > 3.2 * chance:

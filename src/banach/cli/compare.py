@@ -7,9 +7,9 @@ from typer import Exit, Option
 
 import banach
 from banach.cli import Status, learners, options
+from banach.cli.delivery import check_table_output
 from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.objective import chosen_objective
-from banach.cli.report import check_table_output
 from banach.cli.source import load_experience
 from banach.views.text import printable
 

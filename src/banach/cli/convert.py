@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
-from banach.cli.report import check_output
+from banach.cli.delivery import check_output
 from banach.cli.source import load_source
 from banach.views.text import printable
 

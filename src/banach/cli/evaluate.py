@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
+from banach.cli.delivery import Delivery, check_output
 from banach.cli.objective import chosen_objective
-from banach.cli.report import Report, check_output
 from banach.cli.script import read_variable, users_code
 from banach.cli.source import load_model
 
@@ -57,7 +57,7 @@ def evaluate(
                 model, rule, objective, tolerance, time_limit, method, progress=progress
             )
 
-    Report(False, tolerance, as_json, output, rows, loss=loss).deliver(plan)
+    Delivery(False, tolerance, as_json, output, rows, loss=loss).deliver(plan)
 
 
 def load_policy(model: "MDP", path: Path) -> Any:

@@ -7,8 +7,8 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
+from banach.cli.delivery import check_output
 from banach.cli.objective import chosen_objective
-from banach.cli.report import check_output
 from banach.cli.source import parse_start
 from banach.errors import ModelError
 from banach.views.text import printable

@@ -7,9 +7,9 @@ from typer import Context, Exit, Option
 
 import banach
 from banach.cli import Status, learners, options
+from banach.cli.delivery import check_output
 from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.objective import chosen_objective
-from banach.cli.report import check_output
 from banach.cli.source import load_environment, load_experience
 from banach.errors import ModelError
 from banach.views.text import printable

@@ -7,8 +7,8 @@ from typer import Option
 
 import banach
 from banach.cli import options
+from banach.cli.delivery import check_table_output
 from banach.cli.learners import followed_policy
-from banach.cli.report import check_table_output
 from banach.cli.source import load_experience
 from banach.views.text import counted, printable
 

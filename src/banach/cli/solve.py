@@ -7,8 +7,8 @@ from typer import Option
 
 import banach
 from banach.cli import options
+from banach.cli.delivery import Delivery, check_output
 from banach.cli.objective import chosen_objective
-from banach.cli.report import Report, check_output
 from banach.cli.source import load_model
 from banach.errors import ModelError
 
@@ -40,9 +40,9 @@ def solve(
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
     check_output(output, source)
     model = load_model(source, start, minimize, terminal, settings)
-    report = Report(True, tolerance, as_json, output, rows, stages=stages)
-    if horizon is not None and report.lists_stages:
+    delivery = Delivery(True, tolerance, as_json, output, rows, stages=stages)
+    if horizon is not None and delivery.lists_stages:
         from banach.formats.policy import check_stage_rows
 
         check_stage_rows(model, horizon)  # before the work, and not after it
-    report.deliver(partial(banach.solve, model, objective, tolerance, time_limit, method))
+    delivery.deliver(partial(banach.solve, model, objective, tolerance, time_limit, method))

@@ -58,7 +58,7 @@ def _write(solution: "Solution", table: "pd.DataFrame", path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Report:
+class Delivery:
     """What the user asked to see."""
 
     optimal: bool

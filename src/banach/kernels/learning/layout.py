@@ -36,8 +36,9 @@ _WHOLE = (
     *("rule", "explorer", "every_visit", "recording", "episode_steps", "key"),
     *("stage_cells", "first_offset"),  # both 0 without a horizon
     *("step", "episodes", "age", "offset", "node", "cell", "filled", "traced"),
+    *("taken", "reached"),
 )
-_REAL = ("discount", "trace_decay", "weight", "gained", "collected", "returns", "rewards")
+_REAL = ("discount", "trace_decay", "weight", "gained", "collected", "returns", "rewards", "paid")
 
 LANE = np.dtype(
     [
@@ -51,4 +52,5 @@ LANE = np.dtype(
 )
 """`node` is the current state's first cell, and `cell` the action about to be taken. `gained` and
 `collected` sum this episode's rewards with and without `weight`; `returns` and `rewards` sum those
-over the episodes that are over."""
+over the episodes that are over. The latest step took the pair `taken`, was `paid`, and `reached` a
+state."""

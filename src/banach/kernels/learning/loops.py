@@ -89,6 +89,7 @@ def _learn(
     table[VISITS, lane.cell] += 1
     table[ARRIVALS, lane.node] += 1
     lane.step += _ONE
+    lane.taken, lane.paid, lane.reached = lane.cell - lane.offset, reward, state
     lane.node, lane.cell, lane.offset = begin, cell, offset
     _keep_score(lane, reward, final if ended else 0.0, over)
     return over

@@ -53,6 +53,8 @@ class Rollouts:
         self.seed: int | None = None
         self.tape: list[Array] = []
         self.ticks: list[Batch] = []
+        self.latest: Batch | None = None
+        """The last tick, which outlasts its batch."""
         self.steps = 0
         self.totals = np.zeros(4)
         """Episodes that are over, the sums of their returns with and without discount; regret."""
@@ -128,7 +130,8 @@ class Rollouts:
         self._returns[1] += rewards
         self.steps += int(np.count_nonzero(active))
         self.tape.append(actions)
-        self.ticks.append(Batch(rows, masks, actions, rewards, *reached, terminated, over, active))
+        self.latest = Batch(rows, masks, actions, rewards, *reached, terminated, over, active)
+        self.ticks.append(self.latest)
         if over.any():
             self.totals[:3] += np.count_nonzero(over), *self._returns[:, over].sum(axis=1)
             self.active = active & ~over

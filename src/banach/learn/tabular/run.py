@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,13 @@ from banach.models.mdp import MDP
 from banach.models.policy import StagedPolicy
 from banach.planning.action_values import ActionValues
 from banach.planning.operator import Operator
+
+
+class Transition(NamedTuple):
+    state: Label
+    action: Label
+    reward: float
+    next_state: Label
 
 
 class TabularRun(Run):
@@ -89,12 +96,17 @@ class TabularRun(Run):
     @property
     def position(self) -> tuple[Label, Label] | None:
         """The first run's state, and the action that it will take. None between episodes."""
-        lane, outline = self.memory.lanes[0], self.memory.outline
-        if not lane["age"]:
+        lane = self.memory.lanes[0]
+        return self._named(int(lane["cell"] - lane["offset"])) if lane["age"] else None
+
+    @property
+    def last_step(self) -> Transition | None:
+        """The step that the first run has just learned from. None before the first."""
+        lane = self.memory.lanes[0]
+        if not lane["step"]:
             return None
-        pair = int(lane["cell"] - lane["offset"])
-        state = outline.states[int(self._operator.owners[pair])]
-        return state, outline.actions[outline.pair_actions[pair]]
+        outcome = self.task.sign * float(lane["paid"]) + 0.0, self.states[int(lane["reached"])]
+        return Transition(*self._named(int(lane["taken"])), *outcome)
 
     def values_of(self, run: int = 0, steps_left: int | None = None) -> Floats:
         """A run's estimate for each state. Under a horizon, by default with every step left."""
@@ -139,6 +151,11 @@ class TabularRun(Run):
             raise ModelError("This is not the environment that the run was learning from.")
         self.task, self._world = replace(self.task, env=env), None
         return self
+
+    def _named(self, pair: int) -> tuple[Label, Label]:
+        outline = self.memory.outline
+        state = outline.states[int(self._operator.owners[pair])]
+        return state, outline.actions[outline.pair_actions[pair]]
 
     def _stage(self, run: int, steps_left: int | None) -> Floats:
         horizon = self.task.horizon

@@ -26,6 +26,7 @@ from banach.learn.task import Task, as_steps, learnable
 _PROGRESS = (
     *("step", "episodes", "age", "offset", "node", "cell", "filled", "traced"),
     *("weight", "gained", "collected", "returns", "rewards"),
+    *("taken", "paid", "reached"),
 )
 
 
@@ -108,6 +109,8 @@ def _is_sound(run: TabularRun) -> bool:
         (busy["offset"] % memory.n_pairs == 0).all()
         and (busy["cell"] // memory.n_pairs == stages).all()
         and (stages < memory.stages).all()
+        and (lanes["taken"] < memory.n_pairs).all()
+        and (lanes["reached"] < len(run.states)).all()
         and np.isin(busy["node"], live).all()
         and not np.isnan(memory.tables).any()
         and np.isfinite(np.maximum.reduceat(values, live.astype(np.intp), axis=1)).all()

@@ -2,11 +2,23 @@ import pandas as pd
 import pytest
 
 import banach
-from banach.planning.search import evaluator
+from banach.planning.search import evaluator, small
+
+
+@pytest.fixture
+def no_shortcut(monkeypatch):
+    """Search small models as large ones are searched."""
+    monkeypatch.setattr(small, "MOST_STATES", 0)
+
+
+@pytest.fixture(params=["shortcut", "no shortcut"])
+def either_search(request):
+    if request.param == "no shortcut":
+        request.getfixturevalue("no_shortcut")
 
 
 @pytest.fixture(params=list(evaluator.Rung), ids=lambda rung: rung.name.lower())
-def rung(request, monkeypatch):
+def rung(request, monkeypatch, no_shortcut):
     """Start every search on one rung, whatever the model's size."""
     monkeypatch.setattr(evaluator, "first_rung", lambda *_: request.param)
     return request.param

@@ -232,7 +232,7 @@ def test_a_huge_penalty_spoils_nothing(build, method):
 
 
 @pytest.mark.parametrize("objective", [Discounted(0.99), FiniteHorizon(50), Total(), Average()])
-def test_a_time_limit_leaves_true_bounds(objective):
+def test_a_time_limit_leaves_true_bounds(objective, no_shortcut):
     model = banach.problems.gridworld()
     cut, full = banach.solve(model, objective, time_limit=1e-9), banach.solve(model, objective)
     assert not cut.converged
@@ -241,7 +241,18 @@ def test_a_time_limit_leaves_true_bounds(objective):
     assert len(cut.to_frame()) == len(model.states)
 
 
-def test_progress_only_rises():
+def test_a_warm_start_is_checked(harvest):
+    first = banach.solve(harvest, Discounted(0.5))
+    again = banach.solve(harvest, Discounted(0.75), warm_start=first)
+    assert again.values == pytest.approx([9, 12])
+    assert first.values == pytest.approx([3, 6])
+    with pytest.raises(banach.ModelError, match="has 2 states"):
+        banach.solve(harvest, Discounted(0.5), warm_start=[1, 2, 3])
+    with pytest.raises(banach.ModelError, match="needs `Discounted`"):
+        banach.solve(harvest, Average(), warm_start=first)
+
+
+def test_progress_only_rises(no_shortcut):
     reports = []
     banach.solve(banach.problems.gridworld(), Discounted(0.99), progress=reports.append)
     fractions = [report.fraction for report in reports]

@@ -56,7 +56,7 @@ def test_every_way_of_evaluating_a_policy(rung):
 
 
 @pytest.mark.parametrize("kind", ["screening", "sharing"])
-def test_every_way_of_improving_a_policy(kind, monkeypatch):
+def test_every_way_of_improving_a_policy(kind, monkeypatch, no_shortcut):
     def choose(operator, rewards, held, rough):
         if kind == "sharing" and rough:
             return improver._Sharing(operator, rewards, *improver.distinct_rows(operator, 10**3))
@@ -73,7 +73,19 @@ def test_textbook_methods(method):
         check_solve(20_000 + seed, [0, 0.5, 0.9], method=method)
 
 
-def test_absolute_tolerance():
+def test_the_shortcut_for_small_models():
+    for seed in range(3 * CASES):
+        check_solve(25_000 + seed)
+
+
+def test_any_warm_start_gives_the_same_answer(either_search):
+    for seed in range(CASES):
+        rng, _, model = case(27_000 + seed)
+        spread = 10.0 ** rng.choice([-9, 0, 3, 15, 200])
+        check_solve(27_000 + seed, warm_start=[rng.gauss(0, spread) for _ in model.states])
+
+
+def test_absolute_tolerance(either_search):
     for seed in range(CASES):
         rng, table, model = case(30_000 + seed)
         discount = rng.choice(DISCOUNTS)

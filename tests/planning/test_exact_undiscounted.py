@@ -80,7 +80,7 @@ def check_total(seed, must_end, tally):
 
 
 @pytest.mark.parametrize("must_end", [False, True])
-def test_total(must_end):
+def test_total(must_end, either_search):
     tally = Counter()
     for seed in range(CASES):
         check_total(seed, must_end, tally)
@@ -110,7 +110,7 @@ def check_average(seed, tally):
     return table, solution
 
 
-def test_average():
+def test_average(either_search):
     tally = Counter()
     for seed in range(CASES):
         check_average(100_000 + seed, tally)
@@ -118,7 +118,7 @@ def test_average():
     assert tally["several gains"] > CASES / 10
 
 
-def test_bias_solves_the_optimality_equation():
+def test_bias_solves_the_optimality_equation(either_search):
     for seed in range(CASES // 2):
         rng = random.Random(200_000 + seed)
         table = rational.random_table(rng, rewards=lambda r=rng: r.choice([0, 1, r.uniform(-3, 3)]))

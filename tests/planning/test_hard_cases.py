@@ -24,7 +24,7 @@ def objective_of(case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_bounds_are_tight_and_the_policy_earns_them(case):
+def test_bounds_are_tight_and_the_policy_earns_them(case, either_search):
     payoff = "cost" if case["sense"] == "min" else "reward"
     columns = ["state", "action", "next_state", "probability", payoff]
     model = banach.from_table(

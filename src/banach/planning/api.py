@@ -23,7 +23,7 @@ from banach.models.objectives import (
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
-from banach.planning.answer import Answer
+from banach.planning.answer import Answer, Outcome
 from banach.planning.arguments import (
     finite_values,
     positive,
@@ -64,6 +64,7 @@ def solve(
     method: str = "auto",
     *,
     progress: Listener | None = None,
+    warm_start: Solution | StateValues | None = None,
 ) -> Solution:
     """Find the best policy, with bounds that surely hold the optimal value of every state.
 
@@ -75,6 +76,7 @@ def solve(
         time_limit: Seconds after which to return the bounds so far, with `converged=False`.
         method: "auto", or the name of a method in `banach.textbook`.
         progress: Called now and then with a `Progress`.
+        warm_start: Under `Discounted`, a similar model's solution, or values, to search from.
 
     Raises:
         ModelError: The request is faulty, or the objective has no meaning for this model.
@@ -87,7 +89,10 @@ def solve(
     if method != "auto" and not isinstance(objective, FiniteHorizon):
         arguments = (model,) if isinstance(objective, Average) else (model, objective)
         proposals = (model.sign * step.values for step in getattr(textbook, method)(*arguments))
-    answer = _plan(model, None, objective, accuracy, budget, proposals)
+    guess = None if warm_start is None else _guess(model, objective, method, warm_start)
+    answer = _plan(model, None, objective, accuracy, budget, proposals, guess)
+    if guess is not None and answer.outcome == Outcome.OUT_OF_DIGITS:  # a wild guess drowns digits
+        answer = _plan(model, None, objective, accuracy, budget, None)
     return deliver(label(model, objective, _credit(answer, method)), answer, accuracy)
 
 
@@ -154,6 +159,7 @@ def _plan(
     accuracy: Accuracy,
     budget: Budget,
     proposals: Iterator[Floats] | None,
+    guess: Floats | None = None,
 ) -> Answer:
     """A fixed policy leaves a model with one action in each state, which is solved as any other."""
     with np.errstate(all="ignore"):  # the search may overflow; the certificates notice
@@ -163,7 +169,7 @@ def _plan(
         dynamics = model.dynamics if policy is None else induced(policy)
         if isinstance(objective, Discounted):
             return solve_discounted(
-                Operator(dynamics, objective.discount), accuracy, budget, proposals
+                Operator(dynamics, objective.discount), accuracy, budget, proposals, guess
             )
         if isinstance(objective, Average):
             return solve_average(Operator(dynamics, 1.0), accuracy, budget, proposals)
@@ -171,6 +177,13 @@ def _plan(
             return solve_total(Operator(dynamics, 1.0), objective.must_end, accuracy, budget)
         except NoTotal as fault:
             raise ModelError(fault.explain(partial(name_steps, model, policy))) from None
+
+
+def _guess(model: MDP, objective: Objective, method: str, given: Solution | StateValues) -> Floats:
+    if not isinstance(objective, Discounted) or method != "auto":
+        raise ModelError('A warm start needs `Discounted` and method="auto". Leave it out.')
+    values = given.values if isinstance(given, Solution) else given
+    return finite_values(model, values, "values of the warm start")
 
 
 def _optimum_at_most(

@@ -21,9 +21,11 @@ def solve_discounted(
     accuracy: Accuracy,
     budget: Budget,
     proposals: Iterable[Floats] | None = None,
+    guess: Floats | None = None,
 ) -> Answer:
-    """`proposals` stand in for the search, as far as they go."""
-    search, values = Search(operator, budget), np.zeros(operator.n_states)
+    """`proposals` stand in for the search, as far as they go. Else it starts from the `guess`."""
+    search = Search(operator, budget)
+    values = np.zeros(operator.n_states) if guess is None else guess
     aim, outcome = _uniform_aim(operator, accuracy), Outcome.OUT_OF_DIGITS
     try:
         if proposals is None:

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from banach.planning.operator import Operator
 from banach.planning.search.evaluator import Evaluator, Request, Rung
 from banach.planning.search.improver import choose_improver
 from banach.planning.search.policy_rows import PolicyRows
+from banach.planning.search.small import is_small, solve_small
 from banach.planning.search.sweeper import Sweeper
 from banach.planning.search.warm import HAND_WRITTEN, warm_up
 
@@ -89,37 +91,56 @@ class Search:
         self.operator, self.budget = operator, budget
         self.policy, self._payoffs = operator.best(operator.dynamics.rewards)
         self._ending = None if ending is None else ending.copy()
-        self._rows = PolicyRows(operator, self.policy)
-        self._evaluator = Evaluator(operator, self._rows, budget)
+        self._small = is_small(operator)
+        self._small_rung: Rung | None = None  # while the shortcut has done all the work
         self._sweeper: Sweeper | None = None
         self._fresh = True
         self._core_tries = 2 if operator.n_states > _LARGE else 0
 
+    @cached_property
+    def _rows(self) -> PolicyRows:
+        return PolicyRows(self.operator, self.policy)
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self.operator, self._rows, self.budget)
+
+    @property
+    def _rung(self) -> Rung:
+        return self._evaluator.rung if self._small_rung is None else self._small_rung
+
     def describe(self) -> str:
         sweeps = "" if self._sweeper is None else " and outward Gauss-Seidel sweeps"
-        return f"policy iteration with {_WORDS[self._evaluator.rung]}{sweeps}"
+        return f"policy iteration with {_WORDS[self._rung]}{sweeps}"
 
     @property
     def direct(self) -> bool:
         """Whether policies are evaluated by a factor, so that more digits cost little."""
-        return self._evaluator.rung in (Rung.ELIMINATION, Rung.DISSECTION)
+        return self._rung in (Rung.ELIMINATION, Rung.DISSECTION)
 
     def run(self, rewards: Floats, values: Floats, aim: Aim, *, centred: bool = False) -> bool:
         """Move `values` until their residual meets the aim (True) or stops falling (False).
 
         If `centred`, the values are wanted only up to a constant, and the aim is one number.
         """
-        operator, evaluator, n = self.operator, self._evaluator, len(values)
+        operator, n = self.operator, len(values)
         fresh, self._fresh = self._fresh and rewards is operator.dynamics.rewards, False
+        cold = fresh and not values.any()
+        if self._small and (found := self._shortcut(rewards, values, centred, cold)) is not None:
+            fresh = cold = False
+            if not self._keep_ending() and not _shortfall(values, found, aim, centred).states:
+                return True
+        evaluator, self._small = self._evaluator, False
+        evaluator.rung, self._small_rung = max(evaluator.rung, self._rung), None
         improver = choose_improver(operator, rewards, self._rows, rough=centred)
         steps = 1 / (operator.leak or 1)
         stall, residuals, changed = _Stall(n), self._payoffs.copy(), n
-        if fresh and operator.leak == 0:
-            self._start_sweeping(rewards, values)
+        if cold and operator.leak == 0:
+            self._start_sweeping(rewards, values, afresh=True)
         elif self._sweeper is not None:
             self._sweep(rewards, values, aim)
         for step in count():
-            if step > 0 or not fresh or self._sweeper is not None:  # else the payoffs are right
+            if step > 0 or not cold or self._sweeper is not None:  # else the payoffs are right
                 improver.improve(values, self.policy, residuals)
                 changed = self._rows.follow(self.policy)
             short = _shortfall(values, residuals, aim, centred)
@@ -147,7 +168,7 @@ class Search:
                 if changed or evaluator.slow:
                     self._sweep(rewards, values, aim)
             elif fresh and step == (0 if evaluator.slow else 7) and self._suits_sweeping():
-                self._start_sweeping(rewards, values)
+                self._start_sweeping(rewards, values, afresh=cold)
             # Policy iteration can need a step for each state that good news has to cross.
             elif step >= 40 or (stall.slow >= 16 and evaluator.rung >= Rung.ELIMINATION):
                 self._sweeper = Sweeper(operator, rewards, values)
@@ -160,13 +181,26 @@ class Search:
         self._sweeper.sweep(rewards, values, slack, rising=True)
         return True
 
+    def _shortcut(
+        self, rewards: Floats, values: Floats, centred: bool, cold: bool
+    ) -> Floats | None:
+        """Solve a small model in one call. Gives the residuals, or None if nothing was done."""
+        if self._ending is not None and not cold:
+            return None
+        found = solve_small(self.operator, rewards, values, self.policy, centred, self._ending)
+        if found is None:
+            return None
+        self._small_rung, residuals = found
+        return residuals
+
     def _suits_sweeping(self) -> bool:
         """Either value has far to travel from a few states, or there is hardly a cycle."""
         return _is_flat(self._payoffs) or self.operator.has_short_cycles_only()
 
-    def _start_sweeping(self, rewards: Floats, values: Floats) -> None:
+    def _start_sweeping(self, rewards: Floats, values: Floats, afresh: bool) -> None:
         self._sweeper = Sweeper(self.operator, rewards, None)
-        self._sweeper.estimate(rewards, values)
+        if afresh:
+            self._sweeper.estimate(rewards, values)
         self._evaluator.skip_ahead()
 
     def _sweep(self, rewards: Floats, values: Floats, aim: Aim) -> None:

@@ -6,7 +6,7 @@ stall some later solve, such as one in the middle of a user's estimation loop.
 
 from functools import cache
 
-from banach.kernels import bellman, certificate, graph, incomplete, rows, vectors
+from banach.kernels import bellman, certificate, graph, incomplete, rows, small, vectors
 from banach.kernels.jit import prepare
 
 HAND_WRITTEN = 1000
@@ -21,4 +21,5 @@ def warm_up() -> None:
     prepare(graph.label_components, graph.find_periods, graph.group_stably)
     prepare(graph.reverse_edges, graph.search_breadth_first)
     prepare(incomplete.eliminate_rows, incomplete.substitute, vectors.dot, vectors.combine)
+    prepare(small.iterate_policies)
     prepare(rows.measure_rows, rows.copy_rows, rows.swap_rows, rows.find_twins)

@@ -53,6 +53,7 @@ def label(
             Loop(model.sign * value, name_steps(model, given, pairs))
             for value, pairs in answer.loops
         ),
+        evaluated=given is not None,
         _bias=partial(_bias, model.sign, answer.bias),
         _loss=partial(_loss, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
         _lookahead=partial(_look_ahead, model, objective, answer),

@@ -58,6 +58,8 @@ class Solution:
     """What did the work, in words."""
     loops: tuple[Loop, ...] = ()
     """Under `Total`: the loops behind the infinite values."""
+    evaluated: bool = field(default=False, kw_only=True)
+    """Whether the values are those of a policy that was given, and not the optimum."""
     _bias: Callable[[], Floats | None] = field(kw_only=True)
     _loss: Callable[[], float] = field(kw_only=True)
     _lookahead: Callable[[], Lookahead] = field(kw_only=True)

@@ -30,6 +30,7 @@ def pack_solution(solution: Solution) -> Record:
         "objective": pack_objective(model, solution.objective),
         "converged": bool(solution.converged),
         "method": solution.method,
+        "evaluated": solution.evaluated,
         "bias": solution.bias,
         "loops": [
             {"value": loop.value, "pairs": [model.pair(*step) for step in loop.steps]}
@@ -57,6 +58,7 @@ def unpack_solution(record: Record) -> Solution:
         record["converged"],
         record["method"],
         _loops(model, record["loops"]),
+        evaluated=bool(record["evaluated"]),
         _bias=partial(_known, bias),
         _loss=partial(_known, record["loss"]),
         _lookahead=partial(_known, ahead),

@@ -17,6 +17,19 @@ def printable(label: object) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(label))
 
 
+def shortened(label: object, most: int = 20) -> str:
+    """Printable, and cut in the middle if it is long, since labels often differ at their ends."""
+    whole, tail = printable(label), (most - 1) // 3
+    return whole if len(whole) <= most else f"{whole[: most - 1 - tail]}…{whole[-tail:]}"
+
+
+def percent(share: float) -> str:
+    """Such as "12.5%". Only nothing is 0%, and only the whole is 100%."""
+    if 0 < share < 1e-4:
+        return "<0.01%"
+    return ">99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{number(100 * share, 3)}%"
+
+
 def number(value: float, digits: int = DIGITS) -> str:
     """To the nearest number with this many significant digits."""
     return _rounded(value, digits, ROUND_HALF_EVEN)

@@ -9,6 +9,8 @@ from scipy import sparse
 
 import banach
 from banach.kernels import threads
+from banach.planning.operator import Operator
+from banach.planning.search.improver import distinct_rows
 
 
 def model_of(successors, weights, rewards, actions, **options):
@@ -190,3 +192,15 @@ def test_a_model_that_all_but_never_ends_is_answered_or_refused(seed, objective)
 
     with contextlib.suppress(banach.NotConverged):
         assert banach.solve(awkward(seed)[0], objective, progress=count).converged
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_distinct_rows_stand_for_all(seed):
+    rng = np.random.default_rng(seed)
+    kinds = np.arange(3000) % rng.choice([1, 7, 100])
+    successors, weights = rng.integers(300, size=(100, 3))[kinds], rng.random((100, 3))[kinds]
+    weights[rng.integers(3000, size=10), 1] *= 2  # near twins, in the middle of a run
+    model = model_of(successors, weights, np.zeros(3000), 10)
+    places, rows = distinct_rows(Operator(model.dynamics, 0.5), 1000)
+    assert rows.height < 300
+    assert (rows.take(places).to_scipy(300) != model.transitions).nnz == 0

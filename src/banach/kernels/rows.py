@@ -6,6 +6,7 @@ from banach.kernels.jit import helper, kernel
 from banach.kernels.prefetch import prefetch_row
 
 _AHEAD = 16
+_RUN = 32  # rows compared at a time
 
 
 @kernel
@@ -88,6 +89,21 @@ def _same(starts: Indices, columns: Indices, weights: Floats, one: int, other: i
     return k == end
 
 
+@helper
+def _same_run(starts: Indices, columns: Indices, weights: Floats, one: int, other: int) -> bool:
+    """`_same` for `_RUN` rows in a row, in loops that vectorise."""
+    k, twin, end = at(starts[one]), at(starts[other]), at(starts[one + at(_RUN)])
+    last = at(starts[other + at(_RUN)]) - at(1)
+    if end - k != last - twin + at(1) or columns[end - at(1)] != columns[last]:
+        return False
+    differences = 0
+    for j in range(at(_RUN)):
+        differences += starts[one + j] + twin != starts[other + j] + k
+    for j in range(end - k):
+        differences += (columns[k + j] != columns[twin + j]) | (weights[k + j] != weights[twin + j])
+    return differences == 0
+
+
 @kernel
 def find_twins(
     row: int,
@@ -105,7 +121,8 @@ def find_twins(
     distinct, or -1 if they outnumber `originals`. No row may be empty.
     """
     count, kind, height, mask = 0, 0, len(starts) - 1, len(table) - 1
-    for i in range(len(kinds)):
+    i = 0
+    while i < len(kinds):
         kind += 1  # rows tend to repeat in runs, and this guess needs no look-up
         if kind >= count or not _same(starts, columns, weights, at(row), at(originals[kind])):
             begin, last = starts[row], starts[row + 1] - 1
@@ -124,6 +141,13 @@ def find_twins(
                     return -1
                 table[slot], originals[count] = count, row
                 count += 1
-        kinds[i] = kind
-        row += stride - height if row + stride >= height else stride
+        back, originals[kind], kinds[i] = row - signed(originals[kind]), row, kind
+        i, row = i + 1, row + stride - (height if row + stride >= height else 0)
+        # What followed this row when it was last seen is likely to follow again.
+        while stride == 1 and back > 0 and i + _RUN <= len(kinds):
+            if not _same_run(starts, columns, weights, at(row), at(row - back)):
+                break
+            for j in range(i, i + _RUN):
+                kinds[at(j)] = kinds[at(j - back)]
+            i, row, kind = i + _RUN, row + _RUN, signed(kinds[i + _RUN - 1])
     return count

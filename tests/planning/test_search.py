@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 
 import banach
 from banach.kernels import threads
@@ -204,3 +204,15 @@ def test_distinct_rows_stand_for_all(seed):
     places, rows = distinct_rows(Operator(model.dynamics, 0.5), 1000)
     assert rows.height < 300
     assert (rows.take(places).to_scipy(300) != model.transitions).nnz == 0
+
+
+def test_a_policy_that_spreads_slowly_is_no_stall():
+    """Staffing up pays however long the list, but sweeps find that out a few places at a time."""
+    state, action = np.divmod(np.arange(5000 * 3), 3)
+    (waiting, staff), moves = np.divmod(state, 10), np.arange(7)
+    after = 10 * np.clip(waiting[:, None] + moves - 3, 0, 499)
+    after += np.clip(staff + action - 1, 0, 9)[:, None]
+    chances = stats.binom.pmf(moves, 6, 0.7 - 0.05 * staff[:, None])
+    model = model_of(after, chances, -np.log1p(waiting) - 0.3 * staff - 2 * (action != 1), 3)
+    solution = banach.solve(model, banach.Average())
+    assert residuals(model, solution.bias, 1.0)[1] == pytest.approx(solution.values, rel=2e-6)

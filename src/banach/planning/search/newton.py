@@ -74,7 +74,7 @@ class _Stall:
         checksum = zlib.crc32(policy.data)
         self._falls += not self._total > previous or checksum in self._policies
         self._policies.add(checksum)
-        improving = changed > 0 and short.size > 1e-9 * largest(values) and self._falls < _FALLS
+        improving = changed > 0 and _above_rounding(short, values) and self._falls < _FALLS
         return not improving or self.idle > _PATIENCE * self._n_states
 
 
@@ -148,7 +148,9 @@ class Search:
             if not short.states:
                 return True
             stalled = stall.seen(short, changed - undone, values, self.policy, evaluator.changes)
-            if stalled or short.size == math.inf:
+            if stalled and evaluator.rung < Rung.ELIMINATION and _above_rounding(short, values):
+                evaluator.skip_ahead(at_any_price=True)  # rough evaluations prove no stall
+            elif stalled or short.size == math.inf:
                 break
             self.budget.report_gap(short.size * steps, short.slack * steps)
             self.budget.check()
@@ -252,6 +254,10 @@ def _shortfall(values: Floats, residuals: Floats, aim: Aim, centred: bool) -> _S
     residuals[sizes <= slack / 4] = 0.0
     size, least = sizes.max(where=missed, initial=0.0), slack.min(where=missed, initial=math.inf)
     return _Shortfall(int(np.count_nonzero(missed)), float(size), float(least))
+
+
+def _above_rounding(short: _Shortfall, values: Floats) -> bool:
+    return 1e-9 * largest(values) < short.size < math.inf
 
 
 def _is_flat(payoffs: Floats) -> bool:

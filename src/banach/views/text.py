@@ -30,6 +30,13 @@ def percent(share: float) -> str:
     return ">99.9%" if 0.9995 <= share < 1 - 1e-9 else f"{number(100 * share, 3)}%"
 
 
+def brief(value: float) -> str:
+    """About three digits, for a number written into a picture."""
+    if 100 <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    return number(value, 3 if abs(value) >= 0.1 else 2)
+
+
 def number(value: float, digits: int = DIGITS) -> str:
     """To the nearest number with this many significant digits."""
     return _rounded(value, digits, ROUND_HALF_EVEN)

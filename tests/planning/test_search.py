@@ -171,7 +171,7 @@ def awkward(seed):
 
 
 @pytest.mark.parametrize("seed", [*range(20), 393, 1272])
-def test_awkward_models_converge(seed):
+def test_awkward_models_converge(seed, either_search):
     model, discount = awkward(seed)
     solution = banach.solve(model, banach.Discounted(discount))
     q = model.rewards + discount * (model.transitions @ solution.upper)
@@ -183,7 +183,7 @@ def test_awkward_models_converge(seed):
     ("seed", "objective"),
     [(2042, banach.Total()), (2243, banach.Average()), (2257, banach.Average())],
 )
-def test_a_model_that_all_but_never_ends_is_answered_or_refused(seed, objective):
+def test_a_model_that_all_but_never_ends_is_answered_or_refused(seed, objective, either_search):
     reports = []
 
     def count(report):

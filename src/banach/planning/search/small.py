@@ -7,7 +7,7 @@ from banach.kernels.small import ELIMINATED, GAVE_UP, iterate_policies
 from banach.planning.operator import Operator
 from banach.planning.search.evaluator import Rung
 
-MOST_STATES, MOST_ENTRIES = 256, 150_000
+MOST_STATES, MOST_ENTRIES = 400, 150_000
 
 
 def is_small(operator: Operator) -> bool:

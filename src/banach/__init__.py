@@ -39,6 +39,7 @@ _HOMES = {
 _MODULES = {
     "chains": "analysis.chains",
     "information": "analysis.information",
+    "lab": "lab",
     "learn": "learn",
     "problems": "problems",
     "textbook": "planning.textbook",

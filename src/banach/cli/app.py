@@ -12,6 +12,7 @@ from banach.cli.convert import convert
 from banach.cli.evaluate import evaluate
 from banach.cli.feedback import announcing_compilation
 from banach.cli.fit import fit
+from banach.cli.lab import lab
 from banach.cli.learn import learn
 from banach.cli.problems import problems
 from banach.cli.simulate import simulate
@@ -24,6 +25,7 @@ COMMANDS: list[Callable[..., None]] = [
     compare,
     simulate,
     analyze,
+    lab,
     check,
     convert,
     fit,

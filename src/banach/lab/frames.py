@@ -1,0 +1,67 @@
+"""What the page draws for one panel."""
+
+from typing import Any
+
+import numpy as np
+
+from banach.kernels.arrays import Floats
+from banach.lab.backup import backup
+from banach.lab.scene import Panel, Scene
+from banach.lab.track import Snapshot, Track
+from banach.models.policy import Policy
+
+_TIED = 1e-12
+
+
+def panel_frame(track: Track, panel: Panel, scene: Scene, state: int | None) -> dict[str, Any]:
+    world, truth, snapshot = track.world, track.truth, track.snapshot()
+    numbers, extent = _layer(track, snapshot, scene)
+    return {
+        "step": track.step,
+        "limit": track.limit,
+        "settled": track.settled and track.step == track.limit,
+        "behind": track.step < min(panel.step, track.limit),
+        "numbers": numbers,
+        "extent": extent,
+        "shares": _shares(track, snapshot),
+        "start": world.at_start(snapshot.values),
+        "true_start": world.at_start(truth.values),
+        "size": np.abs(truth.values).max(),
+        "error": truth.error(snapshot.values),
+        "loss": None if track.evaluates else world.loss(snapshot.policy),
+        "curve": track.curve(min(max(panel.span, track.step), track.limit)),
+        "backup": None
+        if state is None
+        else backup(world, snapshot, state) | {"truth": truth.values[state]},
+    } | snapshot.details
+
+
+def _layer(track: Track, snapshot: Snapshot, scene: Scene) -> tuple[Floats, float]:
+    """The numbers, and the size that gets the fullest colour.
+
+    Where it can, that comes from the truth, so that a colour keeps its meaning as the steps go by.
+    """
+    world, truth = track.world, track.truth
+    match scene.layer:
+        case "values":
+            numbers, scale = snapshot.values, truth.values
+        case "q":
+            numbers, scale = snapshot.q, truth.q
+        case "error":
+            numbers, scale = np.abs(snapshot.values - truth.values), truth.values
+        case "occupancy":  # an ended episode stays for ever, which would drown the other states
+            numbers = scale = world.occupancy(snapshot.policy) * ~world.model.dynamics.terminal()
+        case _:
+            numbers = scale = world.empowerment(min(scene.lookahead, world.most_lookahead))
+    return np.ascontiguousarray(numbers), float(np.abs(scale).max())
+
+
+def _shares(track: Track, snapshot: Snapshot) -> Floats:
+    """The chance of each pair. A greedy policy has none where it cannot tell any action apart."""
+    shares = snapshot.policy.pair_probabilities()
+    if track.evaluates or not isinstance(snapshot.policy, Policy) or "round" in snapshot.details:
+        return shares
+    owners, chosen = track.world.owners, snapshot.policy.pairs
+    differs = ~np.isclose(snapshot.q, snapshot.q[chosen[owners]], rtol=_TIED, atol=0)
+    decided = (np.bincount(owners, differs) > 0) | (np.bincount(owners) == 1)
+    return np.where(decided[owners], shares, 0.0)

@@ -1,0 +1,201 @@
+"""The library's learners, as tracks.
+
+A run depends only on its seed and its number of steps. So going back is going forward again, from
+a copy that was set aside on the way.
+"""
+
+import copy
+import time
+from abc import abstractmethod
+from collections import deque
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from banach import learn
+from banach.kernels.arrays import Floats
+from banach.lab.scene import MOST_STEPS, Method
+from banach.lab.track import Snapshot, Track
+from banach.lab.world import World
+from banach.learn.approximate.actions import Categorical
+from banach.learn.approximate.scoring import tabulated
+from banach.learn.run import Run
+from banach.models.policy import StochasticPolicy
+
+Kind = TypeVar("Kind", bound=Run)
+
+
+class Move(NamedTuple):
+    """States and actions are positions in the model's labels."""
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    update: dict[str, float] | None = None
+    """The estimate `before` and `after`, and the one `ahead` that it was moved by."""
+
+
+class Learner(Track, Generic[Kind]):
+    unit = "step"
+    trail: ClassVar[int]
+    """How many of the latest moves are shown."""
+    stride: ClassVar[int]
+    """The most steps between looks at the clock."""
+    copy_every: ClassVar[int]
+    """A multiple of `stride`."""
+    longest_episode: ClassVar[int]
+
+    def __init__(self, world: World, method: Method) -> None:
+        super().__init__(world, method)
+        self.run: Kind = self._begin(
+            steps=0,
+            seed=method.seed,
+            step_size=method.step_size,
+            episode_steps=min(max(100, 4 * len(world.model.states)), self.longest_episode),
+            score=False,
+            record_every=MOST_STEPS,
+            progress=False,
+        )
+        self.moves: deque[Move] = deque(maxlen=self.trail)
+        self._copies = {0: self._copy(self.run)}
+        self._furthest = 0
+        self.errors[0] = self.truth.error(self._values())
+
+    @abstractmethod
+    def _begin(self, **options: Any) -> Kind: ...
+
+    @abstractmethod
+    def _values(self) -> Floats: ...
+
+    @abstractmethod
+    def _move(self) -> Move:
+        """Take one step, and tell of it."""
+
+    def seek(self, target: int, spacing: int, deadline: float) -> None:
+        target = min(target, self.limit)
+        watched = max(target - self.trail, 0)
+        nearest = max(step for step in self._copies if step <= watched)
+        if not nearest <= self.step <= target:
+            self.run, self.step = self._copy(self._copies[nearest]), nearest
+            self.moves.clear()
+        while self.step < target:
+            if self.step >= watched:
+                self.moves.append(self._move())
+            else:
+                stops = (self.step - self.step % gap + gap for gap in (spacing, self.stride))
+                self.run.advance(min(watched, *stops) - self.step, progress=False)
+                self.moves.clear()
+            self.step = self.run.steps
+            if self.step % spacing == 0 and self.step not in self.errors:
+                self.errors[self.step] = self.truth.error(self._values())
+            if self.step % self.copy_every == 0 and self.step not in self._copies:
+                self._copies[self.step] = self._copy(self.run)
+            if self._furthest < self.step < watched and time.perf_counter() > deadline:
+                break
+        self._furthest = max(self._furthest, self.step)
+
+    def _copy(self, run: Kind) -> Kind:
+        model = self.world.model
+        return copy.deepcopy(run, {id(part): part for part in (model, model.dynamics)})
+
+    def _details(self, episodes: float) -> dict[str, Any]:
+        return {"episodes": int(episodes), "moves": [move._asdict() for move in self.moves]}
+
+
+class TemporalDifferences(Learner[learn.TabularRun]):
+    limit, trail, stride, copy_every, longest_episode = MOST_STEPS, 12, 1 << 15, 1 << 16, 10_000
+
+    def _values(self) -> Floats:
+        return self.run.values
+
+    def _estimates(self) -> Floats:
+        """What it updates: V by state, or Q by pair."""
+        return self.run.values if self.evaluates else self.run.q.by_pair
+
+    def _ahead(self, values: Floats, estimates: Floats, next_state: int) -> float:
+        return float(values[next_state])
+
+    def _move(self) -> Move:
+        model, values, estimates = self.world.model, self.run.values, self._estimates()
+        last = self.run.advance(progress=False).last_step
+        assert last is not None
+        state, next_state = model.states.index(last.state), model.states.index(last.next_state)
+        entry = state if self.evaluates else model.pair(last.state, last.action)
+        update = {
+            "before": float(estimates[entry]),
+            "ahead": self._ahead(values, estimates, next_state),
+            "after": float(self._estimates()[entry]),
+        }
+        return Move(state, model.actions.index(last.action), last.reward, next_state, update)
+
+    def snapshot(self) -> Snapshot:
+        run, values = self.run, self.run.values
+        q = self.world.look_ahead(values) if self.evaluates else run.q.by_pair
+        details = self._details(run.latest["episodes"])
+        return Snapshot(values, q, run.policy, values, self.evaluates, details)
+
+
+class TD(TemporalDifferences):
+    title, settings = "TD(0)", ("policy", "step_size", "seed")
+
+    def _begin(self, **options: Any) -> learn.TabularRun:
+        world = self.world
+        return learn.td(world.model, world.policy(self.method.policy), world.objective, **options)
+
+
+class QLearning(TemporalDifferences):
+    title, settings = "Q-learning", ("step_size", "exploration", "seed")
+
+    def _begin(self, **options: Any) -> learn.TabularRun:
+        how = learn.EpsilonGreedy(self.method.exploration)
+        return learn.q_learning(self.world.model, self.world.objective, exploration=how, **options)
+
+
+class Sarsa(TemporalDifferences):
+    title, settings = "SARSA", ("step_size", "exploration", "seed")
+
+    def _begin(self, **options: Any) -> learn.TabularRun:
+        how = learn.EpsilonGreedy(self.method.exploration)
+        return learn.sarsa(self.world.model, self.world.objective, exploration=how, **options)
+
+    def _ahead(self, values: Floats, estimates: Floats, next_state: int) -> float:
+        if self.world.model.dynamics.terminal()[next_state]:
+            return 0.0
+        # Unlike `position`, the lane still has the next action when a time limit cuts the episode.
+        return float(estimates[self.run.memory.lanes["cell"][0]])
+
+
+class Reinforce(Learner[learn.ApproximateRun]):
+    """It learns a policy and not values, so those shown are its policy's exact ones."""
+
+    title, settings = "REINFORCE", ("step_size", "exploration", "seed")
+    limit, trail, stride, copy_every, longest_episode = 100_000, 4, 128, 1024, 250
+
+    def _begin(self, **options: Any) -> learn.ApproximateRun:
+        world, bonus = self.world, self.method.exploration
+        return learn.reinforce(
+            world.model, world.objective, policy=learn.Tabular(), lanes=1, entropy=bonus, **options
+        )
+
+    def _policy(self) -> StochasticPolicy:
+        model, interface = self.world.model, self.run.interface
+        assert isinstance(interface.actions, Categorical)
+        masks = interface.masks
+        if masks is not None:
+            masks = masks | model.dynamics.terminal()[:, None]
+        chances = interface.actions.chances(tabulated(self.run.agent, "outputs")[0], masks)
+        return StochasticPolicy(model, chances[self.world.owners, model.pair_actions])
+
+    def _values(self) -> Floats:
+        return self.world.values_of(self._policy())
+
+    def _move(self) -> Move:
+        tick = self.run.advance(progress=False).learners[0].rollouts.latest
+        assert tick is not None
+        reward = self.world.model.sign * tick.rewards.item() + 0.0
+        return Move(int(tick.rows.item()), tick.actions.item(), reward, int(tick.next_rows.item()))
+
+    def snapshot(self) -> Snapshot:
+        policy = self._policy()
+        values = self.world.values_of(policy)
+        details = self._details(self.run.latest["episodes"])
+        return Snapshot(values, self.world.look_ahead(values), policy, values, True, details)

@@ -1,0 +1,141 @@
+"""From a scene to its frame. Recent worlds and tracks are kept, which changes only the speed."""
+
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from banach.analysis.arguments import as_between
+from banach.errors import ModelError, NotConverged
+from banach.lab.frames import panel_frame
+from banach.lab.graph import Graph
+from banach.lab.learners import TD, Learner, QLearning, Reinforce, Sarsa
+from banach.lab.planners import PolicyEvaluation, PolicyIteration, ValueIteration
+from banach.lab.presets import PRESETS
+from banach.lab.scene import (
+    LAYERS,
+    MOST_DISCOUNT,
+    MOST_SIDE,
+    MOST_STEPS,
+    Grid,
+    Method,
+    Panel,
+    Scene,
+)
+from banach.lab.track import Track, spacing_for
+from banach.lab.world import World
+from banach.models.mdp import MDP
+from banach.problems import gridworld
+from banach.views.text import printable
+
+ALGORITHMS: dict[str, type[Track]] = {
+    "policy_evaluation": PolicyEvaluation,
+    "policy_iteration": PolicyIteration,
+    "value_iteration": ValueIteration,
+    "td": TD,
+    "q_learning": QLearning,
+    "sarsa": Sarsa,
+    "reinforce": Reinforce,
+}
+
+PATIENCE = 0.035
+"""Seconds. A track that has not reached its step by then is shown where it is, as `behind`."""
+
+
+class Studio:
+    """Not for several threads at once."""
+
+    def __init__(self, model: MDP | None = None, discount: float = 0.95, name: str = "") -> None:
+        self._graph = None if model is None else Graph(model)
+        self._discount, self._name = as_between(discount, "discount", 0, MOST_DISCOUNT), name
+        self._world = lru_cache(4)(self._new_world)
+        self._track = lru_cache(6)(self._new_track)
+
+    def setup(self) -> dict[str, Any]:
+        """What stays the same while the page is open."""
+        return {
+            "discount": self._discount,
+            "most_side": MOST_SIDE,
+            "most_steps": MOST_STEPS,
+            "presets": {name: grid._asdict() for name, grid in PRESETS.items()},
+            "algorithms": {
+                name: {
+                    "title": kind.title,
+                    "unit": kind.unit,
+                    "settings": kind.settings,
+                    "learns": issubclass(kind, Learner),
+                }
+                for name, kind in ALGORITHMS.items()
+            },
+            "graph": self._graph and self._graph.describe() | {"name": printable(self._name)},
+        }
+
+    def frame(self, scene: Scene, patience: float = PATIENCE) -> dict[str, Any]:
+        """What to draw, or the `problem` that leaves nothing to draw."""
+        try:
+            return self._frame(scene, time.perf_counter() + patience)
+        except (ModelError, NotConverged) as error:
+            return {"problem": str(error)}
+
+    def rehearsal(self) -> Iterator[Scene]:
+        """Scenes that between them load the kernels, so that no click has to wait for one."""
+        for preset in ("",) if self._graph else ("Two routes", "Large rooms"):
+            grid = PRESETS.get(preset)
+            for algorithm in ALGORITHMS:
+                yield Scene(grid, self._discount, (Panel(Method(algorithm), 200),), selected=0)
+            for layer in LAYERS:
+                yield Scene(grid, self._discount, (Panel(Method("policy_iteration"), 1),), layer)
+
+    def _frame(self, scene: Scene, deadline: float) -> dict[str, Any]:
+        world = self._world(scene.grid, scene.discount)
+        model, places = world.model, _places(world.model, scene.grid)
+        if scene.layer == "empowerment":  # first, so that the tracks get only the time that is left
+            world.empowerment(min(scene.lookahead, world.most_lookahead))
+        state = places.index(scene.selected) if scene.selected in places else None
+        frames = []
+        for side, panel in enumerate(scene.panels):
+            track, now = self._track(world, _essentials(panel.method), side), time.perf_counter()
+            spacing = spacing_for(min(max(panel.step, panel.span), track.limit))
+            track.seek(panel.step, spacing, now + (deadline - now) / (len(scene.panels) - side))
+            frames.append(panel_frame(track, panel, scene, state))
+            if self._graph:
+                frames[-1]["flows"] = self._graph.flows(frames[-1]["shares"])
+        return {
+            "places": places,
+            "first_pair": model.dynamics.first_pair,
+            "pair_actions": model.pair_actions,
+            "actions": [printable(action) for action in model.actions],
+            "starts": np.flatnonzero(model.start),
+            "minimize": model.minimize,
+            "most_lookahead": world.most_lookahead,
+            "panels": frames,
+        }
+
+    def _new_world(self, grid: Grid | None, discount: float) -> World:
+        if self._graph and grid is None:
+            return World(self._graph.model, discount)
+        if self._graph or grid is None:
+            raise ModelError("The lab has been started again with another model. Reload the page.")
+        if not any("." in row or "S" in row for row in grid.layout):
+            raise ModelError("There is nowhere to stand. Erase a cell, or draw a start.")
+        model = gridworld(grid.layout, slip=grid.slip, step_reward=grid.step_reward)
+        return World(model, discount)
+
+    def _new_track(self, world: World, method: Method, side: int) -> Track:
+        """`side` keeps two alike panels from winding one track to and fro."""
+        return ALGORITHMS[method.algorithm](world, method)
+
+
+def _essentials(method: Method) -> Method:
+    """Without the settings that its algorithm ignores, so that a change to one costs nothing."""
+    read = ALGORITHMS[method.algorithm].settings
+    return Method(method.algorithm, **{name: getattr(method, name) for name in read})
+
+
+def _places(model: MDP, grid: Grid | None) -> list[int]:
+    """Where each state is drawn, as `Scene.selected` counts."""
+    if grid is None:
+        return list(range(len(model.states)))
+    return [row * len(grid.layout[0]) + column for row, column in model.states]

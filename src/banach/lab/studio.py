@@ -57,6 +57,7 @@ class Studio:
         """What stays the same while the page is open."""
         return {
             "discount": self._discount,
+            "most_discount": MOST_DISCOUNT,
             "most_side": MOST_SIDE,
             "most_steps": MOST_STEPS,
             "presets": {name: grid._asdict() for name, grid in PRESETS.items()},

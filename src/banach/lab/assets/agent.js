@@ -1,0 +1,33 @@
+// The learner on a board: where it is, and the way it came.
+
+import { svg } from "./dom.js";
+
+export class Agent {
+  #trail = svg("g", { class: "trail" });
+  #dot = svg("circle", { class: "agent" });
+  #step = 0;
+  node = svg("g", {}, this.#trail, this.#dot);
+
+  /** `pointOf(state)` gives [x, y]. A board whose own lines would tangle with a trail has none. */
+  draw(view, pointOf, radius, trailing = true) {
+    const { moves, step } = view.panel;
+    const [first, ...others] = view.frame.starts;
+    const state = moves && (moves.at(-1)?.next_state ?? (others.length ? undefined : first));
+    this.node.toggleAttribute("hidden", state === undefined);
+    if (state === undefined) return;
+    const lines = (trailing ? moves : []).map((move, k) => ({
+      d: `M${pointOf(move.state)}L${pointOf(move.next_state)}`,
+      opacity: (0.75 * (k + 1)) / moves.length,
+      "stroke-width": radius * 0.5,
+    }));
+    this.#trail.replaceChildren(...lines.map((line) => svg("path", line)));
+    // It glides for a single step. A jump would glide through walls.
+    const walked = moves.length < 2 || moves.at(-2).next_state === moves.at(-1).state;
+    this.#dot.classList.toggle("gliding", Math.abs(step - this.#step) === 1 && walked);
+    this.#step = step;
+    const [x, y] = pointOf(state);
+    this.#dot.style.transform = `translate(${x}px, ${y}px)`;
+    this.#dot.setAttribute("r", radius);
+    this.#dot.dataset.place = view.frame.places[state];
+  }
+}

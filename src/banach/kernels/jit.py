@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -69,6 +69,36 @@ def helper(function: Function) -> Function:
 def vector_helper(function: Function) -> Function:
     """A helper whose sums may be reordered and fused, whatever its caller allows."""
     return _compile(function, fastmath={"reassoc", "contract"}, **_INLINED)
+
+
+def inlined(function: Callable[..., Any], /, reorder: bool = False, careful: bool = False) -> Any:
+    """A helper that is made at run time. If `careful`, a bad index or a division by 0 raises."""
+    njit: Any = numba.njit
+    checks = {"boundscheck": True, "error_model": "python"} if careful else {}
+    options = _OPTIONS | _INLINED | {"_nrt": True, "fastmath": _reordered(reorder)} | checks
+    return njit(**options)(function)
+
+
+def specialised(
+    template: Function, names: dict[str, Any], key: str | None, reorder: bool = False
+) -> Function:
+    """A kernel from a copy of `template` that sees other global names.
+
+    It is cached only under a `key`, which must stand for all that those names hold.
+    """
+    copy: Any = FunctionType(template.__code__, template.__globals__ | names)
+    if key is None:
+        njit: Any = numba.njit
+        return cast(Function, njit(**_OPTIONS, fastmath=_reordered(reorder))(copy))
+    copy.__qualname__ += f"_{key}"
+    copy.__globals__.update(dict.fromkeys(names))  # the key covers them, so no file is read
+    compiled = _compile(copy, fastmath=_reordered(reorder))
+    copy.__globals__.update(names)
+    return cast(Function, compiled)
+
+
+def _reordered(reorder: bool) -> set[str] | bool:
+    return {"reassoc", "contract"} if reorder else False
 
 
 def prepare(*kernels: Any) -> None:

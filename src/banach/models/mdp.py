@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
@@ -51,8 +51,13 @@ class MDP:
         return -1.0 if self.minimize else 1.0
 
     @property
+    def ended(self) -> Mask:
+        """Which states are terminal."""
+        return self.dynamics.terminal()
+
+    @property
     def terminal_states(self) -> list[Label]:
-        return [self.states[k] for k in np.flatnonzero(self.dynamics.terminal()).tolist()]
+        return [self.states[k] for k in np.flatnonzero(self.ended).tolist()]
 
     @property
     def pairs(self) -> list[tuple[Label, Label]]:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Average": "models.objectives",
+    "ComputedMDP": "models.computed.model",
     "Discounted": "models.objectives",
     "FiniteHorizon": "models.objectives",
     "MDP": "models.mdp",
@@ -29,6 +30,7 @@ _HOMES = {
     "from_gymnasium": "formats.gymnasium",
     "from_logs": "formats.logs",
     "from_pairs": "models.pairs",
+    "from_step": "models.computed.model",
     "from_table": "formats.table",
     "load": "formats.files",
     "save": "formats.files",

@@ -87,7 +87,7 @@ def as_values(model: MDP, values: Any, what: str, default: float | None = None) 
         positions, given = items[0], floats(items[1], what)
         if given.ndim != 1:
             raise ModelError(f"The {what} must be one number for each state.")
-        times, ended = np.bincount(positions, minlength=count), model.dynamics.terminal()
+        times, ended = np.bincount(positions, minlength=count), model.ended
         faults = Faults()
         faults.add_where(times > 1, lambda s: f"The {what} give state {model.states[s]!r} twice.")
         if default is None:
@@ -107,13 +107,13 @@ def _items(model: MDP, given: Any, what: str = "policy") -> tuple[Indices, list[
     """The state positions and entries of a mapping or function; None for anything else."""
     if is_mapping(given):
         keys, entries = list(given.keys()), [entry for _, entry in given.items()]
-        positions = _known_states(model, keys, what)
+        positions = known_states(model, keys, what)
         if not hasattr(given, "__missing__"):
             return positions, entries
         given = copy(given).__getitem__  # a defaultdict answers for every state
     if not callable(given):
         return None
-    live = np.flatnonzero(~model.dynamics.terminal()).astype(np.uint32)
+    live = np.flatnonzero(~model.ended).astype(np.uint32)
     return live, [given(state) for state in model.states.take(live).tolist()]
 
 
@@ -124,7 +124,7 @@ def _matches(labels: Labels, names: Sequence[Label]) -> Indices:
     return np.fromiter((NONE if k is None else k for k in found), np.uint32, len(names))
 
 
-def _known_states(model: MDP, names: Sequence[Label], what: str = "policy") -> Indices:
+def known_states(model: MDP, names: Sequence[Label], what: str = "policy") -> Indices:
     positions, faults = _matches(model.states, names), Faults()
     faults.add_where(
         positions == NONE,
@@ -159,7 +159,7 @@ def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule])
 def _carry(model: MDP, rule: Rule) -> Rule:
     source, chances = rule.model, rule.pair_probabilities()
     pairs = np.flatnonzero(chances)
-    states = _known_states(model, source.states)[source.dynamics.pair_states()[pairs]]
+    states = known_states(model, source.states)[source.dynamics.pair_states()[pairs]]
     actions = source.actions, source.pair_actions[pairs]
     return _rule(model, states, actions, None if isinstance(rule, Policy) else chances[pairs])
 
@@ -212,7 +212,7 @@ def from_columns(
     model: MDP, states: Coded, actions: Coded, chances: Floats | None, steps_left: Floats | None
 ) -> Rule | StagedPolicy:
     """The policy that the columns of a table describe."""
-    positions = _known_states(model, states[0])[states[1]]
+    positions = known_states(model, states[0])[states[1]]
     if steps_left is None:
         return _rule(model, positions, actions, chances)
     order = np.argsort(steps_left, kind="stable")

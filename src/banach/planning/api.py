@@ -1,5 +1,6 @@
 """`solve`, `evaluate` and `certify`: check the request, call a driver, put the labels back."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -33,11 +34,13 @@ from banach.planning.arguments import (
 )
 from banach.planning.budget import Budget, Progress
 from banach.planning.discounted import certify_discounted, solve_discounted
+from banach.planning.footprint import require_room
 from banach.planning.horizon import solve_horizon
 from banach.planning.labelling import deliver, label, name_steps
 from banach.planning.operator import Operator
 from banach.planning.solution import Solution
 from banach.planning.stages import stages_of
+from banach.planning.sweeps import api as sweeps
 from banach.planning.undiscounted.average import certify_average, solve_average
 from banach.planning.undiscounted.faults import NoTotal
 from banach.planning.undiscounted.total import solve_total
@@ -65,6 +68,8 @@ def solve(
     *,
     progress: Listener | None = None,
     warm_start: Solution | StateValues | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_every: float | None = None,
 ) -> Solution:
     """Find the best policy, with bounds that surely hold the optimal value of every state.
 
@@ -74,9 +79,11 @@ def solve(
         tolerance: The absolute error allowed in every value. By default each value is certified
             to six significant digits.
         time_limit: Seconds after which to return the bounds so far, with `converged=False`.
-        method: "auto", or the name of a method in `banach.textbook`.
+        method: "auto"; "sweeps", which never stores or factors; or one from `banach.textbook`.
         progress: Called now and then with a `Progress`.
         warm_start: Under `Discounted`, a similar model's solution, or values, to search from.
+        checkpoint: A file in which to keep the progress. If it exists, the solve goes on from it.
+        checkpoint_every: Seconds between checkpoints. The default is 60.
 
     Raises:
         ModelError: The request is faulty, or the objective has no meaning for this model.
@@ -85,11 +92,16 @@ def solve(
     model, objective = require_model(model), require(objective, *_OBJECTIVES)
     accuracy, budget = _limits(tolerance, time_limit, progress)
     _check_method(method, objective, _SOLVERS)
+    guess = None if warm_start is None else _guess(model, objective, method, warm_start)
+    request = sweeps.Request(
+        model, objective, accuracy, budget, method, checkpoint, checkpoint_every
+    )
+    if (solution := sweeps.solve(request, guess)) is not None:
+        return solution
     proposals = None
     if method != "auto" and not isinstance(objective, FiniteHorizon):
         arguments = (model,) if isinstance(objective, Average) else (model, objective)
         proposals = (model.sign * step.values for step in getattr(textbook, method)(*arguments))
-    guess = None if warm_start is None else _guess(model, objective, method, warm_start)
     answer = _plan(model, None, objective, accuracy, budget, proposals, guess)
     if guess is not None and answer.outcome == Outcome.OUT_OF_DIGITS:  # a wild guess drowns digits
         answer = _plan(model, None, objective, accuracy, budget, None)
@@ -115,6 +127,9 @@ def evaluate(
     model, objective = require_model(model), require(objective, *_OBJECTIVES)
     accuracy, budget = _limits(tolerance, time_limit, progress)
     _check_method(method, objective, _EVALUATORS)
+    request = sweeps.Request(model, objective, accuracy, budget, method)
+    if (solution := sweeps.evaluate(request, policy)) is not None:
+        return solution
     rule = (as_policy if isinstance(objective, FiniteHorizon) else stationary_policy)(model, policy)
     proposals = None
     if isinstance(objective, Discounted) and method == "linear_evaluation":
@@ -139,6 +154,9 @@ def certify(model: MDP, values: StateValues, objective: Objective | None = None)
     """
     model, objective = require_model(model), require(objective, *_OBJECTIVES)
     accuracy = Accuracy(None)
+    request = sweeps.Request(model, objective, accuracy, Budget())
+    if (solution := sweeps.certify(request, values)) is not None:
+        return solution
     with np.errstate(all="ignore"):
         if isinstance(objective, Discounted):
             operator = Operator(model.dynamics, objective.discount)
@@ -162,6 +180,7 @@ def _plan(
     guess: Floats | None = None,
 ) -> Answer:
     """A fixed policy leaves a model with one action in each state, which is solved as any other."""
+    require_room(model)
     with np.errstate(all="ignore"):  # the search may overflow; the certificates notice
         if isinstance(objective, FiniteHorizon):
             return solve_horizon(stages_of(model, policy, objective), accuracy, budget)
@@ -180,7 +199,7 @@ def _plan(
 
 
 def _guess(model: MDP, objective: Objective, method: str, given: Solution | StateValues) -> Floats:
-    if not isinstance(objective, Discounted) or method != "auto":
+    if not isinstance(objective, Discounted) or method not in ("auto", "sweeps"):
         raise ModelError('A warm start needs `Discounted` and method="auto". Leave it out.')
     values = given.values if isinstance(given, Solution) else given
     return finite_values(model, values, "values of the warm start")
@@ -204,7 +223,7 @@ def _limits(
 def _check_method(
     method: str, objective: Objective, methods: dict[type[Objective], tuple[str, ...]]
 ) -> None:
-    known = ("auto", *methods.get(type(objective), ()))
+    known = ("auto", *methods.get(type(objective), ()), "sweeps")
     if method not in known:
         raise ModelError(
             f"There is no method {method!r} for {type(objective).__name__}."

@@ -49,7 +49,7 @@ def finite_values(
     if values is None and default is not None:
         values = default
     numbers = as_values(model, values, what, default)
-    numbers[model.dynamics.terminal()] = 0.0
+    numbers[model.ended] = 0.0
     if not (usable := np.abs(numbers) < LARGEST).all():
         position = int(usable.argmin())
         raise ModelError(

@@ -22,6 +22,7 @@ class Budget:
     def __init__(
         self, time_limit: float | None = None, listener: Callable[[Progress], None] | None = None
     ) -> None:
+        self.time_limit = time_limit
         self._started = time.perf_counter()
         self._deadline = math.inf if time_limit is None else self._started + time_limit
         self._listener = listener

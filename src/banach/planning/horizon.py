@@ -103,11 +103,11 @@ def _back_up(
     return _Stage(stage.steps + 1, values, error, relative, *change)
 
 
-def _future(operator: Operator, steps: int) -> float:
+def future_weight(discount: float, steps: int) -> float:
     """`discount + discount**2 + ...` for so many terms."""
-    if operator.discount in (0, 1):
-        return steps * operator.discount
-    return operator.discount * -math.expm1(steps * math.log(operator.discount)) / operator.leak
+    if discount in (0, 1):
+        return steps * discount
+    return discount * -math.expm1(steps * math.log(discount)) / (1 - discount)
 
 
 def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) -> Bounds:
@@ -117,7 +117,8 @@ def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) ->
     if stage.steps < min(horizon, stages.same_from):
         down, up = -math.inf, math.inf
     elif stage.steps < horizon:
-        down, up = carried_on(_future(operator, horizon - stage.steps), stage.least, stage.greatest)
+        future = future_weight(operator.discount, horizon - stage.steps)
+        down, up = carried_on(future, stage.least, stage.greatest)
     elif stages.one_sign and stage.relative < 1:
         lost = 8 * TINY * stage.steps * (stage.values != 0)
         np.minimum(radius, stage.relative * np.abs(stage.values) + lost, out=radius)
@@ -127,7 +128,7 @@ def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) ->
 def _settled(operator: Operator, stage: _Stage, stages: Stages, accuracy: Accuracy) -> bool:
     """Whether repeating the last rule for all the steps that are left is accurate enough, or
     already shows that the request cannot be met."""
-    future = _future(operator, stages.horizon - stage.steps)
+    future = future_weight(operator.discount, stages.horizon - stage.steps)
     top = np.abs(stage.values).max() + future * max(-stage.least, stage.greatest)
     wanted = accuracy.tolerance or SIX_DIGITS * top
     if future * (stage.greatest - stage.least) > 2 * wanted and wanted > 8 * UNIT * top:

@@ -55,7 +55,7 @@ def label(
         ),
         evaluated=given is not None,
         _bias=partial(_bias, model.sign, answer.bias),
-        _loss=partial(_loss, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
+        _loss=partial(loss_of, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
         _lookahead=partial(_look_ahead, model, objective, answer),
     )
 
@@ -103,7 +103,7 @@ def _bias(sign: float, bias: Callable[[], Floats] | None) -> Floats | None:
         return None if bias is None else sign * bias() + 0.0
 
 
-def _loss(earned: Floats, optimum_at_most: Callable[[], Floats]) -> float:
+def loss_of(earned: Floats, optimum_at_most: Callable[[], Floats]) -> float:
     upper = optimum_at_most()
     gaps = np.subtract(upper, earned, out=np.zeros_like(upper), where=upper > earned)
     return float(gaps.max()) * (1 + 4 * UNIT)

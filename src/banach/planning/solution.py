@@ -83,7 +83,7 @@ class Solution:
         if len(chances) == 1:
             return Interval(float(value[0]), float(lower[0]), float(upper[0]))
         return Interval(
-            _mean(chances, value, 0), _mean(chances, lower, -1), _mean(chances, upper, 1)
+            mean_of(chances, value, 0), mean_of(chances, lower, -1), mean_of(chances, upper, 1)
         )
 
     @cached_property
@@ -138,6 +138,10 @@ class Solution:
         columns["tied"] = ~alone & (np.abs(margin) <= doubt)
         return pd.DataFrame(columns, copy=True)
 
+    def head(self, rows: int) -> "pd.DataFrame":
+        """The first rows of `to_frame`."""
+        return self.to_frame().head(rows)
+
     def __repr__(self) -> str:
         value, lower, upper = self.start
         state = "" if self.converged else "NOT CONVERGED, "
@@ -164,10 +168,15 @@ class Solution:
 
     def _actions(self, pairs: Indices) -> "pd.Series[Any]":
         """Their labels, with None for `NONE`; integers never turn into floats."""
+        actions = self.model.pair_actions.take(pairs, mode="clip")
+        return self._named(np.where(pairs == NONE, pairs, actions))
+
+    def _named(self, actions: Indices) -> "pd.Series[Any]":
         import pandas as pd
 
-        labels = self.model.actions.take(self.model.pair_actions.take(pairs, mode="clip"))
-        if (missing := pairs == NONE).any():
+        missing = actions == NONE
+        labels = self.model.actions.take(np.where(missing, 0, actions))
+        if missing.any():
             labels = labels.astype(object)
             labels[missing] = None
         return pd.Series(labels, dtype=labels.dtype)
@@ -178,7 +187,7 @@ def _difference(first: Floats, second: Floats) -> Floats:
         return np.subtract(first, second, out=np.zeros_like(first), where=first != second)
 
 
-def _mean(chances: Floats, values: Floats, side: int) -> float:
+def mean_of(chances: Floats, values: Floats, side: int) -> float:
     """Rounded to one side. Where both infinities meet there is no mean: that side's, or NaN."""
     if np.isinf(values).any():
         signs = np.unique(values[np.isinf(values)])

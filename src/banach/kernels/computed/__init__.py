@@ -1,0 +1,1 @@
+"""Kernels that are compiled around a user's step function, once for each model."""

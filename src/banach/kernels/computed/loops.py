@@ -1,0 +1,182 @@
+"""Loops over a range of states, on the CPU.
+
+They are templates: `around` copies one, and gives the names below a model's own functions.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.casts import at, signed
+from banach.kernels.certificate import LARGEST, TINY, UNIT
+from banach.kernels.computed.backups import Backups, Process
+from banach.kernels.distributions import SUM_TOLERANCE
+from banach.kernels.jit import Function, inlined, specialised
+
+n_actions = n_events = 0
+normalised = False
+decode: Any = None
+encode: Any = None
+inside: Any = None
+ended: Any = None
+allowed: Any = None
+weight: Any = None
+step: Any = None
+advantage: Any = None
+bound: Any = None
+follow: Any = None
+rule: Any = None
+
+
+def around(template: Function, process: Process, backups: Backups, key: str | None) -> Function:
+    """A kernel for one model. With a `key` that names the model, it is cached on disk."""
+    names = process._asdict() | backups._asdict()
+    return specialised(template, names, key, reorder=template is survey)
+
+
+def applying(function: Callable[..., Any], key: str) -> Callable[..., tuple[float, float, float]]:
+    return specialised(apply_rule, {"rule": inlined(function)}, key)
+
+
+def bound_states(
+    begin: int,
+    end: int,
+    values: Floats,
+    policy: Indices,
+    below: Floats,
+    above: Floats,
+    discount: float,
+    pay: float,
+    fixed: bool,
+) -> tuple[float, float]:
+    least, greatest = math.inf, -math.inf
+    for position in range(begin, end):
+        k = at(position)
+        held = signed(policy[k]) if fixed else signed(NONE)
+        policy[k], low, high = bound(k, values, held, discount, pay)
+        below[k], above[k] = low, high
+        least, greatest = min(least, low), max(greatest, high)
+    return least, greatest
+
+
+def follow_states(
+    begin: int,
+    end: int,
+    values: Floats,
+    policy: Indices,
+    out: Floats,
+    discount: float,
+    pay: float,
+    sizes: float,
+    stride: float,
+) -> tuple[float, float]:
+    least, greatest = math.inf, -math.inf
+    for position in range(begin, end):
+        k = at(position)
+        change = follow(k, values, signed(policy[k]), discount, pay, sizes)
+        out[k] = values[k] + stride * change
+        least, greatest = min(least, change), max(greatest, change)
+    return least, greatest
+
+
+def apply_rule(
+    begin: int, end: int, policy: Indices, x: Floats, y: Floats, z: Floats, a: float, b: float
+) -> tuple[float, float, float]:
+    first = second = third = -math.inf
+    for position in range(begin, end):
+        k = at(position)
+        if policy[k] != NONE and x[k] != -math.inf:
+            x[k], one, two, three = rule(x[k], y[k], z[k], a, b)
+            first, second, third = max(first, one), max(second, two), max(third, three)
+    return first, second, third
+
+
+def survey(
+    begin: int, end: int, sign: float, place: Floats
+) -> tuple[bool, int, int, int, float, float, float]:
+    """Check every outcome. `place[0]` is the state reached, for a fault or an exception.
+
+    Returns whether all is well; the numbers of terminal states, pairs and outcomes; the extremes
+    of a pair's expected loss and gain, taken apart; and a bound on the greatest expected reward.
+    """
+    terminal = pairs = outcomes = 0
+    gains = losses = 0.0
+    best = -math.inf
+    for position in range(begin, end):
+        place[0] = position
+        state, before = decode(at(position)), pairs
+        for action in range(0 if ended(state) else n_actions):
+            if not allowed(state, action):
+                continue
+            total = gain = loss = 0.0
+            faults = 0
+            for event in range(n_events):
+                chance = weight(state, action, event)
+                if normalised or chance != 0:
+                    successor, reward = step(state, action, event)
+                    faults += (not inside(successor)) | (not abs(reward) < LARGEST) | (chance < 0)
+                    paid = sign * reward
+                    total += chance
+                    gain += chance * paid + TINY if paid > 0 else 0.0
+                    loss += TINY - chance * paid if paid < 0 else 0.0
+                    outcomes += 1
+            if faults or not abs(total - 1) <= SUM_TOLERANCE:
+                return False, 0, 0, 0, 0.0, 0.0, 0.0
+            pairs += 1
+            gains, losses = max(gains, gain), max(losses, loss)
+            mean = (gain - loss + (2 * n_events + 24) * (UNIT * (gain + loss) + TINY)) / total
+            best = max(best, mean)
+        terminal += pairs == before
+    return True, terminal, pairs, outcomes, -losses, gains, best
+
+
+def mark_allowed(begin: int, end: int, first: int, marks: Mask) -> None:
+    """A row of `marks` for each state from `first` on."""
+    for row in range(begin, end):
+        state = decode(at(first + row))
+        over = ended(state)
+        for action in range(n_actions):
+            marks[row, action] = not over and allowed(state, action)
+
+
+def fill_advantages(
+    begin: int,
+    end: int,
+    first: int,
+    marks: Mask,
+    values: Floats,
+    discount: float,
+    pay: float,
+    q: Floats,
+    errors: Floats,
+) -> None:
+    for row in range(begin, end):
+        state, here = decode(at(first + row)), values[first + row]
+        here = here if math.isfinite(here) else 0.0
+        for action in range(n_actions):
+            if marks[row, action]:
+                middle, error = advantage(state, action, values, here, discount, pay)
+                q[row, action] = here + middle
+                errors[row, action] = error + 2 * UNIT * abs(here)
+
+
+def fill_rows(
+    states: Indices,
+    actions: Indices,
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    rewards: Floats,
+) -> None:
+    """The outcomes of some pairs, as they are given."""
+    entry = 0
+    for pair in range(len(states)):
+        state, action = decode(at(states[pair])), signed(actions[pair])
+        for event in range(n_events):
+            chance = weight(state, action, event)
+            if chance > 0:
+                successor, rewards[entry] = step(state, action, event)
+                columns[entry], weights[entry] = encode(successor), chance
+                entry += 1
+        starts[pair + 1] = entry

@@ -1,0 +1,1 @@
+"""Models that store no transitions, and compute them from a step function."""

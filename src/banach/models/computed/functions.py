@@ -1,0 +1,131 @@
+"""A user's Python functions: frozen as they are now, recognised again, and compiled."""
+
+import hashlib
+import marshal
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from banach.errors import ModelError
+
+_LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "builtins", "scipy")
+
+
+def _own(value: Any) -> FunctionType | None:
+    """The Python function behind a value, unless it is a library's."""
+    function = getattr(value, "py_func", value) if callable(value) else None
+    if not isinstance(function, FunctionType):
+        return None
+    return None if (function.__module__ or "").partition(".")[0] in _LIBRARIES else function
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _captured(function: FunctionType) -> tuple[dict[str, Any], list[Any]]:
+    """The global and the enclosed values that a function may read."""
+    scope = function.__globals__
+    read = {name: scope[name] for name in _names(function.__code__) if name in scope}
+    try:
+        return read, [cell.cell_contents for cell in function.__closure__ or ()]
+    except ValueError:
+        raise ModelError(f"`{function.__name__}` reads a variable that is not yet set.") from None
+
+
+def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> Any:
+    """A copy with its own copies of all that it reads, so that no later change can reach it.
+
+    `finish` is applied to it, and to each function that it calls.
+    """
+    done: dict[int, Any] = {}
+
+    def copied(value: Any, names: frozenset[str]) -> Any:
+        if isinstance(value, np.ndarray):
+            return value.copy()
+        if type(value) is tuple:
+            return tuple(copied(part, names) for part in value)
+        if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
+            stand_in = ModuleType(value.__name__)
+            for name in names & vars(value).keys():
+                setattr(stand_in, name, copied(vars(value)[name], names - {name}))
+            return stand_in
+        if (own := _own(value)) is None:
+            return value
+        if id(own) not in done:
+            done[id(own)] = None
+            read, cells = _captured(own)
+            names = frozenset(_names(own.__code__))
+            scope = {name: copied(part, names) for name, part in read.items()}
+            scope |= {"__name__": own.__module__ or __name__, "__builtins__": __builtins__}
+            closure = tuple(CellType(copied(part, names)) for part in cells)
+            defaults = copied(own.__defaults__, names)
+            done[id(own)] = finish(FunctionType(own.__code__, scope, None, defaults, closure))
+        if done[id(own)] is None:
+            raise ModelError(f"`{own.__name__}` calls itself. Write it with a loop.")
+        return done[id(own)]
+
+    return copied(function, frozenset())
+
+
+def _parts(value: Any, names: frozenset[str] = frozenset()) -> Iterator[Any]:
+    """All that a value is made of, down to plain data. It must have been `rebuilt`."""
+    if isinstance(value, tuple | list):
+        yield type(value).__name__, getattr(value, "_fields", None), len(value)
+        for part in value:
+            yield from _parts(part, names)
+    elif isinstance(value, CodeType):  # not its file or lines: moving it changes nothing
+        yield value.co_code, value.co_names, value.co_argcount, value.co_freevars
+        yield from _parts(value.co_consts)
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+        for name in sorted(names & vars(value).keys()):
+            yield from _parts(vars(value)[name], names - {name})
+    elif (own := _own(value)) is not None:
+        read, cells = _captured(own)
+        inside = own.__code__, sorted(read.items()), cells, own.__defaults__
+        yield from _parts(inside, frozenset(_names(own.__code__)))
+    elif isinstance(value, np.ndarray):
+        yield str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()
+    elif isinstance(value, type) and hasattr(value, "__members__"):
+        yield repr(list(value.__members__.items()))
+    elif isinstance(value, frozenset):
+        yield sorted(map(repr, value))
+    elif callable(value):
+        yield getattr(value, "__name__", ""), getattr(value, "_fields", None)
+    else:
+        yield repr(value)
+
+
+def fingerprint(*values: Any) -> str:
+    """The same in every process for the same code and data."""
+    return hashlib.sha256(marshal.dumps(list(_parts(values)), 0)).hexdigest()
+
+
+def source_of(*functions: Any) -> list[bytes]:
+    """The files that hold these functions."""
+    return [Path(function.__code__.co_filename).read_bytes() for function in functions]
+
+
+def draws_at_random(function: Any) -> bool:
+    """Whether it may use `random` or `numpy.random`."""
+    found = False
+
+    def look(own: FunctionType) -> FunctionType:
+        nonlocal found
+        read, cells = _captured(own)
+        for value in (*read.values(), *cells):
+            owner = getattr(value, "__self__", value)
+            home = value.__name__ if isinstance(value, ModuleType) else type(owner).__module__
+            found |= "random" in home.split(".")
+            found |= value is np and "random" in _names(own.__code__)
+        return own
+
+    rebuilt(function, look)
+    return found

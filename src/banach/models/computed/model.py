@@ -1,0 +1,289 @@
+"""The decision process whose rows are computed when they are needed."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any, TypeVar
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices, Mask
+from banach.kernels.computed import loops
+from banach.kernels.computed.backups import Backups, Process, backups
+from banach.kernels.jit import Function, inlined
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.linalg.rows import Rows
+from banach.models.assembly import Draft, assemble
+from banach.models.boundary import Start, is_mapping, start_distribution
+from banach.models.computed.definition import Definition, among, checked, define
+from banach.models.computed.functions import fingerprint, rebuilt, source_of
+from banach.models.computed.grid import Grid
+from banach.models.computed.survey import Survey, combined, fault_at, survey_part
+from banach.models.dynamics import Dynamics
+from banach.models.faults import Faults
+from banach.models.labels import Label, Labels
+from banach.models.mdp import MDP, Outcomes
+from banach.models.memory import require_memory
+
+Result = TypeVar("Result")
+
+_BATCH = 1 << 28  # outcomes between chances for Ctrl-C
+_CHECKED_AT_ONCE = 1 << 26  # outcomes; the rest of a larger model waits for its first use
+_BLOCK = 1 << 20  # pairs held at once
+
+
+class ComputedMDP(MDP):
+    """An `MDP` that keeps a step function in place of its rows. Build one with `from_step`.
+
+    Whatever needs the rows themselves, such as `transitions`, stores them first, if they fit.
+    """
+
+    states: Grid
+    definition: Definition
+    given_start: Start
+    cached: bool
+
+    def __init__(self, definition: Definition, start: Start, minimize: bool, cached: bool) -> None:
+        if not isinstance(minimize, bool | np.bool_):
+            raise ModelError(f"minimize must be True or False, not {minimize!r}.")
+        start = dict(start.items()) if is_mapping(start) else start
+        vars(self).update(
+            states=definition.states,
+            actions=definition.actions,
+            minimize=bool(minimize),
+            definition=definition,
+            given_start=start.copy() if isinstance(start, list | np.ndarray) else start,
+            cached=cached,
+        )
+        own = cache(checked)
+        if not cached:
+            definition.check_types(own)
+        process = definition.process(inlined, own)
+        vars(self).update(_process=process, _backups=backups(process, inlined), _kernels={})
+        try:
+            if len(self.states) * self.width <= _CHECKED_AT_ONCE:
+                _ = self.survey
+            else:
+                self.survey_of(0, max(1, _CHECKED_AT_ONCE // 16 // self.width))
+        except Exception:
+            definition.check_types(own)
+            raise
+        if start is not None:
+            _ = self.start_support
+
+    _process: Process
+    _backups: Backups
+    _kernels: dict[Any, Any]
+
+    def __reduce__(self) -> Any:
+        dumps: Any = import_module("numba.cloudpickle").dumps  # the functions have no module
+        parts = self.definition, self.given_start, self.minimize, self.cached
+        return _unpickled, (dumps(parts),)
+
+    @property
+    def width(self) -> int:
+        """The most outcomes that one state has."""
+        return len(self.actions) * self.definition.n_events
+
+    def kernel(self, template: Function) -> Function:
+        """One of `kernels.computed.loops`, compiled around this model."""
+        if template not in self._kernels:
+            key = self._key if self.cached else None
+            self._kernels[template] = loops.around(template, self._process, self._backups, key)
+        found: Function = self._kernels[template]
+        return found
+
+    @cached_property
+    def _key(self) -> str:
+        """Stands for the user's code and numbers, and for our own code that is put around them."""
+        ours = backups, Definition.process, Grid.coding
+        return fingerprint(self.definition.fingerprint, source_of(*ours))[:32]
+
+    def over_states(
+        self, task: Callable[..., Result], begin: int, end: int, *arguments: Any, width: int = 0
+    ) -> Iterator[Result]:
+        """`task(begin, end, *arguments)` on all threads, for parts of a range of states."""
+        width = width or self.width
+        for first in range(begin, end, size := max(1, _BATCH // width)):
+            count = min(size, end - first)
+            cuts = [first + cut for cut in even_cuts(count, count * width)]
+            yield from in_parallel(task, cuts, *arguments)
+
+    def survey_of(self, begin: int, end: int) -> Survey:
+        """Check some of the states."""
+        parts = []
+        for part in self.over_states(survey_part, begin, end, self.kernel(loops.survey), self.sign):
+            if not isinstance(part, Survey):
+                raise fault_at(self.definition, *part)
+            parts.append(part)
+        return combined(parts)
+
+    @cached_property
+    def survey(self) -> Survey:
+        found = self.survey_of(0, len(self.states))
+        if not found.pairs:
+            raise ModelError("There is nothing to decide: no state has an action.")
+        return found
+
+    def allowed_in(self, begin: int, end: int) -> Mask:
+        """Whether each action is allowed, with a row for each of these states."""
+        marks = np.empty((end - begin, len(self.actions)), bool)
+        cuts = even_cuts(len(marks), marks.size)
+        in_parallel(self.kernel(loops.mark_allowed), cuts, begin, marks)
+        return marks
+
+    def blocks(self, end: int | None = None) -> Iterator[tuple[int, int]]:
+        """Ranges of states, each small enough for a matrix of states x actions."""
+        end, size = len(self.states) if end is None else end, _BLOCK // len(self.actions) + 1
+        return ((first, min(first + size, end)) for first in range(0, end, size))
+
+    @cached_property
+    def ended(self) -> Mask:
+        """Which states are terminal."""
+        ended = np.zeros(len(self.states), bool)
+        for begin, end in self.blocks() if self.survey.terminal else ():
+            ended[begin:end] = ~self.allowed_in(begin, end).any(axis=1)
+        return ended
+
+    def actions_at(self, state: Label) -> list[Label]:
+        position = self.states.index(state)
+        marks = self.allowed_in(position, position + 1)[0]
+        return list(self.actions.take(np.flatnonzero(marks)).tolist())
+
+    @cached_property
+    def start_support(self) -> tuple[Indices, Floats] | None:
+        """The states that may come first, and their chances. None means the default."""
+        start, states, faults = self.given_start, self.states, Faults()
+        if start is None:
+            return None
+        among: Labels = states
+        if not isinstance(start, list | np.ndarray):  # read it among the states that it names
+            places = map(states.match, start if is_mapping(start) else [start])
+            named = dict(zip(start if is_mapping(start) else [start], places, strict=True))
+            for state in (state for state, place in named.items() if place is None):
+                faults.add(f"Start state {state!r} is not in the model.{states.nearest(state)}")
+            among = Labels(named, "state")
+        chances = start_distribution(among, start, np.zeros(0, bool), faults)
+        faults.refuse()
+        possible = np.flatnonzero(chances)
+        positions = possible if among is states else np.array(list(named.values()))[possible]
+        return positions.astype(np.uint32), chances[possible]
+
+    @cached_property
+    def start(self) -> Floats:
+        if self.start_support is None:
+            chances = start_distribution(self.states, None, self.ended, Faults())
+        else:
+            chances = np.zeros(len(self.states))
+            np.add.at(chances, *self.start_support)
+        chances.flags.writeable = False
+        return chances
+
+    @property
+    def stored_bytes(self) -> int:
+        """The most memory that `store` needs."""
+        return 56 * self.survey.outcomes + 64 * self.survey.pairs + 48 * len(self.states)
+
+    def store(self) -> MDP:
+        """The same model with its rows in memory. Raises a `ModelError` if they do not fit."""
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> MDP:
+        _, pairs, outcomes, *_ = self.survey
+        task = f"Storing this model's {outcomes:,} transitions"
+        advice = "`solve`, `evaluate`, `certify` and `simulate` work without storing them."
+        if outcomes > MAX_ENTRIES:
+            raise ModelError(f"{task} passes the limit of {MAX_ENTRIES:,}. {advice}")
+        require_memory(self.stored_bytes, task, advice)
+        states, actions = np.empty((2, pairs), np.uint32)
+        filled = 0
+        for begin, end in self.blocks():
+            owners, taken = np.nonzero(self.allowed_in(begin, end))
+            span = slice(filled, filled := filled + len(owners))
+            states[span], actions[span] = begin + owners, taken
+        rows = Rows(
+            np.zeros(pairs + 1, np.uint32), np.empty(outcomes, np.uint32), np.empty(outcomes)
+        )
+        rewards = np.empty(outcomes)
+        self.kernel(loops.fill_rows)(states, actions, *rows, rewards)
+        draft = Draft(self.states, self.actions, states, actions.copy(), rows, rewards, True)
+        start = None if self.given_start is None else self.start.copy()
+        return assemble(draft, start=start, minimize=self.minimize, terminal=self.ended)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self._stored.dynamics
+
+    @property
+    def pair_actions(self) -> Indices:
+        return self._stored.pair_actions
+
+    @property
+    def outcomes(self) -> Outcomes | None:
+        return self._stored.outcomes
+
+    def restated(self, start: Start, minimize: bool | None, terminal: Any) -> "ComputedMDP":
+        """With another start, the other sense, or more terminal states."""
+        definition = self.definition
+        if terminal is not None:
+            more = rebuilt(among(self.states, terminal, definition.terminal))
+            definition = replace(definition, terminal=more)
+        start = self.given_start if start is None else start
+        minimize = self.minimize if minimize is None else minimize
+        return ComputedMDP(definition, start, minimize, self.cached)
+
+    def __repr__(self) -> str:
+        return (
+            f"ComputedMDP({len(self.states):,} states, {len(self.actions):,} actions, "
+            f"{self.definition.n_events:,} events, "
+            f"{'minimize cost' if self.minimize else 'maximize reward'})"
+        )
+
+
+def _unpickled(data: bytes) -> ComputedMDP:
+    return ComputedMDP(*pickle.loads(data))
+
+
+def from_step(
+    variables: Mapping[str, int | range] | int | range,
+    actions: int | Iterable[Any] | Mapping[Label, Any],
+    step: Callable[..., tuple[Any, float]],
+    events: int | Iterable[Any] | Mapping[Any, float] | None = None,
+    *,
+    probability: Callable[[Any, Any, Any], float] | None = None,
+    allowed: Callable[[Any, Any], bool] | None = None,
+    terminal: Callable[[Any], bool] | Iterable[Label] | Label | None = None,
+    start: Start = None,
+    minimize: bool = False,
+    cache: bool = False,
+) -> ComputedMDP:
+    """A model that stores no transitions. Numba compiles its functions into each sweep.
+
+    The functions may use numbers, tuples, NumPy arrays and other plain functions. They see the
+    variables around them as those are now.
+
+    Args:
+        variables: Each state variable's name and range. A state is a tuple of them, in this
+            order. With a range alone, states are integers.
+        actions: A count; numbers, or tuples of numbers; or a mapping from names to those.
+        step: `step(state, action, event)` returns `(next_state, reward)`. With no events, it is
+            `step(state, action)`.
+        events: A mapping from each random event, a number or a tuple, to its probability. Or a
+            count or list of events, which are equally likely unless `probability` is given.
+        probability: `probability(state, action, event)`. Where it is 0, `step` is not called.
+        allowed: `allowed(state, action)`. A state that allows none is terminal.
+        terminal: States, or a predicate.
+        start: A state, or a mapping from states to probabilities.
+        minimize: Whether `step` returns costs.
+        cache: Keep the compiled code on disk, for later runs with the same code and numbers.
+
+    Raises:
+        ModelError: A function cannot be compiled, leads out of range, or has probabilities that
+            do not sum to 1. A very large model is checked in full when it is first solved.
+    """
+    definition = define(Grid(variables), actions, step, events, probability, allowed, terminal)
+    return ComputedMDP(definition, start, minimize, bool(cache))

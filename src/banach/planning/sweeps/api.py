@@ -1,0 +1,264 @@
+"""From a request to a driver that sweeps, and from its finding to the user's solution."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from banach.errors import ModelError, NotConverged
+from banach.kernels.arrays import Floats, Indices
+from banach.models.computed.functions import fingerprint
+from banach.models.computed.model import ComputedMDP
+from banach.models.computed.policy import ComputedPolicy, sure_choices
+from banach.models.given import MappedRules, converted
+from banach.models.mdp import MDP
+from banach.models.memory import fits, require_memory
+from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
+from banach.models.policy import Policy, StagedPolicy
+from banach.planning.accuracy import Accuracy, Bounds
+from banach.planning.answer import Outcome, look_ahead
+from banach.planning.arguments import finite_values, positive
+from banach.planning.budget import Budget
+from banach.planning.footprint import stored_solve_bytes, sweep_bytes
+from banach.planning.labelling import label, loss_of
+from banach.planning.operator import Operator
+from banach.planning.solution import Solution
+from banach.planning.sweeps.average import certify_average, sweep_average
+from banach.planning.sweeps.checkpoint import EVERY, Checkpoint
+from banach.planning.sweeps.computed import ComputedHome
+from banach.planning.sweeps.discounted import certify_discounted, sweep_discounted
+from banach.planning.sweeps.home import Home
+from banach.planning.sweeps.horizon import Course, Timetable, sweep_horizon
+from banach.planning.sweeps.job import Finding, Job
+from banach.planning.sweeps.results import ComputedSolution
+from banach.planning.sweeps.stored import StoredHome
+from banach.planning.sweeps.total import sweep_total
+
+_PATIENCE = 1000
+"""Sweeps after which a model that is cheap to store goes to the methods that need its rows."""
+_CHEAP = 1e9  # bytes
+
+
+@dataclass(frozen=True)
+class Request:
+    model: MDP
+    objective: Objective
+    accuracy: Accuracy
+    budget: Budget
+    method: str = "auto"
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_every: float | None = None
+
+    @property
+    def only_sweeps(self) -> bool:
+        """Whether to refuse, where sweeps fail, and not to go on with stored rows."""
+        return self.method == "sweeps"
+
+    @property
+    def applies(self) -> bool:
+        wanted = isinstance(self.model, ComputedMDP) or self.checkpoint is not None
+        return self.only_sweeps or (wanted and self.method == "auto")
+
+
+def home_of(request: Request) -> Home:
+    """Refuses, before any work, a model whose vectors would not fit."""
+    model = request.model
+    require_memory(
+        sweep_bytes(len(model.states), request.objective),
+        f"Solving {len(model.states):,} states",
+        "Narrow the ranges of the variables, or learn a policy from samples with banach.learn.",
+    )
+    return ComputedHome(model) if isinstance(model, ComputedMDP) else StoredHome(model)
+
+
+def solve(request: Request, guess: Floats | None = None) -> Solution | None:
+    """None means that the stored rows should be searched instead."""
+    if request.checkpoint is None and request.checkpoint_every is not None:
+        raise ModelError("A time between checkpoints needs a checkpoint file. Name one.")
+    if not request.applies:
+        if request.checkpoint is not None:
+            raise ModelError(f"The method {request.method!r} keeps no checkpoint. Leave it out.")
+        return None
+    job = _job(request)
+    return _deliver(request, _drive(job, request, None, guess), job)
+
+
+def evaluate(request: Request, policy: Any) -> Solution | None:
+    """None also for a policy that mixes actions, which only stored rows can follow."""
+    model, objective = request.model, request.objective
+    if not request.applies:
+        return None
+    if not isinstance(model, ComputedMDP):
+        raise ModelError('method="sweeps" prices policies only for a model from `from_step`.')
+    job = _job(request)
+    given: Policy | StagedPolicy
+    if isinstance(policy, StagedPolicy) and isinstance(objective, FiniteHorizon):
+        if not isinstance(policy.at(1), Policy) or policy.horizon < objective.horizon:
+            return None
+        given = converted(model, policy, lambda rule: ComputedPolicy(model, _sure(model, rule)))
+        rules = MappedRules(range(objective.horizon), given.rules.__getitem__)
+        given = StagedPolicy(model, rules, given.same_from)
+    elif (choices := sure_choices(model, policy)) is not None:
+        given = ComputedPolicy(model, choices)
+    else:
+        return None
+    return _deliver(request, _drive(job, request, given), job, given)
+
+
+def certify(request: Request, values: Any) -> Solution | None:
+    model, objective = request.model, request.objective
+    if not request.applies:
+        return None
+    job, estimate = _job(request), finite_values(model, values, "values")
+    with np.errstate(all="ignore"):
+        if isinstance(objective, Discounted):
+            return _labelled(request, certify_discounted(job, objective.discount, estimate))
+        if isinstance(objective, Average):
+            return _labelled(request, certify_average(job, estimate))
+    del estimate
+    finding = _drive(job, request, None)
+    return None if finding.obstacle and _can_store(request) else _labelled(request, finding)
+
+
+def _sure(model: ComputedMDP, rule: Any) -> Indices:
+    if (choices := sure_choices(model, rule)) is None:
+        raise ModelError("The rules of this policy must all choose their actions surely.")
+    return choices
+
+
+def _can_store(request: Request) -> bool:
+    model = request.model
+    if not isinstance(model, ComputedMDP) or request.only_sweeps:
+        return not request.only_sweeps
+    _, pairs, outcomes, *_ = model.survey
+    needed = model.stored_bytes + stored_solve_bytes(len(model.states), pairs, outcomes)
+    return needed < _CHEAP and fits(needed)
+
+
+def _job(request: Request) -> Job:
+    every = positive(request.checkpoint_every, "time between checkpoints") or EVERY
+    home, checkpoint = home_of(request), None
+    if request.checkpoint is not None:
+        checkpoint = Checkpoint(request.checkpoint, every, _problem(request))
+    impatient = checkpoint is None and home.agree(_can_store(request))
+    most_sweeps = _PATIENCE if impatient else math.inf
+    return Job(home, request.accuracy, request.budget, checkpoint, most_sweeps)
+
+
+def _problem(request: Request) -> dict[str, str]:
+    """What a checkpoint must share with the solve that goes on from it."""
+    model, objective = request.model, request.objective
+    made_of = model.definition.fingerprint if isinstance(model, ComputedMDP) else model.dynamics
+    problem = {"model": fingerprint(made_of, model.minimize), "objective": repr(objective)}
+    if isinstance(objective, FiniteHorizon):
+        problem["set of final values"] = fingerprint(_final(model, objective))
+    return problem
+
+
+def _final(model: MDP, objective: FiniteHorizon) -> Floats:
+    return finite_values(model, objective.final_values, "final values", default=0.0)
+
+
+def _drive(job: Job, request: Request, given: Any, guess: Floats | None = None) -> Finding:
+    objective = request.objective
+    held = given.choices if isinstance(given, ComputedPolicy) else None
+    with np.errstate(all="ignore"):  # the search may overflow; the certificates notice
+        if isinstance(objective, Discounted):
+            return sweep_discounted(job, objective.discount, guess, held)
+        if isinstance(objective, Total):
+            return sweep_total(job, objective.must_end, held)
+        if isinstance(objective, Average):
+            return sweep_average(job, held)
+        course = Course(objective.horizon, objective.discount, _final(request.model, objective))
+        if isinstance(given, StagedPolicy):
+            rule_at: Callable[[int], Any] = given.at
+            course = course._replace(held=lambda k: rule_at(k).choices, same_from=given.same_from)
+        elif held is not None:
+            course = course._replace(held=lambda _: held)
+        return sweep_horizon(job, course)
+
+
+def _deliver(
+    request: Request, finding: Finding, job: Job, given: Policy | StagedPolicy | None = None
+) -> Solution | None:
+    if finding.answer.outcome != Outcome.OUT_OF_DIGITS:
+        return _labelled(request, finding, given)
+    if job.home.agree(_can_store(request)):
+        return None
+    tolerance, widest = request.accuracy.tolerance, finding.answer.bounds.widest
+    asked = "six significant digits" if tolerance is None else f"{tolerance:g}"
+    fixes = [f"A tolerance of {2 * widest:.1e} can be met."] * math.isfinite(widest)
+    if "overflow" in finding.obstacle:
+        fixes = ["Rescale the rewards."]
+    elif "float64" not in finding.obstacle:
+        whole = "model.store()" if isinstance(request.model, ComputedMDP) else "the model"
+        fixes.append(f'If its rows fit in memory, solve {whole} with method="auto", which can.')
+    raise NotConverged(
+        f"The values cannot be certified to {asked}: {finding.obstacle}. {' '.join(fixes)}".strip(),
+        _labelled(request, finding, given),
+    )
+
+
+def _labelled(
+    request: Request, finding: Finding, given: Policy | StagedPolicy | None = None
+) -> Solution:
+    model, objective, answer = request.model, request.objective, finding.answer
+    make: Any = ComputedPolicy if isinstance(model, ComputedMDP) else Policy
+    policy = given
+    if policy is None and isinstance(table := answer.policy, Timetable):
+        policy = StagedPolicy(model, MappedRules(table, partial(make, model)), table.recorded)
+    elif policy is None:
+        policy = make(model, answer.policy)
+    if not isinstance(model, ComputedMDP):
+        return replace(label(model, objective, answer, policy), evaluated=False)
+
+    # The sign goes on in place: at this size, three more arrays would be the peak of the solve.
+    values, lower, upper, *widths = answer.bounds
+    if model.minimize:
+        values, lower, upper = (np.subtract(0.0, x, out=x) for x in (values, upper, lower))
+
+    def maximised() -> Bounds:
+        if model.minimize:
+            return Bounds(0.0 - values, 0.0 - upper, 0.0 - lower, *widths)
+        return answer.bounds
+
+    def loss() -> float:
+        best = _optimum(request) if given is not None else None
+        if model.minimize:  # the gap between two costs is the same with their roles swapped
+            return loss_of(lower if best is None else best.lower, upper.view)
+        return loss_of(lower, (upper if best is None else best.upper).view)
+
+    def bias() -> Floats | None:
+        return None if answer.bias is None else model.sign * answer.bias() + 0.0
+
+    onward, discount = finding.onward or maximised, getattr(objective, "discount", 1.0)
+    return ComputedSolution(
+        model,
+        objective,
+        values,
+        lower,
+        upper,
+        policy,
+        answer.outcome == Outcome.CONVERGED,
+        answer.method,
+        evaluated=given is not None,
+        _bias=bias,
+        _loss=loss,
+        _lookahead=lambda: look_ahead(Operator(model.dynamics, discount), onward()),
+        _onward=onward,
+    )
+
+
+def _optimum(request: Request) -> Solution:
+    from banach.planning import api
+
+    limits = request.accuracy.tolerance, request.budget.time_limit
+    try:
+        return api.solve(request.model, request.objective, *limits, request.method)
+    except NotConverged as failure:
+        best: Solution = failure.solution
+        return best

@@ -1,0 +1,127 @@
+"""Modified policy iteration, in rounds of one certified pass and some sweeps of its policy."""
+
+import math
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from banach.formats.archive import Record
+from banach.kernels.arrays import Floats, Indices
+from banach.planning.accuracy import Bounds
+from banach.planning.answer import Answer, Outcome
+from banach.planning.sweeps import rules
+from banach.planning.sweeps.home import Span
+from banach.planning.sweeps.job import SLOW, Job, Stalled
+
+_MOST_FOLLOWED = 200
+
+
+@dataclass
+class Notes:
+    """With the values, all that decides the rounds to come: a checkpoint holds just these."""
+
+    passes: int = 0
+    sweeps: int = 0
+    """Passes included."""
+    phase: int = 0
+    """The driver's own."""
+    attempt: int = 0
+    """At bounds for each state."""
+    previous: float = math.inf
+    """The residual of the round before."""
+    record: float = math.inf
+    record_at: int = 0
+    """The least residual so far, and the sweep that reached it."""
+    plain: bool = False
+    """Whether following policies has been given up."""
+
+
+class Search:
+    """After `bound`, the residuals `below` and `above` belong to `values` and `policy`."""
+
+    def __init__(
+        self, job: Job, discount: float, guess: Floats | None, held: Indices | None
+    ) -> None:
+        self.job, self.home, self.discount, self.fixed = job, job.home, discount, held is not None
+        self.notes, n_states = Notes(), job.home.n_states
+        saved = job.saved()
+        if saved is not None:
+            guess, self.notes = saved.pop("values"), Notes(**saved["notes"])
+            if saved["tolerance"] != job.accuracy.tolerance:
+                self.notes.attempt = 0
+                self.expect_afresh()
+        self.values = job.zeros() if guess is None else self.home.put(guess)
+        self.policy = self.home.put(np.zeros(n_states, np.uint32) if held is None else held.copy())
+        self.below, self.above = job.zeros(), job.zeros()
+        if saved is None:
+            self.save(now=True)  # a file that cannot be written should fail before the work
+
+    def save(self, now: bool = False) -> None:
+        self.job.save(self._progress, now)
+
+    def _progress(self) -> Record:
+        values, tolerance = self.home.fetch(self.values), self.job.accuracy.tolerance
+        return {"values": values, "notes": asdict(self.notes), "tolerance": tolerance}
+
+    def bound(self) -> Span:
+        """Begin a round. It changes neither the values nor the notes, so it can be repeated."""
+        self.save()
+        residuals = self.below, self.above
+        return self.home.bound(
+            self.values, self.policy, *residuals, self.discount, fixed=self.fixed
+        )
+
+    def measure(self, shift: float = 0.0) -> tuple[float, float, float]:
+        """The least and the greatest size of `T v + shift`, and the noise in a residual."""
+        arguments = self.policy, self.values, self.below, self.above, shift, 0.0
+        least, top, noise = self.home.each(rules.measure, *arguments)
+        return -least, max(top, 0.0), max(noise, 0.0)
+
+    def move(self, stride: float = 1.0, shift: float = 0.0) -> None:
+        """Towards `T v`."""
+        self.home.each(rules.move, self.policy, self.values, self.below, self.above, stride, shift)
+        self.notes.passes += 1
+        self.notes.sweeps += 1
+
+    def shift(self, shift: float) -> None:
+        self.home.each(rules.move, self.policy, self.values, self.values, self.values, 0.0, shift)
+
+    def follow(self, residual: float, goal: float, stride: float = 1.0) -> None:
+        """Evaluate the policy: more finely, the faster that the rounds are converging."""
+        notes, survey = self.notes, self.home.survey
+        gained, notes.previous = residual / notes.previous, residual
+        if notes.plain:
+            return
+        choices = 1 if self.fixed else survey.pairs / (self.home.n_states - survey.terminal)
+        enough = max(goal / 2, residual * min(0.2, max(gained, 0.01)) * (choices > 1))
+        for _ in range(min(_MOST_FOLLOWED, round(notes.passes * max(choices, 4)))):
+            arguments = self.values, self.policy, self.below, self.discount
+            change = self.home.follow(*arguments, stride=stride)
+            self.values, self.below = self.below, self.values
+            notes.sweeps += 1
+            if not change.width > enough or self.job.late():
+                return
+
+    def expect_afresh(self) -> None:
+        self.notes.record, self.notes.record_at = math.inf, self.notes.sweeps
+
+    def watch(self, residual: float, goal: float, sure: bool = False) -> None:
+        """Report progress, and stop when there is none, unless convergence is `sure`."""
+        notes, scale = self.notes, 1 / (1 - self.discount) if self.discount < 1 else 1.0
+        self.job.budget.report_gap(residual * scale, goal * scale)
+        if notes.sweeps > self.job.most_sweeps:
+            raise Stalled(SLOW)
+        if residual < 0.99 * notes.record:
+            notes.record, notes.record_at = residual, notes.sweeps
+        elif notes.sweeps - notes.record_at > 1000 + 4 * self.home.breadth:
+            if notes.plain and not sure:
+                raise Stalled(SLOW)
+            notes.plain = True  # following policies can go round in circles
+            self.expect_afresh()
+
+    def answer(self, bounds: Bounds, outcome: Outcome) -> Answer:
+        passes, followed = self.notes.passes + 1, self.notes.sweeps - self.notes.passes
+        method = f"sweeps: {passes:,} over all actions, and {followed:,} of a policy"
+        if self.fixed:
+            method = f"sweeps: {passes + followed:,} of the policy"
+        return Answer(bounds, self.home.fetch(self.policy), outcome, method)

@@ -1,0 +1,65 @@
+"""The home of stored rows on this machine's cores."""
+
+import math
+
+import numpy as np
+
+from banach.kernels import sweeps
+from banach.kernels.arrays import Floats, Indices
+from banach.kernels.certificate import UNIT
+from banach.kernels.threads import even_cuts, in_parallel
+from banach.models.computed.survey import Survey
+from banach.models.mdp import MDP
+from banach.planning.sweeps.home import Pay, Span
+from banach.planning.sweeps.local import LocalHome, whole
+
+
+class StoredHome(LocalHome):
+    """A `Home` whose choices are pairs."""
+
+    def __init__(self, model: MDP) -> None:
+        super().__init__(len(model.states))
+        self.dynamics, self.breadth = model.dynamics, 2 * math.isqrt(self.n_states)
+        _, rows, rewards, sizes = self.dynamics
+        self._model = *rows, rewards, rewards if sizes is None else sizes
+        sizes = self.dynamics.sizes()
+        self.survey = Survey(
+            int(np.count_nonzero(model.ended)),
+            len(rewards),
+            len(rows.columns),
+            float((rewards - sizes).min()),
+            float((rewards + sizes).max()),
+            float((rewards + 22 * UNIT * sizes).max()),
+        )
+
+    def _cuts(self, work: int) -> list[int]:
+        return [self.begin + cut for cut in even_cuts(self.end - self.begin, work)]
+
+    def bound(
+        self,
+        values: Floats,
+        policy: Indices,
+        below: Floats,
+        above: Floats,
+        discount: float,
+        *,
+        fixed: bool = False,
+        paid: bool = True,
+    ) -> Span:
+        model, cuts = (self.dynamics.first_pair, *self._model), self._cuts(self.survey.outcomes)
+        arguments = values, policy, below, above, discount, float(paid), fixed
+        return whole(in_parallel(sweeps.bound_states, cuts, *model, *arguments))
+
+    def follow(
+        self,
+        values: Floats,
+        policy: Indices,
+        out: Floats,
+        discount: float,
+        *,
+        stride: float = 1.0,
+        pay: Pay = Pay.REWARDS,
+    ) -> Span:
+        cuts = self._cuts(self.survey.outcomes * self.n_states // self.survey.pairs)
+        arguments = values, policy, out, discount, *pay.value, stride
+        return whole(in_parallel(sweeps.follow_states, cuts, *self._model, *arguments))

@@ -18,7 +18,14 @@ from banach.models.given import Rule, as_values
 from banach.models.induced import normalised_shares
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
+from banach.models.objectives import (
+    Average,
+    Discounted,
+    FiniteHorizon,
+    Objective,
+    Total,
+    stated_discount,
+)
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 
 _OBJECTIVES = {
@@ -51,6 +58,7 @@ def pack_mdp(model: MDP) -> Record:
         "actions": model.actions,
         "start": model.start,
         "minimize": model.minimize,
+        "discount": model.discount,
         "first_pair": model.dynamics.first_pair,
         "pair_actions": model.pair_actions,
         "rows": rows._asdict(),
@@ -81,6 +89,8 @@ def unpack_mdp(record: Record) -> MDP:
     )
     if np.allclose(start, model.start, rtol=1e-15, atol=0):
         model = replace(model, start=start)  # to the last bit
+    if record["discount"] is not None:
+        model = replace(model, discount=stated_discount(record["discount"]))
     if record["counts"] is None:
         return model
     return LoggedMDP.of(model, vector(record, "counts", np.int64, len(pair_actions)))

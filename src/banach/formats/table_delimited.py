@@ -49,14 +49,14 @@ class _Header(NamedTuple):
 
 def read_delimited(data: Data, source: str, layout: Layout, encoding: str | None) -> Table:
     try:
-        return _read(_as_utf8(data, encoding), source, layout)
+        return _read(as_utf8(data, encoding), source, layout)
     except UnicodeError as error:
         raise ModelError(
             f"{source} cannot be read as text ({error}). Save it as CSV in UTF-8."
         ) from None
 
 
-def _as_utf8(data: Data, encoding: str | None) -> Data:
+def as_utf8(data: Data, encoding: str | None) -> Data:
     if encoding is None:
         import chardet
 

@@ -71,6 +71,16 @@ def vector_helper(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract"}, **_INLINED)
 
 
+def subroutine(function: Function) -> Function:
+    """A larger function that only kernels call. It is compiled once, and makes no arrays."""
+    return _compile(function, fastmath=False, no_cpython_wrapper=True, _nrt=False)
+
+
+def vector_subroutine(function: Function) -> Function:
+    """A subroutine whose sums may be reordered and fused."""
+    return _compile(function, fastmath=_reordered(True), no_cpython_wrapper=True, _nrt=False)
+
+
 def inlined(function: Callable[..., Any], /, reorder: bool = False, careful: bool = False) -> Any:
     """A helper that is made at run time. If `careful`, a bad index or a division by 0 raises."""
     njit: Any = numba.njit

@@ -117,7 +117,10 @@ def _is_by_action(shape: tuple[int, ...], axes: str | None) -> bool:
 def _rows(layers: Any, shape: tuple[int, ...]) -> Rows:
     if not isinstance(layers, list):
         return rows_from(layers.reshape(-1, shape[2]) if is_sparse(layers) else layers)
-    parts = [rows_from(layer) for layer in layers]
+    return stacked([rows_from(layer) for layer in layers])
+
+
+def stacked(parts: list[Rows]) -> Rows:
     check_size(sum(len(part.columns) for part in parts), "transitions")
     return Rows(
         offsets(np.concatenate([np.diff(part.starts) for part in parts])),

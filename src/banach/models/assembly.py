@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -249,6 +249,7 @@ def restate(
         terminal=ended,
         keep_action_order=True,
     )
+    changed = replace(changed, discount=model.discount)
     if not isinstance(model, LoggedMDP):
         return changed
     if changed.minimize != model.minimize and model.never_left:

@@ -38,6 +38,8 @@ class MDP:
     """Each pair's position in `actions`."""
     outcomes: Outcomes | None = None
     """None where every outcome of a pair pays the same."""
+    discount: float | None = None
+    """The discount that its file stated. It stands in for an objective that is left out."""
 
     def __post_init__(self) -> None:
         self.start.flags.writeable = False

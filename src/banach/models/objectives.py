@@ -33,6 +33,11 @@ def _checked_discount(discount: object, *, allow_one: bool) -> float:
     return value
 
 
+def stated_discount(discount: object) -> float:
+    """A discount that comes with a model. It may be 1, for use with a horizon."""
+    return _checked_discount(discount, allow_one=True)
+
+
 @dataclass(frozen=True)
 class Discounted:
     """The expected sum of rewards, with the one after t steps weighted by `discount ** t`."""

@@ -10,14 +10,18 @@ if TYPE_CHECKING:
     from banach.errors import ModelError as ModelError
 
 _HOMES = {
+    "AlphaPolicy": "models.alpha",
     "Average": "models.objectives",
+    "BeliefSolution": "planning.beliefs.solution",
     "ComputedMDP": "models.computed.model",
+    "Controller": "models.controller",
     "Discounted": "models.objectives",
     "FiniteHorizon": "models.objectives",
     "MDP": "models.mdp",
     "MarkovChain": "models.chain",
     "ModelError": "errors",
     "NotConverged": "errors",
+    "POMDP": "models.pomdp",
     "Policy": "models.policy",
     "Solution": "planning.solution",
     "StagedPolicy": "models.policy",

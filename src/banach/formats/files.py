@@ -8,15 +8,18 @@ from typing import Any, NamedTuple
 from banach.errors import ModelError
 from banach.formats import chain_table
 from banach.formats.archive import ARCHIVE_ENDINGS, Record, newer, read_archive, write_archive
+from banach.formats.belief_policy import EXPORTS, export_policy
+from banach.formats.cassandra import CASSANDRA_ENDINGS, read_cassandra
+from banach.formats.cassandra_writer import write_cassandra
 from banach.formats.policy import policy_table
 from banach.formats.table import from_table, to_table
 from banach.formats.table_names import Layout
 from banach.formats.table_reader import ENDINGS, read_table
 from banach.formats.table_writer import WRITABLE, write_table
-from banach.models.assembly import restate
 from banach.models.boundary import Start, Terminal
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
+from banach.models.pomdp import POMDP, restated
 
 
 class _Kind(NamedTuple):
@@ -32,6 +35,9 @@ _KINDS = {
     "chain": _Kind(("MarkovChain",), "formats.archive_models"),
     "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive_models"),
     "solution": _Kind(("Solution",), "planning.stored"),
+    "pomdp": _Kind(("POMDP",), "formats.archive_hidden"),
+    "belief_policy": _Kind(("AlphaPolicy", "Controller"), "formats.archive_hidden"),
+    "belief_solution": _Kind(("BeliefSolution",), "planning.beliefs.stored"),
     "tabular_run": _Kind(("TabularRun",), "learn.tabular.stored"),
     "approximate_run": _Kind(("ApproximateRun",), "learn.approximate.stored"),
 }
@@ -41,15 +47,24 @@ def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = Fal
     """Save a model, chain, policy, solution or run, replacing the file atomically.
 
     A .banach file keeps everything. A .csv, .tsv, .xlsx or .parquet file gets a table: a model's
-    outcomes, a policy's actions, or a solution's `to_frame()`.
+    outcomes, a policy's actions, or a solution's `to_frame()`. A model may go to a .pomdp or
+    .mdp file, and a POMDP's policy or solution to .alpha, .pg or .dot.
 
     `labels_as_text` lets a .banach file hold labels of your own classes, as their `str`.
     """
     path, kind = Path(path).expanduser(), _kind_of(thing)
     if path.suffix.lower() in ARCHIVE_ENDINGS:
         write_archive(path, kind, _handler("pack", kind)(thing), labels_as_text)
+    elif path.suffix.lower() in CASSANDRA_ENDINGS and kind in ("mdp", "pomdp"):
+        write_cassandra(thing, path)
+    elif path.suffix.lower() in EXPORTS and kind.startswith("belief"):
+        export_policy(getattr(thing, "policy", thing), path)
+    elif kind == "pomdp":
+        raise ModelError(f"A POMDP is saved as .pomdp or .banach, and not as {path.name}.")
     elif path.suffix.lower() not in WRITABLE:
         raise unknown_ending(path, WRITABLE)
+    elif kind.startswith("belief"):
+        write_table(thing.to_frame().rename(columns=str), path)
     elif kind == "policy":
         write_table(policy_table(thing), path)
     else:
@@ -63,15 +78,16 @@ def load(
     minimize: bool = False,
     terminal: Terminal = None,
 ) -> Any:
-    """Open whatever a .banach file holds, or a table: as a model, or a chain if it has no actions.
+    """Open whatever a .banach file holds, a .pomdp or .mdp file, or a table.
 
+    A table gives a model, or a chain if it has no actions.
     `start`, `minimize` and `terminal` are as in `from_table`, and also change a saved model.
     `start` changes a saved chain too.
     """
     path = Path(path).expanduser()
     if path.suffix.lower() in ENDINGS:
         return _load_table(path, start, minimize, terminal)
-    if path.suffix.lower() not in ARCHIVE_ENDINGS:
+    if path.suffix.lower() not in (*ARCHIVE_ENDINGS, *CASSANDRA_ENDINGS):
         raise unknown_ending(path, ENDINGS)
 
     def build(kind: str, record: Record) -> Any:
@@ -79,9 +95,10 @@ def load(
             raise newer(path.name, f"holds a {kind!r}, which this one does not know")
         return _handler("unpack", kind)(record)
 
-    thing = read_archive(path, build)
-    if isinstance(thing, MDP):
-        return restate(thing, start=start, minimize=minimize or None, terminal=terminal)
+    in_text = path.suffix.lower() in CASSANDRA_ENDINGS
+    thing = read_cassandra(path) if in_text else read_archive(path, build)
+    if isinstance(thing, MDP | POMDP):
+        return restated(thing, start=start, minimize=minimize or None, terminal=terminal)
     if isinstance(thing, MarkovChain) and not minimize and terminal is None:
         return MarkovChain(thing, start=start)
     if start is not None or minimize or terminal is not None:
@@ -130,5 +147,5 @@ def unknown_ending(path: Path, tables: tuple[str, ...]) -> ModelError:
     hint = " Only the command line runs a .py file." if path.suffix == ".py" else ""
     return ModelError(
         f"The ending of {path.name} does not name a format. "
-        f"Use .banach, or for a table {', '.join(tables)}.{hint}"
+        f"Use .banach, or for a table {', '.join(tables)}. A model can also be .pomdp or .mdp.{hint}"
     )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from banach.models.objectives import (
     Total,
 )
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.pomdp import POMDP
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import Answer, Outcome
@@ -30,6 +31,7 @@ from banach.planning.arguments import (
     positive,
     require,
     require_model,
+    stated,
     stationary_policy,
 )
 from banach.planning.budget import Budget, Progress
@@ -45,6 +47,9 @@ from banach.planning.undiscounted.average import certify_average, solve_average
 from banach.planning.undiscounted.faults import NoTotal
 from banach.planning.undiscounted.total import solve_total
 
+if TYPE_CHECKING:
+    from banach.planning.beliefs.solution import BeliefSolution
+
 Listener = Callable[[Progress], None]
 
 _OBJECTIVES: tuple[type[Objective], ...] = (Discounted, FiniteHorizon, Total, Average)
@@ -59,8 +64,12 @@ _EVALUATORS: dict[type[Objective], tuple[str, ...]] = {
 }
 
 
-def solve(
-    model: MDP,
+@overload
+def solve(model: MDP, *arguments: Any, **options: Any) -> Solution: ...
+@overload
+def solve(model: POMDP, *arguments: Any, **options: Any) -> "BeliefSolution": ...
+def solve(  # type: ignore[misc]
+    model: MDP | POMDP,
     objective: Objective | None = None,
     tolerance: float | None = None,
     time_limit: float | None = None,
@@ -70,12 +79,16 @@ def solve(
     warm_start: Solution | StateValues | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: float | None = None,
-) -> Solution:
+) -> "Solution | BeliefSolution":
     """Find the best policy, with bounds that surely hold the optimal value of every state.
+
+    For a POMDP they hold the value of the start belief, `tolerance` is half their gap, and the
+    time limit is 10 seconds unless given.
 
     Args:
         model: The decision problem.
-        objective: `Discounted`, `FiniteHorizon`, `Total` or `Average`.
+        objective: `Discounted`, `FiniteHorizon`, `Total` or `Average`. By default, the discount
+            that the model's file states.
         tolerance: The absolute error allowed in every value. By default each value is certified
             to six significant digits.
         time_limit: Seconds after which to return the bounds so far, with `converged=False`.
@@ -89,8 +102,13 @@ def solve(
         ModelError: The request is faulty, or the objective has no meaning for this model.
         NotConverged: float64 cannot certify the accuracy. It carries the best solution found.
     """
-    model, objective = require_model(model), require(objective, *_OBJECTIVES)
     accuracy, budget = _limits(tolerance, time_limit, progress)
+    if isinstance(model, POMDP):
+        from banach.planning.beliefs import api as beliefs
+
+        beliefs.check_options(method, warm_start=warm_start, checkpoint=checkpoint)
+        return beliefs.solve(model, stated(model, objective), accuracy, budget.time_limit, progress)
+    model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
     _check_method(method, objective, _SOLVERS)
     guess = None if warm_start is None else _guess(model, objective, method, warm_start)
     request = sweeps.Request(
@@ -108,8 +126,12 @@ def solve(
     return deliver(label(model, objective, _credit(answer, method)), answer, accuracy)
 
 
-def evaluate(
-    model: MDP,
+@overload
+def evaluate(model: MDP, *arguments: Any, **options: Any) -> Solution: ...
+@overload
+def evaluate(model: POMDP, *arguments: Any, **options: Any) -> "BeliefSolution": ...
+def evaluate(  # type: ignore[misc]
+    model: MDP | POMDP,
     policy: Any,
     objective: Objective | None = None,
     tolerance: float | None = None,
@@ -117,15 +139,24 @@ def evaluate(
     method: str = "auto",
     *,
     progress: Listener | None = None,
-) -> Solution:
+) -> "Solution | BeliefSolution":
     """Price a policy: the bounds hold its own values, and `loss` compares it with the best.
 
     The policy is a solution's policy; a dictionary or function from each state to an action or
     to `{action: probability}`; a list of actions; or a states x actions matrix. The other
     arguments are as for `solve`. Reading `loss` solves the model.
+
+    For a POMDP it is a `Controller`, a solution's policy, one action, or a dictionary or function
+    from the last observation, which is None at first.
     """
-    model, objective = require_model(model), require(objective, *_OBJECTIVES)
     accuracy, budget = _limits(tolerance, time_limit, progress)
+    if isinstance(model, POMDP):
+        from banach.planning.beliefs import api as beliefs
+
+        beliefs.check_options(method)
+        objective = require(stated(model, objective), *_OBJECTIVES)
+        return beliefs.evaluate(model, policy, objective, accuracy, budget.time_limit, progress)
+    model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
     _check_method(method, objective, _EVALUATORS)
     request = sweeps.Request(model, objective, accuracy, budget, method)
     if (solution := sweeps.evaluate(request, policy)) is not None:
@@ -152,7 +183,7 @@ def certify(model: MDP, values: StateValues, objective: Objective | None = None)
     Under `Average` the estimate is of the bias. Under `FiniteHorizon` and `Total` one pass proves
     nothing, so the model is solved, and the estimate can be read against tight bounds.
     """
-    model, objective = require_model(model), require(objective, *_OBJECTIVES)
+    model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
     accuracy = Accuracy(None)
     request = sweeps.Request(model, objective, accuracy, Budget())
     if (solution := sweeps.certify(request, values)) is not None:

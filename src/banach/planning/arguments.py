@@ -11,13 +11,16 @@ from banach.kernels.arrays import Floats
 from banach.kernels.certificate import LARGEST
 from banach.models.given import as_policy, as_values
 from banach.models.mdp import MDP
-from banach.models.objectives import StateValues
+from banach.models.objectives import Discounted, StateValues
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.pomdp import POMDP
 
 Kind = TypeVar("Kind")
 
 
 def require_model(model: object) -> MDP:
+    if isinstance(model, POMDP):
+        raise ModelError("This needs the state in view, and not a POMDP. Its `mdp` is that model.")
     if not isinstance(model, MDP):
         raise ModelError(
             f"The model must be an MDP, not {type(model).__name__}. "
@@ -32,6 +35,18 @@ def require(objective: object, *kinds: type[Kind]) -> Kind:
     names = " or ".join(f"banach.{kind.__name__}(...)" for kind in kinds)
     hint = f" For a discount, pass banach.Discounted({objective})." * isinstance(objective, float)
     raise ModelError(f"The objective must be {names}, not {objective!r}.{hint}")
+
+
+def stated(model: object, objective: Any) -> Any:
+    """The objective given, or else the one that the model's file states."""
+    if objective is not None or (discount := getattr(model, "discount", None)) is None:
+        return objective
+    if discount == 1:
+        raise ModelError(
+            "The model's discount is 1, so its rewards may add up without end. Give a horizon, "
+            "with banach.FiniteHorizon(20) or --horizon 20, or a discount below 1."
+        )
+    return Discounted(discount)
 
 
 def positive(number: object, name: str) -> float | None:

@@ -1,0 +1,1 @@
+"""Planning over beliefs, for POMDPs."""

@@ -1,0 +1,35 @@
+"""From a search's plans to the user's policy."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from banach.kernels.beliefs.layout import BLOCK, FIRST
+from banach.kernels.beliefs.lower import ACTION, LINK
+from banach.models.alpha import AlphaPolicy, Bundle, Links
+from banach.models.pomdp import POMDP
+from banach.planning.beliefs.lower import runs
+from banach.planning.beliefs.search import Search
+
+
+def alpha_policy(model: POMDP, search: Search) -> AlphaPolicy:
+    """The plans that are best at some belief, and all that those lead to."""
+    problem, lower = search.problem, search.lower
+    chosen = np.flatnonzero(lower.closure(np.append(lower.favourites(), search.plan)))
+    chosen = chosen[np.argsort(lower.plans.table[chosen, BLOCK], kind="stable")]
+    table, numbers = lower.plans.table[chosen], np.zeros(len(lower.plans.table), np.int64)
+    numbers[chosen] = np.arange(len(chosen))
+    bundles, cuts = [], np.flatnonzero(np.diff(table[:, BLOCK], prepend=-1, append=-1))
+    for begin, end in pairwise(cuts.tolist()):
+        block = table[begin, BLOCK]
+        states = problem.sets[problem.kinds[block]]
+        windows = np.lib.stride_tricks.sliding_window_view(lower.plans.values, len(states))
+        stage = 0 if problem.steps_left is None else int(problem.steps_left[block])
+        values = windows[table[begin:end, FIRST]]
+        bundles.append(Bundle(states, values, float(problem.least[block]), stage))
+    degrees = lower.shapes(table)[1]
+    keys = np.repeat(np.arange(len(table)), degrees) * len(model.observations)
+    keys += problem.observations[lower.edges(table)]
+    targets = numbers[lower.plans.links[runs(table[:, LINK], degrees)]]
+    links = Links(int(numbers[search.plan]), keys, targets)
+    return AlphaPolicy(model, tuple(bundles), table[:, ACTION].copy(), problem.finished, links)

@@ -1,0 +1,139 @@
+"""Both bounds' searches side by side, in rounds. Each sees the other as it was when a round began.
+
+So the result after a number of rounds does not depend on the clock, or on the number of threads.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from banach.kernels.arrays import Floats
+from banach.kernels.beliefs.lower import CLOCK
+from banach.kernels.beliefs.trials import Style
+from banach.kernels.jit import on_compile
+from banach.kernels.threads import in_parallel, thread_count
+from banach.planning.beliefs.lower import Lower
+from banach.planning.beliefs.problem import Problem
+from banach.planning.beliefs.upper import Upper
+from banach.planning.beliefs.work import PIECE, Job
+
+_SHORTEST_ROUND, _LONGEST_ROUND = 200_000, 40_000_000
+
+
+def P(name, default):
+    return float(os.environ.get(name, default))
+
+
+class Search:
+    def __init__(self, problem: Problem, start: Floats) -> None:
+        self.problem = problem
+        self.upper = Upper(problem, start)
+        self.lower = Lower(problem, self.upper.nodes, self.upper.q.copy())
+        self.plan, self.least = self.lower.best_at_start(self.upper.root)
+        self.aim = 0.0
+        """The gap that is wanted."""
+        self.work = 0
+        self._walked, self._progress = np.zeros(0, np.int64), (np.inf, 0)
+        self._jobs, self._done = (self._raise_floor(), self._lower_ceiling()), [0, 0]
+        self._exchange()
+
+    def rounds(self) -> Iterator[None]:
+        """`least` and `upper.bound` hold after each, and `plan` earns the first."""
+        while True:
+            self.work += min(max(self.work // 10, _SHORTEST_ROUND), _LONGEST_ROUND)
+            in_parallel(self._run, [0, 1, 2] if thread_count() > 1 else [0, 2])
+            self._exchange()
+            if (gap := self.upper.bound - self.least) < 0.99 * self._progress[0]:
+                self._progress = gap, self.work
+            yield
+
+    @property
+    def stalled(self) -> bool:
+        return self.work > 2 * self._progress[1] + _LONGEST_ROUND
+
+    @property
+    def rounding(self) -> float:
+        """The share of `scale` that the allowances for rounding may add up to."""
+        return 64 * self.problem.blocks.margin / self._leak
+
+    @property
+    def scale(self) -> float:
+        """The size of the values that matter. A penalty that is avoided has no part in it."""
+        return max(self.lower.size_at(self.plan, self.upper.root), self.upper.splits.tops.max())
+
+    def rehearse(self) -> None:
+        """Call each kernel with nothing to do."""
+        self.upper.rehearse(*self._floors)
+        self.lower.rehearse()
+
+    def _run(self, begin: int, end: int) -> None:
+        with np.errstate(all="ignore"):
+            for side in range(begin, end):
+                while self._done[side] < self.work:
+                    self._done[side] += next(self._jobs[side])
+
+    def _exchange(self) -> None:
+        lower, upper = self.lower, self.upper
+        lower.nodes, lower.ceilings = upper.nodes, upper.q.copy()
+        self.plan, self.least = lower.best_at_start(upper.root)
+        self._gap = max(upper.bound - self.least, self.aim)
+        self._walked = np.append(self._walked[-5000:], upper.take_walked())
+        shelves = lower.shelves._replace(heads=lower.shelves.heads.copy())
+        self._floors = shelves, lower.plans.table, int(lower.counts[CLOCK])
+
+    @property
+    def _leak(self) -> float:
+        steps_left = self.problem.steps_left
+        return max(self.problem.leak, 0 if steps_left is None else 1 / int(steps_left[0]))
+
+    def _lower_ceiling(self) -> Job:
+        upper, cost = self.upper, 0
+        while True:  # each pass has a truer gap to go by
+            gap, cost = self._gap, 0
+            for work in upper.propagate(1e-3 * gap, 200):
+                cost += work
+                yield work
+            yield max(self.work - self._done[1], 1)
+            if self._gap > gap / 10:
+                break
+        while True:
+            until = self._done[1] + max(P("UP", 3) * cost, self._done[1] // 4)
+            while self._done[1] < until:
+                spread = max(float(upper.splits.tops.max()) - self.least, self._gap)
+                dust = min(P("DUST", 0.05) * self._gap * self._leak / (spread + 1e-300), 1e-3)
+                style = Style(self._gap * P("GAP", 1), dust, P("FAITH", 0.25), P("DET", 0.3))
+                allowed = min(self.work - self._done[1], 4 * PIECE)
+                yield upper.explore(style, *self._floors, allowed)
+            cost = 0
+            for work in upper.propagate(P("UE", 0.02) * self._gap, int(P("UM", 30))):
+                cost += work
+                yield work
+
+    def _raise_floor(self) -> Job:
+        lower, cost, place = self.lower, 0, 0
+        yield from lower.value_blind(1e-6 * self._gap, 200)
+        while True:
+            until = self._done[0] + max(P("LP", 3) * cost, self._done[0] // 4)
+            while self._done[0] < until:
+                order, self._walked = self._walked[-1000:], self._walked[:-1000]
+                if not len(order):
+                    visited = lower.visited()
+                    place = place if place > 0 else len(visited)
+                    order, place = visited[max(place - 200, 0) : place][::-1], place - 200
+                yield from lower.visit(order, least_gain=P("LG", 0.01) * self._gap * self._leak)
+            began = self._done[0]
+            yield from lower.prune()
+            if self.problem.steps_left is None and P("LM", 30):
+                yield from lower.close_loops(P("LE", 0.003) * self._gap, int(P("LM", 30)))
+            cost = self._done[0] - began
+
+
+def compiled_first(problem: Problem, start: Floats) -> tuple[Search, float]:
+    """A search that is ready to run, and the seconds that went to compiling it, if any did."""
+    began: list[float] = []
+    with on_compile(lambda: began.append(time.perf_counter())):
+        search = Search(problem, start)
+        search.rehearse()
+    return search, time.perf_counter() - began[0] if began else 0.0

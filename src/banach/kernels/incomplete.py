@@ -33,6 +33,12 @@ def _pop(heap: Indices, size: int) -> int:
 
 
 @kernel
+def invert(order: Indices, rank: Indices) -> None:
+    for i in range(len(order)):
+        rank[order[i]] = i
+
+
+@kernel
 def eliminate_rows(
     begin: int,
     allowance: int,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import MAX_ENTRIES, NONE, Floats, Indices
-from banach.kernels.incomplete import eliminate_rows, substitute
+from banach.kernels.incomplete import eliminate_rows, invert, substitute
 from banach.linalg.graph import Components
 from banach.linalg.rows import Rows
 
@@ -30,6 +30,21 @@ class RowFactor(NamedTuple):
         return x
 
 
+class Room:
+    """Memory for one factor after another. Fresh pages can cost more than the elimination."""
+
+    def __init__(self, n: int) -> None:
+        self.bounds = np.zeros(2 * n + 1, np.uint32)
+        self.exits, self.pivots, self.row = np.empty((3, n))
+        self.rank, self.seen, self.earlier, self.later = np.empty((4, n), np.uint32)
+        self._entries = np.empty(0, np.uint32), np.empty(0)
+
+    def entries(self, count: int) -> tuple[Indices, Floats]:
+        if count > len(self._entries[0]):
+            self._entries = np.empty(count + count // 8, np.uint32), np.empty(count + count // 8)
+        return self._entries[0][:count], self._entries[1][:count]
+
+
 def factor_by_rows(
     rows: Rows,
     leak: Floats,
@@ -39,18 +54,20 @@ def factor_by_rows(
     drop: float,
     max_entries: int,
     max_work: float,
+    room: Room | None = None,
 ) -> RowFactor | None:
     """Eliminate in the components' order, or give None once a cap is passed.
 
     Fill below `drop` times its row's outflow is left out. No row may repeat a column.
+    A factor made in a `room` holds until the next one is.
     """
     n, (_, labels, order) = rows.height, components
-    rank = np.empty_like(order)
-    rank[order] = np.arange(n, dtype=np.uint32)
-    room = min(max_entries, MAX_ENTRIES)
-    parts = np.zeros(2 * n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n)
-    scratch = np.empty(n), np.full(n, NONE, np.uint32), np.empty_like(rank), np.empty_like(rank)
-    system = *rows, scale, leak.copy(), drop, labels, order, rank
+    room = room or Room(n)
+    room.exits[:], room.seen[:] = leak, NONE
+    invert(order, room.rank)
+    parts = room.bounds, *room.entries(min(max_entries, MAX_ENTRIES)), room.pivots
+    scratch = room.row, room.seen, room.earlier, room.later
+    system = *rows, scale, room.exits, drop, labels, order, room.rank
     done = 0
     while done < n:
         allowance = int(min(max_work, _WORK_PER_CALL))

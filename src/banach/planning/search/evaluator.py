@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.kernels.certificate import TINY
 from banach.linalg.elimination import EliminationPlan, plan_elimination
-from banach.linalg.incomplete import RowFactor, factor_by_rows
+from banach.linalg.incomplete import Room, RowFactor, factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest
 from banach.linalg.rows import Rows
 from banach.planning.budget import Budget
@@ -60,6 +61,7 @@ class Evaluator:
         self._operator, self._rows, self._budget = operator, rows, budget
         self._solve: LinearMap | None = None
         self._factored = -1  # the policy's version when the factor was made
+        self._room: Room | None = None
         self._plan: EliminationPlan | None = None
         self._max_flops, self._drop, self._fill = 1e6, 0.02, _FILL
         self._sweep_work = 0.4 * rows.entries + operator.n_states + _CALL
@@ -117,7 +119,7 @@ class Evaluator:
                 self.changes += 1
 
     def _move_to(self, rung: Rung) -> None:
-        self.rung, self._solve, self._spent = rung, None, 0.0
+        self.rung, self._solve, self._room, self._spent = rung, None, None, 0.0
         self.changes += 1
 
     def _sweeps(self, values: Floats, right: Floats, centred: bool) -> Iterator[float]:
@@ -174,6 +176,10 @@ class Evaluator:
                     return
         self.slow, self._forecast = True, math.inf
 
+    @cached_property
+    def _leaks(self) -> Floats:
+        return np.where(self._operator.terminal, 1.0, self._operator.leak)
+
     def _solver(self) -> LinearMap:
         if self._solve is None or self._factored != self._rows.version:
             self._solve = None  # frees the old factor first
@@ -183,7 +189,7 @@ class Evaluator:
     def _factorise(self) -> LinearMap:
         """By the method of this rung or, if that would pass its caps, of another."""
         operator, rows = self._operator, self._rows.compact()
-        system = rows, np.where(operator.terminal, 1.0, operator.leak), operator.discount
+        system = rows, self._leaks, operator.discount
         entries, length = len(rows.columns), self._rows.row_length
         self.work += self._setup_work
         if self.rung == Rung.ELIMINATION:
@@ -201,16 +207,17 @@ class Evaluator:
                 return plan.factor(*system).solve
             self._move_to(Rung.INCOMPLETE)
         order = self._rows.graph().in_waves(self._rows.components())
-        room = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 12)
+        room = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 14)
         most = self._allowance / 3
         rough = factor_by_rows(*system, order, drop=self._drop, max_entries=room, max_work=most)
         return np.copy if rough is None else rough.solve
 
     def _eliminate(self, rows: Rows, leak: Floats, discount: float) -> RowFactor | None:
         entries, order = self._fill * len(rows.columns), self._rows.components()
-        room, work = min(entries + 20_000, FACTOR_BYTES // 12), 3 * entries + 100_000
+        most, work = min(entries + 20_000, FACTOR_BYTES // 14), 3 * entries + 100_000
+        room = self._room = self._room or Room(rows.height)
         return factor_by_rows(
-            rows, leak, discount, order, drop=0.0, max_entries=room, max_work=work
+            rows, leak, discount, order, drop=0.0, max_entries=most, max_work=work, room=room
         )
 
     def _try_dissection(self, stake: float) -> bool:

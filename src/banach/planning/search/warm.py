@@ -20,6 +20,7 @@ def warm_up() -> None:
     prepare(certificate.bound_residuals, certificate.bound_residuals_screened)
     prepare(graph.label_components, graph.find_periods, graph.group_stably)
     prepare(graph.reverse_edges, graph.search_breadth_first)
-    prepare(incomplete.eliminate_rows, incomplete.substitute, vectors.dot, vectors.combine)
+    prepare(incomplete.invert, incomplete.eliminate_rows, incomplete.substitute)
+    prepare(vectors.dot, vectors.combine)
     prepare(small.iterate_policies)
     prepare(rows.measure_rows, rows.copy_rows, rows.swap_rows, rows.find_twins)

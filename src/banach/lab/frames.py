@@ -23,6 +23,7 @@ def panel_frame(track: Track, panel: Panel, scene: Scene, state: int | None) -> 
         "behind": track.step < min(panel.step, track.limit),
         "numbers": numbers,
         "extent": extent,
+        "floor": numbers[world.owners].min() if scene.layer == "empowerment" else 0,
         "shares": _shares(track, snapshot),
         "start": world.at_start(snapshot.values),
         "true_start": world.at_start(truth.values),
@@ -59,7 +60,7 @@ def _layer(track: Track, snapshot: Snapshot, scene: Scene) -> tuple[Floats, floa
 def _shares(track: Track, snapshot: Snapshot) -> Floats:
     """The chance of each pair. A greedy policy has none where it cannot tell any action apart."""
     shares = snapshot.policy.pair_probabilities()
-    if track.evaluates or not isinstance(snapshot.policy, Policy) or "round" in snapshot.details:
+    if not (track.greedy and isinstance(snapshot.policy, Policy)):
         return shares
     owners, chosen = track.world.owners, snapshot.policy.pairs
     differs = ~np.isclose(snapshot.q, snapshot.q[chosen[owners]], rtol=_TIED, atol=0)

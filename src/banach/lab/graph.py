@@ -16,6 +16,8 @@ from banach.views.variables import ABSENT
 MOST_STATES = 100
 MOST_ACTIONS = 100
 
+_DENSE = 0.5  # of all the edges that there could be
+
 
 class Graph:
     def __init__(self, model: MDP) -> None:
@@ -27,9 +29,10 @@ class Graph:
         self._sources, self._targets = np.divmod(distinct, count)
 
     def describe(self) -> dict[str, Any]:
+        points = self._points()
         return {
             "names": [printable(state) for state in self.model.states],
-            "points": self._points().tolist(),
+            "points": (points - points.min(axis=0)).tolist(),
             "edges": np.column_stack([self._sources, self._targets]),
         }
 
@@ -40,9 +43,13 @@ class Graph:
 
     def _points(self) -> Floats:
         model = self.model
+        if (count := len(model.states)) > 4 and len(self._sources) > _DENSE * count**2:
+            # Nearly all are neighbours, so only their order can tell where one is.
+            turns = 2 * np.pi * np.arange(count) / count
+            return count / 8 * (1 - np.column_stack([np.cos(turns), np.sin(turns)]))
         if (grid := grid_of(model)) is None:
             first = int(model.start.argmax())
-            return graph_layout(len(model.states), self._sources, self._targets, first)
+            return graph_layout(count, self._sources, self._targets, first)
         points = np.column_stack([grid.columns.codes, grid.rows.codes]).astype(np.float64)
         height, strays = len(grid.rows.levels), np.flatnonzero(grid.rows.codes == ABSENT)
         beyond, up = np.divmod(np.arange(len(strays)), height)

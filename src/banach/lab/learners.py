@@ -143,15 +143,15 @@ class TD(TemporalDifferences):
 
 
 class QLearning(TemporalDifferences):
-    title, settings = "Q-learning", ("step_size", "exploration", "seed")
+    title, settings, greedy = "Q-learning", ("step_size", "exploration", "seed"), True
 
     def _begin(self, **options: Any) -> learn.TabularRun:
         how = learn.EpsilonGreedy(self.method.exploration)
         return learn.q_learning(self.world.model, self.world.objective, exploration=how, **options)
 
 
-class Sarsa(TemporalDifferences):
-    title, settings = "SARSA", ("step_size", "exploration", "seed")
+class Sarsa(QLearning):
+    title = "SARSA"
 
     def _begin(self, **options: Any) -> learn.TabularRun:
         how = learn.EpsilonGreedy(self.method.exploration)

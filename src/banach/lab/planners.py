@@ -81,7 +81,7 @@ class PolicyEvaluation(Sweeps):
 
 
 class ValueIteration(Sweeps):
-    title = "Value iteration"
+    title, greedy = "Value iteration", True
 
     def _from(self, values: Floats) -> Iterator[textbook.Step]:
         return textbook.value_iteration(self.world.model, self.world.objective, values)

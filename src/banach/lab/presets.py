@@ -18,7 +18,7 @@ def _rooms(side: int) -> str:
 
 
 PRESETS = {
-    "Two routes": _grid(".........G/.##.###.../.#......X./.#.###..X./S.........", 0.2, -0.02),
+    "Two routes": _grid(".......G/.##.##../......X./S.##..X.", 0.2, -0.02),
     "Four by three": _grid("...G/.#.X/S...", 0.2, -0.04),
     "Cliff": _grid("............/............/............/SXXXXXXXXXXG", 0, -0.02),
     "Four rooms": _grid(_rooms(11), 0.2, 0),

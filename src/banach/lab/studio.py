@@ -1,6 +1,7 @@
 """From a scene to its frame. Recent worlds and tracks are kept, which changes only the speed."""
 
 import time
+import uuid
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -40,7 +41,7 @@ ALGORITHMS: dict[str, type[Track]] = {
     "reinforce": Reinforce,
 }
 
-PATIENCE = 0.035
+PATIENCE = 0.03
 """Seconds. A track that has not reached its step by then is shown where it is, as `behind`."""
 
 
@@ -50,12 +51,13 @@ class Studio:
     def __init__(self, model: MDP | None = None, discount: float = 0.95, name: str = "") -> None:
         self._graph = None if model is None else Graph(model)
         self._discount, self._name = as_between(discount, "discount", 0, MOST_DISCOUNT), name
+        self._launch = {"launch": uuid.uuid4().hex}  # tells a page left open that it is out of date
         self._world = lru_cache(4)(self._new_world)
         self._track = lru_cache(6)(self._new_track)
 
     def setup(self) -> dict[str, Any]:
         """What stays the same while the page is open."""
-        return {
+        return self._launch | {
             "discount": self._discount,
             "most_discount": MOST_DISCOUNT,
             "most_side": MOST_SIDE,
@@ -76,9 +78,9 @@ class Studio:
     def frame(self, scene: Scene, patience: float = PATIENCE) -> dict[str, Any]:
         """What to draw, or the `problem` that leaves nothing to draw."""
         try:
-            return self._frame(scene, time.perf_counter() + patience)
+            return self._launch | self._frame(scene, time.perf_counter() + patience)
         except (ModelError, NotConverged) as error:
-            return {"problem": str(error)}
+            return self._launch | {"problem": str(error)}
 
     def rehearsal(self) -> Iterator[Scene]:
         """Scenes that between them load the kernels, so that no click has to wait for one."""
@@ -118,13 +120,14 @@ class Studio:
         if self._graph and grid is None:
             return World(self._graph.model, discount)
         if self._graph or grid is None:
-            raise ModelError("The lab has been started again with another model. Reload the page.")
+            raise ModelError("A scene has a grid if the lab has no model, and only then.")
         if not any("." in row or "S" in row for row in grid.layout):
             raise ModelError("There is nowhere to stand. Erase a cell, or draw a start.")
         model = gridworld(grid.layout, slip=grid.slip, step_reward=grid.step_reward)
         return World(model, discount)
 
-    def _new_track(self, world: World, method: Method, side: int) -> Track:
+    @staticmethod
+    def _new_track(world: World, method: Method, side: int) -> Track:
         """`side` keeps two alike panels from winding one track to and fro."""
         return ALGORITHMS[method.algorithm](world, method)
 

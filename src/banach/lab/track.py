@@ -33,6 +33,8 @@ class Track(ABC):
     """What one of its steps is called."""
     settings: ClassVar[tuple[str, ...]] = ()
     """The fields of `Method` that it reads."""
+    greedy: ClassVar[bool] = False
+    """Whether its policy is just the best of its Q."""
     limit: int
     """The last step. A planner lowers it when it settles."""
 

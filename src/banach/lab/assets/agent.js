@@ -8,11 +8,12 @@ export class Agent {
   #step = 0;
   node = svg("g", {}, this.#trail, this.#dot);
 
-  /** `pointOf(state)` gives [x, y]. A board whose own lines would tangle with a trail has none. */
+  /** `pointOf(state)` gives [x, y]. A board that is busy enough goes without the trail. */
   draw(view, pointOf, radius, trailing = true) {
     const { moves, step } = view.panel;
     const [first, ...others] = view.frame.starts;
-    const state = moves && (moves.at(-1)?.next_state ?? (others.length ? undefined : first));
+    const state =
+      moves && (moves.at(-1)?.next_state ?? (step || others.length ? undefined : first));
     this.node.toggleAttribute("hidden", state === undefined);
     if (state === undefined) return;
     const lines = (trailing ? moves : []).map((move, k) => ({

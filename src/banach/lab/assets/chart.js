@@ -29,11 +29,12 @@ export function drawChart(node, panel, span, [low, high], unit) {
   const y = (power) => bottom - ((bottom - top) * (Math.max(power, low) - low)) / (high - low);
   const point = ([step, error]) => [x(step), y(Math.log10(error))];
   const line = (kind, points) => svg("path", { class: kind, d: `M${points.map(point).join("L")}` });
-  const label = (text, at, level, anchor) => svg("text", { x: at, y: level, "text-anchor": anchor }, text);
+  const label = (text, at, level, anchor) =>
+    svg("text", { x: at, y: level, "text-anchor": anchor }, text);
 
   const rules = [];
   for (let power = high; power >= low; power -= Math.ceil((high - low) / 3)) {
-    const words = power < -3 || power > 3 ? `1e${precise(power)}` : precise(10 ** power);
+    const words = power < -3 || power > 14 ? `1e${precise(power)}` : compact(10 ** power);
     rules.push(svg("path", { class: "rule", d: `M${left},${y(power)}H${right}` }));
     rules.push(label(words, left - 6, y(power), "end"));
   }

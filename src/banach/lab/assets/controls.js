@@ -27,9 +27,14 @@ export function connectControls({ setup, state, drawing, playback, changed }) {
   on("both", "input", ({ checked }) => set({ both: checked }));
   on("discount", "input", ({ value }) => set({ discount: +value }));
   on("lookahead", "input", ({ value }) => set({ lookahead: +value }));
-  for (const radio of radios("layer")) radio.addEventListener("input", () => set({ layer: radio.value }));
+  for (const radio of radios("layer"))
+    radio.addEventListener("input", () => set({ layer: radio.value }));
 
-  const shortcuts = { j: () => playback.move(-1), k: () => playback.toggle(), l: () => playback.move(1) };
+  const shortcuts = {
+    j: () => playback.move(-1),
+    k: () => playback.toggle(),
+    l: () => playback.move(1),
+  };
   addEventListener("keydown", (event) => {
     if (event.altKey || event.target.matches("select, [type=number]")) return;
     const key = event.key.toLowerCase();
@@ -43,7 +48,10 @@ export function connectControls({ setup, state, drawing, playback, changed }) {
   document.body.classList.add(setup.graph ? "graph" : "grid");
   if (setup.graph) {
     const { name, names } = setup.graph;
-    byId("model").append(html("strong", {}, name), html("span", {}, counted(names.length, "state")));
+    byId("model").append(
+      html("strong", {}, name),
+      html("span", {}, counted(names.length, "state")),
+    );
   } else {
     connectGrid(setup, state, drawing, changed);
   }
@@ -54,11 +62,16 @@ function connectGrid({ presets, most_side }, state, drawing, changed) {
   byId("preset").append(...options, html("option", { value: "", hidden: "" }, "Your own"));
   on("preset", "input", ({ value }) => value && drawing.replace(presets[value]));
   on("undo", "click", () => drawing.undo());
-  for (const id of ["slip", "step_reward"]) on(id, "input", ({ value }) => changed((state.grid[id] = +value)));
+  for (const id of ["slip", "step_reward"])
+    on(id, "input", ({ value }) => changed((state.grid[id] = +value)));
   const rows = () => state.grid.layout.length;
   byId("rows").max = byId("columns").max = most_side;
   onWhole(byId("rows"), rows, (count) => drawing.resize(count, drawing.columns));
-  onWhole(byId("columns"), () => drawing.columns, (count) => drawing.resize(rows(), count));
+  onWhole(
+    byId("columns"),
+    () => drawing.columns,
+    (count) => drawing.resize(rows(), count),
+  );
   for (const radio of radios("tool")) {
     radio.checked = radio.value === drawing.tool;
     radio.addEventListener("input", () => {
@@ -70,13 +83,22 @@ function connectGrid({ presets, most_side }, state, drawing, changed) {
 
 export function showControls({ setup, state, drawing, playback }) {
   const { playing, speed } = playback;
-  byId("play").querySelector("use").setAttribute("href", playing ? "#i-pause" : "#i-play");
+  byId("play")
+    .querySelector("use")
+    .setAttribute("href", playing ? "#i-pause" : "#i-play");
   byId("play").querySelector("span").textContent = playing ? "Pause" : "Play";
-  const units = new Set(shownPanels(state).map(({ algorithm }) => setup.algorithms[algorithm].unit));
-  const rate = (unit) => `${compact(RATES[unit][speed])} ${unit}${RATES[unit][speed] > 1 ? "s" : ""}`;
+  const units = new Set(
+    shownPanels(state).map(({ algorithm }) => setup.algorithms[algorithm].unit),
+  );
+  const rate = (unit) =>
+    `${compact(RATES[unit][speed])} ${unit}${RATES[unit][speed] > 1 ? "s" : ""}`;
   showSlider(byId("speed"), speed, `${[...units].map(rate).join(" or ")} a second`);
   byId("both").checked = state.both;
-  showSlider(byId("discount"), state.discount, state.discount > 0.99 ? precise(state.discount) : fixed(state.discount, 2));
+  showSlider(
+    byId("discount"),
+    state.discount,
+    state.discount > 0.99 ? precise(state.discount) : fixed(state.discount, 2),
+  );
   for (const radio of radios("layer")) radio.checked = radio.value === state.layer;
   byId("meaning").textContent = MEANINGS[state.layer];
   byId("lookahead").hidden = state.layer !== "empowerment";
@@ -86,7 +108,9 @@ export function showControls({ setup, state, drawing, playback }) {
   for (const id of ["slip", "step_reward"]) showSlider(byId(id), grid[id], fixed(grid[id], 2));
   showField(byId("rows"), grid.layout.length);
   showField(byId("columns"), drawing.columns);
-  const preset = Object.entries(setup.presets).find(([, { layout }]) => `${layout}` === `${grid.layout}`);
+  const preset = Object.entries(setup.presets).find(
+    ([, { layout }]) => `${layout}` === `${grid.layout}`,
+  );
   byId("preset").value = preset?.[0] ?? "";
   byId("undo").ariaDisabled = !drawing.canUndo;
 }
@@ -96,6 +120,7 @@ export function showLegend({ scene, frame, scale }) {
   low.textContent = precise(scale.low, 2);
   high.textContent = precise(scale.high, 2);
   bar.style.background = `linear-gradient(to right, ${scale.colours})`;
-  for (const option of byId("lookahead").options) option.disabled = +option.value > frame.most_lookahead;
+  for (const option of byId("lookahead").options)
+    option.disabled = +option.value > frame.most_lookahead;
   byId("lookahead").value = Math.min(scene.lookahead, frame.most_lookahead);
 }

@@ -22,7 +22,10 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export function showSlider(input, value, words) {
   input.value = value;
   input.ariaValueText = words;
-  input.style.setProperty("--filled", `${(100 * (input.value - input.min)) / (input.max - input.min)}%`);
+  input.style.setProperty(
+    "--filled",
+    `${(100 * (input.value - input.min)) / (input.max - input.min)}%`,
+  );
   input.parentElement.querySelector(".reading")?.replaceChildren(words);
 }
 

@@ -25,7 +25,7 @@ export class Drawing {
   /** Begin a stroke. With `toggle`, one that begins on its own mark erases. */
   begin(place, mark, toggle = true) {
     const erases = toggle && this.state.grid.layout.join("")[place] === mark;
-    this.#unsaved = structuredClone(this.state.grid);
+    this.#unsaved = { layout: this.state.grid.layout };
     this.#stroke = { mark: erases ? "." : mark, place };
     this.extend(place);
   }
@@ -48,24 +48,26 @@ export class Drawing {
     const layout = cells.join("").match(new RegExp(`.{${columns}}`, "g"));
     this.#remember(this.#unsaved);
     this.#unsaved = null;
-    this.#show({ ...this.state.grid, layout });
+    this.#show({ layout });
   }
 
   resize(rows, columns) {
     const { grid } = this.state;
     const row = (_, k) => (grid.layout[k] ?? "").slice(0, columns).padEnd(columns, ".");
-    this.replace({ ...grid, layout: Array.from({ length: rows }, row) });
+    this.#remember({ layout: grid.layout });
+    this.#show({ layout: Array.from({ length: rows }, row) });
   }
 
   replace(grid) {
     this.#remember(this.state.grid);
-    this.#show(structuredClone(grid));
+    this.#show(grid);
   }
 
   undo() {
     if (this.canUndo) this.#show(this.#earlier.pop());
   }
 
+  /** Only the fields that an edit changes, so that undoing it leaves the sliders alone. */
   #remember(grid) {
     if (grid) this.#earlier = [...this.#earlier.slice(1 - MOST_UNDONE), grid];
   }
@@ -75,7 +77,7 @@ export class Drawing {
     const width = grid.layout[0].length;
     const row = Math.min(Math.floor(state.selected / columns), grid.layout.length - 1);
     state.selected = row * width + Math.min(state.selected % columns, width - 1);
-    state.grid = grid;
+    state.grid = { ...state.grid, ...grid };
     this.changed();
   }
 }

@@ -3,7 +3,7 @@
 import { Agent } from "./agent.js";
 import { token } from "./colours.js";
 import { clamp, html, svg } from "./dom.js";
-import { brief } from "./numbers.js";
+import { brief, precise } from "./numbers.js";
 
 const MOVES = { up: [0, -1], right: [1, 0], down: [0, 1], left: [-1, 0] };
 const MARK_KEYS = { w: "#", e: ".", delete: ".", backspace: ".", s: "S", g: "G", p: "X" };
@@ -12,7 +12,7 @@ const TILES = { "#": "wall", G: "goal", X: "pit" };
 // The sides of a cell, in pixels.
 const LARGEST = 104;
 const FITS_A_NUMBER = 32;
-const FITS_FOUR_NUMBERS = 68;
+const FITS_FOUR_NUMBERS = 58;
 
 export class GridBoard {
   #canvas = html("canvas");
@@ -26,7 +26,8 @@ export class GridBoard {
   constructor(node, { state, drawing, select }) {
     Object.assign(this, { node, state, drawing, select });
     node.append(this.#canvas, this.#overlay);
-    node.ariaLabel = "Grid. The arrow keys move. W draws a wall, G a goal, P a pit, S the start, and E erases.";
+    node.ariaLabel =
+      "Grid. The arrow keys move. W draws a wall, G a goal, P a pit, S the start, and E erases.";
     node.addEventListener("pointerdown", (event) => this.#press(event));
     node.addEventListener("pointermove", (event) => this.#pressed && this.#drag(event));
     node.addEventListener("lostpointercapture", () => (this.#pressed = false));
@@ -64,10 +65,16 @@ export class GridBoard {
       if (mark === "S") marks.push(this.#start(place, view, state));
     });
     marks.push(this.#outline(this.state.selected, "halo"), this.#outline(this.state.selected));
+    const selected = states.get(this.state.selected);
+    if (selected !== undefined && this.#side < FITS_A_NUMBER && view.scene.layer !== "q") {
+      marks.push(this.#callout(precise(view.panel.numbers[selected])));
+    }
     this.#marks.replaceChildren(...marks);
     this.#agent.node.toggleAttribute("hidden", !view);
     const centre = (state) => this.#point(view.frame.places[state], 0.5, this.#arrowLevel(view));
-    if (view) this.#agent.draw(view, centre, Math.max(this.#side * 0.18, 4.5));
+    const busy = view?.scene.layer === "q" && this.#side >= FITS_FOUR_NUMBERS;
+    const radius = Math.max(this.#side * (busy ? 0.11 : 0.16), 4.5);
+    if (view) this.#agent.draw(view, centre, radius, !busy);
   }
 
   #fit(rows, columns) {
@@ -126,8 +133,15 @@ export class GridBoard {
     }
     const words = [];
     const write = (number, [x, y], size, more) => {
+      const text = brief(number, scale.high);
       const look = { x, y, "font-size": size, fill: scale.of(number).ink, "data-place": place };
-      words.push(svg("text", { class: "number", ...look, ...more }, brief(number, scale.high)));
+      words.push(
+        svg(
+          "text",
+          { class: "number", ...look, ...more },
+          more ? text.replace(/\b0\./, ".") : text,
+        ),
+      );
     };
     const byAction = view.scene.layer === "q";
     if (byAction) {
@@ -136,17 +150,23 @@ export class GridBoard {
         pen.fillStyle = scale.of(q).fill;
         this.#triangle(pen, centre, [dx, dy], (side - 1) / 2, 0, (side - 1) / 2);
         if (side < FITS_FOUR_NUMBERS) continue;
-        const point = this.#point(place, 0.5 + dx * 0.3, 0.5 + dy * 0.36);
-        write(q, point, side * 0.125, { "data-action": action });
+        const point = this.#point(place, 0.5 + dx * 0.29, 0.5 + dy * 0.34);
+        write(q, point, clamp(side * 0.15, 9.5, 13), {
+          "data-action": action,
+          "font-weight": panel.shares[pair] > 0.5 ? 700 : 400,
+        });
       }
     } else {
       this.#fill(pen, place, scale.of(panel.numbers[state]).fill);
-      const size = clamp(side * 0.24, 9.5, 17);
-      if (side >= FITS_A_NUMBER) write(panel.numbers[state], this.#point(place, 0.5, 0.78), size);
+      const size = clamp(side * 0.22, 9.5, 17);
+      const level = view.scene.layer === "empowerment" ? 0.5 : 0.76;
+      if (side >= FITS_A_NUMBER) write(panel.numbers[state], this.#point(place, 0.5, level), size);
     }
     const crowded = side >= (byAction ? FITS_FOUR_NUMBERS : FITS_A_NUMBER);
-    const reach = side * (!crowded ? (byAction ? 0.22 : 0.3) : byAction ? 0.09 : 0.17);
+    const reach = side * (!crowded ? (byAction ? 0.22 : 0.3) : byAction ? 0.075 : 0.16);
     for (const [pair, action] of pairs) {
+      const least = side < FITS_A_NUMBER ? 0.3 : 0.03;
+      if (panel.shares[pair] < least || view.scene.layer === "empowerment") continue;
       pen.fillStyle = scale.of(panel.numbers[byAction ? pair : state]).ink;
       this.#arrow(pen, centre, MOVES[action], reach, panel.shares[pair]);
     }
@@ -155,7 +175,6 @@ export class GridBoard {
 
   /** A sure action's arrow passes through the centre. One of several grows out from it. */
   #arrow(pen, [x, y], [dx, dy], reach, share) {
-    if (share < 0.03) return;
     const tip = reach * (share > 0.25 ? 1.05 : 0.5 + 2.2 * share);
     const tail = -reach * Math.max(2 * share - 1, 0);
     const head = reach * (0.3 + 0.55 * share);
@@ -177,9 +196,10 @@ export class GridBoard {
 
   #prize(place, tile) {
     const side = this.#side;
-    if (side < FITS_A_NUMBER) return [this.#icon(tile, this.#point(place, 0.5, 0.5), side * 0.8, "#fff")];
-    const [x, y] = this.#point(place, 0.5, 0.78);
-    const look = { x, y, "font-size": clamp(side * 0.24, 9.5, 17), fill: "#fff" };
+    if (side < FITS_A_NUMBER)
+      return [this.#icon(tile, this.#point(place, 0.5, 0.5), side * 0.8, "#fff")];
+    const [x, y] = this.#point(place, 0.5, 0.76);
+    const look = { x, y, "font-size": clamp(side * 0.22, 9.5, 17), fill: "#fff" };
     return [
       this.#icon(tile, this.#point(place, 0.5, 0.38), side * 0.44, "#fff"),
       svg("text", { class: "prize", ...look }, tile === "goal" ? "+1" : "−1"),
@@ -198,9 +218,25 @@ export class GridBoard {
     return svg("rect", { class: kind, x, y, width: this.#side - 1, height: this.#side - 1, rx: 2 });
   }
 
+  /** The selected cell's number, where the cell has no room for it. */
+  #callout(text) {
+    const [middle, level] = this.#point(this.state.selected, 0.5, 0.5);
+    const [width, away] = [text.length * 7 + 12, this.#side / 2 + 14];
+    const x = clamp(
+      middle,
+      width / 2,
+      Math.max(this.#side * this.drawing.columns - width / 2, width / 2),
+    );
+    const y = level + (level > away + 10 ? -away : away);
+    const box = svg("rect", { x: x - width / 2, y: y - 10, width, height: 20, rx: 5 });
+    return svg("g", { class: "callout" }, box, svg("text", { x, y }, text));
+  }
+
   #placeAt(column, row) {
     const { columns } = this.drawing;
-    return clamp(row, 0, this.state.grid.layout.length - 1) * columns + clamp(column, 0, columns - 1);
+    return (
+      clamp(row, 0, this.state.grid.layout.length - 1) * columns + clamp(column, 0, columns - 1)
+    );
   }
 
   #under({ clientX, clientY }) {

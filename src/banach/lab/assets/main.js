@@ -11,7 +11,7 @@ import { Playback } from "./playback.js";
 import { fromAddress, sceneOf, toAddress } from "./state.js";
 
 const SLOW = "Banach is getting its kernels ready. After an install, that can take a minute.";
-const GONE = "The lab’s server does not answer. Start it again with “banach lab”, then reload this page.";
+const GONE = "The lab’s server does not answer. Start it again with “banach lab”.";
 
 const setup = await (await fetch("setup")).json();
 const state = fromAddress(location.hash, setup);
@@ -52,6 +52,10 @@ async function ask() {
       stale = false;
       const scene = sceneOf(state);
       const frame = await answerTo(scene);
+      if (frame.launch && frame.launch !== setup.launch) {
+        bookmark();
+        return location.reload();
+      }
       notify(frame.problem);
       latest = frame.problem ? null : { scene, frame };
       if (latest) playback.note(scene, frame.panels);
@@ -65,7 +69,11 @@ async function ask() {
   }
   announce();
   clearTimeout(bookmarking);
-  bookmarking = setTimeout(() => history.replaceState(null, "", toAddress(state)), 400);
+  bookmarking = setTimeout(bookmark, 400);
+}
+
+function bookmark() {
+  history.replaceState(null, "", toAddress(state));
 }
 
 async function answerTo(scene) {
@@ -95,7 +103,7 @@ function draw(paint = (panel, view) => panel.draw(view)) {
   if (!latest) return panels.forEach((panel) => paint(panel, null));
   const { scene, frame } = latest;
   const extent = Math.max(...frame.panels.map((panel) => panel.extent));
-  const scale = scaleFor(scene.layer, extent, frame.minimize);
+  const scale = scaleFor(scene.layer, frame.panels[0].floor, extent, frame.minimize);
   const shared = { scene, frame, scale, decades: decadesOf(frame.panels) };
   showLegend(shared);
   panels.forEach((panel, side) => {
@@ -109,14 +117,20 @@ function announce() {
   announcing = false;
   const side = panels.findIndex(({ node }) => node.contains(document.activeElement));
   const { board } = panels[0];
-  const backup = latest.frame.panels[Math.max(side, 0)]?.backup;
-  const news = !backup ? board.excuse() : backup.rows.length ? `Value ${precise(backup.value)}.` : "The episode ends here.";
-  byId("spoken").textContent = `${board.nameOf(state.selected)}. ${news}`;
+  const { backup, numbers } = latest.frame.panels[Math.max(side, 0)];
+  const { layer } = latest.scene;
+  const news = [backup ? `Value ${precise(backup.value)}.` : board.excuse()];
+  if (backup && !backup.rows.length) news.push("The episode ends here.");
+  else if (backup && layer !== "values" && layer !== "q")
+    news.push(`${layer} ${precise(numbers[backup.state])}.`);
+  byId("spoken").textContent = `${board.nameOf(state.selected)}. ${news.join(" ")}`;
 }
 
 byId("panels").append(...panels.map((panel) => panel.node));
 connectControls(lab);
 addEventListener("resize", () => draw());
-addEventListener("hashchange", () => changed(Object.assign(state, fromAddress(location.hash, setup))));
+addEventListener("hashchange", () =>
+  changed(Object.assign(state, fromAddress(location.hash, setup))),
+);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => draw());
 edited();

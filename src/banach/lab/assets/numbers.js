@@ -17,6 +17,9 @@ export const compact = (value) =>
 
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** A label that is a bare number, with the noun that tells it from an amount. */
+export const spelt = (noun, label) => (/^-?[\d.]+$/.test(label) ? `${noun} ${label}` : label);
+
 export const fixed = (value, decimals) =>
   format(value, { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 

@@ -8,7 +8,7 @@ import { counted, fixed, precise, whole } from "./numbers.js";
 import { backupOf, updateOf } from "./working.js";
 
 const ABOUT = {
-  policy_evaluation: "Each sweep averages one step ahead, over what the policy does.",
+  policy_evaluation: "Each sweep averages over what the policy does.",
   policy_iteration: "Evaluates its policy exactly, improves it, and repeats until nothing changes.",
   value_iteration: "Each sweep looks one step ahead in every state, and keeps the best action.",
 };
@@ -22,19 +22,26 @@ export class Panel {
     this.node.ariaLabel = side ? "Second algorithm" : "First algorithm";
     this.board = new (setup.graph ? GraphBoard : GridBoard)(this.#part(".board"), lab);
 
-    const groups = ["Plan with the model", "Learn from steps"].map((label) => html("optgroup", { label }));
+    const groups = ["Plan with the model", "Learn from steps"].map((label) =>
+      html("optgroup", { label }),
+    );
     for (const [value, { title, learns }] of Object.entries(setup.algorithms)) {
       groups[+learns].append(html("option", { value }, title));
     }
     this.#part(".algorithm").append(...groups);
     const set = (fields) => changed(Object.assign(this.chosen, fields));
-    const onInput = (selector, act) => this.#part(selector).addEventListener("input", (event) => act(event.target));
+    const onInput = (selector, act) =>
+      this.#part(selector).addEventListener("input", (event) => act(event.target));
     onInput(".algorithm", ({ value }) => set({ algorithm: value, step: 0, span: 0 }));
     onInput("[data-setting=policy]", ({ value }) => set({ policy: value }));
     onInput("[data-setting=step_size]", ({ value }) => set({ step_size: +value }));
     onInput("[data-setting=exploration]", ({ value }) => set({ exploration: +value }));
     onInput(".scrubber", ({ value }) => playback.seek(this.chosen, +value));
-    onWhole(this.#part("[data-setting=seed] input"), () => this.chosen.seed, (seed) => set({ seed }));
+    onWhole(
+      this.#part("[data-setting=seed] input"),
+      () => this.chosen.seed,
+      (seed) => set({ seed }),
+    );
   }
 
   get chosen() {
@@ -54,7 +61,8 @@ export class Panel {
       if (input.type === "range") showSlider(input, chosen[setting], fixed(chosen[setting], 2));
       else showField(input, chosen[setting]);
     }
-    const exploring = chosen.algorithm === "reinforce" ? ["Entropy bonus"] : ["Exploration ", html("i", {}, "ε")];
+    const exploring =
+      chosen.algorithm === "reinforce" ? ["Entropy bonus"] : ["Exploration ", html("i", {}, "ε")];
     this.#part("[data-setting=exploration] span").replaceChildren(...exploring);
   }
 
@@ -71,16 +79,19 @@ export class Panel {
     this.#say(".position", position);
     this.#say(".badge", badgeOf(panel));
     this.#part(".badge").classList.toggle("settled", panel.settled);
-    const noticeable = (amount) => (amount > 1e-9 * panel.size ? precise(amount, amount < 0.01 ? 2 : 3) : "0");
+    const noticeable = (amount) =>
+      amount > 1e-9 * panel.size ? precise(amount, amount < 0.01 ? 2 : 3) : "0";
     this.#say(".error", noticeable(panel.error));
     this.#say(".loss", panel.loss === null ? "–" : noticeable(panel.loss));
     this.#say(".start", precise(panel.start));
+    this.#say(".true-start-name", panel.loss === null ? "Exact at start" : "Best at start");
     this.#say(".true-start", precise(panel.true_start));
     this.#part(".backup").replaceChildren(...backupOf(view, this.board, kind));
     this.#part(".update").replaceChildren(...updateOf(view, this.board, asked));
 
     const span = Math.min(Math.max(asked.span, roundSpan(panel.step)), panel.limit);
-    if (asked.algorithm === this.chosen.algorithm && asked.span === this.chosen.span) this.chosen.span = span;
+    if (asked.algorithm === this.chosen.algorithm && asked.span === this.chosen.span)
+      this.chosen.span = span;
     drawChart(this.#part(".chart"), panel, span, view.decades, kind.unit);
     const scrubber = this.#part(".scrubber");
     scrubber.max = span;

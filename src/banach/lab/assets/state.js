@@ -11,11 +11,11 @@ function firstState(setup) {
     discount: setup.discount,
     layer: "values",
     lookahead: 2,
-    selected: setup.graph ? 0 : 27,
+    selected: setup.graph ? 0 : 21,
     both: true,
     panels: [
-      { ...panel, algorithm: "value_iteration", step: 12 },
-      { ...panel, algorithm: "q_learning", step: 3000 },
+      { ...panel, algorithm: "value_iteration", step: 8 },
+      { ...panel, algorithm: "q_learning", step: 1500 },
     ],
   };
 }
@@ -61,15 +61,18 @@ export function fromAddress(address, setup) {
   state.layer = choice(fields.get("layer"), LAYERS, state.layer);
   state.lookahead = whole(fields.get("lookahead"), 1, 3, state.lookahead);
   state.both = fields.getAll("panel").length !== 1;
-  fields.getAll("panel").slice(0, 2).forEach((text, side) => {
-    const [algorithm, policy, stepSize, exploration, seed, step] = text.split("~");
-    const panel = state.panels[side];
-    panel.algorithm = choice(algorithm, Object.keys(setup.algorithms), panel.algorithm);
-    panel.policy = choice(policy, ["random", "optimal"], panel.policy);
-    panel.step_size = number(stepSize, 0.01, 1, panel.step_size);
-    panel.exploration = number(exploration, 0, 1, panel.exploration);
-    panel.seed = whole(seed, 0, 999_999, panel.seed);
-    panel.step = whole(step, 0, setup.most_steps, 0);
-  });
+  fields
+    .getAll("panel")
+    .slice(0, 2)
+    .forEach((text, side) => {
+      const [algorithm, policy, stepSize, exploration, seed, step] = text.split("~");
+      const panel = state.panels[side];
+      panel.algorithm = choice(algorithm, Object.keys(setup.algorithms), panel.algorithm);
+      panel.policy = choice(policy, ["random", "optimal"], panel.policy);
+      panel.step_size = number(stepSize, 0.01, 1, panel.step_size);
+      panel.exploration = number(exploration, 0, 1, panel.exploration);
+      panel.seed = whole(seed, 0, 999_999, panel.seed);
+      panel.step = whole(step, 0, setup.most_steps, 0);
+    });
   return state;
 }

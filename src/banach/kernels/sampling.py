@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at
 from banach.kernels.jit import helper, kernel
+from banach.kernels.machine import high_product
 
 Words: TypeAlias = NDArray[np.uint64]
 Positions: TypeAlias = NDArray[np.int64]
@@ -54,7 +55,7 @@ def draw_with_side(starts: Indices, cells: Words, row: int, word: int) -> tuple[
     """
     begin = at(starts[at(row)])
     length = at(starts[at(row) + at(1)]) - begin
-    cell = begin + (((word >> _HALF) * length + (((word & _LOW_HALF) * length) >> _HALF)) >> _HALF)
+    cell = begin + high_product(word, length)
     second = at(word * length >= cells[cell + cell])  # a branch would be mispredicted
     return (cells[cell + cell + at(1)] >> second * _HALF) & _LOW_HALF, cell + cell + second
 

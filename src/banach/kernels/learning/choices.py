@@ -64,19 +64,22 @@ def greedy(table: Floats, row: int, begin: int, end: int, word: int) -> int:
 
 
 @helper
-def _hinted_greedy(table: Floats, hints: Indices, begin: int, end: int, word: int) -> int:
+def _hinted_greedy(
+    table: Floats, hints: Indices, slot: int, begin: int, end: int, word: int
+) -> int:
     """`greedy`, trying the state's last answer first.
 
-    The processor goes on with the hint while it checks it, where a search would hold it up.
+    The processor goes on with the hint while it checks it, where a search would hold it up. Kept
+    by state, the hint can be read before the state's cells are known.
     """
-    top = begin + at(hints[begin])
+    top = at(hints[slot])
     rivals, cell = at(0), begin
     while cell < end:
         rivals += at(table[VALUE, cell] >= table[VALUE, top])
         cell += _ONE
-    if rivals != _ONE:
+    if rivals != _ONE or top - begin >= end - begin:
         top = greedy(table, VALUE, begin, end, word)
-        hints[begin] = top - begin
+        hints[slot] = top
     return top
 
 
@@ -133,10 +136,10 @@ def _highest_bound(table: Floats, begin: int, end: int, scale: float, word: int)
 
 @helper
 def choose(
-    lane: Lane, table: Floats, hints: Indices, begin: int, end: int, word: int
+    lane: Lane, table: Floats, hints: Indices, slot: int, begin: int, end: int, word: int
 ) -> tuple[int, int]:
     """The cell to take, and the greedy one."""
-    explorer, top = lane.explorer, _hinted_greedy(table, hints, begin, end, word)
+    explorer, top = lane.explorer, _hinted_greedy(table, hints, slot, begin, end, word)
     setting = decayed(lane.exploration, table[ARRIVALS, begin])
     if explorer == EPSILON_GREEDY:
         return _any_allowed(table, begin, end, word) if _uniform(word) < setting else top, top

@@ -3,7 +3,8 @@
 - A *lane* is a record of its settings and of where it has got to.
 - A *table* has the rows named below, and a column for each *cell*: a pair, or under a horizon a
   pair with some number of steps left. What belongs to a state is kept in its first cell.
-- *Hints* say, in each state's first cell, which action was last greedy. They change no result.
+- *Hints* say which cell was last greedy in each state. They are checked, so they change no result,
+  and under a horizon two states may share one.
 - A *trail* has a row for each recent step, if anything needs them.
 
 Rewards are to be maximised. An action that turns out not to be allowed has the value -inf.
@@ -46,7 +47,6 @@ LANE = np.dtype(
         *((name, np.float64) for name in _REAL),
         ("step_size", _DECAY),
         ("exploration", _DECAY),
-        ("gap", np.uint64, 17),  # keeps two threads off one cache line
     ],
     align=True,
 )

@@ -9,6 +9,7 @@ from banach.kernels.jit import helper, kernel
 from banach.kernels.learning import layout, updates
 from banach.kernels.learning.choices import choose, expected_value
 from banach.kernels.learning.layout import ARRIVALS, VALUE, VISITS, Lane, Lanes
+from banach.kernels.machine import private, put_back
 from banach.kernels.sampling import Words, draw, draw_with_side, random_word
 
 _ACTION, _OUTCOME, _COIN, _START = map(at, range(4))
@@ -27,12 +28,13 @@ def _word(lane: Lane, purpose: int) -> int:
 
 
 @helper
-def _begin(lane: Lane, table: Floats, hints: Indices, first: int, last: int) -> None:
-    """Begin an episode in the state that has these pairs."""
+def _begin(lane: Lane, table: Floats, hints: Indices, state: int, first: int, last: int) -> None:
+    """Begin an episode in a state, which has these pairs."""
     lane.offset, lane.weight = lane.first_offset, 1.0
     lane.node = lane.offset + first
     word = random_word(_word(lane, _START), _ONE)
-    lane.cell = choose(lane, table, hints, lane.node, lane.offset + last, word)[0]
+    slot, end = lane.offset + state, lane.offset + last
+    lane.cell = choose(lane, table, hints, slot, lane.node, end, word)[0]
 
 
 @helper
@@ -60,7 +62,7 @@ def _learn(
 
     cell, ahead = begin, final
     if not ended:
-        cell, top = choose(lane, table, hints, begin, end, word)
+        cell, top = choose(lane, table, hints, offset + state, begin, end, word)
         if rule == layout.Q_LEARNING:
             ahead = table[VALUE, top]
         elif rule == layout.SARSA:
@@ -117,6 +119,35 @@ def _hash_ahead(lane: Lane, words: Words, steps: int) -> None:
         words[_OUTCOME, k] = random_word(key, counter + at(4 * k) + _OUTCOME)
 
 
+@helper
+def _play(
+    lane: Lane,
+    own: tuple[Floats, Indices, Floats],
+    model: tuple[Indices, Floats, Indices, Words, Floats],
+    words: Words,
+    until: int,
+) -> None:
+    (table, hints, trail), (first_pair, finals, starts, cells, payoffs) = own, model
+    start_row = at(first_pair[len(first_pair) - 1])
+    while signed(lane.step) < until:
+        steps = min(until - signed(lane.step), words.shape[1])
+        _hash_ahead(lane, words, steps)
+        for k in range(steps):
+            if lane.age == at(0):
+                state = draw(starts, cells, start_row, _word(lane, _START))
+                first, last = at(first_pair[state]), at(first_pair[state + _ONE])
+                _begin(lane, table, hints, state, first, last)
+            pair = lane.cell - lane.offset
+            side = at(2) * at(starts[pair])
+            if at(starts[pair + _ONE]) - at(starts[pair]) > _ONE:
+                state, side = draw_with_side(starts, cells, pair, words[_OUTCOME, k])
+            else:
+                state = cells[side + _ONE] >> at(32)
+            first, last = at(first_pair[state]), at(first_pair[state + _ONE])
+            place, word = (state, first, last, finals[state]), words[_ACTION, k]
+            _learn(lane, table, hints, trail, payoffs[side], place, False, word)
+
+
 @kernel
 def learn_from_model(
     begin: int,
@@ -138,25 +169,18 @@ def learn_from_model(
     The alias table gives successors, and `payoffs` has a reward for each side of its cells. After
     the pairs' rows comes the start's.
     """
-    start_row, words = at(first_pair[len(first_pair) - 1]), scratch[begin]
+    model, words = (first_pair, finals, starts, cells, payoffs), scratch[begin]
     for run in range(begin, end):
-        lane, table, hint, trail = lanes[run], tables[run], hints[run], trails[run]
-        while signed(lane.step) < until:
-            steps = min(until - signed(lane.step), words.shape[1])
-            _hash_ahead(lane, words, steps)
-            for k in range(steps):
-                if lane.age == at(0):
-                    state = draw(starts, cells, start_row, _word(lane, _START))
-                    _begin(lane, table, hint, at(first_pair[state]), at(first_pair[state + _ONE]))
-                pair = lane.cell - lane.offset
-                side = at(2) * at(starts[pair])
-                if at(starts[pair + _ONE]) - at(starts[pair]) > _ONE:
-                    state, side = draw_with_side(starts, cells, pair, words[_OUTCOME, k])
-                else:
-                    state = cells[side + _ONE] >> at(32)
-                first, last = at(first_pair[state]), at(first_pair[state + _ONE])
-                place, word = (state, first, last, finals[state]), words[_ACTION, k]
-                _learn(lane, table, hint, trail, payoffs[side], place, False, word)
+        lane, own = private(lanes[run]), (tables[run], hints[run], trails[run])
+        usual = lane.rule == layout.Q_LEARNING and lane.explorer == layout.EPSILON_GREEDY
+        if usual and not lane.recording and not lane.stage_cells:
+            # Nothing changes, but the compiler now knows, and makes a lean copy of the loop.
+            lane.rule, lane.explorer = layout.Q_LEARNING, layout.EPSILON_GREEDY
+            lane.recording = lane.stage_cells = lane.offset = lane.first_offset = 0
+            _play(lane, own, model, words, until)
+        else:
+            _play(lane, own, model, words, until)
+        put_back(lanes[run], lane)
 
 
 @kernel
@@ -175,7 +199,7 @@ def respond(
     """
     lane, place = lanes[0], (at(place[0]), at(place[1]), at(place[2]), place[3])
     if signal < 0:
-        _begin(lane, table, hints, place[1], place[2])
+        _begin(lane, table, hints, place[0], place[1], place[2])
     elif _learn(lane, table, hints, trail, reward, place, signal > 0, _word(lane, _ACTION)):
         return OVER
     return signed(lane.cell - lane.offset)

@@ -55,7 +55,9 @@ class Memory:
         for name, value in fields.items():
             self.lanes[name] = value
         self.tables = np.zeros((len(keys), settings.table_rows, self.stages * self.n_pairs))
-        self.hints = np.zeros(self.tables[:, VALUE].shape, np.uint32)
+        self.hints = np.zeros(
+            (len(keys), (self.stages - 1) * self.n_pairs + len(outline.states)), np.uint32
+        )
         self.trails = np.zeros((len(keys), _trail_length(task, settings), 4))
 
     def staged(self, run: int, row: int) -> Floats:

@@ -46,7 +46,8 @@ class Graph:
         if (count := len(model.states)) > 4 and len(self._sources) > _DENSE * count**2:
             # Nearly all are neighbours, so only their order can tell where one is.
             turns = 2 * np.pi * np.arange(count) / count
-            return count / 8 * (1 - np.column_stack([np.cos(turns), np.sin(turns)]))
+            ring: Floats = -count / 8 * np.column_stack([np.cos(turns), np.sin(turns)])
+            return ring
         if (grid := grid_of(model)) is None:
             first = int(model.start.argmax())
             return graph_layout(count, self._sources, self._targets, first)

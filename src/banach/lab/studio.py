@@ -84,8 +84,7 @@ class Studio:
 
     def rehearsal(self) -> Iterator[Scene]:
         """Scenes that between them load the kernels, so that no click has to wait for one."""
-        for preset in ("",) if self._graph else ("Two routes", "Large rooms"):
-            grid = PRESETS.get(preset)
+        for grid in [None] if self._graph else [PRESETS["Two routes"], PRESETS["Large rooms"]]:
             for algorithm in ALGORITHMS:
                 yield Scene(grid, self._discount, (Panel(Method(algorithm), 200),), selected=0)
             for layer in LAYERS:

@@ -29,7 +29,7 @@ export class GraphBoard {
   constructor(node, { state, setup, select }) {
     Object.assign(this, { node, state, graph: setup.graph });
     const count = this.graph.names.length;
-    node.append(svg("svg", { "aria-hidden": true }, this.#drawn, this.#agent.node));
+    node.append(svg("svg", { "aria-hidden": true }, this.#drawn, this.#agent.dot));
     node.ariaLabel = "Graph. The arrow keys go from state to state.";
     node.addEventListener("pointerdown", ({ clientX, clientY }) => {
       const { left, top } = node.getBoundingClientRect();
@@ -52,7 +52,7 @@ export class GraphBoard {
   }
 
   draw(view) {
-    this.#agent.node.toggleAttribute("hidden", !view);
+    this.#agent.hide(!view);
     if (!view) return this.#drawn.replaceChildren();
     this.#fit();
     const { edges, names } = this.graph;

@@ -18,7 +18,7 @@ export class GridBoard {
   #canvas = html("canvas");
   #marks = svg("g");
   #agent = new Agent();
-  #overlay = svg("svg", { "aria-hidden": true }, this.#marks, this.#agent.node);
+  #overlay = svg("svg", { "aria-hidden": true }, this.#agent.trail, this.#marks, this.#agent.dot);
   #side = 1;
   #pressed = false;
   #lineEnd = null;
@@ -70,7 +70,7 @@ export class GridBoard {
       marks.push(this.#callout(precise(view.panel.numbers[selected])));
     }
     this.#marks.replaceChildren(...marks);
-    this.#agent.node.toggleAttribute("hidden", !view);
+    this.#agent.hide(!view);
     const centre = (state) => this.#point(view.frame.places[state], 0.5, this.#arrowLevel(view));
     const busy = view?.scene.layer === "q" && this.#side >= FITS_FOUR_NUMBERS;
     const radius = Math.max(this.#side * (busy ? 0.11 : 0.16), 4.5);

@@ -104,10 +104,13 @@ function draw(paint = (panel, view) => panel.draw(view)) {
   const { scene, frame } = latest;
   const extent = Math.max(...frame.panels.map((panel) => panel.extent));
   const scale = scaleFor(scene.layer, frame.panels[0].floor, extent, frame.minimize);
-  const shared = { scene, frame, scale, decades: decadesOf(frame.panels) };
+  const shared = { scene, frame, scale };
+  // Beside a planner's seven powers of ten, a learner's curve would look flat.
+  const peers = (panel) => frame.panels.filter((other) => !other.moves === !panel.moves);
   showLegend(shared);
   panels.forEach((panel, side) => {
-    paint(panel, frame.panels[side] ? { ...shared, panel: frame.panels[side] } : null);
+    const own = frame.panels[side];
+    paint(panel, own ? { ...shared, panel: own, decades: decadesOf(peers(own)) } : null);
   });
 }
 

@@ -7,7 +7,9 @@ const sign = (text) => html("span", { class: "sign" }, text);
 const figure = (value, kind, write = precise) =>
   html("span", { class: `figure ${kind}` }, write(value));
 const signed = (value, ...how) =>
-  value < 0 ? ["(", figure(value, ...how), ")"] : [figure(value, ...how)];
+  value < 0
+    ? [html("span", { class: "term" }, "(", figure(value, ...how), ")")]
+    : [figure(value, ...how)];
 const name = (text) => html("bdi", {}, text);
 const title = (...parts) => html("h3", {}, ...parts);
 
@@ -110,7 +112,7 @@ function source(panel, kind) {
   if (kind.learns && panel.loss !== null && panel.backup.averaged) {
     return "From its policy’s exact values, which it never sees.";
   }
-  if (kind.learns) return "From its current values. It sees only samples of these sums.";
+  if (kind.learns) return "From its current values, with chances that it never sees.";
   if (kind.unit !== "sweep") return "From the values of the policy last evaluated.";
   return panel.step
     ? "From the values of the sweep before."

@@ -79,25 +79,31 @@ def regulator(seeds: int) -> None:
 
 
 def breakout(minutes: float = 45) -> None:
-    """Whole games with sticky actions and raw scores, until random play's is tripled."""
+    """Whole games, with sticky actions. It ends after the default steps if it has the goal.
+
+    The limit is on CPU time, scoring included. On one idle core that is also the wall time.
+    """
     import banach
 
-    make = partial(gym.make_vec, "ale_py:ALE/Breakout-v5", reward_clipping=False)
-    judges, rng = make(EPISODES), np.random.default_rng(0)
+    make = partial(gym.make_vec, "ale_py:ALE/Breakout-v5")
+    judges, rng = make(EPISODES, reward_clipping=False), np.random.default_rng(0)
     chance = mean_return(judges, lambda _: rng.integers(4, size=EPISODES))
     print(f"Breakout, random play {chance:.2f}", flush=True)
-    started, every = time.perf_counter(), 20_480
-    lives = make(16, episodic_life=True)  # in training, each of the five lives is an episode
-    run = banach.learn.actor_critic(lives, banach.Discounted(0.99), 0, record_every=every)
-    while time.perf_counter() - started < 60 * minutes:
-        recent = 5 * run.advance(every, progress=False).latest["undiscounted_return"]
-        seconds = time.perf_counter() - started
-        print(f"{run.steps:9,} steps {seconds:5.0f} s, in training {recent:.2f}", flush=True)
-        if recent > 3.2 * chance:
-            score = mean_return(judges, partial(acting, run.agent, rng=rng), run.steps)
-            print(f"{EPISODES} fresh games {score:.2f}", flush=True)
-            if score >= 3 * chance:
-                return
+    started, quarter, learning, score = time.perf_counter(), 75_000, 0.0, 0.0
+    run = banach.learn.actor_critic(make(16), banach.Discounted(0.99), 0, record_every=quarter)
+    while run.steps < 4 * quarter or score < 3 * chance:
+        learning -= time.process_time()
+        run.advance(quarter, progress=False)
+        learning += time.process_time()
+        score = mean_return(judges, partial(acting, run.agent, rng=rng), 10**6 + run.steps)
+        if time.process_time() > 60 * minutes:
+            sys.exit(f"Breakout's {minutes} minutes ran out before {run.steps:,} steps were scored")
+        print(
+            f"Breakout {run.steps:9,} steps {score:6.2f} ({score / chance:4.1f}x) "
+            f"{learning:5.0f} CPU s learning, {time.process_time():5.0f} in all, "
+            f"{time.perf_counter() - started:5.0f} s wall",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -33,19 +33,47 @@ def test_a_long_horizon_tends_to_the_fixed_point_and_no_other_gain_is_better():
 
 def test_the_environment_charges_the_exact_cost():
     system = Regulator([[1, 1], [0, 0.5]], [[0], [1]], noise=[[1, 0.8], [0.8, 1]], final_cost=3)
-    best, env, costs = system.solve(FiniteHorizon(3)), system.environment(3), np.zeros(3000)
+    goal = FiniteHorizon(3, 0.5)
+    best, env, costs = system.solve(goal), system.environment(goal), np.zeros(3000)
     env.reset(seed=0)
     for episode in range(len(costs)):
         state = env.reset()[0]
         for left in (3, 2, 1):
-            state, reward, *_ = env.step(best.act(state, left))
-            costs[episode] -= reward
+            state, reward, ended, *_ = env.step(best.act(state, left))
+            costs[episode] -= 0.5 ** (3 - left) * reward
+            assert ended == (left == 1)
     assert costs.mean() == pytest.approx(best.cost, abs=3 * costs.std() / math.sqrt(len(costs)))
 
 
 def test_a_linear_gaussian_policy_gets_within_2_percent():
     run = actor_critic(CART.environment(), GOAL, 150_000, policy=Linear())
     assert CART.evaluate(run.policy, GOAL) < 1.02 * CART.solve(GOAL).cost
+
+
+def test_the_final_cost_is_charged_at_a_horizon_alone():
+    system = Regulator(1, 1, 0, final_cost=8, start=0)
+    for objective, cost in ((FiniteHorizon(1, 0.5), 1 + 4), (GOAL, 1)):
+        env = system.environment(objective)
+        env.reset(seed=0)
+        assert env.step(1)[1] == -cost
+    with pytest.raises(ModelError, match="Give the objective"):
+        system.environment()
+
+
+def test_an_unstable_system_is_learned():
+    system = Regulator(1.2, 1, noise=0.1)
+    run = actor_critic(system.environment(), GOAL, 50_000, policy=Linear())
+    assert system.evaluate(run.policy, GOAL) < 1.02 * system.solve(GOAL).cost
+
+
+@pytest.mark.parametrize("control", [np.eye(2), [[1], [-1]]])
+def test_growth_that_is_never_charged_costs_nothing(control):
+    system = Regulator(2 * np.eye(2), control, [[1, -1], [-1, 1]], noise=0.1)  # only the gap counts
+    best = system.solve(Discounted(0.3))
+    gap = Regulator(2, [[1, -1]] if len(best.gain) == 2 else 2, start=2, noise=0.2)
+    assert best.cost == pytest.approx(gap.solve(FiniteHorizon(200, 0.3)).cost)
+    assert system.evaluate(best, Discounted(0.3)) == pytest.approx(best.cost)
+    assert Regulator(2, 1, 0).solve(GOAL).cost == Regulator(2, 1, start=0).evaluate(0, GOAL) == 0
 
 
 def test_impossible_systems_are_refused():

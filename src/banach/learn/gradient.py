@@ -144,7 +144,7 @@ def _episodes(
         return interface.actions.sample(logits[rows[:, 0].astype(np.intp)], np.zeros(0), masks, rng)
 
     assert task.model is not None
-    each = max(logits.size, min(task.longest_episode or 1, 2000) * logits.shape[1])
+    each = max(logits.size, (task.longest_episode or 1) * logits.shape[1])
     most = max(1, _NUMBERS_AT_ONCE // each)
     for first in range(0, count, most):
         rollouts = Rollouts(task, interface, min(most, count - first), episodic=True)

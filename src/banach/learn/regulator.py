@@ -14,6 +14,8 @@ from banach.models.matrices import floats
 from banach.models.objectives import Discounted, FiniteHorizon
 from banach.planning.arguments import require
 
+_FLAT = 1e-13  # the share of a matrix below which a direction is taken for rounding
+
 
 @dataclass(frozen=True)
 class RegulatorSolution:
@@ -36,7 +38,9 @@ class RegulatorSolution:
         stage = 0 if steps_left is None else as_count(steps_left, "steps_left", 1)
         if stage > len(self.gains):
             raise ModelError(f"steps_left must be from 1 to {len(self.gains)}, not {steps_left!r}.")
-        control: Floats = -self.gains[stage - 1] @ np.ravel(state)
+        if (x := np.ravel(floats(state, "state"))).size != len(self.cost_matrix):
+            raise ModelError(f"A state must be {len(self.cost_matrix)} numbers, not {state!r}.")
+        control: Floats = -self.gains[stage - 1] @ x
         return control
 
 
@@ -75,10 +79,8 @@ class Regulator:
 
     def solve(self, objective: Discounted | FiniteHorizon) -> RegulatorSolution:
         """By Riccati's recursion, or with no horizon by its fixed point."""
-        from scipy.linalg import solve_discrete_are
-
         goal = _checked(objective)
-        discount, root = goal.discount, math.sqrt(goal.discount)
+        discount = goal.discount
         if isinstance(goal, FiniteHorizon):
             check_result_size(goal.horizon, self.control.size, "Shorten the horizon.")
             matrix, constant, gains = self.final_cost, 0.0, []
@@ -89,14 +91,7 @@ class Regulator:
                 charge = self.state_cost + gain.T @ self.control_cost @ gain
                 matrix = charge + discount * closed.T @ matrix @ closed
         else:
-            system = root * self.dynamics, root * self.control, self.state_cost, self.control_cost
-            try:
-                matrix = np.asarray(solve_discrete_are(*system), np.float64)
-            except np.linalg.LinAlgError:
-                raise ModelError(
-                    "No control keeps this system's discounted state from growing. "
-                    "Lower the discount, or use FiniteHorizon."
-                ) from None
+            matrix = self._fixed_point(discount)
             gains = [self._greedy(matrix, discount)]
             constant = discount / (1 - discount) * np.trace(matrix @ self.noise)
         cost = float(np.trace(matrix @ self.start) + constant)
@@ -105,7 +100,7 @@ class Regulator:
     def evaluate(self, policy: Any, objective: Discounted | FiniteHorizon) -> float:
         """The exact expected cost of a gain matrix, or of anything whose `act` is linear in x.
 
-        The policy may have a constant term. If it lets the discounted state grow, the cost is inf.
+        The policy may have a constant term. If it lets the discounted cost grow, that is inf.
         """
         from scipy.linalg import solve_discrete_lyapunov
 
@@ -123,18 +118,62 @@ class Regulator:
                 moments = closed @ moments @ closed.T + noise
             return float(cost + discount**goal.horizon * np.trace(final @ moments))
         closed, charge = self._closed_loop(policy, None)
+        moments += discount / (1 - discount) * noise
+        # Growth costs nothing in a direction that the state never takes, or that is not charged.
+        for reached in (True, False):
+            basis = _span(closed, moments) if reached else _span(closed.T, charge)
+            closed, moments, charge = (basis.T @ x @ basis for x in (closed, moments, charge))
+            if not len(closed):
+                return 0.0
         if discount * np.abs(np.linalg.eigvals(closed)).max() ** 2 >= 1:
             return math.inf
         matrix = solve_discrete_lyapunov(math.sqrt(discount) * closed.T, charge)
-        return float(np.trace(matrix @ (moments + discount / (1 - discount) * noise)).real)
+        return float(np.trace(matrix @ moments).real)
 
-    def environment(self, episode_steps: int = 50) -> Any:
-        """A Gymnasium environment that pays minus the cost, and `final_cost` at its time limit."""
+    def environment(
+        self,
+        objective: Discounted | FiniteHorizon | None = None,
+        *,
+        episode_steps: int | None = None,
+    ) -> Any:
+        """A Gymnasium environment that pays minus the cost.
+
+        Under a `FiniteHorizon` it ends there, and charges `final_cost`. Otherwise it has a time
+        limit: by default 50 steps, or fewer if the state would grow tenfold without control.
+        """
         wrappers = require_extra("gymnasium", "gym").wrappers
         from banach.learn.regulator_environment import RegulatorEnvironment
 
+        if objective is None and self.final_cost.any():
+            raise ModelError("Give the objective, to say when `final_cost` is charged.")
+        if objective is not None and isinstance(goal := _checked(objective), FiniteHorizon):
+            if episode_steps is not None:
+                raise ModelError("The horizon ends each episode. Drop `episode_steps`.")
+            return RegulatorEnvironment(self, goal)
+        if episode_steps is None:
+            # Once the state dwarfs the controls that are tried, their effect cannot be seen.
+            growth = math.log10(max(np.abs(np.linalg.eigvals(self.dynamics)).max(), 1.0))
+            episode_steps = max(2, round(1 / max(growth, 1 / 50)))
         steps = as_count(episode_steps, "episode_steps", 1)
-        return wrappers.TimeLimit(RegulatorEnvironment(self, steps), steps)
+        return wrappers.TimeLimit(RegulatorEnvironment(self, None), steps)
+
+    def _fixed_point(self, discount: float) -> Floats:
+        """SciPy's would also pay to hold back the directions that are never charged."""
+        from scipy.linalg import solve_discrete_are
+
+        basis, root = _span(self.dynamics.T, self.state_cost), math.sqrt(discount)
+        if not basis.size:
+            return np.zeros_like(self.dynamics)
+        moves, costs = (basis.T @ x @ basis for x in (self.dynamics, self.state_cost))
+        system = root * moves, root * basis.T @ self.control, (costs + costs.T) / 2
+        try:
+            matrix: Floats = basis @ solve_discrete_are(*system, self.control_cost) @ basis.T
+        except np.linalg.LinAlgError:
+            raise ModelError(
+                "No control keeps this system's discounted cost from growing. "
+                "Lower the discount, or use FiniteHorizon."
+            ) from None
+        return matrix
 
     def _greedy(self, matrix: Floats, discount: float) -> Floats:
         pull = discount * self.control.T @ matrix
@@ -164,6 +203,20 @@ def _checked(objective: Any) -> Discounted | FiniteHorizon:
     if getattr(objective, "final_values", None) is not None:
         raise ModelError("A regulator takes `final_cost`, not final_values.")
     return require(objective, *kinds)
+
+
+def _span(moves: Floats, seeds: Floats) -> Floats:
+    """An orthonormal basis of the least subspace that holds the columns, and that `moves` keeps."""
+    from scipy.linalg import orth
+
+    lengths = np.linalg.norm(seeds, axis=0)
+    basis: Floats = orth(seeds / np.where(lengths > 0, lengths, 1), _FLAT)
+    while 0 < basis.shape[1] < len(moves):
+        wider = orth(np.hstack([basis, moves @ basis / (np.abs(moves).max() or 1)]), _FLAT)
+        if wider.shape == basis.shape:
+            return basis
+        basis = np.asarray(wider, np.float64)
+    return np.eye(len(moves)) if basis.size else basis
 
 
 def _matrix(given: Any, name: str) -> Floats:

@@ -6,14 +6,15 @@ import gymnasium
 import numpy as np
 
 from banach.kernels.arrays import Floats
+from banach.models.objectives import FiniteHorizon
 
 if TYPE_CHECKING:
     from banach.learn.regulator import Regulator
 
 
 class RegulatorEnvironment(gymnasium.Env[Any, Any]):
-    def __init__(self, regulator: "Regulator", episode_steps: int) -> None:
-        self.regulator, self._episode_steps = regulator, episode_steps
+    def __init__(self, regulator: "Regulator", ending: FiniteHorizon | None) -> None:
+        self.regulator, self._ending = regulator, ending
         self.observation_space, self.action_space = (
             gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
             for size in regulator.control.shape
@@ -28,13 +29,15 @@ class RegulatorEnvironment(gymnasium.Env[Any, Any]):
         return self._state.copy(), {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        system, x, u = self.regulator, self._state, np.asarray(action, np.float64)
+        system, ending = self.regulator, self._ending
+        x, u = self._state, np.array(action, np.float64, ndmin=1)
         cost = x.dot(system.state_cost).dot(x) + u.dot(system.control_cost).dot(u)
         self._state = x = system.dynamics.dot(x) + system.control.dot(u) + self._draw(self._noise)
         self._age += 1
-        if self._age == self._episode_steps:
-            cost += x.dot(system.final_cost).dot(x)
-        return x.copy(), -float(cost), False, False, {}
+        ended = ending is not None and self._age >= ending.horizon
+        if ending is not None and ended:  # the final cost falls due a step later
+            cost += ending.discount * x.dot(system.final_cost).dot(x)
+        return x.copy(), -float(cost), ended, False, {}
 
     def _draw(self, root: Floats) -> Floats:
         drawn: Floats = root.dot(self.np_random.standard_normal(len(root)))

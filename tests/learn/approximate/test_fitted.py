@@ -1,10 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 
 import banach
 from banach import Discounted, FiniteHorizon, ModelError
-from banach.learn import Diverged, Linear, fitted_q
+from banach.learn import Diverged, Linear, Network, fitted_q
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +65,59 @@ def test_least_squares_can_diverge_and_says_so():
     with pytest.raises(Diverged, match="far beyond") as caught:
         fitted_q(log, Discounted(0.9), policy=Linear())
     assert 1 <= caught.value.run.policy.value([1]) < 20
+
+
+def test_a_log_of_vectors_may_use_other_names():
+    x = np.array([[0.0], [1.0], [0.0], [1.0]])
+    log = {"obs": x, "action": ["go", "go", "stop", "stop"], "reward": [0, 0, 1, 4]}
+    log |= {"next_obs": np.ones((4, 1)), "done": [0.0, 0.0, 1.0, 1.0]}
+    for source in (log, pd.DataFrame({name: list(column) for name, column in log.items()})):
+        agent = fitted_q(source, Discounted(0.5), policy=Linear()).policy
+        assert [agent.act([0]), agent.act([1])] == ["go", "stop"]
+        assert [agent.value([0]), agent.value([1])] == pytest.approx([2, 4])
+
+
+def test_large_features_that_repeat_each_other_are_fitted():
+    x = 1e9 * np.array([[1.0, 1], [2, 2], [4, 4]])
+    log = {"state": x, "action": [0] * 3, "reward": [1, 2, 4], "next_state": x}
+    agent = fitted_q(log, Discounted(0), policy=Linear(), normalize=False).policy
+    assert agent.value([3e9, 3e9]) == pytest.approx(3)
+
+
+class Line:
+    def fit(self, x, y):
+        self.terms = np.polyfit(x[:, 0], y, 1)
+
+    def predict(self, x):
+        return np.polyval(self.terms, x[:, 0])
+
+
+def test_a_regressor_is_asked_on_the_scale_that_it_was_fitted_on():
+    model = banach.from_function(0, lambda s: ["on"] * (s < 99), lambda s, a: [(1, s + 1, s)])
+    settings = {"policy": Linear(np.ravel), "regressor": Line(), "lanes": 1, "batch": 10}
+    run = fitted_q(model, Discounted(0.5), 20, **settings)
+    assert run.agent.value(7) == pytest.approx(7 + 0.5 * 8)
+
+
+def test_a_network_makes_up_no_values_before_the_first_reward():
+    model = banach.from_arrays(np.ones((3, 2, 3)) / 3, np.zeros((3, 2)), axes="sas")
+    assert not fitted_q(model, Discounted(0.99), 5000, policy=Network()).values.any()
+
+
+def test_a_mask_that_first_comes_late_is_kept():
+    class Late(gym.Env):
+        """After 20 steps comes state 1, where the action that costs nothing is not allowed."""
+
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            self.age = 0
+            return 0, {}
+
+        def step(self, action):
+            self.age += 1
+            info = {"action_mask": np.int8([0, 1])} if self.age >= 20 else {}
+            return int(self.age >= 20), -float(self.age > 20), False, False, info
+
+    run = fitted_q(Late(), Discounted(0.5), 90, lanes=1, batch=2)
+    assert run.agent.value(1, mask=[0, 1]) == pytest.approx(-2)

@@ -3,7 +3,7 @@ import pytest
 
 from banach.learn import Fourier, TileCoding
 from banach.learn.approximate.actions import Categorical, Gaussian
-from banach.learn.approximate.convolution import Convolution, _convolve
+from banach.learn.approximate.convolution import Convolution, encode_pictures
 from banach.learn.approximate.functions import LogLookup, Lookup, Perceptron
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import between
@@ -62,14 +62,37 @@ def test_a_gaussians_slopes_and_bounds():
     assert normal.for_environment(np.array([[0.5, 9], [-7, -7]])).tolist() == [[5, 9], [2, 0]]
 
 
-def test_the_block_product_is_a_convolution():
+@pytest.mark.parametrize("shape", [(17, 27), (2, 17, 27), (17, 27, 3), (2, 17, 27, 3)])
+def test_a_convolution_reads_every_pixel_in_any_layout(shape):
+    pixels = int(np.prod(shape))
+    network = Convolution(between(np.zeros(pixels), 255, image=np.array(shape)), 1)
+    rows = np.zeros((2, pixels), np.int16)
+    rows[0, 0] = rows[1, -1] = 256
+    parameters = np.zeros(network.size, np.float32)
+    for matrix, _ in network.layers(parameters):
+        matrix[:] = 1
+    # Each corner lies under one window of each layer.
+    assert network.apply(parameters, rows).ravel().tolist() == [16 * 32 * 256] * 2
+
+
+def test_a_convolutions_gradient_adds_up_over_its_parts():
     rng = np.random.default_rng(0)
-    x, matrix = rng.normal(size=(1, 7, 8, 3)), rng.normal(size=(48, 5))
-    kernel = matrix.reshape(2, 2, 3, 2, 2, 5).transpose(3, 0, 4, 1, 2, 5).reshape(48, 5)
-    wanted = [[x[0, i : i + 4, j : j + 4].ravel() @ kernel for j in (0, 2, 4)] for i in (0, 2)]
-    assert np.allclose(_convolve(x, matrix, 2)[0], wanted, atol=1e-4)
-    frames = between(np.zeros(4 * 84 * 84), 255, image=np.array([4, 84, 84]))
-    assert Convolution(frames, 4).size == 257 * 16 + 257 * 32 + 2593 * 256 + 257 * 4
+    network = Convolution(between(np.zeros(400), 255, image=np.array([20, 20])), 2)
+    at = rng.uniform(0, 0.02, network.size).astype(np.float32)  # no unit is cut off
+    x, weights = rng.integers(256, size=(50, 400), dtype=np.int16), rng.random((50, 2))
+    gradient = network.pull(at, x)[1](weights)
+    for slope, (matrix, _) in zip(network.layers(gradient), network.layers(at), strict=True):
+        before = (network.apply(at, x) * weights).sum()
+        matrix += (nudge := rng.uniform(0, 1e-3, matrix.shape))
+        after = (network.apply(at, x) * weights).sum()
+        matrix -= nudge
+        assert after - before == pytest.approx((slope[0] * nudge).sum(), rel=1e-3)
+
+
+def test_pictures_lose_their_mean_and_share_a_deviation():
+    rows = np.array([[90, 0, 255], [90, 40, 0]], np.uint8)  # two pixels, and the steps left
+    found = encode_pictures(rows, Moments.of_pictures(rows, 2), 10) / 256
+    assert np.allclose(found, [[0, -(2**0.5), 1], [0, 2**0.5, -1]], atol=0.01)
 
 
 def test_bases():

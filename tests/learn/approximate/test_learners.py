@@ -151,6 +151,9 @@ def test_a_network_learns_from_pixels():
     env = Scripted(spaces.Box(0, 255, (24, 18, 3), np.uint8), show)
     agent = learn.actor_critic(env, Total(), 800, batch=16).policy
     assert [agent.act(show(cue, 0)) for cue in (0, 1)] == [5, 6]
+    for wrong in (show(0, 0) / 255, show(0, 0).transpose(2, 0, 1)):
+        with pytest.raises(ModelError, match=r"uint8 picture of shape \(24, 18, 3\)"):
+            agent.act(wrong)
 
 
 def test_cartpole_is_balanced():
@@ -243,3 +246,100 @@ def test_the_units_of_the_rewards_do_not_matter(learner, unit):
     run = learner(harvest(unit), Discounted(0.5), 12_000, policy=Network((8,)), episode_steps=3)
     assert run.policy["poor"] == "invest"
     assert run.values[1] == pytest.approx(6 * unit, rel=0.1)
+
+
+def choice(first, second):
+    """Each is a list of (probability, reward, how many steps the episode then takes)."""
+
+    def outcomes(state, action):
+        if state != "start":
+            return [(1, state - 1, 0)]
+        return [(p, steps - 1, r) for p, r, steps in {"first": first, "second": second}[action]]
+
+    def actions(state):
+        return ["first", "second"] if state == "start" else ["wait"] * (state > 0)
+
+    return banach.from_function("start", actions, outcomes)
+
+
+@pytest.mark.parametrize(
+    ("better", "settings"),
+    [
+        ([(0.98, 0, 1), (0.02, 100, 1)], {"steps": 10_000, "step_size": 0.01}),
+        ([(1, 3, 8)], {"steps": 2000, "step_size": 0.02, "lanes": 1, "baseline": None}),
+    ],
+)
+def test_rare_prizes_and_long_episodes_count_in_full(better, settings):
+    run = learn.reinforce(choice([(1, 1, 1)], better), Total(), runs=3, **settings)
+    assert [run.policy_of(k)["start"] for k in range(3)] == ["second"] * 3
+
+
+def test_an_actor_critic_can_learn_from_each_single_step():
+    model = choice([(1, 1, 1)], [(1, 2, 1)])
+    run = learn.actor_critic(model, Total(), 600, lanes=1, batch=1, clip=None, record_every=200)
+    assert run.latest["return"] > 1.9
+
+
+def test_a_deviation_stops_at_the_width_of_the_bounds():
+    env = Scripted(spaces.Box(0, 1), lambda cue, _: np.float32([cue]))
+    env.action_space = spaces.Box(0, 1, ())
+    run = learn.actor_critic(env, Total(), 2048, policy=Linear(), step_size=1)
+    assert np.exp(run.agent.own) == pytest.approx([2])
+
+
+def test_raw_observations_are_not_clipped():
+    env = Scripted(spaces.Box(-99, 99, (2,)), lambda cue, _: np.float32([20, 20 + 40 * cue]))
+    agent = learn.fitted_q(env, Total(), 2048, normalize=False).policy
+    assert [agent.act([20, 20]), agent.act([20, 60])] == [5, 6]
+
+
+def test_a_models_features_are_given_again_after_loading(tmp_path):
+    def place(state):
+        return divmod(state, 4)
+
+    begin = partial(learn.fitted_q, "FrozenLake-v1", GOAL, policy=Linear(place), score=False)
+    banach.save(begin(600), tmp_path / "run.banach")
+    run = banach.load(tmp_path / "run.banach").attach("FrozenLake-v1", features=place)
+    assert np.array_equal(run.advance(1000).values, begin(1600).values)
+
+
+def test_a_run_that_never_updated_says_so(capsys):
+    assert learn.reinforce(harvest(), GOAL, 1500).updates == 0
+    assert "learned nothing yet" in capsys.readouterr().err
+    assert learn.reinforce(harvest(), GOAL, 1600).updates == 1
+    assert not capsys.readouterr().err
+
+
+def test_an_agent_checks_what_it_is_asked():
+    agent = learn.fitted_q(choice([(1, 1, 1)], [(1, 2, 2)]), Total(), 512, policy=Linear()).agent
+    assert agent.value(0) == 0
+    with pytest.raises(ModelError, match="0 is terminal"):
+        agent.act(0)
+    with pytest.raises(ModelError, match="`rng` must be"):
+        agent.act("start", rng=3)
+    agent = learn.fitted_q(Ladder(), GOAL, 0).agent
+    with pytest.raises(ModelError, match=r"1\.5 must be in whole numbers"):
+        agent.act(1.5)
+    with pytest.raises(ModelError, match="observation 3 is outside"):
+        agent.act(3)
+    with pytest.raises(ModelError, match="a reward that is one number"):
+        learn.reinforce(gym.wrappers.TransformReward(Ladder(), lambda r: [r, r]), GOAL)
+    with pytest.raises(ModelError, match="`stack` must be"):
+        Linear(stack=10**9)
+
+
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_a_cut_episode_is_completed_under_its_own_mask(mode):
+    class Toll(gym.Env):
+        """Action 1 pays 1, and action 0 pays 0 and ends. At the time limit only 0 is allowed."""
+
+        observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            return 0, float(action), not action, bool(action), {"action_mask": np.int8([1, 0])}
+
+    env = Toll() if mode is None else SyncVectorEnv([Toll] * 4, autoreset_mode=mode)
+    assert learn.fitted_q(env, GOAL, 400, batch=40).policy.value(0) == 1

@@ -13,6 +13,7 @@ from banach.extras import require
 from banach.learn.approximate.observations import Array, of_space
 
 MOST_JOINT_ACTIONS = 4096
+_WIDEST = math.log(2)  # a deviation as wide as the bounds are apart
 
 
 class Likelihood(NamedTuple):
@@ -36,6 +37,9 @@ class Categorical:
 
     def initial(self) -> Array:
         return np.zeros(0)
+
+    def constrain(self, own: Array) -> None:
+        """It has no parameters of its own."""
 
     def best(self, outputs: Array, masks: Array | None) -> Array:
         chosen: Array = allowed(outputs, masks).argmax(axis=1)
@@ -99,6 +103,10 @@ class Gaussian:
     def initial(self) -> Array:
         return np.full(self.outputs, math.log(0.6))
 
+    def constrain(self, own: Array) -> None:
+        """Once most draws are clipped, nothing else stops an entropy bonus from widening them."""
+        np.minimum(own, _WIDEST, out=own, where=self._bounded.ravel())
+
     def best(self, outputs: Array, masks: Array | None) -> Array:
         return outputs
 
@@ -128,9 +136,12 @@ class Gaussian:
         return clipped
 
     @cached_property
+    def _bounded(self) -> Array:
+        return np.maximum(np.abs(self.low), np.abs(self.high), dtype=np.float64) < 1e30
+
+    @cached_property
     def _units(self) -> tuple[Array, Array]:
-        bounded = np.maximum(np.abs(self.low), np.abs(self.high)) < 1e30
-        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        low, high = np.where(self._bounded, self.low, -1), np.where(self._bounded, self.high, 1)
         return np.clip((low + high) / 2, self.low, self.high), (high - low) / 2
 
 

@@ -26,12 +26,12 @@ class Agent:
         """`values` is "critic", "outputs" if those are action values, or None."""
         policy, observations, actions = interface.policy, interface.observations, interface.actions
         self.interface, self.values_from = interface, values
-        pictured = isinstance(policy, Network) and observations.image is not None
-        self._shared = pictured and values == "critic"
+        self._pictured = isinstance(policy, Network) and observations.image is not None
+        self._shared = self._pictured and values == "critic"
         self._encode, self.function = policy.build(observations, actions.outputs + self._shared)
         self._critic: Function | None = None
         parts = [self.function.initial(rng), actions.initial()]
-        if values == "critic" and not pictured:
+        if values == "critic" and not self._pictured:
             self._critic = policy.critic(observations)
             parts.append(self._critic.initial(rng))
         self.parameters: Array = np.concatenate(parts).astype(self.function.dtype)
@@ -56,9 +56,13 @@ class Agent:
         """
         model, actions = self.interface.model, self.interface.actions
         rows, masks = self._row(observation, steps_left, mask)
+        if self._is_terminal(observation):
+            raise ModelError(f"State {observation!r} is terminal, so it has no action.")
         if self.interface.observations.stack > 1:
             self._recent = rows
-        drawn = rng is not None and self.values_from == "critic"
+        if not isinstance(rng, np.random.Generator | None):
+            raise ModelError(f"`rng` must be like numpy.random.default_rng(0), not {rng!r}.")
+        drawn = self.values_from == "critic"
         chosen = self.sample(rows, masks, rng) if rng and drawn else self.best(rows, masks)
         action = actions.for_environment(chosen)[0]
         if model is not None:
@@ -70,7 +74,8 @@ class Agent:
         if self.values_from is None:
             raise ModelError("This learner searches for a policy, and estimates no values.")
         sign = 1.0 if self.interface.model is None else self.interface.model.sign
-        return sign * float(self.values(*self._row(observation, steps_left, mask))[0])
+        value = sign * float(self.values(*self._row(observation, steps_left, mask))[0])
+        return 0.0 if self._is_terminal(observation) else value
 
     def reset(self) -> None:
         """Forget the stacked observations. Call this when an episode begins."""
@@ -81,12 +86,16 @@ class Agent:
 
     def observe(self, rows: Array) -> None:
         """Let these rows count in the scale of the inputs, without changing what is computed."""
-        if not self.interface.policy.standardises(self.interface.observations):
+        observations = self.interface.observations
+        if self._pictured and not self.inputs.weight:
+            # No filter could make up for a later change, so the first batch sets the scale.
+            self.inputs = Moments.of_pictures(rows, len(observations.low) * observations.stack)
+        if not self.interface.policy.standardises(observations):
             return
         old, self.inputs = self.inputs, self.inputs.including(rows)
         if not old.weight:
             return
-        scaled = ~self.interface.observations.across("named")
+        scaled = ~observations.across("named")
         # A number that had hardly varied would otherwise come to drown the others.
         shift = np.clip(old.standardise(self.inputs.mean)[scaled], -FARTHEST, FARTHEST)
         stretch = np.minimum(self.inputs.deviation / old.deviation, FARTHEST)[scaled, None]
@@ -149,6 +158,12 @@ class Agent:
 
         return outputs, values[:, 0], apart
 
+    def _is_terminal(self, state: Any) -> bool:
+        if (model := self.interface.model) is None:
+            return False
+        first_pair, position = model.dynamics.first_pair, model.states.index(state)
+        return bool(first_pair[position] == first_pair[position + 1])
+
     def _row(self, observation: Any, left: int | None, mask: Any) -> tuple[Array, Array | None]:
         interface = self.interface
         horizon = interface.observations.horizon
@@ -169,9 +184,7 @@ class Agent:
             and masks.any()
         ):
             raise ModelError(f"`mask` must mark one or more of the discrete actions, not {mask!r}.")
-        numbers = interface.observations.numbers([observation])
-        if not np.isfinite(numbers).all():
-            raise ModelError(f"The observation {observation!r} is not finite.")
+        numbers = interface.observations.checked(observation)
         ages = np.array([horizon - left if horizon and left else 0])
         return interface.observations.rows(numbers, ages, self._recent), masks
 

@@ -1,12 +1,13 @@
 """The learners with parameters, by name. Each takes a model, an environment or an id."""
 
 import math
+import sys
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical
-from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular, one_of
+from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular, at_most, one_of
 from banach.learn.approximate.features import TileCoding
 from banach.learn.approximate.fitted import FittedQ, FittedSettings
 from banach.learn.approximate.gradients import ActorCriticSettings, ReinforceSettings
@@ -181,7 +182,7 @@ def fitted_q(
     regressor: Any = None,
     epsilon: float | Decay = _EPSILON,
     batch: int | None = None,
-    memory: int = 100_000,
+    memory: int | None = None,
     step_size: float | Decay | None = None,
     **options: Unpack[Options],
 ) -> ApproximateRun:
@@ -195,7 +196,7 @@ def fitted_q(
         regressor: Anything with scikit-learn's `fit` and `predict`. Each action gets a copy.
         epsilon: The chance of a random action. A `Decay` counts batches.
         batch: The steps between iterations. Default 512, or 4,096 with a `regressor`.
-        memory: How many of the latest steps are kept.
+        memory: How many of the latest steps are kept. Default 100,000, or what fits in 1 GB.
         step_size: Adam's, for a network. Tables and linear forms are fitted by least squares.
     """
     from banach.learn.approximate.logs import is_log, read_log
@@ -208,10 +209,13 @@ def fitted_q(
         task, interface, log = read_log(env, objective, policy, otherwise)
         problem = _Problem("fitted_q", env, task, interface, (1, options.get("normalize", True)))
         digits = 16 if isinstance(interface.policy, Tabular) else 4
-        usual, memory = task.horizon or math.ceil(digits * task.foresight), len(log.rewards)
+        usual, memory = task.horizon or math.ceil(digits * task.foresight), len(log.steps.rewards)
     else:
         problem = _problem("fitted_q", env, objective, policy, otherwise, 16, options)
-        usual = 200_000
+        usual, seen = 200_000, problem.interface.observations
+        if memory is None:
+            each = 2 * len(seen.across("low")) * (8 if seen.image is None else 1)  # bytes
+            memory = max(1, min(100_000, 10**9 // each))
     chosen = problem.interface.policy
     if not isinstance(problem.interface.actions, Categorical):
         raise ModelError("fitted_q needs discrete actions, not a Box. Use actor_critic.")
@@ -256,13 +260,9 @@ def _problem(
         lanes = source.num_envs
         if (options.get("lanes", lanes), options.get("runs", 1)) != (lanes, 1):
             raise ModelError(f"This vector environment serves one run of {lanes:,} lanes.")
-    lanes = _at_most(options.get("lanes", lanes), "lanes", MOST_LANES)
+    lanes = at_most(options.get("lanes", lanes), "lanes", MOST_LANES)
     shared = lanes, bool(options.get("normalize", True))
     return _Problem(learner, source, task, interface_of(task, policy, otherwise), shared)
-
-
-def _at_most(count: Any, name: str, most: int) -> int:
-    return int(as_between(as_count(count, name, 1), name, 1, most))
 
 
 def _step_size(
@@ -291,7 +291,7 @@ def _search(
 def _run(
     problem: _Problem, settings: Settings, steps: int, options: Options, log: Any = None
 ) -> ApproximateRun:
-    steps, runs = as_steps(steps, "steps"), _at_most(options.get("runs", 1), "runs", MOST_RUNS)
+    steps, runs = as_steps(steps, "steps"), at_most(options.get("runs", 1), "runs", MOST_RUNS)
     every = options.get("record_every")
     every = max(1, -(-steps // ROWS)) if every is None else as_steps(every, "record_every", 1)
     keys, score = stream_keys(options.get("seed", 0), runs).tolist(), options.get("score", True)
@@ -300,5 +300,12 @@ def _run(
     run.environment_id, run.logged = source if isinstance(source, str) else None, log is not None
     for each in run.learners:
         if isinstance(each, FittedQ) and log is not None:
-            each.remember(log)
-    return run.advance(steps, progress=options.get("progress", True))
+            each.read(*log)
+    run.advance(steps, progress=options.get("progress", True))
+    if steps and not run.updates and not run.interrupted:
+        print(
+            f"{learner} has learned nothing yet: its first batch needs more than {steps:,} steps. "
+            "Give it more steps, or fewer lanes, shorter episodes or a smaller batch.",
+            file=sys.stderr,
+        )
+    return run

@@ -4,11 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from banach.analysis.arguments import as_count
+from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.extras import require
 from banach.learn.approximate.features import Fourier, TileCoding
@@ -19,6 +20,7 @@ from banach.learn.approximate.observations import Array, Features, Observations
 Encoder: TypeAlias = Callable[[Array, Moments], Array]
 
 FARTHEST = 10.0  # deviations from the mean, beyond which a network's inputs are clipped
+MOST_STACKED = 1000
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class PolicyClass(ABC):
     """How many of the latest observations the policy sees."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "stack", as_count(self.stack, "stack", 1))
+        object.__setattr__(self, "stack", at_most(self.stack, "stack", MOST_STACKED))
 
     @abstractmethod
     def build(self, observations: Observations, outputs: int) -> tuple[Encoder, Function]: ...
@@ -126,9 +128,9 @@ class Network(PolicyClass):
     def build(self, observations: Observations, outputs: int) -> tuple[Encoder, Function]:
         if observations.image is not None:
             require("jax", "jax")
-            from banach.learn.approximate.convolution import Convolution
+            from banach.learn.approximate.convolution import Convolution, encode_pictures
 
-            return lambda rows, _: rows, Convolution(observations, outputs)
+            return partial(encode_pictures, farthest=FARTHEST), Convolution(observations, outputs)
         encode, width = _plain(observations, np.float32, FARTHEST)
         return encode, Perceptron([width, *self.hidden, outputs], self.activation)
 
@@ -146,7 +148,7 @@ def _plain(observations: Observations, dtype: type, farthest: float | None) -> t
 
     def encode(rows: Array, moments: Moments) -> Array:
         standard = moments.standardise(rows)
-        if farthest is not None:
+        if farthest is not None and moments.weight:  # raw numbers may be of any size
             standard = np.minimum(np.maximum(standard, -farthest), farthest)
         if not len(sizes):
             return standard.astype(dtype, copy=False)
@@ -156,6 +158,10 @@ def _plain(observations: Observations, dtype: type, farthest: float | None) -> t
         return x
 
     return encode, width
+
+
+def at_most(count: Any, name: str, most: int) -> int:
+    return int(as_between(as_count(count, name, 1), name, 1, most))
 
 
 def one_of(given: Any, name: str, choices: tuple[str | None, ...]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from banach.learn.approximate.actions import allowed
-from banach.learn.approximate.functions import Lookup, Perceptron
+from banach.learn.approximate.functions import Function, Lookup, Perceptron
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.learner import Learner, Settings
 from banach.learn.approximate.observations import Array
@@ -19,6 +19,7 @@ from banach.learn.task import Task
 
 _RIDGE = 1e-8
 _MINIBATCH, _MINIBATCHES = 128, 64
+_MOST_FITTED = 1 << 21  # rows x features in a least-squares fit, while collecting
 _SUSPECT, _ABSURD = 2.0, 100.0  # times the most that any policy could earn
 
 
@@ -33,7 +34,7 @@ class FittedSettings(Settings):
 
 class FittedQ(Learner):
     episodic, values_from = False, "outputs"
-    kept = (*ADAMS_STATE, "memory", "seen", "largest", "excess")
+    kept = (*ADAMS_STATE, "memory", "repeats", "seen", "largest", "excess")
 
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
@@ -41,6 +42,8 @@ class FittedQ(Learner):
         self.ticks = max(1, settings.batch // settings.lanes)
         self.optimizer = Adam(self.agent.parameters)
         self.memory: Batch | None = None
+        self.repeats: Array | None = None
+        """For a table that is fitted to a log, how often each step in memory was logged."""
         self.seen = 0
         self.largest = 0.0
         """The size of the largest reward so far."""
@@ -55,8 +58,17 @@ class FittedQ(Learner):
 
     def update(self, batch: Batch | None) -> None:
         if batch is not None:
-            self.remember(batch.flat())
-        self.iterate()
+            self._remember(batch := batch.flat())
+        steps = self._recall(whole=batch is None)
+        targets = self._targets(steps)
+        if batch is not None:
+            self.observe(batch.rows)  # only now, since a regressor reads the scale it was fitted on
+        self._fit(self.agent.encode(steps.rows), steps.actions, targets)
+
+    def read(self, log: Batch, repeats: Array | None) -> None:
+        self._remember(log)
+        self.observe(log.rows)
+        self.repeats = repeats
 
     def iterate_to(self, count: int) -> None:
         """On the steps in memory alone."""
@@ -66,12 +78,15 @@ class FittedQ(Learner):
             if self.settings.regressor is None and np.array_equal(before, self.agent.parameters):
                 self.updates = count  # a fixed point
 
-    def remember(self, steps: Batch) -> None:
+    def _remember(self, steps: Batch) -> None:
         """The memory is a ring, whose arrays double until they are full size."""
         count, most = len(steps.rewards), self.settings.memory
-        self.observe(steps.rows)
         if self.memory is None:
             self.memory = steps.each(np.copy)
+        for name in ("masks", "next_masks"):  # an environment may give its first mask at any time
+            if getattr(self.memory, name) is None and getattr(steps, name) is not None:
+                blank: Any = np.ones((len(self.memory.rewards), self.agent.function.outputs), bool)
+                self.memory = self.memory._replace(**{name: blank})
         if (size := len(self.memory.rewards)) < min(self.seen + count, most):
             size = min(2 * (self.seen + count), most)
             self.memory = self.memory.each(lambda part: np.resize(part, (size, *part.shape[1:])))
@@ -82,28 +97,42 @@ class FittedQ(Learner):
         self.seen += count
         self.largest = max(self.largest, float(np.abs(steps.rewards).max()))
 
-    def iterate(self) -> None:
+    def _recall(self, whole: bool) -> Batch:
+        """The steps to fit. A wide linear form gets a sample of them, unless they are a log."""
         assert self.memory is not None
-        agent, function = self.agent, self.agent.function
-        linear = isinstance(function, Perceptron) and function.linear
-        solved = linear or isinstance(function, Lookup) or self.settings.regressor is not None
-        held = min(self.seen, len(self.memory.rewards))
-        chosen = slice(held) if solved else self.rng.integers(held, size=_MINIBATCH * _MINIBATCHES)
-        steps = self.memory.each(lambda part: part[chosen])
-        futures = np.where(steps.terminated, 0, agent.values(steps.next_rows, steps.next_masks))
-        targets = steps.rewards + self.task.discount * futures
+        function, held = self.agent.function, min(self.seen, len(self.memory.rewards))
+        count = _MINIBATCH * _MINIBATCHES
+        if self.settings.regressor is not None or isinstance(function, Lookup):
+            chosen: Any = slice(held)
+        elif _is_linear(function):
+            count = max(count, _MOST_FITTED * function.outputs // function.size)
+            chosen = slice(held) if whole or held <= count else self.rng.choice(held, count, False)
+        else:
+            chosen = self.rng.integers(held, size=count)
+        return self.memory.each(lambda part: part[chosen])
+
+    def _targets(self, steps: Batch) -> Array:
+        futures = self.agent.values(steps.next_rows, steps.next_masks)
+        targets: Array = steps.rewards + self.task.discount * np.where(steps.terminated, 0, futures)
         reach = min(1 / max(1 - self.task.discount, 1e-16), self.task.horizon or math.inf)
         most = self.largest * min(reach, self.updates + 1)
         self.excess = float(np.abs(targets).max() / (most or 1.0))
         if not self.excess < _ABSURD:
             raise NotFinite("the values have grown far beyond what the rewards allow")
-        x = agent.encode(steps.rows)
+        return targets
+
+    def _fit(self, x: Array, actions: Array, targets: Array) -> None:
+        agent, function = self.agent, self.agent.function
         if self.settings.regressor is not None:
-            self._fit_regressors(x, steps.actions, targets)
-        elif solved:
-            agent.parameters = _least_squares(agent.parameters, function, x, steps.actions, targets)
-        else:
-            self._descend(x, steps.actions, targets)
+            self._fit_regressors(x, actions, targets)
+        elif isinstance(function, Lookup):
+            cells = x * function.outputs + actions[:, None]
+            agent.parameters = _fit_cells(agent.parameters, cells, targets, self.repeats)
+        elif _is_linear(function):
+            matrix = agent.parameters.reshape(-1, function.outputs)
+            agent.parameters = _fit_linear(matrix, x, actions, targets).ravel()
+        elif self.largest:  # until then Q is 0, and a network would only learn its own noise
+            self._descend(x, actions, targets)
 
     def sound(self) -> bool:
         return self.excess < _SUSPECT
@@ -133,26 +162,33 @@ class FittedQ(Learner):
             agent.parameters = self.optimizer.step(agent.parameters, back(slopes), size)
 
 
-def _least_squares(old: Array, function: Any, x: Array, actions: Array, targets: Array) -> Array:
-    """What no step bears on stays as it was."""
-    outputs = function.outputs
-    if not isinstance(function, Lookup):
-        new, design = old.reshape(-1, outputs).copy(), np.column_stack([x, np.ones(len(x))])
-        for action in np.unique(actions).tolist():
-            own, wanted = design[actions == action], targets[actions == action]
-            gram = own.T @ own
-            gram[np.diag_indices_from(gram)] += _RIDGE * len(own)
-            new[:, action] += np.linalg.solve(gram, own.T @ (wanted - own @ new[:, action]))
-        return new.ravel()
-    cells, tilings = (x * outputs + actions[:, None]).ravel(), x.shape[1]
+def _is_linear(function: Function) -> bool:
+    return isinstance(function, Perceptron) and function.linear
+
+
+def _fit_linear(old: Array, x: Array, actions: Array, targets: Array) -> Array:
+    """Least squares for each action's column. What no step bears on stays as it was."""
+    new = old.copy()
+    for action in np.unique(actions).tolist():
+        wanted = targets[actions == action]
+        design = np.column_stack([x[actions == action], np.ones(len(wanted))])
+        gram = design.T @ design
+        gram[np.diag_indices_from(gram)] += _RIDGE * np.maximum(gram.diagonal(), len(wanted))
+        new[:, action] += np.linalg.solve(gram, design.T @ (wanted - design @ new[:, action]))
+    return new
+
+
+def _fit_cells(old: Array, cells: Array, targets: Array, repeats: Array | None) -> Array:
+    """The same, where each step's Q is the mean of some cells of a table."""
+    tilings, cells = cells.shape[1], cells.ravel()
     if tilings == 1:
-        counts = np.bincount(cells, minlength=len(old))
-        sums = np.bincount(cells, targets, len(old))
+        counts = np.bincount(cells, repeats, len(old))
+        sums = np.bincount(cells, targets if repeats is None else repeats * targets, len(old))
         return np.divide(sums, counts, out=old.copy(), where=counts > 0)
     from scipy.sparse import csr_array
     from scipy.sparse.linalg import lsqr
 
     entries = np.full(len(cells), 1 / tilings), cells, np.arange(0, len(cells) + 1, tilings)
-    tiles = csr_array(entries, shape=(len(x), len(old)))
+    tiles = csr_array(entries, shape=(len(targets), len(old)))
     fitted: Array = old + lsqr(tiles, targets - tiles @ old, damp=0.5, iter_lim=30)[0]
     return fitted

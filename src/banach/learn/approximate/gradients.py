@@ -1,5 +1,6 @@
 """REINFORCE and actor-critic: two weightings of the same gradient step."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,13 +10,16 @@ import numpy as np
 from banach.learn.approximate.estimators import advantages, discounts, to_go
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.learner import Learner, Settings
+from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.optimizers import ADAMS_STATE, Adam, Optax
 from banach.learn.approximate.rollouts import Batch
 from banach.learn.tabular.settings import Decay
 from banach.learn.task import Task
 
-_FADING = 0.1  # the least share of a batch in the scale of the values
+_FADING = 0.1  # the least share of a large batch in the scale of the values
+# A small batch that set its own scale would count for as much without a rare prize as with one.
+_STEPS_IN_SCALE, _EPISODES_IN_SCALE = 512, 128
 _MOST_DIVERGENCE = 0.05  # from the policy that took the steps, after which a batch is put away
 
 
@@ -32,6 +36,11 @@ class ReinforceSettings(GradientSettings):
     baseline: str | None
     discount_visits: bool
 
+    @property
+    def samples(self) -> int:
+        """In one gradient."""
+        return self.lanes
+
 
 @dataclass(frozen=True)
 class ActorCriticSettings(GradientSettings):
@@ -41,6 +50,11 @@ class ActorCriticSettings(GradientSettings):
     minibatch: int
     epochs: int
 
+    @property
+    def samples(self) -> int:
+        """In one gradient."""
+        return min(max(self.batch, self.lanes), self.minibatch)
+
 
 class PolicyGradient(Learner):
     values_from = "critic"
@@ -49,7 +63,9 @@ class PolicyGradient(Learner):
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
         self.settings, parameters, given = settings, self.agent.parameters, settings.optimizer
-        self.optimizer = Adam(parameters) if given is None else Optax(parameters, given)
+        self.optimizer = (
+            Adam(parameters, settings.samples) if given is None else Optax(parameters, given)
+        )
 
     def choose(self, rows: Array, masks: Array | None) -> Array:
         return self.agent.sample(rows, masks, self.rng)
@@ -72,7 +88,7 @@ class PolicyGradient(Learner):
             next_values[cut] = agent.values(batch.next_rows[cut])
         gains = advantages(batch, values, next_values, self.task.discount, trace_decay)
         targets = (gains + values)[batch.active]
-        agent.targets = agent.targets.including(targets[:, None], _FADING)
+        agent.targets = agent.targets.including(targets[:, None], _FADING * _share(targets))
         return gains, agent.targets.standardise(targets).astype(agent.function.dtype)
 
     def ascend(
@@ -99,14 +115,17 @@ class PolicyGradient(Learner):
         size = self.decayed(settings.step_size)
         agent.parameters = self.optimizer.step(agent.parameters, back(*slopes, errors), size)
         agent.function.constrain(agent.parameters[: agent.function.size])
+        agent.interface.actions.constrain(agent.own)
         return divergence
 
 
 class Reinforce(PolicyGradient):
     settings: ReinforceSettings
-    kept = (*PolicyGradient.kept, "constant")
+    kept = (*PolicyGradient.kept, "constant", "scale")
     constant: float | None = None
     """The mean weight in the batch before, which cannot depend on this batch's actions."""
+    scale = 0.0
+    """The typical size of the sum of the weights in the batches before, for the same reason."""
 
     def improve(self, batch: Batch, steps: Batch, x: Array) -> None:
         settings, discount, targets = self.settings, self.task.discount, None
@@ -125,12 +144,24 @@ class Reinforce(PolicyGradient):
         weights = returns - baseline
         if settings.discount_visits and settings.returns != "whole":
             weights = fading * weights
-        self.ascend(x, steps.masks, steps.actions, _unit(weights[batch.active]), targets)
+        self.ascend(x, steps.masks, steps.actions, self._scaled(weights[batch.active]), targets)
+
+    def _scaled(self, weights: Array) -> Array:
+        """Free of the rewards' units. Their mean is a sum, so long episodes count in full."""
+        size = math.sqrt(len(weights) * weights.dot(weights))
+        share = min(1.0, max(self.settings.lanes / _EPISODES_IN_SCALE, 1 / (self.updates + 1)))
+        # A first prize would otherwise make so long a gradient that Adam took ages to forget it.
+        scale = max(self.scale, share * size)
+        self.scale = math.hypot(math.sqrt(1 - share) * self.scale, math.sqrt(share) * size)
+        return weights * (len(weights) / (scale or 1.0))
 
 
 class ActorCritic(PolicyGradient):
     settings: ActorCriticSettings
     episodic = False
+    kept = (*PolicyGradient.kept, "scale")
+    scale = Moments.standard()
+    """Of the latest advantages, so that the units of the rewards do not matter."""
 
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
@@ -142,7 +173,8 @@ class ActorCritic(PolicyGradient):
         logs = agent.interface.actions.likelihood(outputs, agent.own, steps.masks, steps.actions)[0]
         gains, targets = self.criticise(batch, standard, settings.trace_decay)
         gains = gains[batch.active]
-        weights: Array = _unit(gains - gains.mean()).astype(agent.function.dtype)
+        self.scale = self.scale.including(gains[:, None], _share(gains))
+        weights: Array = self.scale.standardise(gains).astype(agent.function.dtype)
         for _ in range(settings.epochs):
             parts = np.array_split(self.rng.permutation(len(x)), -(-len(x) // settings.minibatch))
             divergence = 0.0
@@ -155,7 +187,5 @@ class ActorCritic(PolicyGradient):
                 break
 
 
-def _unit(weights: Array) -> Array:
-    """Scaled to a mean square of 1, so that the units of the rewards do not matter."""
-    scaled: Array = weights / (np.sqrt(np.mean(weights**2)) or 1.0)
-    return scaled
+def _share(steps: Array) -> float:
+    return min(1.0, len(steps) / _STEPS_IN_SCALE)

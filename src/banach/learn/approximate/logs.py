@@ -3,16 +3,17 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
+from banach.formats.table_names import Layout
 from banach.formats.table_reader import ENDINGS
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
-from banach.learn.approximate.classes import Linear, PolicyClass
+from banach.learn.approximate.classes import Linear, PolicyClass, Tabular
 from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.observations import Array, between, flattened, unbounded
 from banach.learn.approximate.rollouts import Batch
@@ -20,7 +21,13 @@ from banach.learn.task import Task, learnable
 from banach.models.logged import LoggedMDP
 from banach.models.matrices import is_pandas
 
-_COLUMNS = "state", "action", "reward", "next_state"
+_VECTORS = Layout(("state", "action", "reward", "next_state"), ("terminated",))
+
+
+class Log(NamedTuple):
+    steps: Batch
+    repeats: Array | None = None
+    """How often each step was logged, where it is kept only once."""
 
 
 def is_log(source: Any) -> bool:
@@ -31,7 +38,7 @@ def is_log(source: Any) -> bool:
 
 def read_log(
     source: Any, objective: Any, policy: Any, otherwise: PolicyClass
-) -> tuple[Task, Interface, Batch]:
+) -> tuple[Task, Interface, Log]:
     if _has_vectors(source):
         return _from_vectors(source, objective, policy or otherwise)
     if not isinstance(source, LoggedMDP):
@@ -47,7 +54,8 @@ def read_log(
     paid = source.rewards[pairs] if source.outcomes is None else source.outcomes.rewards
     # A state that was never left has one made-up step, as in the logged model.
     counts = np.rint(rows.weights * np.maximum(source.counts, 1)[pairs]).astype(np.intp)
-    steps = np.repeat(np.arange(len(pairs)), counts)
+    repeats = counts if isinstance(interface.policy, Tabular) else None
+    steps = np.repeat(np.arange(len(pairs)), counts if repeats is None else 1)
     states, reached = source.dynamics.pair_states()[pairs[steps]], rows.columns[steps]
     numbers = interface.observations.numbers
     batch = _batch(
@@ -58,20 +66,25 @@ def read_log(
         source.dynamics.terminal()[reached],
     )._replace(next_masks=None if interface.masks is None else interface.masks[reached])
     finals = exact.final_values(source, task.objective)[reached]
-    return task, interface, _staged(batch, task, interface, finals)
+    if repeats is not None:
+        repeats = np.tile(repeats, task.horizon or 1)
+    return task, interface, Log(_staged(batch, task, interface, finals), repeats)
 
 
 def _has_vectors(source: Any) -> bool:
     """Tuples are labels, as everywhere else. Arrays and lists are points in a space."""
-    if not (isinstance(source, Mapping) or is_pandas(source, "DataFrame")) or "state" not in source:
+    if not (isinstance(source, Mapping) or is_pandas(source, "DataFrame")):
         return False
-    return isinstance(next(iter(source["state"]), None), np.ndarray | list)
+    layout, header = Layout(("state",)), list(source)
+    if layout.missing(header):
+        return False
+    states = source[header[layout.locate(header, "the log")["state"]]]
+    return np.iterable(states) and isinstance(next(iter(states), None), np.ndarray | list)
 
 
-def _from_vectors(log: Any, objective: Any, policy: Any) -> tuple[Task, Interface, Batch]:
-    task = Task(None, None, learnable(objective), None)
-    if missing := [name for name in _COLUMNS if name not in log]:
-        raise ModelError(f"The log has no {missing[0]!r}. It needs {', '.join(_COLUMNS)}.")
+def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Interface, Log]:
+    task, header = Task(None, None, learnable(objective), None), list(source)
+    log = {role: source[header[k]] for role, k in _VECTORS.locate(header, "the log").items()}
     if not isinstance(policy, PolicyClass):
         raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")
     if getattr(objective, "final_values", None) is not None:
@@ -80,24 +93,24 @@ def _from_vectors(log: Any, objective: Any, policy: Any) -> tuple[Task, Interfac
     features = policy.features if isinstance(policy, Linear) and callable(policy.features) else None
     observations = unbounded(len(flattened(features(first) if features else first)), features)
     rows, reached = (observations.numbers(list(log[name])) for name in ("state", "next_state"))
-    actions, rewards = np.asarray(log["action"]), np.asarray(log["reward"])
-    ended = np.asarray(log["terminated"]) if "terminated" in log else np.zeros(len(rows), bool)
+    actions, rewards = np.array(np.asarray(log["action"]).tolist()), np.asarray(log["reward"])
+    ended = np.asarray(log.get("terminated", np.zeros(len(rows), bool)))
     for name, column, kinds, wanted in (
-        ("action", actions, "iu", "a whole number"),
+        ("action", actions, "biuU", "a whole number or a name"),
         ("reward", rewards, "iuf", "a number"),
-        ("terminated", ended, "biu", "True or False"),
+        ("terminated", ended, "biuf", "True or False"),
         ("next_state", reached[:, 0], "f", "a vector"),
     ):
         if column.shape != (len(rows),) or column.dtype.kind not in kinds:
             raise ModelError(f"The log's {name} must be {wanted} for each of {len(rows):,} steps.")
-    if not (finite := np.isfinite(rows.sum(axis=1) + reached.sum(axis=1) + rewards)).all():
+    if not (finite := np.isfinite(rows.sum(axis=1) + reached.sum(axis=1) + rewards + ended)).all():
         raise ModelError(f"Step {finite.argmin():,} of the log has a number that is not finite.")
     members, chosen = np.unique(actions, return_inverse=True)
     observations = between(rows.min(axis=0), rows.max(axis=0), features=features)
     observations = replace(observations, horizon=task.horizon)
     interface = Interface(policy, observations, Categorical(members), None)
     batch = _batch(rows, chosen, rewards.astype(np.float64), reached, ended.astype(bool))
-    return task, interface, _staged(batch, task, interface, np.zeros(len(rows)))
+    return task, interface, Log(_staged(batch, task, interface, np.zeros(len(rows))))
 
 
 def _batch(rows: Array, actions: Array, rewards: Array, reached: Array, ended: Array) -> Batch:

@@ -6,6 +6,8 @@ import numpy as np
 
 from banach.learn.approximate.observations import Array
 
+_FAINTEST = 4.0  # grey levels
+
 
 class Moments(NamedTuple):
     mean: Array
@@ -17,6 +19,14 @@ class Moments(NamedTuple):
     @classmethod
     def standard(cls, width: int = 1) -> "Moments":
         return cls(np.zeros(width), np.ones(width), np.ones(width))
+
+    @classmethod
+    def of_pictures(cls, rows: Array, pixels: int) -> "Moments":
+        """One deviation for all pixels, since a filter reads them all alike."""
+        sample = rows[:: max(1, len(rows) // 256)]
+        variance = np.full(rows.shape[1], 128.0**2)  # for the steps left, which fill a byte
+        variance[:pixels] = max(sample[:, :pixels].var(axis=0).mean(), _FAINTEST**2)
+        return cls(sample.mean(axis=0), variance, np.sqrt(variance), len(sample))
 
     def including(self, rows: Array, least_share: float = 0.0) -> "Moments":
         """With a least share for the new rows, old ones fade."""

@@ -49,12 +49,33 @@ class Observations:
             rows = rows.reshape(len(observations), len(self.low))
         except (TypeError, ValueError):
             what = "An observation" if self.features is None else "The features"
+            odd = (x for x in observations if np.array(x, object).size != len(self.low))
             raise ModelError(
-                f"{what} must be {len(self.low):,} numbers, not {observations[0]!r}."
+                f"{what} must be {len(self.low):,} numbers, not {next(odd, observations[0])!r}."
             ) from None
-        if self._checked and ((rows < self.low) | (rows > self.high))[:, self.whole].any():
-            raise ModelError(f"An observation is outside the environment's space: {observations}.")
+        if (
+            self._bounded
+            and (outside := (rows < self.low) | (rows > self.high))[:, self.whole].any()
+        ):
+            first = observations[int(outside[:, self.whole].any(axis=1).argmax())]
+            raise ModelError(f"The observation {first} is outside the environment's space.")
         return rows
+
+    def checked(self, observation: Any) -> Array:
+        """`numbers` for one observation from the user, which may be anything."""
+        if self.image is not None:
+            picture, shape = np.asarray(observation), tuple(self.image.tolist())
+            if picture.shape != shape or picture.dtype != np.uint8:
+                raise ModelError(
+                    f"An observation must be a uint8 picture of shape {shape}, "
+                    f"not {picture.dtype} of shape {picture.shape}."
+                )
+        numbers = self.numbers([observation])
+        if not np.isfinite(numbers).all():
+            raise ModelError(f"The observation {observation!r} is not finite.")
+        if (numbers[:, self.whole] % 1).any():
+            raise ModelError(f"The observation {observation!r} must be in whole numbers.")
+        return numbers
 
     def rows(self, numbers: Array, ages: Array, before: Array | None = None) -> Array:
         """Rows after `ages` steps. With no rows `before`, the observation fills the stack."""
@@ -76,7 +97,7 @@ class Observations:
         return stacked if self.horizon is None else np.append(stacked, np.array(clock))
 
     @cached_property
-    def _checked(self) -> bool:
+    def _bounded(self) -> bool:
         return self.image is None and bool(self.whole.any())
 
 
@@ -110,7 +131,7 @@ def of_space(space: Any) -> Observations:
             "Linear(features=...) a function that turns one into numbers, or use a wrapper."
         )
     shape = space.shape
-    pictured = space.dtype == np.uint8 and len(shape) in (2, 3)
+    pictured = space.dtype == np.uint8 and len(shape) in (2, 3, 4)
     image = np.array(shape) if pictured and sorted(shape)[-2] >= SMALLEST_IMAGE else None
     return between(space.low, space.high, whole=space.dtype.kind in "iub", image=image)
 

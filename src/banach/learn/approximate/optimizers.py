@@ -11,19 +11,21 @@ from banach.learn.approximate.observations import Array
 ADAMS_STATE = "optimizer.mean", "optimizer.square", "optimizer.count"
 """What a learner with an `optimizer` must keep in a saved run."""
 
-_LONGEST_GRADIENT = 1.0
+_MANY = 128  # samples, from which on the mean gradient is capped at a length of 1
 
 
 class Adam:
     """Kingma and Ba's rule, on gradients whose length is capped."""
 
-    def __init__(self, parameters: Array) -> None:
+    def __init__(self, parameters: Array, samples: int = _MANY) -> None:
+        # Among few samples a rare prize makes a long gradient, and cutting it would be a bias.
+        self._longest = max(1.0, _MANY / samples)
         self.mean, self.square = np.zeros_like(parameters), np.zeros_like(parameters)
         self.count = 0
 
     def step(self, parameters: Array, gradient: Array, step_size: float) -> Array:
         gradient = gradient.astype(parameters.dtype, copy=False)
-        gradient *= _LONGEST_GRADIENT / max(math.sqrt(gradient.dot(gradient)), _LONGEST_GRADIENT)
+        gradient *= self._longest / max(math.sqrt(gradient.dot(gradient)), self._longest)
         gradient += 1e-15  # keeps idle entries from fading into subnormal numbers, which are slow
         self.count += 1
         self.mean += 0.1 * (gradient - self.mean)

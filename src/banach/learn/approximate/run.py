@@ -89,6 +89,11 @@ class ApproximateRun(Run):
         return self.taken
 
     @property
+    def updates(self) -> int:
+        """The batches that the first run has learned from."""
+        return self.learners[0].updates
+
+    @property
     def exact(self) -> float | None:
         """The optimal value at the start, where there is a model."""
         return None if self.scorer is None else self.task.sign * self.scorer.start + 0.0
@@ -144,7 +149,9 @@ class ApproximateRun(Run):
         if self.sampled:
             raise ModelError("This run holds its own model or log, and needs no environment.")
         ours = self.interface
-        if (features is None) != (ours.observations.features is None):
+        if (features is not None) != (
+            isinstance(ours.policy, Linear) and callable(ours.policy.features)
+        ):
             raise ModelError("Give `features=` if the run had its own, and only then.")
         policy = Linear(features, stack=ours.policy.stack) if features else ours.policy
         task = posed(env, self.task.objective, self.task.episode_steps, episodic=True)
@@ -181,10 +188,11 @@ class ApproximateRun(Run):
             except NotFinite as cause:
                 each.agent = each.good.snapshot()
                 self.taken = max(self.taken, min(each.rollouts.steps, step - 1))
+                which = f"Run {k} of " * (self.runs > 1)
                 self.failure = (
-                    f"{self.learner} diverged after {self.taken:,} steps: {cause}. The error's "
-                    "`run` keeps the last good policy. A smaller step_size, another policy class "
-                    "or shorter episodes may help."
+                    f"{which}{self.learner} diverged after {self.taken:,} steps: {cause}. "
+                    "The error's `run` keeps the last good policy. A smaller step_size, another "
+                    "policy class or shorter episodes may help."
                 )
                 raise Diverged(self.failure, self) from None
         self.taken = step

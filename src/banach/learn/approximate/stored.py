@@ -48,6 +48,10 @@ def pack_approximate_run(run: ApproximateRun) -> Record:
                 "Keep `run.history`, and `run.agent.parameters` or `run.agent.regressors`."
             )
     task, interface = run.task, run.interface
+    if type(interface.policy) not in _CLASSES.values():
+        raise ModelError(
+            f"A file holds no code, so {type(interface.policy).__name__} cannot be saved."
+        )
     model: Any = task.model
     return {
         "learner": run.learner,
@@ -99,7 +103,7 @@ def _pack_learner(learner: Learner, unreplayed: int) -> Record:
 
 
 def _packed(thing: Any) -> Any:
-    if type(thing).__name__ in _CLASSES:
+    if type(thing) in _CLASSES.values():
         names = [field.name for field in fields(thing)] if is_dataclass(thing) else thing._fields
         return {"class": type(thing).__name__} | {k: _packed(getattr(thing, k)) for k in names}
     if isinstance(thing, list):

@@ -1,6 +1,7 @@
 """Lanes of episodes, from a model, from copies of an environment, or from a vector environment."""
 
 import copy
+import reprlib
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pickle import PicklingError
@@ -100,7 +101,13 @@ class Copies(World):
         rewards, terminated, truncated = np.zeros(lanes), *np.zeros((2, lanes), bool)
         for lane in np.flatnonzero(active).tolist():
             outcome = self._envs[lane].step(chosen[lane])
-            observation, rewards[lane], terminated[lane], truncated[lane], info = outcome
+            try:
+                observation, rewards[lane], terminated[lane], truncated[lane], info = outcome
+            except (TypeError, ValueError):
+                raise ModelError(
+                    "The environment's step must give an observation, a reward that is one number, "
+                    f"terminated, truncated and info; not {reprlib.repr(outcome)}."
+                ) from None
             self._see(lane, observation, info)
         return rewards, terminated, truncated
 
@@ -155,9 +162,10 @@ class Vector(World):
     def _show_finals(self, info: dict[str, Any]) -> None:
         pairs = zip(self._ended, info["final_obs"], self.observations, strict=True)
         self.observations = [final if ended else now for ended, final, now in pairs]
-        if self.masks is not None and "action_mask" in info.get("final_info", {}):
-            finals = info["final_info"]["action_mask"].astype(bool)
-            self.masks = np.where(self._ended[:, None], finals, self.masks)
+        masks = info.get("final_info", {}).get("action_mask"), self.masks
+        if any(part is not None for part in masks):
+            finals, others = (True if part is None else part.astype(bool) for part in masks)
+            self.masks = np.where(self._ended[:, None], finals, others)
 
     def _read(self, batch: Any, info: dict[str, Any]) -> tuple[Any, Array | None]:
         if not isinstance(batch, np.ndarray):

@@ -37,6 +37,7 @@ _HOMES = {
     "from_step": "models.computed.model",
     "from_table": "formats.table",
     "load": "formats.files",
+    "memory_needed": "planning.footprint",
     "save": "formats.files",
     "simulate": "learn.simulation",
     "solve": "planning.api",

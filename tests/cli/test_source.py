@@ -72,6 +72,8 @@ def test_problems_are_listed_and_their_defaults_can_be_pasted(cli):
     for name in banach.problems.__all__:
         assert f"\n{name} " in listing
         settings = cli("problems", name).out.partition("Defaults:")[2].split()[1::2]
+        if name == "pocket_cube":  # it has no parameters, and is too large to store here
+            continue
         assert settings
         model, usual = load_model(name, settings=settings), getattr(banach.problems, name)()
         assert model.dynamics.rewards.tolist() == usual.dynamics.rewards.tolist()

@@ -13,6 +13,7 @@ from banach.views.text import counted, printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from banach.models.mdp import MDP
     from banach.planning.solution import Solution
 
 
@@ -75,6 +76,15 @@ class Delivery:
         """Whether it takes a row for every stage and state."""
         return self.stages and (self.as_json or bool(self.output and not _is_archive(self.output)))
 
+    def check_room(self, model: "MDP") -> None:
+        """Refuse, before the work, an output that memory could not hold after it."""
+        if isinstance(model, banach.ComputedMDP) and self.output and _is_archive(self.output):
+            model.store()  # a saved solution holds its model
+        if isinstance(model, banach.ComputedMDP) and (self.as_json or self.output):
+            from banach.planning.footprint import require_table
+
+            require_table(model, len(model.states))
+
     def deliver(self, plan: Callable[..., "Solution"]) -> None:
         """Show `plan(progress=...)`. A failure shows the best bounds, and writes no file."""
         try:
@@ -91,7 +101,9 @@ class Delivery:
         from banach.views.json import print_json
         from banach.views.solution import json_fields
 
-        tables = {"states": solution.to_frame()}
+        tables = {
+            "states": solution.to_frame() if self.as_json or output else solution.head(self.rows)
+        }
         if self.lists_stages:
             tables["stages"] = policy_table(solution.policy)
         # Before printing, which a closed pipe would cut short.
@@ -114,8 +126,8 @@ class Delivery:
         if not self.rows:
             return
         print(f"\n{state_table(solution, frame.head(self.rows), digits)}")
-        if len(frame) > self.rows:
-            rest = counted(len(frame) - self.rows, "more state")
+        if len(solution.values) > self.rows:
+            rest = counted(len(solution.values) - self.rows, "more state")
             print(f"... and {rest}. Use --rows, --json or -o FILE.")
         policy = solution.policy
         if self.stages and isinstance(policy, StagedPolicy):

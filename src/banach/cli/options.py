@@ -65,7 +65,8 @@ TimeLimit = Annotated[
     Option("--time-limit", metavar="SECONDS", help="Stop then, with the bounds reached so far."),
 ]
 Method = Annotated[
-    str, Option("--method", metavar="NAME", help="A textbook method, such as value_iteration.")
+    str,
+    Option("--method", metavar="NAME", help="sweeps, or a textbook one such as value_iteration."),
 ]
 
 # Experience.

@@ -1,6 +1,8 @@
 """`banach solve`."""
 
+import sys
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -30,6 +32,13 @@ def solve(
     stages: Annotated[
         bool, Option("--stages", help="With --horizon: give the rule for every decision.")
     ] = False,
+    checkpoint: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Keep the progress here, and go on from it if it exists."),
+    ] = None,
+    checkpoint_every: Annotated[
+        float | None, Option(metavar="SECONDS", help="The time between checkpoints; by default 60.")
+    ] = None,
     as_json: options.Json = False,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
@@ -45,4 +54,12 @@ def solve(
         from banach.formats.policy import check_stage_rows
 
         check_stage_rows(model, horizon)  # before the work, and not after it
-    delivery.deliver(partial(banach.solve, model, objective, tolerance, time_limit, method))
+    if checkpoint and output and checkpoint.resolve() == output.resolve():
+        raise ModelError("--checkpoint and --output need different files.")
+    if (needed := banach.memory_needed(model, objective)) > 1e9:
+        print(f"This solve needs about {needed / 1e9:,.1f} GB of memory.", file=sys.stderr)
+    delivery.check_room(model)
+    saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
+    delivery.deliver(
+        partial(banach.solve, model, objective, tolerance, time_limit, method, **saving)
+    )

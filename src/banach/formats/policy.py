@@ -44,7 +44,7 @@ def read_policy(model: MDP, path: str | os.PathLike[str]) -> Rule | StagedPolicy
 
 def check_stage_rows(model: MDP, horizon: int) -> None:
     """Refuse a table of stages that would be too large."""
-    rows = horizon * int((~model.dynamics.terminal()).sum())
+    rows = horizon * int((~model.ended).sum())
     if rows > MAX_ROWS:
         raise ModelError(
             f"Listing every stage would take {rows:,} rows, and the limit is {MAX_ROWS:,}. "

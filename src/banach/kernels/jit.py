@@ -131,7 +131,8 @@ class _CompileListener(event.Listener):
         self._callback = callback
 
     def on_start(self, event: event.Event) -> None:
-        self._callback()
+        if event.data["dispatcher"].stats.cache_path:  # a user's own functions are not kept
+            self._callback()
 
     def on_end(self, event: event.Event) -> None:
         pass

@@ -1,22 +1,26 @@
 """Trajectories under a policy, as a table of logged steps."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Mask
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
 from banach.learn.tabular.memory import TRAIL, Memory, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
 from banach.learn.task import Task, as_steps, model_and_environment
+from banach.models.computed.model import ComputedMDP
+from banach.models.computed.policy import sure_choices
 from banach.models.given import as_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Total
 from banach.models.policy import StagedPolicy
+from banach.sampling.computed import stretches
 from banach.sampling.streams import stream_keys
 
 if TYPE_CHECKING:
@@ -53,6 +57,12 @@ def simulate(
         raise ModelError(f"A simulation holds at most {MOST_ROWS:,} steps.")
     limit = None if episode_steps is None else as_steps(episode_steps, "episode_steps", 1)
 
+    if isinstance(env, ComputedMDP):
+        choices = None if policy is None else sure_choices(env, policy)
+        if policy is None or choices is not None:
+            run = stretches(env, choices, limit, seed)
+            return _computed_log(env, run, most, wanted, steps is None)
+        env = env.store()
     model, env = model_and_environment(env)
     outline = model or blank_model(env)
     rule = None if policy is None else as_policy(outline, policy)
@@ -73,28 +83,60 @@ def simulate(
         parts.append(memory.trails[0, : lane["filled"]].copy())
         lane["filled"] = 0
     if steps is None and lane["episodes"] < wanted:
-        raise ModelError(
-            f"After {most:,} steps only {lane['episodes']:,} of {wanted:,} episodes had ended. "
-            "Limit their length with episode_steps."
-        )
+        raise _unfinished(most, int(lane["episodes"]), wanted)
     trail = np.concatenate(parts)
     ends = np.flatnonzero(trail[:, OVER]) + 1
     return _frame(outline, trail[: ends[wanted - 1] if len(ends) >= wanted else None])
 
 
+def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
+    return ModelError(
+        f"After {steps:,} steps only {ended:,} of {wanted:,} episodes had ended. "
+        "Limit their length with episode_steps."
+    )
+
+
+def _computed_log(
+    model: ComputedMDP, run: Iterator[tuple[Any, Floats]], most: int, wanted: int, whole: bool
+) -> "pd.DataFrame":
+    parts, steps, ended = [], 0, 0
+    while steps < most and ended < wanted:
+        parts.append(next(run))
+        steps, ended = steps + len(parts[-1][0]), ended + np.count_nonzero(parts[-1][0][:, 3])
+    trail, rewards = (np.concatenate(part)[:most] for part in zip(*parts, strict=True))
+    ends = np.flatnonzero(trail[:, 3]) + 1
+    if whole and len(ends) < wanted:
+        raise _unfinished(most, len(ends), wanted)
+    kept = slice(ends[wanted - 1] if len(ends) >= wanted else None)
+    states, actions, successors, end = trail[kept].T
+    return _log(model, states, actions, rewards[kept], successors, end == 1, end > 0)
+
+
 def _frame(model: MDP, trail: Floats) -> "pd.DataFrame":
+    pairs = trail[:, CELL].astype(np.int64) % len(model.pair_actions)
+    successors, rewards = trail[:, SUCCESSOR].astype(np.int64), model.sign * trail[:, REWARD] + 0.0
+    taken = model.dynamics.pair_states()[pairs], model.pair_actions[pairs]
+    return _log(model, *taken, rewards, successors, model.ended[successors], trail[:, OVER] > 0)
+
+
+def _log(
+    model: MDP,
+    states: NDArray[np.integer],
+    actions: NDArray[np.integer],
+    rewards: Floats,
+    successors: NDArray[np.integer],
+    terminated: Mask,
+    over: Mask,
+) -> "pd.DataFrame":
     import pandas as pd
 
-    pairs = trail[:, CELL].astype(np.int64) % len(model.pair_actions)
-    successors, over = trail[:, SUCCESSOR].astype(np.int64), trail[:, OVER] > 0
     episodes: NDArray[np.int64] = np.cumsum(over) - over
-    terminated = model.dynamics.terminal()[successors]
     columns = {
         "episode": episodes,
-        "step": np.arange(len(trail)) - np.append(0, np.flatnonzero(over) + 1)[episodes],
-        "state": model.states.take(model.dynamics.pair_states()[pairs]),
-        "action": model.actions.take(model.pair_actions[pairs]),
-        "cost" if model.minimize else "reward": model.sign * trail[:, REWARD] + 0.0,
+        "step": np.arange(len(over)) - np.append(0, np.flatnonzero(over) + 1)[episodes],
+        "state": model.states.take(states),
+        "action": model.actions.take(actions),
+        "cost" if model.minimize else "reward": rewards,
         "next_state": model.states.take(successors),
         "terminated": terminated,
         "truncated": over & ~terminated,

@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from banach.analysis.arguments import as_count
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.formats.gymnasium import from_gymnasium, make
+from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Total
 from banach.planning.arguments import require
+from banach.planning.footprint import worth_storing
 from banach.planning.operator import Operator
 
 Learnable = Discounted | FiniteHorizon | Total
@@ -89,7 +92,15 @@ def learnable(objective: Any) -> Learnable:
 
 
 def model_and_environment(source: Any) -> tuple[MDP | None, Any]:
-    """A model alone; or an environment, with its exact model if it has one."""
+    """A model alone; or an environment, with its exact model if it has one.
+
+    A computed model is stored, for exact scores. If it is too large, it is only stepped.
+    """
+    if isinstance(source, ComputedMDP):
+        if not worth_storing(source):
+            require_extra("gymnasium", "gym")
+            return None, import_module("banach.sampling.gymnasium").ByVariables(source)
+        source = source.store()
     if isinstance(source, MDP):
         if source.dynamics.terminal()[source.start > 0].all():
             raise ModelError("The model starts in a terminal state, so no step can be taken.")

@@ -226,6 +226,10 @@ def restate(
     """The same model with another start, the other sense, or more terminal states."""
     if start is None and terminal is None and minimize in (None, model.minimize):
         return model
+    from banach.models.computed.model import ComputedMDP  # which is built on this module
+
+    if isinstance(model, ComputedMDP):
+        return model.restated(start, minimize, terminal)
     faults, already = Faults(), model.dynamics.terminal()
     if start is None and not has_default_start(model):
         start = model.start

@@ -11,6 +11,7 @@ from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices
 from banach.linalg.rows import Rows
 from banach.models.distributions import grouped, offsets
 from banach.models.labels import Labels
+from banach.models.memory import require_memory
 
 
 def is_sparse(matrix: object) -> bool:
@@ -65,6 +66,9 @@ def check_order(given: Any, what: str, *orders: Labels) -> None:
 def check_size(count: int, what: str) -> None:
     if count > MAX_ENTRIES:
         raise ModelError(f"The model has {count:,} {what}; the limit is {MAX_ENTRIES:,}.")
+    if what == "transitions":
+        advice = "A model from banach.from_step stores none."
+        require_memory(16 * count, f"Storing {count:,} transitions", advice)
 
 
 def _indices(given: NDArray[Any]) -> Indices:

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices
@@ -72,6 +73,10 @@ class Policy(_ByState):
     def __getitem__(self, state: Label) -> Label:
         pair = self.pairs[self._position(state)]
         return None if pair == NONE else self.model.actions[self.model.pair_actions[pair]]
+
+    def positions(self, states: NDArray[np.integer]) -> Indices:
+        """The position in `model.actions` of the action in each state, given by position too."""
+        return self.model.pair_actions[self.pairs[states]]
 
     def pair_probabilities(self) -> Floats:
         """The chance of each pair, given its state."""

@@ -1,8 +1,12 @@
 """The memory that a solve needs, estimated before it starts."""
 
+from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
-from banach.models.memory import require_memory
+from banach.models.memory import fits, require_memory
 from banach.models.objectives import FiniteHorizon, Objective
+from banach.planning.arguments import require_model
+
+_CHEAP = 1e9  # bytes
 
 
 def sweep_bytes(n_states: int, objective: Objective) -> int:
@@ -15,6 +19,21 @@ def stored_solve_bytes(n_states: int, pairs: int, entries: int) -> int:
     return 160 * n_states + 24 * pairs + 12 * entries * n_states // max(pairs, n_states)
 
 
+def worth_storing(model: ComputedMDP) -> bool:
+    """Whether to store the rows unasked, for a method that needs them."""
+    _, pairs, outcomes, *_ = model.survey
+    needed = model.stored_bytes + stored_solve_bytes(len(model.states), pairs, outcomes)
+    return needed < _CHEAP and fits(needed)
+
+
+def memory_needed(model: MDP, objective: Objective) -> int:
+    """About how many bytes `solve` needs, beyond what the model already holds."""
+    model, states = require_model(model), len(model.states)
+    if isinstance(model, ComputedMDP):
+        return sweep_bytes(states, objective)
+    return stored_solve_bytes(states, model.dynamics.rows.height, len(model.dynamics.rows.columns))
+
+
 def require_room(model: MDP) -> None:
     """For a search of the stored rows."""
     states, rows = len(model.states), model.dynamics.rows
@@ -22,4 +41,12 @@ def require_room(model: MDP) -> None:
         stored_solve_bytes(states, rows.height, len(rows.columns)),
         f"Solving {states:,} states with {len(rows.columns):,} stored transitions",
         'method="sweeps" needs less, and a model from banach.from_step stores no transitions.',
+    )
+
+
+def require_table(model: ComputedMDP, rows: int) -> None:
+    require_memory(
+        rows * (200 + 24 * len(model.states.shape)),
+        f"A table of {rows:,} states",
+        "In Python, read the solution's `values` and `policy`, or its first rows with `head`.",
     )

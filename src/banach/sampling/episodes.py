@@ -45,7 +45,10 @@ class Episodes:
         self.rewards = np.zeros(count)
         self.terminated, self.truncated = np.zeros(count, bool), np.zeros(count, bool)
         self.masks = np.zeros((count, len(model.actions)), np.int8)
+        self._prepare(episode_steps, strict)
 
+    def _prepare(self, episode_steps: int | None, strict: bool) -> None:
+        model, count = self.model, len(self.states)
         rows, payoffs = outcome_table(model)
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
         pairs = model.dynamics.first_pair, model.pair_actions
@@ -62,11 +65,14 @@ class Episodes:
 
     def reset(self, rng: np.random.Generator) -> None:
         """Begin every episode, with all later chance decided by `rng`."""
-        self._keys[:] = rng.bit_generator.random_raw(len(self._keys))
-        self._counters.fill(0)
+        self._seed(rng)
         self.restart.fill(True)
         self.step()
         self.restart.fill(False)
+
+    def _seed(self, rng: np.random.Generator) -> None:
+        self._keys[:] = rng.bit_generator.random_raw(len(self._keys))
+        self._counters.fill(0)
 
     def step(self) -> None:
         """Take one step of every episode. If an action is refused, nothing moves."""

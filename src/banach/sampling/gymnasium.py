@@ -7,17 +7,24 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
+from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
+from banach.sampling.computed import ComputedEpisodes
 from banach.sampling.episodes import Episodes, outcome_table
 
 _NO_RESET = "Call reset() before step()."
+
+
+def _episodes(model: MDP, count: int, episode_steps: int | None, strict: bool) -> Episodes:
+    kind = ComputedEpisodes if isinstance(model, ComputedMDP) else Episodes
+    return kind(model, count, episode_steps, strict)
 
 
 class _Maker(partial[Any]):
@@ -33,7 +40,7 @@ class Environment(gymnasium.Env[int, int]):
         self.observation_space = Discrete(len(model.states))  # type: ignore[assignment]
         self.action_space = Discrete(len(model.actions))  # type: ignore[assignment]
         self.spec = EnvSpec("banach/Model-v0", _Maker(Environment, model, episode_steps, strict))
-        self._episodes = Episodes(model, 1, episode_steps, strict)
+        self._episodes = _episodes(model, 1, episode_steps, strict)
         self._begun = False
 
     def reset(
@@ -83,6 +90,28 @@ class Environment(gymnasium.Env[int, int]):
         return table
 
 
+class ByVariables(gymnasium.Env[NDArray[np.int64], int]):
+    """A computed model whose observations are its variables, for learners that generalise."""
+
+    def __init__(self, model: ComputedMDP) -> None:
+        self._inner, self._states = Environment(model, None, False), model.states
+        starts = [span.start for span in model.states.ranges]
+        self.observation_space = MultiDiscrete(list(model.states.shape), start=starts)
+        self.action_space = self._inner.action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[np.int64], dict[str, Any]]:
+        super().reset(seed=seed)
+        position, info = self._inner.reset(seed=seed)
+        return np.array(self._states[position], np.int64, ndmin=1), info
+
+    def step(self, action: int) -> tuple[NDArray[np.int64], float, bool, bool, dict[str, Any]]:
+        position, reward, terminated, truncated, info = self._inner.step(action)
+        observation = np.array(self._states[position], np.int64, ndmin=1)
+        return observation, reward, terminated, truncated, info
+
+
 class VectorEnvironment(VectorEnv[NDArray[np.int64], Any, NDArray[Any]]):
     """Many episodes of a model. One that ends ignores its next action, and begins again."""
 
@@ -93,7 +122,7 @@ class VectorEnvironment(VectorEnv[NDArray[np.int64], Any, NDArray[Any]]):
         self.single_action_space = Discrete(len(model.actions))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._episodes = Episodes(model, num_envs, episode_steps, strict)
+        self._episodes = _episodes(model, num_envs, episode_steps, strict)
         self._everywhere = np.ones(num_envs, bool)
         self._begun = False
 

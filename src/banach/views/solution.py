@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banach.models.computed.model import ComputedMDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.views import text
 from banach.views.text import counted, lower_bound, number, printable, upper_bound
@@ -24,8 +25,9 @@ _MOST_LOOPS, _MOST_STEPS = 3, 8
 
 def digits_for(solution: "Solution", tolerance: float | None) -> int:
     """Enough significant digits to show the accuracy that was asked for."""
-    sizes = np.abs(solution.values[np.isfinite(solution.values)])
-    if not tolerance or not math.isfinite(tolerance) or not sizes.any():
+    if not tolerance or not math.isfinite(tolerance):
+        return text.DIGITS
+    if not (sizes := np.abs(solution.values[np.isfinite(solution.values)])).any():
         return text.DIGITS
     needed = math.floor(math.log10(sizes.max())) - math.floor(math.log10(tolerance)) + 2
     return min(max(needed, text.DIGITS), 17)
@@ -52,7 +54,9 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
     sizes = (
         counted(len(model.states), "state"),
         counted(len(model.actions), "action"),
-        counted(len(model.dynamics.rows.columns), "transition"),
+        counted(model.survey.outcomes, "computed transition")
+        if isinstance(model, ComputedMDP)
+        else counted(len(model.dynamics.rows.columns), "transition"),
     )
     entries = [
         ("Model", ", ".join(sizes)),
@@ -76,6 +80,8 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
 
 def _start_in_words(solution: "Solution") -> str:
     model = solution.model
+    if isinstance(model, ComputedMDP) and model.start_support is None:
+        return f"Spread evenly over {counted(len(model.states) - model.survey.terminal, 'state')}"
     possible = np.flatnonzero(model.start)
     if len(possible) == 1:
         return printable(model.states[int(possible[0])])
@@ -96,14 +102,16 @@ def _value_in_words(solution: "Solution", digits: int) -> str:
 
 
 def _guarantee(solution: "Solution", optimal: bool) -> str:
-    open_ = solution.lower != solution.upper
-    values, lower, upper = solution.values[open_], solution.lower[open_], solution.upper[open_]
+    values, lower, upper = solution.values, solution.lower, solution.upper
+    open_ = lower != upper
     truth = "the true optimum" if optimal else "the policy's true value"
     if not open_.any():
         return f"Before rounding for display, every value is exactly {truth}."
-    if not np.isfinite(lower).all() or not np.isfinite(upper).all():
+    if not (np.isfinite(lower) & np.isfinite(upper)).all(where=open_):
         return f"The bounds hold {truth}, but some are still infinite."
-    error = np.nextafter(np.maximum(upper - values, values - lower).max(), np.inf)
+    gaps = np.zeros_like(values)  # one array for both sides: there may be very many states
+    sides = (upper, values), (values, lower)
+    error = np.nextafter(max(np.subtract(*x, out=gaps, where=open_).max() for x in sides), np.inf)
     return f"Before rounding for display, every value is within {upper_bound(error, 2)} of {truth}."
 
 
@@ -129,7 +137,7 @@ def _loops_in_words(solution: "Solution") -> Iterator[str]:
 
 def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str:
     """The first rows of `solution.to_frame()`, with bounds rounded outwards."""
-    states, terminal = solution.model.states[: len(frame)], solution.model.dynamics.terminal()
+    states, terminal = solution.model.states[: len(frame)], solution.model.ended
     choice = frame["second_best"].notna().to_numpy()
     columns = {
         "state": list(states),

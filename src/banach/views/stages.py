@@ -12,11 +12,11 @@ from banach.views import text
 def stages_table(policy: StagedPolicy, most_rows: int) -> str:
     """A row for each run of stages over which a state's action stays the same."""
     model, rows = policy.model, []
-    states = np.flatnonzero(~model.dynamics.terminal())[: most_rows + 1]
+    states = np.flatnonzero(~model.ended)[: most_rows + 1]
     stages = range(policy.same_from, 0, -1)  # the first stands for all earlier decisions too
     chosen = np.empty((len(stages), len(states)), np.uint32)
     for row, steps_left in zip(chosen, stages, strict=True):
-        row[:] = model.pair_actions[cast(Policy, policy.at(steps_left)).pairs[states]]
+        row[:] = cast(Policy, policy.at(steps_left)).positions(states)
     for state, actions in zip(states.tolist(), chosen.T, strict=True):
         cuts = [0, *(np.flatnonzero(np.diff(actions))[: most_rows + 1] + 1).tolist(), len(stages)]
         for begin, end in pairwise(cuts):

@@ -40,6 +40,7 @@ class Backups(NamedTuple):
     advantage: Callable[[Any, int, Floats, float, float, float], tuple[float, float]]
     bound: Callable[[int, Floats, int, float, float], tuple[int, float, float]]
     follow: Callable[[int, Floats, int, float, float, float], float]
+    draw: Callable[[Any, int, float], tuple[int, float]]
 
 
 def _minus(a: float, b: float) -> float:
@@ -119,4 +120,20 @@ def backups(process: Process, jit: Jit) -> Backups:
         residual: float = (change if normalised else change / total) - (1 - discount) * here
         return residual
 
-    return Backups(advantage, jit(bound), jit(follow, reorder=True))
+    def draw(state: Any, action: int, uniform: float) -> tuple[int, float]:
+        """The next position and the reward, for a random number in [0, 1)."""
+        total, chosen = 0.0, 0
+        for event in range(0 if normalised else n_events):
+            total += weight(state, action, event)
+        uniform *= 1.0 if normalised else total
+        for event in range(n_events):
+            chance = weight(state, action, event)
+            if chance > 0:
+                chosen = event
+                uniform -= chance
+                if uniform < 0:
+                    break
+        successor, reward = step(state, action, chosen)
+        return encode(successor), reward
+
+    return Backups(advantage, jit(bound), jit(follow, reorder=True), jit(draw))

@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from numpy.typing import NDArray
+
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.casts import at, signed
 from banach.kernels.certificate import LARGEST, TINY, UNIT
@@ -26,6 +28,7 @@ step: Any = None
 advantage: Any = None
 bound: Any = None
 follow: Any = None
+draw: Any = None
 rule: Any = None
 
 
@@ -180,3 +183,70 @@ def fill_rows(
                 columns[entry], weights[entry] = encode(successor), chance
                 entry += 1
         starts[pair + 1] = entry
+
+
+def step_lanes(
+    states: NDArray[Any],
+    actions: NDArray[Any],
+    restart: Mask,
+    uniforms: Floats,
+    rewards: Floats,
+    masks: NDArray[Any],
+    terminated: Mask,
+) -> None:
+    """One step in each lane, but for those that restart, whose new states are already in place.
+
+    An action that `masks` does not allow stands for the first that it does.
+    """
+    for lane in range(len(states)):
+        rewards[lane] = 0.0
+        if not (restart[lane] or terminated[lane]):
+            action = actions[lane]
+            if not masks[lane, action]:
+                action = 0
+                while not masks[lane, action]:
+                    action += 1
+            states[lane], rewards[lane] = draw(decode(at(states[lane])), action, uniforms[lane])
+        state = decode(at(states[lane]))
+        over, terminated[lane] = ended(state), True
+        for action in range(n_actions):
+            masks[lane, action] = not over and allowed(state, action)
+            terminated[lane] &= not masks[lane, action]
+
+
+def walk(
+    position: int,
+    age: int,
+    most_steps: int,
+    policy: Indices,
+    starts: Indices,
+    uniforms: Floats,
+    trail: NDArray[Any],
+    rewards: Floats,
+) -> tuple[int, int]:
+    """Fill a row of `trail` for each step: state, action, next state, and 1 for an episode's end
+    or 2 for its cut. An empty `policy` picks any allowed action. Returns where to go on from.
+    """
+    for k in range(len(trail)):
+        position = position if age else signed(starts[k])
+        state, action, pick, count = decode(at(position)), 0, uniforms[k, 0], 0
+        if len(policy):
+            action = signed(policy[position])
+        else:
+            for option in range(n_actions):
+                count += 1 if allowed(state, option) else 0
+            left = int(pick * count)
+            while left or not allowed(state, action):
+                left -= 1 if allowed(state, action) else 0
+                action += 1
+        successor, rewards[k] = draw(state, action, uniforms[k, 1])
+        trail[k, 0], trail[k, 1], trail[k, 2] = position, action, successor
+        position, age = signed(successor), age + 1
+        state, option = decode(at(position)), 0
+        over = ended(state)
+        while not over and not allowed(state, option):
+            option += 1
+            over = option == n_actions
+        trail[k, 3] = 1 if over else 2 if age == most_steps else 0
+        age = 0 if trail[k, 3] else age
+    return position, age

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -82,6 +82,9 @@ class ComputedMDP(MDP):
         dumps: Any = import_module("numba.cloudpickle").dumps  # the functions have no module
         parts = self.definition, self.given_start, self.minimize, self.cached
         return _unpickled, (dumps(parts),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it never changes, and a copy would have to be compiled again
 
     @property
     def width(self) -> int:

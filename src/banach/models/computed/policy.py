@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Indices
@@ -28,6 +29,9 @@ class ComputedPolicy(Policy):
     def __getitem__(self, state: Label) -> Label:
         choice = self.choices[self._position(state)]
         return None if choice == NONE else self.model.actions[choice]
+
+    def positions(self, states: NDArray[np.integer]) -> Indices:
+        return self.choices[states]
 
     @cached_property
     def pairs(self) -> Indices:  # type: ignore[override]

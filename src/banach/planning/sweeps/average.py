@@ -11,9 +11,8 @@ from banach.planning.answer import Outcome, look_ahead
 from banach.planning.budget import OutOfTime
 from banach.planning.sweeps.home import Home, Pay, Span
 from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Finding, Job, Stalled, around
-from banach.planning.sweeps.search import Search
+from banach.planning.sweeps.search import DAMPED, Search
 
-_STRIDE = 0.8  # a partial step keeps a periodic model from oscillating
 _GAINS = (
     "the states may differ in their best gain, or mix very slowly, and sweeps can certify only "
     "one gain for all"
@@ -30,9 +29,9 @@ def sweep_average(job: Job, held: Indices | None = None) -> Finding:
             search.watch(span.width, goal)
             drift = 0.0 if job.home.survey.terminal else span.least / 2 + span.greatest / 2
             before = search.notes.sweeps
-            search.move(_STRIDE)
-            search.follow(span.width, goal, _STRIDE)
-            search.shift(-_STRIDE * drift * (search.notes.sweeps - before))
+            search.move(DAMPED)
+            search.follow(span.width, goal, damped=True)
+            search.shift(-DAMPED * drift * (search.notes.sweeps - before))
     except OutOfTime:
         outcome = Outcome.OUT_OF_TIME
     except Stalled as stall:
@@ -96,7 +95,7 @@ def _bias(home: Home, choices: Indices, relative: Floats, most_sweeps: int) -> F
     mean, spare, policy = home.put(relative.copy()), home.put(relative.copy()), home.put(choices)
     enough = 1e-11 * np.ptp(relative)
     for _ in range(most_sweeps):
-        change = home.follow(mean, policy, spare, 1.0, stride=_STRIDE, pay=Pay.NOTHING)
+        change = home.follow(mean, policy, spare, 1.0, stride=DAMPED, pay=Pay.NOTHING)
         mean, spare = spare, mean
         if not max(-change.least, change.greatest) > enough:
             break

@@ -19,6 +19,7 @@ from banach.models.memory import require_memory
 from banach.models.policy import StagedPolicy
 from banach.planning.accuracy import Bounds
 from banach.planning.action_values import ActionValues
+from banach.planning.footprint import require_table
 from banach.planning.solution import Interval, Solution, mean_of
 
 if TYPE_CHECKING:
@@ -107,9 +108,7 @@ class ComputedSolution(Solution):
         import pandas as pd
 
         model, rows = self.model, min(rows, len(self.values))
-        task = f"A table of {rows:,} states"
-        advice = "Read `values` and `policy` instead, or the first rows with `head` or --rows."
-        require_memory(rows * (200 + 24 * len(model.states.shape)), task, advice)
+        require_table(model, rows)
         rule = self.policy
         rule = rule.at(rule.horizon) if isinstance(rule, StagedPolicy) else rule
         assert isinstance(rule, ComputedPolicy)

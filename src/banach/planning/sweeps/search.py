@@ -13,6 +13,9 @@ from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Span
 from banach.planning.sweeps.job import SLOW, Job, Stalled
 
+DAMPED = 0.7
+"""A partial step quiets the oscillations of a model that is periodic, or nearly so."""
+
 _MOST_FOLLOWED = 200
 
 
@@ -32,6 +35,9 @@ class Notes:
     record: float = math.inf
     record_at: int = 0
     """The least residual so far, and the sweep that reached it."""
+    rate: float = 0.0
+    damped_rate: float = 0.0
+    """By how much a sweep of a policy last shrank its residual, with a whole and a partial step."""
     plain: bool = False
     """Whether following policies has been given up."""
 
@@ -86,7 +92,7 @@ class Search:
     def shift(self, shift: float) -> None:
         self.home.each(rules.move, self.policy, self.values, self.values, self.values, 0.0, shift)
 
-    def follow(self, residual: float, goal: float, stride: float = 1.0) -> None:
+    def follow(self, residual: float, goal: float, damped: bool = False) -> None:
         """Evaluate the policy: more finely, the faster that the rounds are converging."""
         notes, survey = self.notes, self.home.survey
         gained, notes.previous = residual / notes.previous, residual
@@ -94,13 +100,18 @@ class Search:
             return
         choices = 1 if self.fixed else survey.pairs / (self.home.n_states - survey.terminal)
         enough = max(goal / 2, residual * min(0.2, max(gained, 0.01)) * (choices > 1))
+        damped |= notes.rate > 0.9 and notes.damped_rate < notes.rate
+        widths = []
         for _ in range(min(_MOST_FOLLOWED, round(notes.passes * max(choices, 4)))):
             arguments = self.values, self.policy, self.below, self.discount
-            change = self.home.follow(*arguments, stride=stride)
+            widths.append(self.home.follow(*arguments, stride=DAMPED if damped else 1.0).width)
             self.values, self.below = self.below, self.values
             notes.sweeps += 1
-            if not change.width > enough or self.job.late():
-                return
+            if not widths[-1] > enough or self.job.late():
+                break
+        if (half := len(widths) // 2) >= 4:  # the first half is led by what fades fast anyway
+            rate = (widths[-1] / widths[-1 - half]) ** (1 / half)
+            setattr(notes, "damped_rate" if damped else "rate", rate)
 
     def expect_afresh(self) -> None:
         self.notes.record, self.notes.record_at = math.inf, self.notes.sweeps

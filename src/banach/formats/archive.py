@@ -9,7 +9,8 @@ import os
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias, TypeVar
 
@@ -28,6 +29,7 @@ Record: TypeAlias = dict[str, Any]
 """Names for arrays, `Labels`, numbers, text, None, and lists and records of them."""
 
 Result = TypeVar("Result")
+_ArrayReader: TypeAlias = Callable[[zipfile.ZipFile, str], Any]
 
 _CONTENTS = "banach.json"
 _PIECE = 1 << 24
@@ -64,21 +66,24 @@ def write_archive(
 def read_archive(path: str | os.PathLike[str], build: Callable[[str, Record], Result]) -> Result:
     """`build(kind, record)`. If it finds the record amiss, the file is refused as damaged."""
     name = Path(path).name
-    with Path(path).open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                kind, record = _read(archive, name, os.fstat(file.fileno()).st_size)
-            return build(kind, record)
-        except Unreadable:
-            raise
-        except (
-            *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-            *(ValueError, LookupError, TypeError, ArithmeticError, AttributeError),
-        ) as error:
-            raise Unreadable(
-                f"{name} is damaged, or was not saved by Banach ({error}). "
-                "Restore it from a copy, or save it again."
-            ) from error
+    with Path(path).open("rb") as file, refusing_damage(name):
+        return build(*read_contents(file, name, _read_array))
+
+
+@contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable:
+        raise
+    except (
+        *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+        *(ValueError, LookupError, TypeError, ArithmeticError, AttributeError),
+    ) as error:
+        raise Unreadable(
+            f"{name} is damaged, or was not saved by Banach ({error}). "
+            "Restore it from a copy, or save it again."
+        ) from error
 
 
 class Unreadable(ModelError):
@@ -89,7 +94,15 @@ def newer(name: str, what: str) -> Unreadable:
     return Unreadable(f"{name} was saved by a newer Banach: it {what}. Upgrade Banach to open it.")
 
 
-def _read(archive: zipfile.ZipFile, name: str, size: int) -> tuple[str, Record]:
+def read_contents(file: IO[bytes], name: str, array: _ArrayReader) -> tuple[str, Record]:
+    """The kind and the record, in which `array(archive, member)` stands for each array."""
+    with zipfile.ZipFile(file) as archive:
+        return _read(archive, name, os.fstat(file.fileno()).st_size, array)
+
+
+def _read(
+    archive: zipfile.ZipFile, name: str, size: int, array: _ArrayReader
+) -> tuple[str, Record]:
     if _CONTENTS not in archive.namelist():
         raise ValueError(f"it has no {_CONTENTS}; for plain arrays, use from_arrays")
     if sum(member.file_size for member in archive.infolist()) > 1000 * size:
@@ -101,8 +114,7 @@ def _read(archive: zipfile.ZipFile, name: str, size: int) -> tuple[str, Record]:
     def decoded(value: Any) -> Any:
         match value:
             case {"$array": member}:
-                with archive.open(member) as stream:
-                    return _read_array(stream, archive.getinfo(member).file_size)
+                return array(archive, member)
             case {"$labels": labels}:
                 return labels_from_json(labels)
             case {"$float": text}:
@@ -116,8 +128,8 @@ def _read(archive: zipfile.ZipFile, name: str, size: int) -> tuple[str, Record]:
     return contents["kind"], decoded(contents["record"])
 
 
-def _read_array(stream: IO[bytes], size: int) -> Any:
-    """Unlike `np.load`, checks the stated shape before allocating, and reads to the checksum."""
+def array_header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and type that a member of this size states, checked."""
     npy.read_magic(stream)
     try:
         shape, by_column, dtype = npy.read_array_header_1_0(stream)
@@ -126,11 +138,17 @@ def _read_array(stream: IO[bytes], size: int) -> Any:
     stated = stream.tell() + math.prod(shape) * dtype.itemsize
     if by_column or dtype.kind not in "biuf" or stated != size:
         raise ValueError("an array does not match its header")
-    array = np.empty(shape, dtype)
-    raw = array.reshape(-1).view(np.uint8)
-    for begin in range(0, len(raw), _PIECE):
-        raw[begin : begin + _PIECE] = np.frombuffer(stream.read(_PIECE), np.uint8)
-    return array.astype(dtype.newbyteorder("="), copy=False)
+    return shape, dtype
+
+
+def _read_array(archive: zipfile.ZipFile, member: str) -> Any:
+    """Unlike `np.load`, checks the stated shape before allocating, and reads to the checksum."""
+    with archive.open(member) as stream:
+        array = np.empty(*array_header(stream, archive.getinfo(member).file_size))
+        raw = array.reshape(-1).view(np.uint8)
+        for begin in range(0, len(raw), _PIECE):
+            raw[begin : begin + _PIECE] = np.frombuffer(stream.read(_PIECE), np.uint8)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def vector(record: Record, name: str, dtype: type, length: int | None = None) -> Any:

@@ -77,14 +77,22 @@ def load(
     start: Start = None,
     minimize: bool = False,
     terminal: Terminal = None,
+    comm: Any = None,
 ) -> Any:
     """Open whatever a .banach file holds, a .pomdp or .mdp file, or a table.
 
     A table gives a model, or a chain if it has no actions.
     `start`, `minimize` and `terminal` are as in `from_table`, and also change a saved model.
     `start` changes a saved chain too.
+
+    With an mpi4py communicator as `comm`, all its ranks must call this, and each reads only its
+    own rows of a .banach model. Pass the same `comm` to `solve`.
     """
     path = Path(path).expanduser()
+    if comm is not None:
+        from banach.formats.archive_shares import load_split
+
+        return load_split(path, comm, start, minimize, terminal)
     if path.suffix.lower() in ENDINGS:
         return _load_table(path, start, minimize, terminal)
     if path.suffix.lower() not in (*ARCHIVE_ENDINGS, *CASSANDRA_ENDINGS):

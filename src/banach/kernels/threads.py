@@ -6,7 +6,8 @@ kernels that release the GIL do neither.
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -20,10 +21,23 @@ MIN_SHARE = 100_000
 _Reply = SimpleQueue[tuple[int, Any, BaseException | None]]
 _Task = tuple[Callable[..., Any], tuple[Any, ...], int, _Reply]
 
+_sharers = 1.0
+
 
 def thread_count() -> int:
-    """The cores available, or `NUMBA_NUM_THREADS` where it is set."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    """This process's share of the cores available, or `NUMBA_NUM_THREADS` where it is set."""
+    return int(numba.config.NUMBA_NUM_THREADS / _sharers) or 1  # type: ignore[attr-defined]
+
+
+@contextmanager
+def sharing_cores(processes: float) -> Iterator[None]:
+    """While so many processes work on the same cores."""
+    global _sharers
+    before, _sharers = _sharers, 1.0 if "NUMBA_NUM_THREADS" in os.environ else processes
+    try:
+        yield
+    finally:
+        _sharers = before
 
 
 class _Pool:

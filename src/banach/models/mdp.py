@@ -58,13 +58,22 @@ class MDP:
         return self.dynamics.terminal()
 
     @property
+    def n_transitions(self) -> int:
+        """How many are stored."""
+        return len(self.dynamics.rows.columns)
+
+    def pair_states(self) -> Indices:
+        """Each pair's position in `states`."""
+        return self.dynamics.pair_states()
+
+    @property
     def terminal_states(self) -> list[Label]:
         return [self.states[k] for k in np.flatnonzero(self.ended).tolist()]
 
     @property
     def pairs(self) -> list[tuple[Label, Label]]:
         """The allowed (state, action) pairs, in the order of `transitions` and `rewards`."""
-        states = self.states.take(self.dynamics.pair_states()).tolist()
+        states = self.states.take(self.pair_states()).tolist()
         return list(zip(states, self.actions.take(self.pair_actions).tolist(), strict=True))
 
     @cached_property

@@ -1,0 +1,182 @@
+"""A stored model whose rows are split over the ranks of a team."""
+
+import zlib
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.team import Team
+from banach.linalg.rows import Rows
+from banach.models.boundary import Start, start_distribution
+from banach.models.dynamics import Dynamics
+from banach.models.faults import Faults
+from banach.models.labels import Label, Labels
+from banach.models.mdp import MDP, Outcomes
+from banach.models.memory import require_memory
+
+Checksums: TypeAlias = tuple[int, ...]
+
+_PAIR_COST = 4  # in entries
+
+
+class Outline(NamedTuple):
+    """All of a model but its rows and rewards."""
+
+    states: Labels
+    actions: Labels
+    start: Floats
+    minimize: bool
+    discount: float | None
+    first_pair: Indices
+    pair_actions: Indices
+
+    @classmethod
+    def of(cls, model: MDP) -> "Outline":
+        plain = model.states, model.actions, model.start, model.minimize, model.discount
+        return cls(*plain, model.dynamics.first_pair, model.pair_actions)
+
+
+class SplitMDP(MDP):
+    """An `MDP` of which this process keeps one share. Build one with `load(path, comm=comm)`.
+
+    A share is a `Dynamics` in which only one run of states has pairs. Whatever needs other rows
+    reads them from the file, and asks nothing of the other ranks.
+    """
+
+    first_pair: Indices
+    cuts: list[int]
+    """Rank r has the states from `cuts[r]` up to `cuts[r + 1]`."""
+    rank: int
+    share: Dynamics
+    _transitions: int
+    checksums: Checksums
+    read: Callable[[int, int], MDP]
+    """The model in which only a run of states has actions."""
+
+    def __init__(
+        self,
+        outline: Outline,
+        team: Team,
+        cuts: list[int],
+        share: Dynamics,
+        read: Callable[[int, int], MDP],
+    ) -> None:
+        own = cuts[team.rank : team.rank + 2]
+        vars(self).update(
+            outline._asdict(),
+            cuts=cuts,
+            rank=team.rank,
+            share=share,
+            read=read,
+            _transitions=int(team.compare(len(share.rows.columns)).sum()),
+            checksums=team.relay(partial(checksums, share, *own), (0,) * 5),
+        )
+        self.__post_init__()
+
+    def __reduce__(self) -> Any:
+        return self._stored.__reduce__()
+
+    def starting(self, start: Start) -> "SplitMDP":
+        """With another start."""
+        faults = Faults()
+        other = object.__new__(SplitMDP)
+        vars(other).update(
+            vars(self), start=start_distribution(self.states, start, self.ended, faults)
+        )
+        faults.refuse()
+        return other
+
+    @property
+    def ended(self) -> Mask:
+        """Which states are terminal."""
+        ended: Mask = self.first_pair[1:] == self.first_pair[:-1]
+        return ended
+
+    @property
+    def n_transitions(self) -> int:
+        return self._transitions
+
+    def pair_states(self) -> Indices:
+        return np.repeat(np.arange(len(self.states), dtype=np.uint32), np.diff(self.first_pair))
+
+    def pairs_of(self, state: Label) -> range:
+        position = self.states.index(state)
+        return range(*self.first_pair[position : position + 2].tolist())
+
+    def require_room(self) -> None:
+        """For all the rows in this one process."""
+        require_memory(
+            32 * self.n_transitions + 40 * len(self.pair_actions),
+            f"Holding all {self.n_transitions:,} transitions on one rank",
+            "A solution's values, policy and table need none of that, but a .banach file does.",
+        )
+
+    @cached_property
+    def _stored(self) -> MDP:
+        self.require_room()
+        return self.read(0, len(self.states))
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self._stored.dynamics
+
+    @property
+    def outcomes(self) -> Outcomes | None:
+        return self._stored.outcomes
+
+    def __repr__(self) -> str:
+        return (
+            f"SplitMDP({len(self.states):,} states, {len(self.actions):,} actions, "
+            f"{len(self.share.rows.columns):,} of {self.n_transitions:,} transitions, "
+            f"{'minimize cost' if self.minimize else 'maximize reward'})"
+        )
+
+
+def balanced_cuts(first_pair: Indices, starts: Sequence[int] | Indices, parts: int) -> list[int]:
+    """Runs of states with equal work. It looks at few of the `starts`, which may be on disk."""
+
+    def work_before(state: int) -> int:
+        pair = int(first_pair[state])
+        return int(starts[pair]) + _PAIR_COST * pair
+
+    states = range(len(first_pair) - 1)
+    goals = (work_before(len(states)) * part / parts for part in range(parts))
+    return [*(bisect_left(states, goal, key=work_before) for goal in goals), len(states)]
+
+
+def share_of(dynamics: Dynamics, begin: int, end: int) -> Dynamics:
+    """Only the pairs of a run of states. The entries are not copied."""
+    first_pair, (starts, columns, weights), rewards, sizes = dynamics
+    low, high = first_pair[begin], first_pair[end]
+    entries, pairs = slice(starts[low], starts[high]), slice(low, high)
+    rows = Rows(starts[low : high + 1] - starts[low], columns[entries], weights[entries])
+    own = None if sizes is None else sizes[pairs]
+    return Dynamics(first_pair.clip(low, high) - low, rows, rewards[pairs], own)
+
+
+def no_share(n_states: int) -> Dynamics:
+    rows = Rows(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0))
+    return Dynamics(np.zeros(n_states + 1, np.uint32), rows, np.empty(0))
+
+
+def checksums(share: Dynamics, begin: int, end: int, before: Checksums) -> Checksums:
+    """Carry on the checksums of the states before a share. How they are split does not matter."""
+    first_pair, (starts, columns, weights), rewards, _ = share
+    arrays = np.diff(first_pair[begin : end + 1]), np.diff(starts), columns, weights, rewards
+    return tuple(zlib.crc32(array.data, crc) for array, crc in zip(arrays, before, strict=True))
+
+
+def checksums_of(model: MDP) -> Checksums:
+    if isinstance(model, SplitMDP):
+        return model.checksums
+    return checksums(model.dynamics, 0, len(model.states), (0,) * 5)
+
+
+def out_of_reach(begin: int, end: int) -> MDP:
+    """Stands for `read` on a rank that has no file to read."""
+    raise ModelError("Only rank 0 can read the rows of this model. Ask there.")

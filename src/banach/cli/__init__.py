@@ -9,8 +9,10 @@ import os
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import partial
 from typing import NoReturn
 
+from banach.cli import ranks
 from banach.cli.interrupts import enforce_interrupts
 from banach.errors import ModelError, NotConverged
 from banach.extras import MissingExtra
@@ -33,18 +35,22 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports make most of a short run's objects, and collecting among them frees nothing.
     gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
+    status = run(sys.argv[1:], *ranks.launch())
     gc.freeze()
     sys.exit(status)
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], size: int = 1, rank: int = 0) -> int:
     """Run one command and return its exit status. Expected faults become one plain message."""
     try:
         from banach.cli.app import app
 
         try:
-            app(list(arguments), prog_name="banach")
+            command = partial(app, list(arguments), prog_name="banach")
+            if size > 1:
+                ranks.share(command, arguments, size, rank)
+            else:
+                command()
         finally:
             sys.stdout.flush()
     except SystemExit as stop:

@@ -78,6 +78,10 @@ class Delivery:
 
     def check_room(self, model: "MDP") -> None:
         """Refuse, before the work, an output that memory could not hold after it."""
+        from banach.models.split import SplitMDP
+
+        if isinstance(model, SplitMDP) and self.output and _is_archive(self.output):
+            model.require_room()
         if isinstance(model, banach.ComputedMDP) and self.output and _is_archive(self.output):
             model.store()  # a saved solution holds its model
         if isinstance(model, banach.ComputedMDP) and (self.as_json or self.output):

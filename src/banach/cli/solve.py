@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 import banach
-from banach.cli import options
+from banach.cli import options, ranks
 from banach.cli.delivery import Delivery, check_output
 from banach.cli.objective import chosen_objective
 from banach.cli.source import load_model
@@ -39,6 +39,9 @@ def solve(
     checkpoint_every: Annotated[
         float | None, Option(metavar="SECONDS", help="The time between checkpoints; by default 60.")
     ] = None,
+    device: Annotated[
+        str, Option(metavar="NAME", help="cpu, or cuda to sweep on an NVIDIA GPU.")
+    ] = "cpu",
     as_json: options.Json = False,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
@@ -47,10 +50,11 @@ def solve(
     objective = chosen_objective(discount, horizon, total, must_end, average)
     if stages and horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
-    check_output(output, source)
-    model = load_model(source, start, minimize, terminal, settings)
+    if ranks.speaks():
+        check_output(output, source)
+    model = ranks.shared_model(load_model, source, start, minimize, terminal, settings)
     delivery = Delivery(True, tolerance, as_json, output, rows, stages=stages)
-    if horizon is not None and delivery.lists_stages:
+    if horizon is not None and delivery.lists_stages and ranks.speaks():
         from banach.formats.policy import check_stage_rows
 
         check_stage_rows(model, horizon)  # before the work, and not after it
@@ -58,8 +62,11 @@ def solve(
         raise ModelError("--checkpoint and --output need different files.")
     if (needed := banach.memory_needed(model, objective)) > 1e9:
         print(f"This solve needs about {needed / 1e9:,.1f} GB of memory.", file=sys.stderr)
-    delivery.check_room(model)
     saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
-    delivery.deliver(
-        partial(banach.solve, model, objective, tolerance, time_limit, method, **saving)
-    )
+    where = {"device": device, "comm": ranks.team}
+    plan = partial(banach.solve, model, objective, tolerance, time_limit, method, **saving, **where)
+    if ranks.speaks():
+        delivery.check_room(model)
+        delivery.deliver(plan)
+    else:
+        plan()

@@ -135,7 +135,7 @@ def load_split(path: Path, comm: Any, start: Start, minimize: bool, terminal: Te
         if (model := load_share(path, team, start, minimize, terminal)) is None:
             raise ModelError(
                 f"Only an MDP in a .banach file can be read in shares, and {path.name} is not one. "
-                "Save it as one with `banach convert`, or load it whole on each rank, without comm=."
+                "Save it as one with `banach convert`, or leave out comm= to load it whole."
             )
     return model
 

@@ -74,7 +74,7 @@ def policy_table(policy: Rule | StagedPolicy) -> "pd.DataFrame":
         lengths = every_stage([[len(part)] for part in pairs])
         columns["steps_left"] = np.repeat(np.arange(staged.horizon, 0, -1), lengths)
     taken = every_stage(pairs)
-    columns["state"] = model.states.take(model.dynamics.pair_states()[taken])
+    columns["state"] = model.states.take(model.pair_states()[taken])
     columns["action"] = model.actions.take(model.pair_actions[taken])
     if mixed:
         columns["probability"] = every_stage(chances)

@@ -201,7 +201,7 @@ def _messages(parcels: Iterable[Parcel]) -> Iterator[Parcel]:
 def _packed(error: BaseException, rank: int) -> tuple[bytes, str, str]:
     packed = b""
     with suppress(Exception):
-        packed = pickle.dumps(error)
+        packed = pickle.dumps(error.__reduce__()[:2])  # without attributes, which may be huge
     place = "".join(traceback.format_tb(error.__traceback__, limit=-3)).rstrip()
     return packed, f"{type(error).__name__}: {error}", f"Raised on rank {rank}:\n{place}"
 
@@ -209,6 +209,7 @@ def _packed(error: BaseException, rank: int) -> tuple[bytes, str, str]:
 def _unpacked(packed: bytes, words: str, place: str) -> BaseException:
     error: BaseException = RuntimeError(words)
     with suppress(Exception):
-        error = pickle.loads(packed)
+        make, arguments = pickle.loads(packed)
+        error = make(*arguments)
     error.add_note(place)
     return error

@@ -45,7 +45,7 @@ class ActionValues(Mapping[Label, Any]):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
         model = self.model
         matrix = np.full((len(model.states), len(model.actions)), -model.sign * np.inf, dtype)
-        matrix[model.dynamics.pair_states(), model.pair_actions] = self.by_pair
+        matrix[model.pair_states(), model.pair_actions] = self.by_pair
         return matrix
 
     def to_frame(self) -> "pd.DataFrame":
@@ -53,7 +53,7 @@ class ActionValues(Mapping[Label, Any]):
         import pandas as pd
 
         model = self.model
-        states, actions = model.dynamics.pair_states(), model.pair_actions
+        states, actions = model.pair_states(), model.pair_actions
         columns = {"state": model.states.take(states), "action": model.actions.take(actions)}
         return pd.DataFrame(columns | {self._name: self.by_pair}, copy=True)
 

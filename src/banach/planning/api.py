@@ -9,6 +9,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
+from banach.kernels.team import joined
 from banach.models.given import as_policy, as_values
 from banach.models.induced import induced
 from banach.models.labels import suggestion
@@ -79,6 +80,8 @@ def solve(  # type: ignore[misc]
     warm_start: Solution | StateValues | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: float | None = None,
+    device: str = "cpu",
+    comm: Any = None,
 ) -> "Solution | BeliefSolution":
     """Find the best policy, with bounds that surely hold the optimal value of every state.
 
@@ -97,25 +100,32 @@ def solve(  # type: ignore[misc]
         warm_start: Under `Discounted`, a similar model's solution, or values, to search from.
         checkpoint: A file in which to keep the progress. If it exists, the solve goes on from it.
         checkpoint_every: Seconds between checkpoints. The default is 60.
+        device: "cuda" sweeps on an NVIDIA GPU.
+        comm: An mpi4py communicator whose ranks share this solve. All must make the same call,
+            and each gets the whole solution. Without it, each process solves alone.
 
     Raises:
         ModelError: The request is faulty, or the objective has no meaning for this model.
         NotConverged: float64 cannot certify the accuracy. It carries the best solution found.
     """
-    accuracy, budget = _limits(tolerance, time_limit, progress)
-    if isinstance(model, POMDP):
-        from banach.planning.beliefs import api as beliefs
+    with joined(comm) as team:
+        accuracy, budget = _limits(tolerance, time_limit, progress)
+        if isinstance(model, POMDP):
+            from banach.planning.beliefs import api as beliefs
 
-        beliefs.check_options(method, warm_start=warm_start, checkpoint=checkpoint)
-        return beliefs.solve(model, stated(model, objective), accuracy, budget.time_limit, progress)
-    model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
-    _check_method(method, objective, _SOLVERS)
-    guess = None if warm_start is None else _guess(model, objective, method, warm_start)
-    request = sweeps.Request(
-        model, objective, accuracy, budget, method, checkpoint, checkpoint_every
-    )
-    if (solution := sweeps.solve(request, guess)) is not None:
-        return solution
+            places = {"device": None if device == "cpu" else device, "comm": comm}
+            beliefs.check_options(method, warm_start=warm_start, checkpoint=checkpoint, **places)
+            return beliefs.solve(
+                model, stated(model, objective), accuracy, budget.time_limit, progress
+            )
+        model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
+        _check_method(method, objective, _SOLVERS)
+        guess = None if warm_start is None else _guess(model, objective, method, warm_start)
+        request = sweeps.Request(
+            model, objective, accuracy, budget, method, checkpoint, checkpoint_every, device, team
+        )
+        if (solution := sweeps.solve(request, guess)) is not None:
+            return solution
     proposals = None
     if method != "auto" and not isinstance(objective, FiniteHorizon):
         arguments = (model,) if isinstance(objective, Average) else (model, objective)

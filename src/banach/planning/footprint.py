@@ -4,6 +4,7 @@ from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.memory import fits, require_memory
 from banach.models.objectives import FiniteHorizon, Objective
+from banach.models.split import SplitMDP
 from banach.planning.arguments import require_model
 
 _CHEAP = 1e9  # bytes
@@ -29,7 +30,7 @@ def worth_storing(model: ComputedMDP) -> bool:
 def memory_needed(model: MDP, objective: Objective) -> int:
     """About how many bytes `solve` needs, beyond what the model already holds."""
     model, states = require_model(model), len(model.states)
-    if isinstance(model, ComputedMDP):
+    if isinstance(model, ComputedMDP | SplitMDP):
         return sweep_bytes(states, objective)
     return stored_solve_bytes(states, model.dynamics.rows.height, len(model.dynamics.rows.columns))
 

@@ -56,7 +56,7 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
         counted(len(model.actions), "action"),
         counted(model.survey.outcomes, "computed transition")
         if isinstance(model, ComputedMDP)
-        else counted(len(model.dynamics.rows.columns), "transition"),
+        else counted(model.n_transitions, "transition"),
     )
     entries = [
         ("Model", ", ".join(sizes)),

@@ -11,6 +11,7 @@ import numpy as np
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats, Indices
+from banach.kernels.team import Team
 from banach.models.computed.functions import fingerprint
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy, sure_choices
@@ -19,6 +20,7 @@ from banach.models.mdp import MDP
 from banach.models.memory import fits, require_memory
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.models.policy import Policy, StagedPolicy
+from banach.models.split import SplitMDP, checksums_of
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.answer import Outcome, look_ahead
 from banach.planning.arguments import finite_values, positive
@@ -34,6 +36,9 @@ from banach.planning.sweeps.discounted import certify_discounted, sweep_discount
 from banach.planning.sweeps.home import Home
 from banach.planning.sweeps.horizon import Course, Timetable, sweep_horizon
 from banach.planning.sweeps.job import Finding, Job
+from banach.planning.sweeps.ranks.accord import require_accord, require_team_memory
+from banach.planning.sweeps.ranks.home import RanksHome
+from banach.planning.sweeps.ranks.results import SplitSolution
 from banach.planning.sweeps.results import ComputedSolution
 from banach.planning.sweeps.stored import StoredHome
 from banach.planning.sweeps.total import sweep_total
@@ -52,11 +57,28 @@ class Request:
     method: str = "auto"
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_every: float | None = None
+    device: str = "cpu"
+    team: Team | None = None
+
+    def __post_init__(self) -> None:
+        if self.device not in ("cpu", "cuda"):
+            raise ModelError(f'The device must be "cpu" or "cuda", not {self.device!r}.')
+        if self.team is not None and self.device != "cpu":
+            raise ModelError("Ranks share a solve only on CPUs. Choose between MPI and the GPU.")
+        if self.elsewhere and self.method not in ("auto", "sweeps"):
+            raise ModelError(
+                f"The method {self.method!r} cannot run {self.elsewhere}. Leave it out."
+            )
+
+    @property
+    def elsewhere(self) -> str:
+        """Where it runs, in words, unless that is this process's CPU."""
+        return "under MPI" if self.team else "on the GPU" if self.device == "cuda" else ""
 
     @property
     def only_sweeps(self) -> bool:
         """Whether to refuse, where sweeps fail, and not to go on with stored rows."""
-        return self.method == "sweeps"
+        return self.method == "sweeps" or bool(self.elsewhere)
 
     @property
     def applies(self) -> bool:
@@ -66,12 +88,20 @@ class Request:
 
 def home_of(request: Request) -> Home:
     """Refuses, before any work, a model whose vectors would not fit."""
-    model = request.model
+    model, needed = request.model, sweep_bytes(len(request.model.states), request.objective)
+    if request.team is not None:
+        require_team_memory(request.team, needed, len(model.states))
+        require_accord(request.team, _identity(request))
+        return RanksHome(model, request.team)
     require_memory(
-        sweep_bytes(len(model.states), request.objective),
+        needed,
         f"Solving {len(model.states):,} states",
         "Narrow the ranges of the variables, or learn a policy from samples with banach.learn.",
     )
+    if request.device == "cuda":
+        from banach.planning.sweeps.cuda import CudaHome
+
+        return CudaHome(model, needed)
     return ComputedHome(model) if isinstance(model, ComputedMDP) else StoredHome(model)
 
 
@@ -84,7 +114,12 @@ def solve(request: Request, guess: Floats | None = None) -> Solution | None:
             raise ModelError(f"The method {request.method!r} keeps no checkpoint. Leave it out.")
         return None
     job = _job(request)
-    return _deliver(request, _drive(job, request, None, guess), job)
+    if request.team is not None:
+        require_accord(request.team, _problem(request) | _settings(request, guess))
+    finding = _drive(job, request, None, guess)
+    if request.elsewhere and (bias := finding.answer.bias) is not None:
+        bias()  # now, while all ranks are here and the device holds the model
+    return _deliver(request, finding, job)
 
 
 def evaluate(request: Request, policy: Any) -> Solution | None:
@@ -149,11 +184,26 @@ def _job(request: Request) -> Job:
     return Job(home, request.accuracy, request.budget, checkpoint, most_sweeps)
 
 
+def _identity(request: Request) -> dict[str, str]:
+    model = request.model
+    made_of = (
+        model.definition.fingerprint if isinstance(model, ComputedMDP) else checksums_of(model)
+    )
+    return {"model": fingerprint(made_of, model.minimize), "objective": repr(request.objective)}
+
+
+def _settings(request: Request, guess: Floats | None) -> dict[str, str]:
+    """What else decides the steps that a driver takes."""
+    return {
+        "tolerance": repr(request.accuracy.tolerance),
+        "warm start": fingerprint(guess),
+        "use of a checkpoint": repr(request.checkpoint is None),
+    }
+
+
 def _problem(request: Request) -> dict[str, str]:
     """What a checkpoint must share with the solve that goes on from it."""
-    model, objective = request.model, request.objective
-    made_of = model.definition.fingerprint if isinstance(model, ComputedMDP) else model.dynamics
-    problem = {"model": fingerprint(made_of, model.minimize), "objective": repr(objective)}
+    model, objective, problem = request.model, request.objective, _identity(request)
     if isinstance(objective, FiniteHorizon):
         problem["set of final values"] = fingerprint(_final(model, objective))
     return problem
@@ -196,7 +246,8 @@ def _deliver(
         fixes = ["Rescale the rewards."]
     elif "float64" not in finding.obstacle:
         whole = "model.store()" if isinstance(request.model, ComputedMDP) else "the model"
-        fixes.append(f'If its rows fit in memory, solve {whole} with method="auto", which can.')
+        how = "in one process on the CPU" if request.elsewhere else 'with method="auto"'
+        fixes.append(f"If its rows fit in memory, solve {whole} {how}, which can.")
     raise NotConverged(
         f"The values cannot be certified to {asked}: {finding.obstacle}. {' '.join(fixes)}".strip(),
         _labelled(request, finding, given),
@@ -214,7 +265,12 @@ def _labelled(
     elif policy is None:
         policy = make(model, answer.policy)
     if not isinstance(model, ComputedMDP):
-        return replace(label(model, objective, answer, policy), evaluated=False)
+        solution = replace(label(model, objective, answer, policy), evaluated=False)
+        if isinstance(model, SplitMDP):
+            return SplitSolution(
+                **vars(solution), _onward=finding.onward or (lambda: answer.bounds)
+            )
+        return solution
 
     # The sign goes on in place: at this size, three more arrays would be the peak of the solve.
     values, lower, upper, *widths = answer.bounds

@@ -1,0 +1,98 @@
+"""The CPU's own loops, run on a GPU with one state to a thread. Importing this needs numba-cuda."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numba
+import numpy as np
+
+cuda: Any = import_module("numba.cuda")
+
+SIMULATED = bool(numba.config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
+GRID = (2, 2) if SIMULATED else (2048, 128)
+"""Blocks, and threads in each. The simulator starts a real thread for every one."""
+
+Marks: TypeAlias = tuple[float, float, float, float]
+Work: TypeAlias = Callable[[int, Any], Marks]
+"""From a state and a tuple of arguments, numbers of which the greatest over all states is kept."""
+
+
+def spanning(loop: Callable[..., tuple[float, float]]) -> Work:
+    def work(state: int, arguments: Any) -> Marks:
+        least, greatest = loop(state, state + 1, *arguments)
+        return -least, greatest, -math.inf, -math.inf
+
+    return work
+
+
+def marking(loop: Callable[..., tuple[float, float, float]]) -> Work:
+    def work(state: int, arguments: Any) -> Marks:
+        first, second, third = loop(state, state + 1, *arguments)
+        return first, second, third, -math.inf
+
+    return work
+
+
+def surveying(loop: Callable[..., Any]) -> Work:
+    def work(state: int, arguments: Any) -> Marks:
+        sound, _, _, _, least, greatest, best = loop(state, state + 1, *arguments)
+        return -least, greatest, best, -math.inf if sound else float(state)
+
+    return work
+
+
+def over_states(work: Work) -> Callable[..., None]:
+    """The plain function of a kernel, around a device function."""
+
+    def kernel(n_states: int, arguments: Any, marks: Any) -> None:
+        first = second = third = fourth = -math.inf
+        for state in range(cuda.grid(1), n_states, cuda.gridsize(1)):
+            one, two, three, four = work(state, arguments)
+            first, second = max(first, one), max(second, two)
+            third, fourth = max(third, three), max(fourth, four)
+        # Each of these only reads, unless its mark is the greatest so far.
+        cuda.atomic.max(marks, 0, first)
+        cuda.atomic.max(marks, 1, second)
+        cuda.atomic.max(marks, 2, third)
+        cuda.atomic.max(marks, 3, fourth)
+
+    return kernel
+
+
+@contextmanager
+def unfused() -> Iterator[None]:
+    """Compile `a * b + c` with two roundings, as the CPU does for a user's functions.
+
+    Fused, `int(0.1 * x + 0.5)` could name another state, and the GPU would solve another model.
+    NVVM has an option for this, but numba-cuda has no argument that reaches it.
+    """
+    if SIMULATED:
+        yield
+        return
+    nvvm: Any = import_module("numba.cuda.cudadrv.nvvm")
+    with import_module("numba.cuda.core.compiler_lock").global_compiler_lock:
+        usual = nvvm.compile_ir
+        nvvm.compile_ir = partial(usual, fma=False)
+        try:
+            yield
+        finally:
+            nvvm.compile_ir = usual
+
+
+class Kernel:
+    """Runs a device function on every state. Only the four marks cross to the host."""
+
+    def __init__(self, work: Work) -> None:
+        self.function = over_states(work)
+        self._compiled = cuda.jit(self.function, lto=False)  # linking would fuse after all
+
+    def __call__(self, n_states: int, *arguments: Any) -> list[float]:
+        marks = cuda.to_device(np.full(4, -np.inf))
+        with unfused():
+            self._compiled[GRID](n_states, arguments, marks)
+        found: list[float] = marks.copy_to_host().tolist()
+        return found

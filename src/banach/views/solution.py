@@ -46,7 +46,9 @@ def objective_in_words(objective: Objective, minimize: bool) -> str:
     return f"the expected total {noun}" + ", among policies that surely end" * objective.must_end
 
 
-def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: int) -> str:
+def facts(
+    solution: "Solution", *, optimal: bool, loss: float | None, digits: int
+) -> list[tuple[str, str]]:
     """What was asked, the answer, and what is proven. `optimal` is false after `evaluate`."""
     model = solution.model
     goal = objective_in_words(solution.objective, model.minimize)
@@ -68,7 +70,12 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
     ]
     if loss is not None:
         entries.append(("Loss", _loss_in_words(loss, digits=2 if optimal else 4)))
-    entries += [("Loop", words) for words in _loops_in_words(solution)]
+    return entries + [("Loop", words) for words in _loops_in_words(solution)]
+
+
+def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: int) -> str:
+    """The facts, for a terminal."""
+    entries = facts(solution, optimal=optimal, loss=loss, digits=digits)
     lines = [
         textwrap.fill(words, _WIDTH, initial_indent=f"{name:11}", subsequent_indent=" " * 11)
         for name, words in entries

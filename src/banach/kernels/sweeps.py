@@ -25,10 +25,12 @@ def bound_states(
     discount: float,
     pay: float,
     fixed: bool,
+    anchored: bool,
 ) -> tuple[float, float]:
     least, greatest = math.inf, -math.inf
     for state in range(begin, end):
-        here, chosen, low, high = values[state], signed(NONE), -math.inf, -math.inf
+        here = values[state] if anchored else 0.0
+        chosen, low, high = signed(NONE), -math.inf, -math.inf
         first, last = signed(first_pair[state]), signed(first_pair[state + 1])
         if fixed and first < last:
             first, last = signed(policy[state]), signed(policy[state]) + 1

@@ -26,11 +26,7 @@ def stages_of(
         )
         return Stages(objective.horizon, lambda _: operator, 1, *rest)
 
-    if policy.horizon < objective.horizon:
-        raise ModelError(
-            f"The policy has rules for {policy.horizon:,} steps, "
-            f"but the horizon is {objective.horizon:,}."
-        )
+    require_stages(policy, objective)
     last: tuple[Floats, Operator] | None = None
 
     def operator_at(steps_left: int) -> Operator:
@@ -42,3 +38,11 @@ def stages_of(
         return last[1]
 
     return Stages(objective.horizon, operator_at, policy.same_from, *rest)
+
+
+def require_stages(policy: StagedPolicy, objective: FiniteHorizon) -> None:
+    if policy.horizon < objective.horizon:
+        raise ModelError(
+            f"The policy has rules for {policy.horizon:,} steps, "
+            f"but the horizon is {objective.horizon:,}."
+        )

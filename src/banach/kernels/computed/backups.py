@@ -38,7 +38,7 @@ class Process(NamedTuple):
 
 class Backups(NamedTuple):
     advantage: Callable[[Any, int, Floats, float, float, float], tuple[float, float]]
-    bound: Callable[[int, Floats, int, float, float], tuple[int, float, float]]
+    bound: Callable[[int, Floats, float, int, float, float], tuple[int, float, float]]
     follow: Callable[[int, Floats, int, float, float, float], float]
     draw: Callable[[Any, int, float], tuple[int, float]]
 
@@ -81,14 +81,14 @@ def backups(process: Process, jit: Jit) -> Backups:
     advantage = jit(_advantage, reorder=True)
 
     def bound(
-        position: int, values: Floats, held: int, discount: float, pay: float
+        position: int, values: Floats, here: float, held: int, discount: float, pay: float
     ) -> tuple[int, float, float]:
-        """A greedy action, with `below <= T_action v - v` and `T v - v <= above`.
+        """A greedy action, with `below <= T_action v - here` and `T v - here <= above`.
 
         Unless `held` is NONE, it is the only action. A terminal state chooses NONE, and it and a
         state worth -inf have no residual.
         """
-        state, here = decode(position), values[position]
+        state = decode(position)
         chosen, below, above = NONE, -math.inf, -math.inf
         if not ended(state):
             first, last = (0, n_actions) if held == NONE else (held, held + 1)

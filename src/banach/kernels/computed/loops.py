@@ -52,12 +52,13 @@ def bound_states(
     discount: float,
     pay: float,
     fixed: bool,
+    anchored: bool,
 ) -> tuple[float, float]:
     least, greatest = math.inf, -math.inf
     for position in range(begin, end):
         k = at(position)
         held = signed(policy[k]) if fixed else signed(NONE)
-        policy[k], low, high = bound(k, values, held, discount, pay)
+        policy[k], low, high = bound(k, values, values[k] if anchored else 0.0, held, discount, pay)
         below[k], above[k] = low, high
         least, greatest = min(least, low), max(greatest, high)
     return least, greatest

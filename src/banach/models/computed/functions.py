@@ -49,8 +49,11 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> 
     def copied(value: Any, names: frozenset[str]) -> Any:
         if isinstance(value, np.ndarray):
             return value.copy()
-        if type(value) is tuple:
-            return tuple(copied(part, names) for part in value)
+        if type(value) is list:  # compiled code can read a tuple from outside, but not a list
+            mixed = {type(part) for part in value} == {int, float}
+            value = tuple(map(float, value) if mixed else value)
+        if isinstance(value, tuple):
+            return getattr(value, "_make", tuple)([copied(part, names) for part in value])
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _LIBRARIES:
             stand_in = ModuleType(value.__name__)
             for name in names & vars(value).keys():

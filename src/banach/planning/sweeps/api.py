@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError, NotConverged
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats
 from banach.kernels.team import Team
 from banach.models.computed.functions import fingerprint
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy, sure_choices
 from banach.models.given import MappedRules, converted
 from banach.models.mdp import MDP
-from banach.models.memory import fits, require_memory
+from banach.models.memory import require_memory
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.models.policy import Policy, StagedPolicy
 from banach.models.split import SplitMDP, checksums_of
 from banach.planning.accuracy import Accuracy, Bounds
-from banach.planning.answer import Outcome, look_ahead
+from banach.planning.answer import Outcome
 from banach.planning.arguments import finite_values, positive
 from banach.planning.budget import Budget
-from banach.planning.footprint import stored_solve_bytes, sweep_bytes
+from banach.planning.footprint import sweep_bytes, worth_storing
 from banach.planning.labelling import label, loss_of
-from banach.planning.operator import Operator
 from banach.planning.solution import Solution
+from banach.planning.stages import require_stages
 from banach.planning.sweeps.average import certify_average, sweep_average
 from banach.planning.sweeps.checkpoint import EVERY, Checkpoint
 from banach.planning.sweeps.computed import ComputedHome
@@ -39,13 +39,12 @@ from banach.planning.sweeps.job import Finding, Job
 from banach.planning.sweeps.ranks.accord import require_accord, require_team_memory
 from banach.planning.sweeps.ranks.home import RanksHome
 from banach.planning.sweeps.ranks.results import SplitSolution
-from banach.planning.sweeps.results import ComputedSolution
+from banach.planning.sweeps.results import ComputedSolution, ahead_of
 from banach.planning.sweeps.stored import StoredHome
 from banach.planning.sweeps.total import sweep_total
 
 _PATIENCE = 1000
 """Sweeps after which a model that is cheap to store goes to the methods that need its rows."""
-_CHEAP = 1e9  # bytes
 
 
 @dataclass(frozen=True)
@@ -132,15 +131,16 @@ def evaluate(request: Request, policy: Any) -> Solution | None:
     job = _job(request)
     given: Policy | StagedPolicy
     if isinstance(policy, StagedPolicy) and isinstance(objective, FiniteHorizon):
-        if not isinstance(policy.at(1), Policy) or policy.horizon < objective.horizon:
-            return None
-        given = converted(model, policy, lambda rule: ComputedPolicy(model, _sure(model, rule)))
+        require_stages(policy, objective)
+        if not all(isinstance(policy.at(k + 1), Policy) for k in range(policy.same_from)):
+            return _needs_rows(request)
+        given = converted(model, policy, partial(_sure, model))
         rules = MappedRules(range(objective.horizon), given.rules.__getitem__)
         given = StagedPolicy(model, rules, given.same_from)
     elif (choices := sure_choices(model, policy)) is not None:
         given = ComputedPolicy(model, choices)
     else:
-        return None
+        return _needs_rows(request)
     return _deliver(request, _drive(job, request, given), job, given)
 
 
@@ -159,19 +159,26 @@ def certify(request: Request, values: Any) -> Solution | None:
     return None if finding.obstacle and _can_store(request) else _labelled(request, finding)
 
 
-def _sure(model: ComputedMDP, rule: Any) -> Indices:
-    if (choices := sure_choices(model, rule)) is None:
-        raise ModelError("The rules of this policy must all choose their actions surely.")
-    return choices
+def _sure(model: ComputedMDP, rule: Any) -> ComputedPolicy:
+    choices = sure_choices(model, rule)
+    assert choices is not None
+    return ComputedPolicy(model, choices)
+
+
+def _needs_rows(request: Request) -> Solution | None:
+    if request.only_sweeps:
+        raise ModelError(
+            "Sweeps follow a policy with one sure action in each state, given as a mapping, a "
+            'function or a sequence. For any other, use method="auto", which stores the rows.'
+        )
+    return None
 
 
 def _can_store(request: Request) -> bool:
     model = request.model
     if not isinstance(model, ComputedMDP) or request.only_sweeps:
         return not request.only_sweeps
-    _, pairs, outcomes, *_ = model.survey
-    needed = model.stored_bytes + stored_solve_bytes(len(model.states), pairs, outcomes)
-    return needed < _CHEAP and fits(needed)
+    return worth_storing(model)
 
 
 def _job(request: Request) -> Job:
@@ -291,7 +298,7 @@ def _labelled(
     def bias() -> Floats | None:
         return None if answer.bias is None else model.sign * answer.bias() + 0.0
 
-    onward, discount = finding.onward or maximised, getattr(objective, "discount", 1.0)
+    onward = finding.onward or maximised
     return ComputedSolution(
         model,
         objective,
@@ -304,7 +311,7 @@ def _labelled(
         evaluated=given is not None,
         _bias=bias,
         _loss=loss,
-        _lookahead=lambda: look_ahead(Operator(model.dynamics, discount), onward()),
+        _lookahead=partial(ahead_of, model, objective, onward),
         _onward=onward,
     )
 

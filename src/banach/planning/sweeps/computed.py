@@ -29,9 +29,10 @@ class ComputedHome(LocalHome):
         *,
         fixed: bool = False,
         paid: bool = True,
+        anchored: bool = True,
     ) -> Span:
         model = self.model
-        arguments = values, policy, below, above, discount, model.sign * paid, fixed
+        arguments = values, policy, below, above, discount, model.sign * paid, fixed, anchored
         kernel = model.kernel(loops.bound_states)
         return whole(model.over_states(kernel, self.begin, self.end, *arguments))
 

@@ -74,6 +74,7 @@ class Home(Protocol):
         *,
         fixed: bool = False,
         paid: bool = True,
+        anchored: bool = True,
     ) -> Span:
         """Fill a greedy `policy`, `below <= T_policy v - v` and `above >= T v - v`, rounding
         allowed for. Returns the least `below` and the greatest `above`.
@@ -81,6 +82,8 @@ class Home(Protocol):
         With `fixed` the policy is given, and is the only choice. Without `paid` every reward is 0.
         Both residuals are exactly 0 if all their terms are, in terminal states, and in states
         worth -inf. A choice that may lead to such a state is worth -inf.
+
+        Unless `anchored`, v is not subtracted: a `T v` far smaller than v keeps its own digits.
         """
 
     def follow(

@@ -84,7 +84,7 @@ class _Induction:
     def __init__(self, job: Job, course: Course) -> None:
         self.job, self.home, self.course = job, job.home, course
         self.policy = self.home.put(np.zeros(self.home.n_states, np.uint32))
-        self.below, self.above = job.zeros(), job.zeros()
+        self.below, self.above, self._holding = job.zeros(), job.zeros(), False
         ends = course.final.min(), course.final.max(), *job.home.survey[3:5]
         self.one_sign = not min(ends) < 0 < max(ends)
         if (saved := job.saved()) is None:
@@ -104,14 +104,14 @@ class _Induction:
         vectors = list(map(self.home.fetch, self.vectors))
         return {"notes": asdict(self.notes), "vectors": vectors, **self.table.record()}
 
-    def bound(self, values: Vector) -> Span:
+    def bound(self, values: Vector, anchored: bool = True) -> Span:
         _, discount, _, held, same_from = self.course
         if held is not None and (self.notes.steps < same_from or not self._holding):
             self.policy, self._holding = self.home.put(held(self.notes.steps + 1).copy()), True
         residuals = self.below, self.above
-        return self.home.bound(values, self.policy, *residuals, discount, fixed=held is not None)
-
-    _holding = False
+        return self.home.bound(
+            values, self.policy, *residuals, discount, fixed=held is not None, anchored=anchored
+        )
 
     def run(self) -> Finding:
         job, horizon = self.job, self.course.horizon
@@ -183,28 +183,35 @@ class _Induction:
         home, notes, (horizon, discount, *_, same_from) = self.home, self.notes, self.course
         lower, upper, collected = self.vectors
         left, steady = horizon - notes.steps - 1, notes.steps + 1 >= same_from
-        greatest = self.bound(upper).greatest
-        rises, self.above = self.above, self.job.zeros()
-        least = self.bound(lower).least
+        # Differences give the smaller absolute error; plain sums keep small values' own digits.
+        anchored = self.job.accuracy.tolerance is not None
+        after = [] if left else [home.fetch(lower).copy(), home.fetch(upper).copy()]
+        moves = []
+        for side, vector in ((1.0, upper), (-1.0, lower)):
+            self.bound(vector, anchored)
+            step = self.above if side > 0 else self.below
+            move = home.each(rules.step_outward, self.policy, vector, step, step, side, anchored)[0]
+            moves.append(side * (max(move, 0.0) if home.survey.terminal else move))
         self.table.note(notes.steps, policy := home.fetch(self.policy))
         home.follow(collected, self.policy, self.above, discount, pay=Pay.SIZES)
         self.vectors[2], self.above = self.above, collected
+        notes.steps += 1
+        if not last and not (steady and left > notes.steps and notes.steps.bit_count() == 1):
+            return None
 
         def bounds_after(steps: int) -> Bounds:
-            span = Span(least, greatest) if steady else Span(-math.inf, math.inf)
+            span = Span(moves[1], moves[0]) if steady else Span(-math.inf, math.inf)
             down, up = carried_on(future_weight(discount, steps), *span)
             ends = home.fetch(lower).copy(), home.fetch(upper).copy()
             return around(policy, np.zeros(len(policy)), *ends, down, up)
 
-        before = bounds_after(0) if not left else None
-        home.each(rules.step_outward, self.policy, upper, rises, rises, 1.0, 0.0)
-        home.each(rules.step_outward, self.policy, lower, self.below, self.below, -1.0, 0.0)
-        notes.steps += 1
-        if not last and not (steady and left > notes.steps and notes.steps.bit_count() == 1):
-            return None
         bounds = bounds_after(left)
         met = self.job.accuracy.excess(bounds, home.fetch(self.vectors[2])) <= 1
-        return self._finding(bounds, before or bounds_after(left - 1), met) if met or last else None
+        if not (met or last):
+            return None
+        if left:
+            return self._finding(bounds, bounds_after(left - 1), met)
+        return self._finding(bounds, around(policy, np.zeros(len(policy)), after[0], after[1]), met)
 
     def _finding(self, bounds: Bounds, after: Bounds, met: bool, why: str = ROUNDING) -> Finding:
         method = "backward induction by sweeps"

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,33 @@ from banach.kernels.threads import even_cuts, in_parallel
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy
 from banach.models.labels import Label
+from banach.models.mdp import MDP
 from banach.models.memory import require_memory
+from banach.models.objectives import Objective
 from banach.models.policy import StagedPolicy
 from banach.planning.accuracy import Bounds
 from banach.planning.action_values import ActionValues
+from banach.planning.answer import Lookahead, look_ahead
 from banach.planning.footprint import require_table
+from banach.planning.operator import Operator
 from banach.planning.solution import Interval, Solution, mean_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PIECE = 1 << 20
+
+
+class _Known(NamedTuple):
+    value: Any
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def ahead_of(model: MDP, objective: Objective, onward: Callable[[], Bounds]) -> Lookahead:
+    """Q for every pair. It stores the rows."""
+    return look_ahead(Operator(model.dynamics, getattr(objective, "discount", 1.0)), onward())
 
 
 class _ComputedActionValues(ActionValues):
@@ -60,6 +76,13 @@ class ComputedSolution(Solution):
     model: ComputedMDP
     _onward: Callable[[], Bounds] = field(kw_only=True)
     """What follows the first decision, to be maximised."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What is worked out on demand is worked out now: it may need a GPU, or other ranks."""
+        plain = {x.name: getattr(self, x.name) for x in fields(self) if x.name[0] != "_"}
+        ahead = partial(ahead_of, self.model, self.objective, onward := _Known(self._onward()))
+        known = {"_bias": _Known(self.bias), "_loss": _Known(self.loss), "_onward": onward}
+        return partial(type(self), **plain, **known, _lookahead=ahead), ()
 
     @cached_property
     def start(self) -> Interval:

@@ -68,9 +68,9 @@ def next_stage(value: float, below: float, above: float, _: float, __: float) ->
     return moved, slip, relative, abs(moved)
 
 
-def step_outward(bound: float, residual: float, _: float, side: float, __: float) -> Marked:
-    """Add a residual, rounding down (-1) or up (1). Marks a move outward."""
-    moved = bound + residual
+def step_outward(bound: float, residual: float, _: float, side: float, kept: float) -> Marked:
+    """`kept * bound + residual`, rounded down (-1) or up (1). Marks the move outward."""
+    moved = kept * bound + residual
     if residual != 0:
-        moved += side * 2 * UNIT * abs(moved)
+        moved += side * kept * 2 * UNIT * abs(moved)
     return moved, side * (moved - bound), 0.0, 0.0

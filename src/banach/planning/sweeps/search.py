@@ -16,6 +16,9 @@ from banach.planning.sweeps.job import SLOW, Job, Stalled
 DAMPED = 0.7
 """A partial step quiets the oscillations of a model that is periodic, or nearly so."""
 
+PATIENCE = 1000
+"""Sweeps without progress that are put up with, beyond those to cross the model."""
+
 _MOST_FOLLOWED = 200
 
 
@@ -50,6 +53,7 @@ class Search:
     ) -> None:
         self.job, self.home, self.discount, self.fixed = job, job.home, discount, held is not None
         self.notes, n_states = Notes(), job.home.n_states
+        self.patience = PATIENCE + 4 * job.home.breadth
         saved = job.saved()
         if saved is not None:
             guess, self.notes = saved.pop("values"), Notes(**saved["notes"])
@@ -124,7 +128,7 @@ class Search:
             raise Stalled(SLOW)
         if residual < 0.99 * notes.record:
             notes.record, notes.record_at = residual, notes.sweeps
-        elif notes.sweeps - notes.record_at > 1000 + 4 * self.home.breadth:
+        elif notes.sweeps - notes.record_at > self.patience:
             if notes.plain and not sure:
                 raise Stalled(SLOW)
             notes.plain = True  # following policies can go round in circles

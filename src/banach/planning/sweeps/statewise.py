@@ -81,7 +81,7 @@ def _mended(
     guess = search.job.copy(search.values)
     home.each(rules.widen, policy, guess, guess, guess, relative, 0.0)
     rule, residuals = (rules.lift, search.above) if upward else (rules.press, search.below)
-    for _ in range(100 + 2 * min(search.notes.sweeps, 1000 + 4 * home.breadth)):
+    for _ in range(100 + 2 * min(search.notes.sweeps, search.patience)):
         home.bound(guess, policy, search.below, search.above, search.discount, fixed=search.fixed)
         moved, narrowly, _ = home.each(rule, policy, guess, residuals, residuals, *margin)
         if moved <= 0:

@@ -45,9 +45,10 @@ class StoredHome(LocalHome):
         *,
         fixed: bool = False,
         paid: bool = True,
+        anchored: bool = True,
     ) -> Span:
         model, cuts = (self.dynamics.first_pair, *self._model), self._cuts(self.survey.outcomes)
-        arguments = values, policy, below, above, discount, float(paid), fixed
+        arguments = values, policy, below, above, discount, float(paid), fixed, anchored
         return whole(in_parallel(sweeps.bound_states, cuts, *model, *arguments))
 
     def follow(

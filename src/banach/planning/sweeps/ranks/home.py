@@ -71,13 +71,16 @@ class RanksHome:
         *,
         fixed: bool = False,
         paid: bool = True,
+        anchored: bool = True,
     ) -> Span:
         def sweep() -> Span:
             if self._local is None:
                 policy[self._own], below[self._own], above[self._own] = NONE, 0.0, 0.0
                 return self._idle()
             began = time.perf_counter()
-            span = self._local.bound(values, policy, below, above, discount, fixed=fixed, paid=paid)
+            span = self._local.bound(
+                values, policy, below, above, discount, fixed=fixed, paid=paid, anchored=anchored
+            )
             self._last_pass = time.perf_counter() - began
             return span
 

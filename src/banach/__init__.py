@@ -38,6 +38,7 @@ _HOMES = {
     "from_table": "formats.table",
     "load": "formats.files",
     "memory_needed": "planning.footprint",
+    "report": "views.pages.report",
     "save": "formats.files",
     "simulate": "learn.simulation",
     "solve": "planning.api",
@@ -48,10 +49,12 @@ _MODULES = {
     "information": "analysis.information",
     "lab": "lab",
     "learn": "learn",
+    "plot": "views.plot",
     "problems": "problems",
     "textbook": "planning.textbook",
 }
-__all__ = [*_HOMES, *_MODULES]
+# Without `plot`, which `help` and `import *` would load though its extra may be missing.
+__all__ = [*_HOMES, *(name for name in _MODULES if name != "plot")]
 
 
 def __getattr__(name: str) -> Any:

@@ -15,12 +15,14 @@ from banach.cli.fit import fit
 from banach.cli.lab import lab
 from banach.cli.learn import learn
 from banach.cli.problems import problems
+from banach.cli.report import report
 from banach.cli.simulate import simulate
 from banach.cli.solve import solve
 
 COMMANDS: list[Callable[..., None]] = [
     solve,
     evaluate,
+    report,
     learn,
     compare,
     simulate,

@@ -101,7 +101,7 @@ def _folded(numbers: Variable, moves: _Moves) -> list[Variable]:
     if not (jumps > 1).any() or not (jumps == 1).any():
         return []
     width, count = int(np.bincount(jumps[jumps > 1]).argmax()), len(numbers.levels)
-    if count % width or np.isin(jumps, (1, width)).mean() < 0.8:
+    if count % width or np.isin(jumps, (1, width)).mean() < 0.7:
         return []
     rows, columns = np.where(numbers.codes == ABSENT, ABSENT, np.divmod(numbers.codes, width))
     return [Variable("row", range(count // width), rows), Variable("column", range(width), columns)]

@@ -39,8 +39,8 @@ def _measures_table(frame: "pd.DataFrame", *leading: str) -> str:
     return table(header, cells, right=set(header) - {"learner"})
 
 
-def run_report(run: "TabularRun", rows: int) -> str:
-    """What was learned, and some evenly spaced rows of the history."""
+def run_facts(run: "TabularRun") -> dict[str, str]:
+    """What was learned."""
     task, history = run.task, run.history
     goal = objective_in_words(task.objective, task.sign < 0)
     verb = "Minimize" if task.sign < 0 else "Maximize"
@@ -53,7 +53,13 @@ def run_report(run: "TabularRun", rows: int) -> str:
     if "loss" in history:
         loss = _measure(history.iloc[-1].to_dict(), "loss")
         entries["Loss"] = f"{loss} at the start, for the greedy policy"
-    lines = [f"{name:11}{words}" for name, words in entries.items()]
+    return entries
+
+
+def run_report(run: "TabularRun", rows: int) -> str:
+    """The facts, and some evenly spaced rows of the history."""
+    history = run.history
+    lines = [f"{name:11}{words}" for name, words in run_facts(run).items()]
     if rows:
         shown = np.unique(
             np.linspace(len(history) - 1, 0, rows, endpoint=False).round().astype(int)

@@ -143,13 +143,20 @@ def _loops_in_words(solution: "Solution") -> Iterator[str]:
 
 
 def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str:
-    """The first rows of `solution.to_frame()`, with bounds rounded outwards."""
-    states, terminal = solution.model.states[: len(frame)], solution.model.ended
+    """Some rows of `solution.to_frame()`, for a terminal."""
+    columns = state_columns(solution, frame, digits)
+    return text.table(list(columns), zip(*columns.values(), strict=True), _NUMERIC)
+
+
+def state_columns(solution: "Solution", frame: "pd.DataFrame", digits: int) -> dict[str, list[Any]]:
+    """Some rows of `solution.to_frame()` in words, with bounds rounded outwards."""
+    states = [solution.model.states[position] for position in frame.index]
+    terminal = solution.model.ended[frame.index]
     choice = frame["second_best"].notna().to_numpy()
     columns = {
         "state": list(states),
         "action": [
-            "(terminal)" if ended else _action_in_words(solution.policy[state])
+            "(terminal)" if ended else action_in_words(solution.policy[state])
             for state, ended in zip(states, terminal, strict=False)
         ],
         "value": [number(value, digits) for value in frame["value"]],
@@ -165,10 +172,10 @@ def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str
             for exists, other, margin, tied in others
         ]
         columns["second best"], columns["margin"] = map(list, zip(*cells, strict=True))
-    return text.table(list(columns), zip(*columns.values(), strict=True), _NUMERIC)
+    return columns
 
 
-def _action_in_words(action: object) -> str:
+def action_in_words(action: object) -> str:
     if isinstance(action, Mapping):
         return ", ".join(f"{name} {number(100 * chance, 3)}%" for name, chance in action.items())
     return str(action)

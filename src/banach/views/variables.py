@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
+from banach.models.computed.grid import Grid
 from banach.models.labels import Label, Labels, encode, suggestion
 
 Codes: TypeAlias = NDArray[np.int64]
@@ -38,6 +39,12 @@ class Variable(NamedTuple):
 
 def variables_of(states: Labels) -> list[Variable]:
     """The parts of the commonest form of label. A label of another form has none of them."""
+    if isinstance(states, Grid):
+        codes = np.indices(states.shape).reshape(len(states.shape), -1)
+        return [
+            Variable(*named, part)
+            for named, part in zip(states.variables.items(), codes, strict=True)
+        ]
     labels = list(states)
     sample = labels[:: max(1, len(labels) // _SAMPLE) | 1]
     form, count = Counter(map(_form, sample)).most_common(1)[0]

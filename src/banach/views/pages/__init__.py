@@ -1,0 +1,1 @@
+"""HTML: the report, and displays in Jupyter. Neither needs Matplotlib."""

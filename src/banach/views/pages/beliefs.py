@@ -1,0 +1,65 @@
+"""The parts of a page about a POMDP's solution."""
+
+import numpy as np
+
+from banach.models.alpha import AlphaPolicy
+from banach.models.controller import Controller
+from banach.planning.beliefs.solution import BeliefSolution
+from banach.views import beliefs
+from banach.views.envelope import envelope_of
+from banach.views.pages.figures import curve
+from banach.views.pages.pictures import Picture
+from banach.views.pages.tables import Table
+from banach.views.palette import action_key
+from banach.views.solution import action_in_words
+from banach.views.text import DIGITS, shortened
+from banach.views.words import payoff_noun
+
+_MOST_LINKS = 12
+
+
+def facts_of(solution: BeliefSolution, digits: int = DIGITS) -> dict[str, str]:
+    loss = solution.loss if isinstance(solution.policy, AlphaPolicy) else None
+    return dict(beliefs.facts(solution, loss, digits))
+
+
+def pictures_of(solution: BeliefSolution) -> list[Picture]:
+    model, noun, pictures = solution.model, payoff_noun(solution.model.mdp), []
+    if isinstance(solution.policy, AlphaPolicy) and len(model.states) > 1:
+        line = envelope_of(solution.policy)
+        key = action_key(model.actions, line.actions)
+        owned = [line.actions == action for action in key.colours]
+        parts = [np.where(own | np.append(False, own[:-1]), line.values, np.nan) for own in owned]
+        figure = curve(line.chances, parts, line.x_name, noun, list(key.colours.values()))
+        figure.key = key.entries
+        caption = f"The state is hidden, so the action depends on what you believe. {line.note}"
+        pictures.append(Picture("By belief", caption, figure))
+    if len(solution.trace) > 1:
+        seconds, lower, upper = solution.trace.T
+        caption = "The proven bounds at the start, as the search went on."
+        pictures.append(Picture("Bounds", caption, curve(seconds, [lower, upper], "seconds", noun)))
+    return pictures
+
+
+def plan_table(solution: BeliefSolution, most: int) -> tuple[Table | None, int]:
+    """The first nodes of the policy graph, from its start, and how many it has."""
+    policy = solution.policy
+    if isinstance(policy, AlphaPolicy) and policy.links is None:
+        return None, 0
+    graph = policy if isinstance(policy, Controller) else policy.graph
+    seen, count = graph.model.observations, len(graph.nodes)
+    order = [graph.first, *(k for k in range(min(count, most)) if k != graph.first)][:most]
+
+    def onward(node: int) -> str:
+        links = range(*graph.keys.searchsorted([node * len(seen), (node + 1) * len(seen)]))
+        return ", ".join(
+            f"{shortened(seen[graph.keys[k] % len(seen)])} → {graph.nodes[graph.targets[k]]}"
+            for k in links[:_MOST_LINKS]
+        ) + ", …" * (len(links) > _MOST_LINKS)
+
+    columns = {
+        "node": [graph.nodes[k] for k in order],
+        "action": [action_in_words(graph.action(graph.nodes[k])) for k in order],
+        "observation → next node": list(map(onward, order)),
+    }
+    return Table.of(columns, list(columns)), count

@@ -1,0 +1,190 @@
+"""A number for each state: occupancy, the stationary distribution, empowerment, or any other."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from banach.analysis import chains, information
+from banach.analysis.arguments import as_chain, as_model
+from banach.analysis.chains.shares import visits
+from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.models.chain import MarkovChain
+from banach.models.given import as_values
+from banach.models.matrices import floats
+from banach.models.mdp import MDP
+from banach.models.objectives import Discounted, StateValues
+from banach.planning.solution import Solution
+from banach.views.layout import grid_of
+from banach.views.limits import check_size
+from banach.views.plot import cells, style
+from banach.views.plot.style import TOKENS, styled
+from banach.views.sheets import ENDED, Sheet, grid_sheet, map_sheet, telling
+from banach.views.text import brief, counted, percent, shortened
+from banach.views.variables import ABSENT, Variable, variables_of
+from banach.views.words import visits_in_words
+
+_MOST_BARS = 20
+
+
+@styled
+def by_state(
+    subject: MDP | MarkovChain,
+    numbers: StateValues,
+    *,
+    label: str = "value",
+    shares: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Any number for each state: on a grid or a map, along one variable, or as bars.
+
+    Args:
+        subject: A model or a chain.
+        numbers: In the order of its states; or for a model, a dictionary or a function.
+        label: What the numbers are.
+        shares: Show them as percentages, and add up those of states that share a place.
+    """
+    if isinstance(subject, MDP):
+        check_size(subject)
+        given = as_values(subject, numbers, "numbers")
+    elif (given := floats(numbers, "numbers")).shape != (len(as_chain(subject).states),):
+        raise ModelError("Give one number for each state, in the order of `chain.states`.")
+    subject = subject if isinstance(subject, MDP) else as_chain(subject)
+    return draw(subject, given, label, label[:1].upper() + label[1:], "", shares, ax)
+
+
+@styled
+def occupancy(
+    subject: Solution | MarkovChain, discount: float | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Where the process spends its time, from its start.
+
+    For a solution, time is counted as its objective counts it, unless `discount` is given, and
+    stops when the episode ends. A chain needs a `discount`.
+    """
+    if isinstance(subject, Solution):
+        check_size(subject.model)
+        objective = subject.objective if discount is None else Discounted(discount)
+        found = visits(subject.model, subject.policy, objective)
+        shares = np.where(subject.model.dynamics.terminal(), np.nan, found.shares)
+        note = visits_in_words(found, objective)
+        return draw(subject.model, shares, "share of time", "Occupancy", note, True, ax)
+    if discount is None:
+        raise ModelError("A chain's occupancy needs a discount. For the long run, use stationary.")
+    chain = as_chain(subject)
+    shares = np.asarray(chains.occupancy(chain, discount, normalize=True))
+    note = f"From the start, discounted by {discount} a step."
+    return draw(chain, shares, "share of time", "Occupancy", note, True, ax)
+
+
+@styled
+def stationary(subject: Solution | MarkovChain, *, ax: Axes | None = None) -> Axes:
+    """The stationary distribution of a chain, or of a solution's policy. If there are several,
+    the mixture of them that the start leads to."""
+    if isinstance(subject, Solution):
+        check_size(subject.model)
+        return long_run(subject.model, chains.under(subject.model, subject.policy), ax)
+    chain = as_chain(subject)
+    return long_run(chain, chain, ax)
+
+
+@styled
+def long_run(subject: MDP | MarkovChain, chain: MarkovChain, ax: Axes | None = None) -> Axes:
+    """A chain's long run, drawn on the states of the model that it came from."""
+    count = len(chains.recurrent_classes(chain))
+    note = f"One of many: the mixture of {count:,} recurrent classes that the start leads to."
+    shares, title = np.asarray(chains.long_run(chain)), "Stationary distribution"
+    return draw(subject, shares, "share of time", title, note * (count > 1), True, ax)
+
+
+@styled
+def empowerment(model: MDP, steps: int = 1, *, ax: Axes | None = None) -> Axes:
+    """How much the next `steps` actions can decide about the state reached, in bits."""
+    check_size(as_model(model))
+    bits = np.asarray(information.empowerment(model, steps))
+    return draw(model, bits, "bits", f"Empowerment over {counted(steps, 'step')}", "", False, ax)
+
+
+def draw(
+    subject: MDP | MarkovChain,
+    numbers: Floats,
+    label: str,
+    title: str,
+    note: str,
+    shares: bool,
+    ax: Axes | None,
+) -> Axes:
+    """NaN leaves a state out. The form depends on the states' labels."""
+    check_size(subject)
+    known, text = variables_of(subject.states), percent if shares else brief
+    kinds = np.where(np.isnan(numbers), ENDED, 0)
+    grid = grid_of(subject, known) if isinstance(subject, MDP) else None
+    placed = np.any([each.codes != ABSENT for each in known], axis=0)
+    finite = np.where(np.isfinite(numbers), numbers, 0)
+    x, *rest = telling(known, np.where(finite > np.median(finite), 1, kinds))
+    sheet: Sheet | None = None
+    if shares and finite[~placed].sum() > 0.5:
+        ax, more = _bars(subject, numbers, label, text, ax)  # a map would miss most of it
+    elif grid or rest:
+        most = cells.MOST_CELLS
+        sheet = grid_sheet(grid, kinds, most) if grid else map_sheet(x, rest[0], kinds, most)
+        drawn = np.where(np.isnan(numbers), 0, numbers)
+        pooled = sheet.total(drawn) if shares else sheet.mean(drawn)
+        pooled[sheet.actions == ENDED] = np.nan
+        ax = cells.frame(sheet, ax)
+        places = cells.shade(ax, sheet, pooled, label, percent if shares else None)
+        more = f"Each cell is a {'sum' if shares else 'mean'} over its states." * sheet.pooled
+    elif x.numeric and len(x.levels) > 3:
+        ax, more = _profile(x, numbers, label, shares, ax), ""
+    else:
+        ax, more = _bars(subject, numbers, label, text, ax)
+    if shares and 0 < (elsewhere := finite[~placed].sum()) <= 0.5:
+        more += f" {percent(elsewhere)} is in states not shown."
+    style.headline(ax, title, f"{note} {more.strip()}".strip())
+    if sheet is not None:
+        cells.write(ax, sheet, pooled, places, text, 0)
+        if isinstance(subject, MDP):
+            cells.mark_ends(ax, sheet, subject, terminals=shares)
+    return ax
+
+
+def _profile(x: Variable, numbers: Floats, label: str, shares: bool, ax: Axes | None) -> Axes:
+    ax, kept = style.axes_for(ax), (x.codes != ABSENT) & np.isfinite(numbers)
+    used, codes = np.unique(x.codes[kept], return_inverse=True)
+    along, heights = np.array(x.levels, float)[used], np.bincount(codes, numbers[kept])
+    heights = heights if shares else heights / np.bincount(codes)
+    colour, few = TOKENS["series-1"], 1 < len(along) <= 60
+    if shares and few:
+        ax.bar(along, heights, 0.8 * np.diff(along).min(), color=colour)
+    else:
+        ax.plot(along, heights, color=colour, lw=2, marker="o" if len(along) <= 60 else "", ms=4)
+    if shares:
+        ax.set_ylim(bottom=0)
+    ax.locator_params("x", integer=isinstance(x.levels, range))
+    ax.grid(axis="y")
+    style.name_axis(ax.xaxis, x.name)
+    style.name_axis(ax.yaxis, label)
+    style.plain_numbers(ax.xaxis)
+    style.plain_numbers(ax.yaxis, percent if shares else None)
+    return ax
+
+
+def _bars(
+    subject: Any, numbers: Floats, label: str, text: Callable[[float], str], ax: Axes | None
+) -> tuple[Axes, str]:
+    shown, note = np.flatnonzero(~np.isnan(numbers)), ""
+    if len(shown) > _MOST_BARS:
+        note = f"The {_MOST_BARS} largest of {len(shown):,} states."
+        shown = shown[np.argsort(-numbers[shown], kind="stable")[:_MOST_BARS]]
+    ax = style.axes_for(ax, (style.SIZE[0], 1.3 + 0.28 * max(len(shown), 3)))
+    places, lengths = list(range(len(shown))), numbers[shown]
+    bars = ax.barh(places, np.where(np.isinf(lengths), 0, lengths), 0.7, color=TOKENS["series-1"])
+    ax.bar_label(bars, [text(x) for x in lengths], padding=4, size=9, color=TOKENS["ink"])
+    style.set_ticks(ax.yaxis, places, [shortened(subject.states[k], 30) for k in shown.tolist()])
+    ax.tick_params("y", length=0, labelcolor=TOKENS["ink"], labelsize=10)
+    ax.set(xticks=[], ylim=(len(shown) - 0.4, -0.6), xmargin=0.14)
+    ax.spines[["bottom", "left"]].set_visible(False)
+    style.name_axis(ax.xaxis, label)
+    return ax, note

@@ -1,0 +1,129 @@
+"""The look that all plots share. Nothing here changes Matplotlib's settings for other plots."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from banach.views.palette import RAMP, SERIES, Colour, tokens
+from banach.views.text import number
+
+Arguments = ParamSpec("Arguments")
+
+TOKENS = tokens()
+SHADES = LinearSegmentedColormap.from_list("banach", [TOKENS[name] for name in RAMP])
+SIZE = (7.2, 4.2)
+
+_DASHES = ("-", "--", "-.", ":")
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,  # "$5 to $10" is a label, and not a formula
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "font.size": 10,
+    "text.color": TOKENS["ink"],
+    "figure.constrained_layout.w_pad": 0.12,
+    "figure.constrained_layout.h_pad": 0.12,
+    "figure.facecolor": TOKENS["surface"],
+    "axes.facecolor": TOKENS["surface"],
+    "axes.edgecolor": TOKENS["line-strong"],
+    "axes.labelcolor": TOKENS["muted"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": False,
+    "grid.color": TOKENS["sunken"],
+    "xtick.color": TOKENS["line-strong"],
+    "ytick.color": TOKENS["line-strong"],
+    "xtick.labelcolor": TOKENS["muted"],
+    "ytick.labelcolor": TOKENS["muted"],
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "legend.title_fontsize": 9,
+}
+
+
+def styled(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
+    @functools.wraps(draw)
+    def wrapped(*arguments: Arguments.args, **options: Arguments.kwargs) -> Axes:
+        with matplotlib.rc_context(_SETTINGS):
+            return draw(*arguments, **options)
+
+    return wrapped
+
+
+def paint(colour: Colour) -> Any:
+    return TOKENS[colour] if isinstance(colour, str) else SHADES(colour)
+
+
+def series(position: int) -> dict[str, Any]:
+    """A line's colour, and once those run out, its dashes. Yellow is too faint for a line."""
+    dashes, colour = divmod(position, len(SERIES) - 1)
+    return {"color": TOKENS[SERIES[colour]], "linestyle": _DASHES[dashes % len(_DASHES)]}
+
+
+def axes_for(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(figsize=size, layout="compressed")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def room(ax: Axes) -> tuple[float, float]:
+    """The width and height of the axes in points, once the figure is laid out."""
+    figure = ax.figure.figure
+    if isinstance(figure, Figure) and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+    ax.apply_aspect()
+    return ax.bbox.width * 72 / figure.dpi, ax.bbox.height * 72 / figure.dpi
+
+
+def headline(ax: Axes, title: str, note: str = "") -> None:
+    ax.set_title(title, loc="left", pad=22 if note else 10, fontsize=12, fontweight="bold")
+    if note:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        ax.annotate(note, (0, 1), (0, 8), fontsize=9, color=TOKENS["muted"], **place)
+
+
+def name_axis(axis: Axis, name: str) -> None:
+    """The user's own axes were made outside our settings, so their text is told directly."""
+    axis.set_label_text(name, parse_math=False, usetex=False, color=TOKENS["muted"])
+
+
+def set_ticks(axis: Axis, places: Sequence[float], labels: Sequence[str], **look: Any) -> None:
+    axis.set_ticks(places, labels, parse_math=False, usetex=False, **look)
+
+
+def plain_numbers(axis: Axis, text: Callable[[float], str] | None = None) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: (text or _tick)(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _tick(value: float) -> str:
+    whole = 1e3 <= abs(value) < 1e10 and value == int(value)
+    return f"{int(value):,}" if whole else number(value, 10)
+
+
+def legend(
+    ax: Axes, entries: Sequence[tuple[Artist, str]], title: str | None = None, beside: bool = False
+) -> None:
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+    handles, blanks = [handle for handle, _ in entries], ["-"] * len(entries)
+    made = ax.legend(handles, blanks, title=title, alignment="left", **(place if beside else {}))
+    for text, (_, label) in zip(made.get_texts(), entries, strict=True):
+        text.set_text(label)  # only now, as Matplotlib may drop a label that begins with "_"
+
+
+def swatches(entries: Sequence[tuple[str, Colour]]) -> list[tuple[Artist, str]]:
+    return [(Patch(facecolor=paint(colour)), label) for label, colour in entries]

@@ -1,0 +1,245 @@
+"""A policy as a rectangle of cells, which the plots and the pages both draw."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import NONE, Floats, Mask
+from banach.models.labels import Label
+from banach.models.mdp import MDP
+from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.planning.operator import Operator
+from banach.planning.solution import Solution
+from banach.views.layout import Grid, grid_of
+from banach.views.text import counted, number, shortened
+from banach.views.variables import ABSENT, Choice, Codes, Variable, chosen, variable
+
+AnyPolicy = Policy | StochasticPolicy | StagedPolicy
+Kind = Literal["grid", "map", "line", "stages"]
+
+ENDED = -2
+"""In place of an action, for a terminal state."""
+
+
+class Axis(NamedTuple):
+    name: str
+    levels: Sequence[Label]
+    span: int
+    """How many levels share a cell."""
+    numeric: bool
+
+    @property
+    def size(self) -> int:
+        return -(-len(self.levels) // self.span)
+
+    def text(self, position: int) -> str:
+        """The level at a position."""
+        level = self.levels[position]
+        return number(level, 4) if isinstance(level, float) else shortened(level)
+
+    def cell_text(self, cell: int) -> str:
+        """Its level, or the first and last of them."""
+        first, last = cell * self.span, min((cell + 1) * self.span, len(self.levels)) - 1
+        return self.text(first) + (f" to {self.text(last)}" if last > first else "")
+
+    def ticks(self, most: int) -> list[tuple[float, str]]:
+        """Evenly spaced levels, round ones if integers, with places in cells from the edge."""
+        levels = self.levels
+        strides = (base * 10**power for power in range(10) for base in (1, 2, 5))
+        stride, first = next(each for each in strides if len(levels) <= each * most), 0
+        if isinstance(levels, range) and abs(levels.step) == 1:
+            first = -levels.start * levels.step % stride
+        return [((k + 0.5) / self.span, self.text(k)) for k in range(first, len(levels), stride)]
+
+
+class Sheet(NamedTuple):
+    """Arrays are rows x columns, from the top left."""
+
+    kind: Kind
+    rows: Axis
+    columns: Axis
+    actions: Codes
+    """The commonest among a cell's states, or `ENDED`, or `ABSENT` if it has none."""
+    states: Codes
+    """One of the cell's states that takes that action."""
+    mixed: Mask
+    """Where the cell's states do not all act alike."""
+    members: Codes
+    """The states drawn, and in `cells` the flat position of each."""
+    cells: Codes
+    arrows: Floats | None = None
+
+    @property
+    def pooled(self) -> bool:
+        """Whether some cell stands for several states."""
+        return len(self.members) > int(np.count_nonzero(self.states != ABSENT))
+
+    def total(self, numbers: Floats) -> Floats:
+        """Over each cell's states. NaN where there is none."""
+        sums = np.bincount(self.cells, numbers[self.members], self.states.size)
+        return np.where(self.states == ABSENT, np.nan, sums.reshape(self.states.shape))
+
+    def mean(self, numbers: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.total(numbers) / self.total(np.ones(len(numbers)))
+
+    def left_out(self, ended: Mask) -> str:
+        """A sentence on the states with a decision to make that are not drawn, or nothing."""
+        missing = ~ended
+        missing[self.members] = False
+        count = int(missing.sum())
+        return f"Not shown: {counted(count, 'other state')}." if count else ""
+
+
+def actions_of(policy: AnyPolicy, steps_left: int | None = None) -> Codes:
+    """Each state's action, or its likeliest, as a position in `model.actions`; or `ENDED`."""
+    rule, model = rule_of(policy, steps_left), policy.model
+    if isinstance(rule, Policy):
+        pairs = rule.pairs
+    else:
+        pairs = Operator(model.dynamics, 1.0).best(rule.pair_probabilities())[0]
+    actions = model.pair_actions.take(pairs, mode="clip").astype(np.int64)
+    return np.where(pairs == NONE, ENDED, actions)
+
+
+def rule_of(policy: AnyPolicy, steps_left: int | None = None) -> Policy | StochasticPolicy:
+    """By default, a staged policy's first."""
+    if isinstance(policy, StagedPolicy):
+        return policy.at(policy.horizon if steps_left is None else steps_left)
+    if steps_left is not None:
+        raise ModelError("steps_left goes with FiniteHorizon. This policy has a single rule.")
+    return policy
+
+
+def natural_sheet(
+    model: MDP, known: list[Variable], actions: Codes, most: int, named: Sequence[Variable] = ()
+) -> Sheet:
+    """Over the variables `named`, or those that say most. Left to choose, a grid if there is one."""
+    if not named and (grid := grid_of(model, known)):
+        return grid_sheet(grid, actions, most)
+    others = [each for each in known if not any(each is one for one in named)]
+    x, *rest = [*named, *(telling(others, actions) if others and len(named) < 2 else [])]
+    return map_sheet(x, rest[0], actions, most) if rest else line_sheet(model, x, actions, most)
+
+
+def grid_sheet(grid: Grid, actions: Codes, most: int) -> Sheet:
+    """`most` is the most cells along a side. Beyond it, neighbours share one."""
+    span = -(-max(len(grid.rows.levels), len(grid.columns.levels)) // most)
+    sheet = _sheet("grid", grid.rows, grid.columns, actions, np.arange(len(actions)), span, span)
+    return sheet._replace(arrows=grid.arrows)
+
+
+def map_sheet(x: Variable, y: Variable, actions: Codes, most: int, kind: Kind = "map") -> Sheet:
+    """With y rising up the page."""
+    spans = -(-len(y.levels) // most), -(-len(x.levels) // most)
+    return _sheet(kind, _flipped(y), x, actions, np.arange(len(actions)), *spans)
+
+
+def line_sheet(model: MDP, x: Variable, actions: Codes, most: int) -> Sheet:
+    """The action against one variable. Names get a row each, as they read better so."""
+    acting = (actions >= 0) & (x.codes != ABSENT)
+    if not acting.any():
+        raise ModelError("None of these states has an action to show.")
+    used, codes = np.unique(actions[acting], return_inverse=True)
+    y = variable("action", model.actions.take(used).tolist(), np.ones(len(used), bool))
+    spread = np.full(len(actions), ABSENT)
+    spread[acting] = y.codes[codes]
+    y = y._replace(codes=spread)
+    if not x.numeric:
+        return map_sheet(y, _flipped(x), actions, most, "line")
+    return map_sheet(x, y if y.numeric else _flipped(y), actions, min(most, 120), "line")
+
+
+def stages_sheet(policy: StagedPolicy, y: Variable, most: int) -> Sheet:
+    """The steps left count down from left to right. A long horizon is sampled evenly."""
+    span, height = -(-policy.horizon // most), -(-len(y.levels) // most)
+    stages = range(policy.horizon, 0, -span)
+    members = np.flatnonzero(y.codes != ABSENT)
+    members = members[:: max(1, len(members) // (16 * most))]
+    actions = np.concatenate([actions_of(policy, left)[members] for left in stages])
+    x = Variable("steps left", stages, np.repeat(np.arange(len(stages)), len(members)))
+    y = _flipped(y._replace(codes=np.tile(y.codes[members], len(stages))))
+    return _sheet("stages", y, x, actions, np.tile(members, len(stages)), height, 1)
+
+
+def telling(known: list[Variable], actions: Codes) -> list[Variable]:
+    """The two variables that say most about the action, by the states they get right."""
+    varied = [each for each in known if len(each.levels) > 1] or known[:1]
+    varied.sort(key=lambda each: not each.numeric)  # numbers read better along the page
+    if len(varied) <= 2:
+        return varied
+    sample = np.flatnonzero(actions >= 0)
+    sample = np.random.default_rng(0).permutation(sample)[:20_000]
+
+    def score(pair: tuple[Variable, Variable]) -> int:
+        first, second = (each.codes[sample] * 50 // len(each.levels) + 50 for each in pair)
+        return int(_commonest(first * 101 + second, actions[sample])[2].sum())
+
+    return list(max(((a, b) for k, a in enumerate(varied) for b in varied[k + 1 :]), key=score))
+
+
+def narrowed(
+    model: MDP, known: list[Variable], where: Mapping[Choice, Label]
+) -> tuple[Mask, list[Variable]]:
+    """The states in which each variable named has the value given, and the other variables."""
+    kept, fixed = np.ones(len(model.states), bool), []
+    for choice, level in where.items():
+        found = chosen(choice, known, model.states, model.dynamics.terminal())
+        if level not in found.levels:
+            some = ", ".join(map(repr, found.levels[:8])) + ", ..." * (len(found.levels) > 8)
+            raise ModelError(f"{found.name or 'The variable'} is never {level!r}. It takes {some}.")
+        kept &= found.codes == found.levels.index(level)
+        fixed.append(found)
+    if not kept.any():
+        raise ModelError(f"No state has all of {dict(where)!r}.")
+    return kept, [each for each in known if not any(each is other for other in fixed)]
+
+
+def arrival_rewards(model: MDP) -> Floats:
+    """The mean reward or cost of the outcomes that enter each state, which tells goal from pit."""
+    rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
+    paid = model.outcomes.rewards if model.outcomes else model.rewards.repeat(np.diff(rows.starts))
+    count = len(model.states)
+    with np.errstate(all="ignore"):
+        sums = np.bincount(rows.columns, rows.weights * paid, count)
+        return np.asarray(sums / np.bincount(rows.columns, rows.weights, count), np.float64)
+
+
+def indifferent(solution: Solution) -> Mask:
+    """The states with several actions, all exactly as good: an arrow there would mean nothing."""
+    dynamics = solution.model.dynamics
+    owners, q = dynamics.pair_states(), solution.q.by_pair
+    unlike = np.bincount(owners, q != q[dynamics.first_pair[owners]], dynamics.n_states)
+    return np.asarray((unlike == 0) & (np.diff(dynamics.first_pair) > 1))
+
+
+def _flipped(y: Variable) -> Variable:
+    codes = np.where(y.codes == ABSENT, ABSENT, len(y.levels) - 1 - y.codes)
+    return Variable(y.name, y.levels[::-1], codes)
+
+
+def _sheet(
+    kind: Kind, y: Variable, x: Variable, actions: Codes, states: Codes, height: int, width: int
+) -> Sheet:
+    rows = Axis(y.name, y.levels, height, y.numeric)
+    columns = Axis(x.name, x.levels, width, x.numeric)
+    placed = (x.codes != ABSENT) & (y.codes != ABSENT)
+    cells = y.codes[placed] // height * columns.size + x.codes[placed] // width
+    actions, states, shape = actions[placed], states[placed], (rows.size, columns.size)
+    filled, winners, counts = _commonest(cells, actions)
+    drawn, typical = np.full(shape, ABSENT), np.full(shape, ABSENT)
+    drawn.flat[filled], typical.flat[filled] = actions[winners], states[winners]
+    mixed = np.zeros(shape, bool)
+    mixed.flat[filled] = counts < np.bincount(cells[actions != ENDED], minlength=mixed.size)[filled]
+    return Sheet(kind, rows, columns, drawn, typical, mixed, states, cells)
+
+
+def _commonest(cells: Codes, actions: Codes) -> tuple[Codes, Codes, Codes]:
+    """The cells in use; in each, an entry with its commonest action, and how many have it."""
+    keys = cells * (actions.max(initial=0) - ENDED + 1) + actions - ENDED
+    _, entries, counts = np.unique(keys, return_index=True, return_counts=True)
+    order = np.lexsort((-counts * (actions[entries] != ENDED), cells[entries]))
+    filled, firsts = np.unique(cells[entries[order]], return_index=True)
+    return filled, entries[order[firsts]], counts[order[firsts]]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
+from banach.learn.hidden_simulation import simulate_hidden
 from banach.learn.tabular.memory import TRAIL, Memory, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
 from banach.learn.tabular.spaces import blank_model
@@ -20,6 +21,7 @@ from banach.models.given import as_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Total
 from banach.models.policy import StagedPolicy
+from banach.models.pomdp import POMDP
 from banach.sampling.computed import stretches
 from banach.sampling.streams import stream_keys
 
@@ -41,7 +43,8 @@ def simulate(
     """Follow a policy, and return a row for each step. `from_logs` reads the result.
 
     Args:
-        env: A model, a Gymnasium environment with discrete spaces, or its id.
+        env: A model, a Gymnasium environment with discrete spaces, or its id. A POMDP's rows
+            have the observation too.
         policy: In any form that `evaluate` takes. By default, each allowed action is as likely.
             One that depends on the steps left has its episodes cut at its horizon.
         steps: Stop after this many steps in all.
@@ -57,6 +60,13 @@ def simulate(
         raise ModelError(f"A simulation holds at most {MOST_ROWS:,} steps.")
     limit = None if episode_steps is None else as_steps(episode_steps, "episode_steps", 1)
 
+    if isinstance(env, POMDP):
+        *columns, seen = simulate_hidden(env, policy, most, wanted, steps is None, limit, seed)
+        if steps is None and (ended := np.count_nonzero(columns[-1])) < wanted:
+            raise _unfinished(most, int(ended), wanted)
+        log = _log(env.mdp, *columns)
+        log.insert(len(log.columns) - 2, "observation", env.observations.take(seen))
+        return log
     if isinstance(env, ComputedMDP):
         choices = None if policy is None else sure_choices(env, policy)
         if policy is None or choices is not None:

@@ -12,6 +12,7 @@ from banach.formats.gymnasium import from_gymnasium, make
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Total
+from banach.models.pomdp import POMDP
 from banach.planning.arguments import require
 from banach.planning.footprint import worth_storing
 from banach.planning.operator import Operator
@@ -96,6 +97,11 @@ def model_and_environment(source: Any) -> tuple[MDP | None, Any]:
 
     A computed model is stored, for exact scores. If it is too large, it is only stepped.
     """
+    if isinstance(source, POMDP):
+        raise ModelError(
+            "To learn in a POMDP, say what the learner sees: pass banach.to_gymnasium(model) for "
+            "the last observation, or banach.to_gymnasium(model, beliefs=True) for the belief."
+        )
     if isinstance(source, ComputedMDP):
         if not worth_storing(source):
             require_extra("gymnasium", "gym")

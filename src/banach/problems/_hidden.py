@@ -35,7 +35,7 @@ def tiger(
         listening: The cost of listening once.
         discount: The default objective.
     """
-    check_chances(accuracy=accuracy)
+    check_chances(accuracy=accuracy, discount=discount)
     check_numbers(treasure=treasure, injury=injury, listening=listening)
     sides = ["tiger-left", "tiger-right"]
 
@@ -60,7 +60,7 @@ def rock_sample(
     *,
     size: int = 7,
     rocks: Iterable[tuple[int, int]] = _ROCKS,
-    rover: tuple[int, int] | None = None,
+    rover: tuple[int, int] = (0, 3),
     half_distance: float = 20.0,
     discount: float = 0.95,
 ) -> POMDP:
@@ -73,15 +73,16 @@ def rock_sample(
     Args:
         size: The side of the square grid.
         rocks: The (x, y) of each rock.
-        rover: Where the rover begins. By default, halfway up the west edge.
+        rover: Where the rover begins.
         half_distance: The distance over which the sensor's efficiency halves.
         discount: The default objective.
     """
     check_counts(1, 1000, size=size)
     check_numbers(1e-9, half_distance=half_distance)
+    check_chances(discount=discount)
     check_list("rocks", rocks)
-    sites = [_cell("Each rock", rock, size) for rock in rocks]
-    home = (0, size // 2) if rover is None else _cell("rover", rover, size)
+    sites = [_cell("Each of the rocks", rock, size) for rock in rocks]
+    home = _cell("rover", rover, size)
     if len(set(sites)) < len(sites):
         raise ModelError("Two rocks lie in one cell.")
     kinds = 2 ** len(sites)

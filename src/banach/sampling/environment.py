@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, overload
 from banach.errors import ModelError
 from banach.extras import require
 from banach.models.mdp import MDP
+from banach.models.pomdp import POMDP
 
 if TYPE_CHECKING:
     from banach.sampling.gymnasium import Environment, VectorEnvironment
@@ -19,12 +20,21 @@ def to_gymnasium(
 def to_gymnasium(
     model: MDP, num_envs: int, *, episode_steps: int | None = None, strict: bool = False
 ) -> "VectorEnvironment": ...
+@overload
 def to_gymnasium(
-    model: MDP,
+    model: POMDP,
+    num_envs: int | None = None,
+    *,
+    episode_steps: int | None = None,
+    beliefs: bool = False,
+) -> Any: ...
+def to_gymnasium(
+    model: MDP | POMDP,
     num_envs: int | None = None,
     *,
     episode_steps: int | None = None,
     strict: bool = False,
+    beliefs: bool = False,
 ) -> Any:
     """An environment that samples the model.
 
@@ -37,17 +47,27 @@ def to_gymnasium(
         episode_steps: Truncate episodes after this many steps.
         strict: Whether an action that is not allowed raises. By default it stands for the state's
             first action, so that an agent can ignore the mask, and gains nothing by it.
+        beliefs: For a POMDP: show the belief. By default the agent gets positions in
+            `model.observations`, and at first one past the last.
     """
     require("gymnasium", "gym")
     from banach.sampling.gymnasium import Environment, VectorEnvironment
 
-    if not isinstance(model, MDP):
-        raise ModelError(f"to_gymnasium takes an MDP, not a {type(model).__name__}.")
+    if not isinstance(model, MDP | POMDP):
+        raise ModelError(f"to_gymnasium takes an MDP or a POMDP, not a {type(model).__name__}.")
+    if beliefs and isinstance(model, MDP):
+        raise ModelError("beliefs=True is for a POMDP. An MDP shows its state.")
     for name, count in (("num_envs", num_envs), ("episode_steps", episode_steps)):
         given: object = count
         if given is not None and (not isinstance(given, Integral) or int(given) < 1):
             raise ModelError(f"{name} must be a whole number, at least 1, not {count!r}.")
     limit = None if episode_steps is None else int(episode_steps)
+    if isinstance(model, POMDP):
+        from banach.sampling.hidden_gymnasium import HiddenEnvironment, HiddenVectorEnvironment
+
+        if num_envs is None:
+            return HiddenEnvironment(model, limit, bool(beliefs))
+        return HiddenVectorEnvironment(model, limit, bool(beliefs), int(num_envs))
     if num_envs is None:
         return Environment(model, limit, bool(strict))
     return VectorEnvironment(model, limit, bool(strict), int(num_envs))

@@ -27,7 +27,7 @@ def _episodes(model: MDP, count: int, episode_steps: int | None, strict: bool) -
     return kind(model, count, episode_steps, strict)
 
 
-class _Maker(partial[Any]):
+class Maker(partial[Any]):
     def __deepcopy__(self, memo: object) -> Self:
         return self  # every wrapper copies the spec, and the model is large and immutable
 
@@ -35,12 +35,14 @@ class _Maker(partial[Any]):
 class Environment(gymnasium.Env[int, int]):
     """One episode of a model at a time."""
 
-    def __init__(self, model: MDP, episode_steps: int | None, strict: bool) -> None:
+    def __init__(
+        self, model: MDP, episode_steps: int | None, strict: bool, episodes: Episodes | None = None
+    ) -> None:
         self.model = model
         self.observation_space = Discrete(len(model.states))  # type: ignore[assignment]
         self.action_space = Discrete(len(model.actions))  # type: ignore[assignment]
-        self.spec = EnvSpec("banach/Model-v0", _Maker(Environment, model, episode_steps, strict))
-        self._episodes = _episodes(model, 1, episode_steps, strict)
+        self.spec = EnvSpec("banach/Model-v0", Maker(Environment, model, episode_steps, strict))
+        self._episodes = episodes or _episodes(model, 1, episode_steps, strict)
         self._begun = False
 
     def reset(
@@ -115,14 +117,21 @@ class ByVariables(gymnasium.Env[NDArray[np.int64], int]):
 class VectorEnvironment(VectorEnv[NDArray[np.int64], Any, NDArray[Any]]):
     """Many episodes of a model. One that ends ignores its next action, and begins again."""
 
-    def __init__(self, model: MDP, episode_steps: int | None, strict: bool, num_envs: int) -> None:
+    def __init__(
+        self,
+        model: MDP,
+        episode_steps: int | None,
+        strict: bool,
+        num_envs: int,
+        episodes: Episodes | None = None,
+    ) -> None:
         self.model, self.num_envs = model, num_envs
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
         self.single_observation_space = Discrete(len(model.states))
         self.single_action_space = Discrete(len(model.actions))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._episodes = _episodes(model, num_envs, episode_steps, strict)
+        self._episodes = episodes or _episodes(model, num_envs, episode_steps, strict)
         self._everywhere = np.ones(num_envs, bool)
         self._begun = False
 

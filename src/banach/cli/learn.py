@@ -36,7 +36,14 @@ def learn(
         str | None, Option("--learner", metavar="NAME", help=f"By default {learners.HELP}")
     ] = None,
     policy: options.Followed = None,
-    steps: options.Steps = 1_000_000,
+    steps: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=0,
+            help="The steps in each run. By default the learner's, or as many again.",
+        ),
+    ] = None,
     runs: options.Runs = 1,
     seed: options.Seed = 0,
     episode_steps: options.EpisodeSteps = None,
@@ -85,9 +92,10 @@ def learn(
                 raise ModelError("This policy is not a table. Keep it with -o FILE.banach.")
         try:
             if resuming:
-                run = found.advance(steps)
+                run = found.advance(found.steps if steps is None else steps)
             else:
-                run = begin(found, objective=objective, steps=steps, **shared)
+                length = {} if steps is None else {"steps": steps}
+                run = begin(found, objective=objective, **length, **shared)
         except banach.learn.Diverged as failure:
             if output:
                 banach.save(failure.run, output, labels_as_text=True)

@@ -1,6 +1,7 @@
 """From text such as `sarsa,epsilon=0.1` to a learner with its settings."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -15,6 +16,7 @@ HELP = (
     "cross-entropy, reinforce, actor-critic or fitted-q; with --policy, td "
     "or monte-carlo. Settings may follow, as in sarsa,epsilon=0.1,step-size=0.05."
 )
+_OF_A_CLASS = "policy", "stack", "low", "high"
 
 
 def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:
@@ -46,22 +48,30 @@ def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:
 def _with_parameters(
     learner: Callable[..., Any], name: str, given: dict[str, Any], followed: Any
 ) -> Callable[..., Any]:
-    from banach.learn import Fourier, Linear, Network, Tabular, TileCoding
-
     if followed is not None:
         raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
     takes = signature(learner).parameters
     known = [key for key, x in takes.items() if x.kind is x.KEYWORD_ONLY] + ["lanes", "normalize"]
-    known = [key for key in known if key not in ("optimizer", "regressor")]
+    known = [key for key in known if key not in ("optimizer", "regressor", "policy")]
+    known += _OF_A_CLASS
     if stray := next((key for key in given if key not in known), None):
         raise ModelError(f"{name} has no setting {stray!r}. It has {', '.join(known)}.")
-    classes = {"tabular": Tabular(), "weights": Tabular("weights"), "linear": Linear()}
-    classes |= {"tiles": Linear(TileCoding()), "fourier": Linear(Fourier()), "network": Network()}
-    if "policy" in given:
-        if (chosen := str(given["policy"])) not in classes:
-            raise ModelError(f"policy must be one of {', '.join(classes)}; not {chosen!r}.")
-        given["policy"] = classes[chosen]
+    if shape := {key: given.pop(key) for key in _OF_A_CLASS if key in given}:
+        given["policy"] = _policy_class(**shape)
     return partial(learner, **given)
+
+
+def _policy_class(policy: Any = "", stack: Any = 1, **bounds: Any) -> Any:
+    from banach.learn import Fourier, Linear, Network, Tabular, TileCoding
+
+    box: Any = {name: str(numbers).split(":") for name, numbers in bounds.items()}
+    bases = {"tiles": Linear(TileCoding(**box)), "fourier": Linear(Fourier(**box))}
+    classes = {"tabular": Tabular(), "weights": Tabular("weights"), "linear": Linear()}
+    classes |= bases | {"network": Network()}
+    if (chosen := str(policy)) not in (known := bases if bounds else classes):
+        asked = f"; not {chosen!r}" if chosen else ", to go with stack, low or high"
+        raise ModelError(f"policy must be one of {', '.join(known)}{asked}.")
+    return replace(classes[chosen], stack=stack)
 
 
 def followed_policy(experience: Any, path: Path | None) -> Any:

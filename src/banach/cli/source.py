@@ -79,7 +79,8 @@ def load_experience(
 def load_environment(name: str, settings: list[str] | None) -> Any:
     from banach.formats.gymnasium import make
 
-    return make(name, **_parameters(settings or []))
+    # From a bare id, a learner can make the environment's own vector form, which is faster.
+    return make(name, **_parameters(settings)) if settings else name
 
 
 def _as_model(found: Any, source: str) -> "MDP":

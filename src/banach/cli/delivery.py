@@ -89,7 +89,7 @@ class Delivery:
 
             require_table(model, len(model.states))
 
-    def deliver(self, plan: Callable[..., "Solution"]) -> None:
+    def deliver(self, plan: Callable[..., "Solution"]) -> "Solution":
         """Show `plan(progress=...)`. A failure shows the best bounds, and writes no file."""
         try:
             with progress_bar() as progress:
@@ -99,6 +99,7 @@ class Delivery:
                 self._show(failure.solution, output=None)
             raise
         self._show(solution, self.output)
+        return solution
 
     def _show(self, solution: "Solution", output: Path | None) -> None:
         from banach.formats.policy import policy_table

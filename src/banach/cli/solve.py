@@ -11,6 +11,7 @@ import banach
 from banach.cli import options, ranks
 from banach.cli.delivery import Delivery, check_output
 from banach.cli.objective import chosen_objective
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.source import load_model
 from banach.errors import ModelError
 
@@ -43,11 +44,13 @@ def solve(
         str, Option(metavar="NAME", help="cpu, or cuda to sweep on an NVIDIA GPU.")
     ] = "cpu",
     as_json: options.Json = False,
+    plot: Plot = None,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Find the best policy, with proven bounds on its value."""
     objective = chosen_objective(discount, horizon, total, must_end, average)
+    check_plot(plot)
     if stages and horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
     if ranks.speaks():
@@ -67,6 +70,7 @@ def solve(
     plan = partial(banach.solve, model, objective, tolerance, time_limit, method, **saving, **where)
     if ranks.speaks():
         delivery.check_room(model)
-        delivery.deliver(plan)
+        solution = delivery.deliver(plan)
+        save_plot(plot, lambda draw: draw.overview(solution))
     else:
         plan()

@@ -9,6 +9,7 @@ import banach
 from banach.cli import options
 from banach.cli.delivery import Delivery, check_output
 from banach.cli.objective import chosen_objective
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.script import read_variable, users_code
 from banach.cli.source import load_model
 
@@ -42,11 +43,13 @@ def evaluate(
         bool, Option(help="Also solve the model, to say how far the policy is from the best.")
     ] = True,
     as_json: options.Json = False,
+    plot: Plot = None,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Price a policy of your own, with proven bounds."""
     objective = chosen_objective(discount, horizon, total, must_end, average)
+    check_plot(plot)
     check_output(output, source, policy)
     model = load_model(source, start, minimize, terminal, settings)
     rule = load_policy(model, policy)
@@ -57,7 +60,9 @@ def evaluate(
                 model, rule, objective, tolerance, time_limit, method, progress=progress
             )
 
-    Delivery(False, tolerance, as_json, output, rows, loss=loss).deliver(plan)
+    solution = Delivery(False, tolerance, as_json, output, rows, loss=loss).deliver(plan)
+    belief = isinstance(model, banach.POMDP)
+    save_plot(plot, lambda draw: draw.overview(solution) if belief else draw.values(solution))
 
 
 def load_policy(model: "MDP", path: Path) -> Any:

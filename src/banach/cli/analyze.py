@@ -10,6 +10,7 @@ from banach.cli import options
 from banach.cli.evaluate import load_policy
 from banach.cli.feedback import progress_bar
 from banach.cli.objective import chosen_objective
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.script import users_code
 from banach.cli.source import load_model, load_source, parse_start
 from banach.errors import ModelError
@@ -52,6 +53,7 @@ def analyze(
         Option(help="Find the spectral gap and mixing time. Default: up to 1,000 states."),
     ] = None,
     as_json: options.Json = False,
+    plot: Plot = None,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
 ) -> None:
@@ -64,6 +66,7 @@ def analyze(
     from banach.formats.table_writer import check_writable
     from banach.models.chain import MarkovChain
 
+    check_plot(plot)
     if output:
         check_writable(output)
     found = _load(source, start, minimize, terminal, settings)
@@ -88,6 +91,14 @@ def analyze(
     summary = chains.summarize(chain, mixing=mixing)
     frame = summary.to_frame().assign(**{name: values[:] for name, values in columns.items()})
     _deliver(summary, frame, origin, payoff, as_json, output, rows)
+    if empowerment is not None:
+        bits = f"empowerment over {counted(empowerment, 'step')}, in bits"
+        save_plot(plot, lambda draw: draw.by_state(found, columns["empowerment"], label=bits))
+    else:
+        label = "long-run share of time"
+        save_plot(
+            plot, lambda draw: draw.by_state(found, summary.long_run, label=label, shares=True)
+        )
 
 
 def _load(

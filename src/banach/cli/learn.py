@@ -10,6 +10,7 @@ from banach.cli import Status, learners, options
 from banach.cli.delivery import check_output
 from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.objective import chosen_objective
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.source import load_environment, load_experience
 from banach.errors import ModelError
 from banach.views.text import printable
@@ -52,6 +53,7 @@ def learn(
         str | None, Option(metavar="ID", help="The environment of a saved run that had one.")
     ] = None,
     as_json: options.Json = False,
+    plot: Plot = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="Write the history, or as .banach the run."),
@@ -64,6 +66,7 @@ def learn(
     """Learn from experience, scored against the exact answer. MODEL may be a run to resume."""
     from banach.views import learning
 
+    check_plot(plot)
     found = load_experience(source, start, minimize, terminal, None if env else settings)
     resuming, kept = isinstance(found, banach.learn.Run), [policy] if policy else []
     check_output(output, *kept, *([] if resuming else [source]))
@@ -110,5 +113,6 @@ def learn(
             print(learning.run_report(run, rows))
             for path in written:
                 print(f"Wrote {printable(path)}.")
+    save_plot(plot, lambda draw: draw.learning(run))
     if run.interrupted:
         raise Exit(Status.INTERRUPTED)

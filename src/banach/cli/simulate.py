@@ -9,6 +9,7 @@ import banach
 from banach.cli import options
 from banach.cli.delivery import check_table_output
 from banach.cli.learners import followed_policy
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.source import load_experience
 from banach.views.text import counted, printable
 
@@ -27,6 +28,7 @@ def simulate(
     terminal: options.Terminal = None,
     settings: options.Settings = None,
     as_json: options.Json = False,
+    plot: Plot = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write a log for `banach fit`.")
     ] = None,
@@ -37,6 +39,7 @@ def simulate(
     from banach.views.json import print_json
     from banach.views.learning import log_report
 
+    check_plot(plot)
     check_table_output(output, source, policy or source)
     found = load_experience(source, start, minimize, terminal, settings)
     rule = followed_policy(found, policy)
@@ -51,3 +54,4 @@ def simulate(
         print(f"Wrote {counted(len(log), 'step')} to {printable(output)}.")
     else:
         print(log_report(log, rows))
+    save_plot(plot, lambda draw: draw.trajectories(log))

@@ -9,6 +9,7 @@ import banach
 from banach.cli import options
 from banach.cli.delivery import check_output
 from banach.cli.objective import chosen_objective
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.source import parse_start
 from banach.errors import ModelError
 from banach.views.text import printable
@@ -35,6 +36,7 @@ def fit(
     ] = 0.95,
     seed: Annotated[int, Option(metavar="N", min=0, help="For splitting and resampling.")] = 0,
     as_json: options.Json = False,
+    plot: Plot = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Save the model to this file.")
     ] = None,
@@ -47,6 +49,7 @@ def fit(
     from banach.models.assembly import restate
     from banach.views import logs
 
+    check_plot(plot)
     objective = None
     if discount is not None or horizon is not None or total or must_end or average:
         objective = chosen_objective(discount, horizon, total, must_end, average)
@@ -71,7 +74,8 @@ def fit(
         banach.save(model, output)
     if as_json:
         logs.print_fit_json(model, solution, estimate)
-        return
-    print(logs.fit_report(model, solution, estimate, rows))
-    for target in filter(None, (output, policy_output)):
-        print(f"Wrote {printable(target)}.")
+    else:
+        print(logs.fit_report(model, solution, estimate, rows))
+        for target in filter(None, (output, policy_output)):
+            print(f"Wrote {printable(target)}.")
+    save_plot(plot, lambda draw: draw.overview(solution or model))

@@ -42,6 +42,7 @@ def compare(
     steps: int = api.STEPS,
     *,
     runs: int = 10,
+    on_run: Callable[[str, Run], None] | None = None,
     **options: Any,
 ) -> "pd.DataFrame":
     """A row per learner, with the end of its history. Returns are over the last tenth of the steps.
@@ -54,6 +55,7 @@ def compare(
             Q-learning and the two of SARSA.
         steps: For each run.
         runs: For each learner. All have the same seeds.
+        on_run: Called with each title and its run. The table keeps no runs.
         options: Passed to every learner. `td` and `monte_carlo` need `policy=`.
 
     After Ctrl-C the table has the rows so far, and `table.attrs["interrupted"]` is true.
@@ -71,6 +73,8 @@ def compare(
         seconds = time.perf_counter() - started
         rows.append({"learner": title} | run.latest | {"seconds": seconds})
         attributes = {"interrupted": run.interrupted, "exact": getattr(run, "exact", None)}
+        if on_run is not None:
+            on_run(title, run)
         if run.interrupted:
             break
     table = pd.DataFrame(rows)

@@ -10,6 +10,7 @@ from banach.cli import Status, learners, options
 from banach.cli.delivery import check_table_output
 from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.objective import chosen_objective
+from banach.cli.plotting import Plot, check_plot, save_plot
 from banach.cli.source import load_experience
 from banach.views.text import printable
 
@@ -34,6 +35,7 @@ def compare(
     seed: options.Seed = 0,
     episode_steps: options.EpisodeSteps = None,
     as_json: options.Json = False,
+    plot: Plot = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the table.")
     ] = None,
@@ -45,14 +47,23 @@ def compare(
     from banach.views.learning import comparison_report
 
     objective = learnable(chosen_objective(discount, horizon, total, must_end, average))
+    check_plot(plot)
     check_table_output(output, source, policy or source)
     found = load_experience(source, start, minimize, terminal, settings)
     rule = learners.followed_policy(found, policy)
     names = learner or (["td", "td,trace-decay=0.8", "monte-carlo"] if policy else [])
     chosen = {name: learners.chosen_learner(name, rule) for name in names} or None
+    curves: dict[str, banach.learn.Run] = {}
     with sparing_one_interrupt():
         table = banach.learn.compare(
-            found, objective, chosen, steps, runs=runs, seed=seed, episode_steps=episode_steps
+            found,
+            objective,
+            chosen,
+            steps,
+            runs=runs,
+            seed=seed,
+            episode_steps=episode_steps,
+            on_run=curves.__setitem__ if plot else None,
         )
         if output:
             write_table(table, output)
@@ -63,5 +74,6 @@ def compare(
             print(comparison_report(table, runs))
             if output:
                 print(f"Wrote {printable(output)}.")
+    save_plot(plot, lambda draw: draw.learning(curves))
     if table.attrs["interrupted"]:
         raise Exit(Status.INTERRUPTED)

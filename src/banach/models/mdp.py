@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
@@ -25,7 +26,7 @@ class Outcomes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP:
+class MDP(Displayed):
     """A finite decision problem. Build one with a `banach.from_*` function."""
 
     states: Labels

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.rows import Rows
@@ -25,7 +26,7 @@ _NO_EXIT = "If it is absorbing, give it a probability of 1 of staying."
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class MarkovChain:
+class MarkovChain(Displayed):
     """A finite Markov chain. `banach.chains` analyses it, and builds one from other sources.
 
     Args:

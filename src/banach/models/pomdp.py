@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import Rows
@@ -21,7 +22,7 @@ from banach.models.mdp import MDP
 from banach.models.objectives import stated_discount
 
 
-class POMDP:
+class POMDP(Displayed):
     """An MDP whose state is hidden: after each action the agent gets only an observation.
 
     Args:

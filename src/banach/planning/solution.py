@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from banach.display import Displayed
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.certificate import TINY, UNIT
 from banach.models.labels import Label
@@ -39,7 +40,7 @@ class Loop(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Displayed):
     """Values with proven bounds, and a policy. Numbers are in the model's own sign.
 
     Arrays are in the order of `model.states`. After `solve` and `certify` the bounds hold the

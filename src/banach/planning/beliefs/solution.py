@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from banach.display import Displayed
 from banach.kernels.arrays import Floats
 from banach.models.alpha import AlphaPolicy
 from banach.models.controller import Controller
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BeliefSolution:
+class BeliefSolution(Displayed):
     """Proven bounds at the start belief, and a policy. Numbers are in the model's own sign."""
 
     model: POMDP

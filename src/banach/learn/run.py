@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from banach.bars import terminal_bar
+from banach.display import Displayed
 from banach.errors import ModelError
 from banach.learn import history
 from banach.learn.history import History, Measures
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _SECONDS_PER_PART = 0.1  # between looks at the bar and at Ctrl-C
 
 
-class Run(ABC):
+class Run(Displayed, ABC):
     """One or more independent runs of a learner, which keep in step.
 
     The result depends on the seed and the number of steps, and not on where they were paused.

@@ -100,18 +100,14 @@ def with_rejax(name: str, seed: int, judge: Judge) -> None:
     state, iterate = jax.jit(ppo.init_state)(key), jax.jit(ppo.train_iteration)
 
     @jax.jit
-    def act(state, observations, key):
-        keys = jax.random.split(key, len(observations))
-        actions = jax.vmap(ppo.make_act(state))(observations, keys)
-        return actions.reshape(-1, *ppo.action_space.shape)
+    def likeliest(state, observations):  # its own `make_act` draws, which scores less
+        if ppo.normalize_observations:
+            observations = ppo.normalize_obs(state.obs_rms_state, observations)
+        return ppo.actor.apply(state.actor_ts.params, observations, method="_action_dist").mode()
 
-    keys = np.random.default_rng(seed)
     while True:
         state = jax.block_until_ready(iterate(state))
-        judge(
-            int(state.global_step),
-            lambda x, at=state: np.asarray(act(at, x, keys.integers(2**32, size=2, dtype="u4"))),
-        )
+        judge(int(state.global_step), lambda x, at=state: np.asarray(likeliest(at, x)))
 
 
 CONTESTANTS = {

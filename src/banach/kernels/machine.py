@@ -2,12 +2,18 @@
 
 from typing import Any, TypeVar
 
-from numba.core import cgutils, types
-from numba.extending import intrinsic, overload
+from numba import extending
+from numba.core import cgutils as _cgutils
+from numba.core import types
 
 from banach.kernels.casts import at
 
 Record = TypeVar("Record")
+
+# Numba's stubs do not cover these.
+cgutils: Any = _cgutils
+intrinsic: Any = extending.intrinsic
+overload: Any = extending.overload
 
 
 def high_product(first: int, second: int) -> int:
@@ -37,7 +43,7 @@ def _copy_words(context: Any, builder: Any, kind: Any, target: Any, source: Any)
         builder.store(word, cgutils.gep(builder, target, k))
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _multiply(_: Any, first: Any, second: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         wide = type(given[0].type)(128)
@@ -47,7 +53,7 @@ def _multiply(_: Any, first: Any, second: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), build
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _copy_to_stack(_: Any, kind: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         place = cgutils.alloca_once(builder, context.get_data_type(types.uint64), kind.size // 8)
@@ -57,7 +63,7 @@ def _copy_to_stack(_: Any, kind: Any) -> Any:
     return kind(kind), build
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _overwrite(_: Any, kind: Any, same: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
         _copy_words(context, builder, kind, *given)

@@ -55,8 +55,18 @@ def test_a_log_of_vectors():
     log = {"state": x, "action": actions, "reward": x[:, 0] + (actions == 7), "next_state": x / 2}
     agent = fitted_q(log, Discounted(0.5), 40, policy=Linear()).policy
     assert (agent.act([3, 1]), agent.value([3, 1])) == (7, pytest.approx(3 / 0.75 + 2))
-    with pytest.raises(ModelError, match="reward must be a number for each of 200"):
-        fitted_q(log | {"reward": [1]}, Discounted(0.5))
+    for change, complaint in [
+        ({"reward": [1]}, "reward must have an entry for each of 200"),
+        ({"next_state": []}, "next_state must have an entry"),
+        ({"state": x[:0]}, "no steps"),
+        ({"action": ["a", 1] * 100}, "action must all be"),
+        ({"action": [[0], [1, 2]] * 100}, "action must all be"),
+        ({"reward": [None] * 200}, "reward must all be"),
+    ]:
+        with pytest.raises(ModelError, match=complaint):
+            fitted_q(log | change, Discounted(0.5))
+    line = log | {"state": x[:, 0], "next_state": x[:, 0] / 2}
+    assert fitted_q(line, Discounted(0.5), 40, policy=Linear()).policy.value(3) == pytest.approx(6)
 
 
 def test_least_squares_can_diverge_and_says_so():
@@ -67,12 +77,13 @@ def test_least_squares_can_diverge_and_says_so():
     assert 1 <= caught.value.run.policy.value([1]) < 20
 
 
-def test_a_log_of_vectors_may_use_other_names():
+def test_a_log_of_vectors_may_use_other_names(tmp_path):
     x = np.array([[0.0], [1.0], [0.0], [1.0]])
     log = {"obs": x, "action": ["go", "go", "stop", "stop"], "reward": [0, 0, 1, 4]}
     log |= {"next_obs": np.ones((4, 1)), "done": [0.0, 0.0, 1.0, 1.0]}
     for source in (log, pd.DataFrame({name: list(column) for name, column in log.items()})):
-        agent = fitted_q(source, Discounted(0.5), policy=Linear()).policy
+        banach.save(fitted_q(source, Discounted(0.5), policy=Linear()), tmp_path / "run.banach")
+        agent = banach.load(tmp_path / "run.banach").policy
         assert [agent.act([0]), agent.act([1])] == ["go", "stop"]
         assert [agent.value([0]), agent.value([1])] == pytest.approx([2, 4])
 

@@ -118,7 +118,13 @@ def reinforce(
     problem = _problem("reinforce", env, objective, policy, Network(), 16, options)
     size = _step_size(step_size, problem, optimizer, table=0.1, linear=0.05, network=0.01)
     gradient = size, as_between(entropy, "entropy", 0, 1e6), optimizer
-    fields = *problem.shared, *gradient, returns, baseline, bool(discount_visits)
+    fields = (
+        *problem.shared,
+        *gradient,
+        returns,
+        baseline,
+        _flag(discount_visits, "discount_visits"),
+    )
     return _run(problem, ReinforceSettings(*fields), steps, options)
 
 
@@ -207,7 +213,7 @@ def fitted_q(
     if is_log(env):
         _check_names(options)
         task, interface, log = read_log(env, objective, policy, otherwise)
-        problem = _Problem("fitted_q", env, task, interface, (1, options.get("normalize", True)))
+        problem = _Problem("fitted_q", env, task, interface, (1, _normalize(options)))
         digits = 16 if isinstance(interface.policy, Tabular) else 4
         usual, memory = task.horizon or math.ceil(digits * task.foresight), len(log.steps.rewards)
     else:
@@ -261,8 +267,18 @@ def _problem(
         if (options.get("lanes", lanes), options.get("runs", 1)) != (lanes, 1):
             raise ModelError(f"This vector environment serves one run of {lanes:,} lanes.")
     lanes = at_most(options.get("lanes", lanes), "lanes", MOST_LANES)
-    shared = lanes, bool(options.get("normalize", True))
+    shared = lanes, _normalize(options)
     return _Problem(learner, source, task, interface_of(task, policy, otherwise), shared)
+
+
+def _normalize(options: Options) -> bool:
+    return _flag(options.get("normalize", True), "normalize")
+
+
+def _flag(given: Any, name: str) -> bool:
+    if given not in (True, False):
+        raise ModelError(f"`{name}` must be True or False, not {given!r}.")
+    return bool(given)
 
 
 def _step_size(

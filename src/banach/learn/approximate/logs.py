@@ -1,7 +1,7 @@
 """A fixed log as the steps that fitted Q regresses on."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from banach.formats.table_names import Layout
 from banach.formats.table_reader import ENDINGS
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
-from banach.learn.approximate.classes import Linear, PolicyClass, Tabular
+from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular
 from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.observations import Array, between, flattened, unbounded
 from banach.learn.approximate.rollouts import Batch
@@ -39,7 +39,7 @@ def is_log(source: Any) -> bool:
 def read_log(
     source: Any, objective: Any, policy: Any, otherwise: PolicyClass
 ) -> tuple[Task, Interface, Log]:
-    if _has_vectors(source):
+    if _has_vectors(source, policy):
         return _from_vectors(source, objective, policy or otherwise)
     if not isinstance(source, LoggedMDP):
         import pandas as pd
@@ -71,15 +71,21 @@ def read_log(
     return task, interface, Log(_staged(batch, task, interface, finals), repeats)
 
 
-def _has_vectors(source: Any) -> bool:
-    """Tuples are labels, as everywhere else. Arrays and lists are points in a space."""
+def _has_vectors(source: Any, policy: Any) -> bool:
+    """Tuples are labels, as everywhere else. Arrays and lists are points in a space, and so are
+    fractions, if a class that generalises was asked for."""
     if not (isinstance(source, Mapping) or is_pandas(source, "DataFrame")):
         return False
     layout, header = Layout(("state",)), list(source)
     if layout.missing(header):
         return False
     states = source[header[layout.locate(header, "the log")["state"]]]
-    return np.iterable(states) and isinstance(next(iter(states), None), np.ndarray | list)
+    if not np.iterable(states):
+        return False
+    if isinstance(next(iter(states), []), np.ndarray | list):
+        return True
+    fractions = (isinstance(x, float | np.floating) and x % 1 > 0 for x in states)
+    return isinstance(policy, Linear | Network) and any(fractions)
 
 
 def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Interface, Log]:
@@ -89,20 +95,18 @@ def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Inter
         raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")
     if getattr(objective, "final_values", None) is not None:
         raise ModelError("final_values need a model's states. Add them to the last reward instead.")
+    if not (count := len(log["state"])):
+        raise ModelError("The log has no steps.")
+    for name, column in log.items():
+        if not isinstance(column, Sized) or len(column) != count:
+            raise ModelError(f"The log's {name} must have an entry for each of {count:,} steps.")
     first = next(iter(log["state"]))
     features = policy.features if isinstance(policy, Linear) and callable(policy.features) else None
     observations = unbounded(len(flattened(features(first) if features else first)), features)
     rows, reached = (observations.numbers(list(log[name])) for name in ("state", "next_state"))
-    actions, rewards = np.array(np.asarray(log["action"]).tolist()), np.asarray(log["reward"])
-    ended = np.asarray(log.get("terminated", np.zeros(len(rows), bool)))
-    for name, column, kinds, wanted in (
-        ("action", actions, "biuU", "a whole number or a name"),
-        ("reward", rewards, "iuf", "a number"),
-        ("terminated", ended, "biuf", "True or False"),
-        ("next_state", reached[:, 0], "f", "a vector"),
-    ):
-        if column.shape != (len(rows),) or column.dtype.kind not in kinds:
-            raise ModelError(f"The log's {name} must be {wanted} for each of {len(rows):,} steps.")
+    actions = _column(log["action"], "action", "biuU", "whole numbers, or all names")
+    rewards = _column(log["reward"], "reward", "biuf", "numbers")
+    ended = _column(log.get("terminated", [False] * count), "terminated", "biuf", "True or False")
     if not (finite := np.isfinite(rows.sum(axis=1) + reached.sum(axis=1) + rewards + ended)).all():
         raise ModelError(f"Step {finite.argmin():,} of the log has a number that is not finite.")
     members, chosen = np.unique(actions, return_inverse=True)
@@ -111,6 +115,14 @@ def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Inter
     interface = Interface(policy, observations, Categorical(members), None)
     batch = _batch(rows, chosen, rewards.astype(np.float64), reached, ended.astype(bool))
     return task, interface, Log(_staged(batch, task, interface, np.zeros(len(rows))))
+
+
+def _column(given: Any, name: str, kinds: str, wanted: str) -> Array:
+    entries = given.tolist() if hasattr(given, "tolist") else list(given)
+    found = {np.dtype(kind).kind for kind in set(map(type, entries))}
+    if not found <= set(kinds) or found > {"U"}:
+        raise ModelError(f"The entries of the log's {name} must all be {wanted}.")
+    return np.array(entries)
 
 
 def _batch(rows: Array, actions: Array, rewards: Array, reached: Array, ended: Array) -> Batch:

@@ -106,6 +106,10 @@ def _packed(thing: Any) -> Any:
     if type(thing) in _CLASSES.values():
         names = [field.name for field in fields(thing)] if is_dataclass(thing) else thing._fields
         return {"class": type(thing).__name__} | {k: _packed(getattr(thing, k)) for k in names}
+    if (
+        isinstance(thing, np.ndarray) and thing.dtype.kind == "U"
+    ):  # an archive's arrays hold numbers
+        return {"class": "names", "names": thing.tolist()}
     if isinstance(thing, list):
         return [_packed(part) for part in thing]
     return {"class": "features"} if callable(thing) else thing
@@ -118,6 +122,8 @@ def _unpacked(saved: Any) -> Any:
         return saved
     if saved["class"] == "features":
         return _lost_features
+    if saved["class"] == "names":
+        return np.array(saved["names"], str)
     return _CLASSES[saved["class"]](**{k: _unpacked(x) for k, x in saved.items() if k != "class"})
 
 

@@ -169,8 +169,18 @@ class CudaHome:
         fixed: bool = False,
         paid: bool = True,
         anchored: bool = True,
+        anchored: bool = True,
     ) -> Span:
-        arguments = values, policy, below, above, float(discount), self._sign * paid, fixed
+        arguments = (
+            values,
+            policy,
+            below,
+            above,
+            float(discount),
+            self._sign * paid,
+            fixed,
+            anchored,
+        )
         least, greatest, *_ = self._bound(self.n_states, *self._rows, *arguments, anchored)
         return Span(-least, greatest)
 

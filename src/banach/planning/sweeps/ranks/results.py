@@ -1,4 +1,4 @@
-"""A split model's solution. It reads the rows that it needs a share at a time, on this rank alone."""
+"""A split model's solution. It reads rows a share at a time, and asks nothing of other ranks."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

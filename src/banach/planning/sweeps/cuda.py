@@ -169,7 +169,6 @@ class CudaHome:
         fixed: bool = False,
         paid: bool = True,
         anchored: bool = True,
-        anchored: bool = True,
     ) -> Span:
         arguments = (
             values,

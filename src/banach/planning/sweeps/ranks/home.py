@@ -72,7 +72,6 @@ class RanksHome:
         fixed: bool = False,
         paid: bool = True,
         anchored: bool = True,
-        anchored: bool = True,
     ) -> Span:
         def sweep() -> Span:
             if self._local is None:

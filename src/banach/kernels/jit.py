@@ -56,6 +56,11 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def light_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays, and so is quicker to call: it counts no references."""
+    return _compile(function, _nrt=False)
+
+
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered and fused, so that they vectorise."""
     return _compile(function, fastmath={"reassoc", "contract"})

@@ -5,7 +5,7 @@ Step t of a run uses the random words 4t to 4t + 3 of its stream, so a run can s
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, kernel
+from banach.kernels.jit import helper, kernel, light_kernel
 from banach.kernels.learning import layout, updates
 from banach.kernels.learning.choices import choose, expected_value
 from banach.kernels.learning.layout import ARRIVALS, VALUE, VISITS, Lane, Lanes
@@ -183,7 +183,7 @@ def learn_from_model(
         put_back(lanes[run], lane)
 
 
-@kernel
+@light_kernel
 def respond(
     lanes: Lanes,
     table: Floats,

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import banach
-from banach.cli.source import load_model
+from banach.cli.source import load_model, load_problem
 
 HEADER = "state,action,next_state,probability,reward\n"
 SCRIPT = """
@@ -75,7 +75,8 @@ def test_problems_are_listed_and_their_defaults_can_be_pasted(cli):
         if name == "pocket_cube":  # it has no parameters, and is too large to store here
             continue
         assert settings
-        model, usual = load_model(name, settings=settings), getattr(banach.problems, name)()
+        model, usual = load_problem(name, settings=settings), getattr(banach.problems, name)()
+        model, usual = getattr(model, "mdp", model), getattr(usual, "mdp", usual)
         assert model.dynamics.rewards.tolist() == usual.dynamics.rewards.tolist()
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from banach.cli import Status, options
-from banach.cli.source import load_model, parse_start
+from banach.cli.source import load_problem, parse_start
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 
@@ -31,8 +31,8 @@ def check(
     faults: Any = ()
     reach: Reach | None = None
     try:
-        model = load_model(source, start, minimize, terminal, settings)
-        reach, summary = model_reach(model), f"No faults in {model!r}."
+        model = load_problem(source, start, minimize, terminal, settings)
+        reach, summary = model_reach(getattr(model, "mdp", model)), f"No faults in {model!r}."
     except ModelError as error:
         invalid = error if isinstance(error, InvalidModel) else error.__cause__
         if not isinstance(invalid, InvalidModel):

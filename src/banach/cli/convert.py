@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
-from banach.cli.delivery import check_output
+from banach.cli.delivery import check_destination
 from banach.cli.source import load_source
 from banach.views.text import printable
 
@@ -15,8 +15,15 @@ from banach.views.text import printable
 def convert(
     source: options.Source,
     target: Annotated[
-        Path, Argument(metavar="OUTPUT", help="A .banach, .csv, .tsv, .xlsx or .parquet file.")
+        Path,
+        Argument(
+            metavar="OUTPUT",
+            help="A .banach, .csv, .tsv, .xlsx, .parquet, .pomdp, .mdp, .alpha, .pg or .dot file.",
+        ),
     ],
+    discount: Annotated[
+        float | None, Option(metavar="D", help="A discount for the model to carry with it.")
+    ] = None,
     start: options.Start = None,
     minimize: options.Minimize = False,
     terminal: options.Terminal = None,
@@ -26,7 +33,11 @@ def convert(
     ] = False,
 ) -> None:
     """Write a model, or a saved policy or solution, in another format."""
-    check_output(target, source)
+    check_destination(target, source)
     thing = load_source(source, start, minimize, terminal, settings)
+    if discount is not None:
+        from banach.models.pomdp import with_discount
+
+        thing = with_discount(thing, discount)
     banach.save(thing, target, labels_as_text=labels_as_text)
     print(f"Wrote {printable(target)}.")

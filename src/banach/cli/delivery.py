@@ -19,13 +19,25 @@ if TYPE_CHECKING:
 
 def check_output(output: Path | None, *inputs: str | Path) -> None:
     """Refuse, before any work is done, a file that cannot be written or would destroy an input."""
+    check_ending(output)
+    check_destination(output, *inputs)
+
+
+def check_ending(output: Path | None, for_pomdp: bool = False) -> None:
     if output is None:
         return
+    from banach.formats.belief_policy import EXPORTS
     from banach.formats.files import unknown_ending
     from banach.formats.table_writer import WRITABLE
 
-    if output.suffix.lower() not in (*WRITABLE, "") and not _is_archive(output):
+    others = EXPORTS if for_pomdp else ("",)
+    if output.suffix.lower() not in (*WRITABLE, *others) and not _is_archive(output):
         raise unknown_ending(output, WRITABLE)
+
+
+def check_destination(output: Path | None, *inputs: str | Path) -> None:
+    if output is None:
+        return
     if not output.parent.is_dir():
         raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
     if output.exists() and any(Path(x).exists() and output.samefile(x) for x in inputs):

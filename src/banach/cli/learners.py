@@ -78,10 +78,11 @@ def followed_policy(experience: Any, path: Path | None) -> Any:
     from banach.learn.tabular.spaces import blank_model
     from banach.learn.task import model_and_environment
     from banach.models.computed.model import ComputedMDP
+    from banach.models.pomdp import POMDP
 
     if path is None:
         return None
-    if isinstance(experience, ComputedMDP):
+    if isinstance(experience, ComputedMDP | POMDP):
         return load_policy(experience, path)
     model, env = model_and_environment(experience)
     return load_policy(model or blank_model(env), path)

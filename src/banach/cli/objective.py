@@ -10,6 +10,23 @@ if TYPE_CHECKING:
 _CHOICES = "--discount 0.95, --horizon 20, --total or --average"
 
 
+def flagged_objective(
+    discount: float | None, horizon: int | None, total: bool, must_end: bool, average: bool
+) -> "Objective | None":
+    """Like `chosen_objective`, but with no flag at all it leaves the choice to `objective_for`."""
+    if discount is None and horizon is None and not (total or must_end or average):
+        return None
+    return chosen_objective(discount, horizon, total, must_end, average)
+
+
+def objective_for(model: object, flagged: "Objective | None") -> "Objective":
+    """What the flags named, or else the discount in the model's file."""
+    from banach.planning.arguments import stated
+
+    objective: Objective | None = stated(model, flagged)
+    return objective or chosen_objective(None, None, False, False, False)
+
+
 def chosen_objective(
     discount: float | None, horizon: int | None, total: bool, must_end: bool, average: bool
 ) -> "Objective":

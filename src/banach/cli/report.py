@@ -65,7 +65,7 @@ def report(
         objective = chosen_objective(*flags)
     model, rule = found.model if solved else found, None
     if policy is not None and isinstance(model, banach.POMDP):
-        rule = banach.load(policy)
+        rule = load_policy(model, policy)
     elif policy is not None:
         from banach.models.given import as_policy
 

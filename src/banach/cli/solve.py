@@ -9,10 +9,11 @@ from typer import Option
 
 import banach
 from banach.cli import options, ranks
-from banach.cli.delivery import Delivery, check_output
-from banach.cli.objective import chosen_objective
+from banach.cli.belief_delivery import BeliefDelivery
+from banach.cli.delivery import Delivery, check_destination, check_ending
+from banach.cli.objective import flagged_objective, objective_for
 from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.source import load_model
+from banach.cli.source import load_problem
 from banach.errors import ModelError
 
 
@@ -49,21 +50,27 @@ def solve(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Find the best policy, with proven bounds on its value."""
-    objective = chosen_objective(discount, horizon, total, must_end, average)
+    flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_plot(plot)
     if stages and horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
     if ranks.speaks():
-        check_output(output, source)
-    model = ranks.shared_model(load_model, source, start, minimize, terminal, settings)
-    delivery = Delivery(True, tolerance, as_json, output, rows, stages=stages)
+        check_destination(output, source)
+    model = ranks.shared_model(load_problem, source, start, minimize, terminal, settings)
+    objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
+    if hidden and stages:
+        raise ModelError("--stages is for an MDP. For a POMDP, -o FILE has every stage's vectors.")
+    check_ending(output, hidden)
+    delivery = (BeliefDelivery if hidden else Delivery)(
+        True, tolerance, as_json, output, rows, stages=stages
+    )
     if horizon is not None and delivery.lists_stages and ranks.speaks():
         from banach.formats.policy import check_stage_rows
 
         check_stage_rows(model, horizon)  # before the work, and not after it
     if checkpoint and output and checkpoint.resolve() == output.resolve():
         raise ModelError("--checkpoint and --output need different files.")
-    if (needed := banach.memory_needed(model, objective)) > 1e9:
+    if not hidden and (needed := banach.memory_needed(model, objective)) > 1e9:
         print(f"This solve needs about {needed / 1e9:,.1f} GB of memory.", file=sys.stderr)
     saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
     where = {"device": device, "comm": ranks.team}

@@ -32,6 +32,17 @@ def load_model(
     return _as_model(load_source(source, start, minimize, terminal, settings), source)
 
 
+def load_problem(
+    source: str,
+    start: list[str] | None = None,
+    minimize: bool = False,
+    terminal: list[str] | None = None,
+    settings: list[str] | None = None,
+) -> Any:
+    """Like `load_model`, for a command that takes a POMDP too."""
+    return _as_problem(load_source(source, start, minimize, terminal, settings), source)
+
+
 def load_source(
     source: str,
     start: list[str] | None = None,
@@ -40,7 +51,7 @@ def load_source(
     settings: list[str] | None = None,
 ) -> Any:
     """Like `load_model`, for a command that also takes other things, such as a chain."""
-    from banach.models.assembly import restate
+    from banach.models.pomdp import restated
 
     path = Path(source)
     changes: dict[str, Any] = {"minimize": minimize, "terminal": terminal}
@@ -54,8 +65,8 @@ def load_source(
     else:  # a table may not be valid until its terminal states are known
         found, changes = banach.load(path, **changes), {}
     if start:
-        changes["start"] = parse_start(_as_model(found, source).states, start)
-    return restate(_as_model(found, source), **changes) if changes else found
+        changes["start"] = parse_start(_as_problem(found, source).states, start)
+    return restated(_as_problem(found, source), **changes) if changes else found
 
 
 def load_experience(
@@ -83,9 +94,15 @@ def load_environment(name: str, settings: list[str] | None) -> Any:
     return make(name, **_parameters(settings)) if settings else name
 
 
+def _as_problem(found: Any, source: str) -> Any:
+    return found if isinstance(found, banach.POMDP) else _as_model(found, source)
+
+
 def _as_model(found: Any, source: str) -> "MDP":
     from banach.models.mdp import MDP
 
+    if isinstance(found, banach.POMDP):
+        raise ModelError(f"{source} is a POMDP, and this command needs the state in view.")
     if not isinstance(found, MDP):
         raise ModelError(
             f"{source} gives an object of type {type(found).__name__}, not a decision process. "

@@ -155,5 +155,6 @@ def unknown_ending(path: Path, tables: tuple[str, ...]) -> ModelError:
     hint = " Only the command line runs a .py file." if path.suffix == ".py" else ""
     return ModelError(
         f"The ending of {path.name} does not name a format. "
-        f"Use .banach, or for a table {', '.join(tables)}. A model can also be .pomdp or .mdp.{hint}"
+        f"Use .banach, or for a table {', '.join(tables)}. "
+        f"A model can also be .pomdp or .mdp, and a POMDP's policy .alpha, .pg or .dot.{hint}"
     )

@@ -22,6 +22,9 @@ NAMES = {
     "termination terminations ended game_over absorbing",
     "start_probability": "start_prob initial_probability",
     "steps_left": "",
+    "observation": "obs observations",
+    "node": "",
+    "next_node": "",
     "count": "counts occurrences frequency freq",
 }
 """Each column's other names. Case, spaces, punctuation and a unit in brackets do not count."""

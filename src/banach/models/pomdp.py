@@ -53,7 +53,7 @@ class POMDP(Displayed):
         rewards: Callable[[Any, Any, Any, Any], float] | None = None,
         discount: float | None = None,
     ) -> None:
-        _check_actions(mdp)
+        _check_actions(mdp := _stored(mdp))
         if discount is not None:
             mdp = replace(mdp, discount=stated_discount(discount))
         observations, emissions = emissions_from(mdp, observe, observation_names)
@@ -226,6 +226,21 @@ def _check_actions(mdp: object) -> None:
 
     faults.add_where((choices > 0) & (choices < len(mdp.actions)), describe)
     faults.refuse()
+
+
+def with_discount(model: object, discount: float) -> MDP | POMDP:
+    if isinstance(model, POMDP):
+        mdp = replace(model.mdp, discount=stated_discount(discount))
+        return POMDP.of_rows(mdp, model.observations, model.emissions, model.payoffs)
+    if not isinstance(model, MDP):
+        raise ModelError(f"Only a model carries a discount, and not a {type(model).__name__}.")
+    return replace(_stored(model), discount=stated_discount(discount))
+
+
+def _stored(mdp: MDP) -> MDP:
+    """A model whose rows are computed is stored first."""
+    stored: MDP = mdp.store() if hasattr(mdp, "store") else mdp
+    return stored
 
 
 def restated(

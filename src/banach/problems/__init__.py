@@ -3,6 +3,7 @@
 from banach.problems._bandits import bandit, bayesian_bandit
 from banach.problems._cube import pocket_cube
 from banach.problems._gridworld import gridworld
+from banach.problems._hidden import rock_sample, tiger
 from banach.problems._inventory import inventory
 from banach.problems._pacman import pacman
 from banach.problems._perishable import perishable_inventory
@@ -26,5 +27,7 @@ __all__ = [
     "queue_control",
     "random_mdp",
     "riverswim",
+    "rock_sample",
+    "tiger",
     "treatment_timing",
 ]

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banach.kernels.arrays import Floats
 from banach.models.computed.model import ComputedMDP
+from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.views import text
 from banach.views.text import counted, lower_bound, number, printable, upper_bound
@@ -24,10 +26,14 @@ _MOST_LOOPS, _MOST_STEPS = 3, 8
 
 
 def digits_for(solution: "Solution", tolerance: float | None) -> int:
+    return digits_of(solution.values, tolerance)
+
+
+def digits_of(values: Floats, tolerance: float | None) -> int:
     """Enough significant digits to show the accuracy that was asked for."""
     if not tolerance or not math.isfinite(tolerance):
         return text.DIGITS
-    if not (sizes := np.abs(solution.values[np.isfinite(solution.values)])).any():
+    if not (sizes := np.abs(values[np.isfinite(values)])).any():
         return text.DIGITS
     needed = math.floor(math.log10(sizes.max())) - math.floor(math.log10(tolerance)) + 2
     return min(max(needed, text.DIGITS), 17)
@@ -64,7 +70,7 @@ def facts(
         ("Model", ", ".join(sizes)),
         ("Objective", f"{verb} {goal}" if optimal else f"Follow the policy, and find {goal}"),
         ("Method", solution.method),
-        ("Start", _start_in_words(solution)),
+        ("Start", start_in_words(solution.model)),
         ("Value", _value_in_words(solution, digits)),
         ("Guarantee", _guarantee(solution, optimal)),
     ]
@@ -76,17 +82,20 @@ def facts(
 def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: int) -> str:
     """The facts, for a terminal."""
     entries = facts(solution, optimal=optimal, loss=loss, digits=digits)
+    return labelled_lines(entries, solution.converged)
+
+
+def labelled_lines(entries: list[tuple[str, str]], converged: bool) -> str:
     lines = [
         textwrap.fill(words, _WIDTH, initial_indent=f"{name:11}", subsequent_indent=" " * 11)
         for name, words in entries
     ]
-    if not solution.converged:
+    if not converged:
         lines.insert(0, "NOT CONVERGED. The bounds below hold, but are wider than was asked.\n")
     return "\n".join(lines)
 
 
-def _start_in_words(solution: "Solution") -> str:
-    model = solution.model
+def start_in_words(model: MDP) -> str:
     if isinstance(model, ComputedMDP) and model.start_support is None:
         return f"Spread evenly over {counted(len(model.states) - model.survey.terminal, 'state')}"
     possible = np.flatnonzero(model.start)
@@ -181,15 +190,18 @@ def action_in_words(action: object) -> str:
     return str(action)
 
 
+def objective_fields(objective: Objective) -> dict[str, Any]:
+    stated = {part.name: getattr(objective, part.name) for part in fields(objective) if part.repr}
+    return {"name": type(objective).__name__, **stated}
+
+
 def json_fields(solution: "Solution", loss: float | None) -> dict[str, Any]:
     """Everything but the table."""
-    objective = solution.objective
-    stated = {part.name: getattr(objective, part.name) for part in fields(objective) if part.repr}
     return {
         "start": solution.start._asdict(),
         "converged": solution.converged,
         "loss": loss,
-        "objective": {"name": type(objective).__name__, **stated},
+        "objective": objective_fields(solution.objective),
         "minimize": solution.model.minimize,
         "method": solution.method,
         "loops": [

@@ -1,0 +1,94 @@
+"""A POMDP's solution in words, and as JSON fields."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banach.models.controller import Controller
+from banach.views import text
+from banach.views.solution import (
+    action_in_words,
+    labelled_lines,
+    objective_fields,
+    objective_in_words,
+    start_in_words,
+)
+from banach.views.text import counted, lower_bound, number, printable, upper_bound
+
+if TYPE_CHECKING:
+    from banach.planning.beliefs.solution import BeliefSolution
+
+_SMALL_GRAPH = 2000
+
+
+def first_action(solution: "BeliefSolution") -> Any:
+    policy = solution.policy
+    return policy.action(policy.start) if isinstance(policy, Controller) else policy.act()
+
+
+def summary(solution: "BeliefSolution", loss: float | None, digits: int) -> str:
+    return labelled_lines(facts(solution, loss, digits), solution.converged)
+
+
+def facts(solution: "BeliefSolution", loss: float | None, digits: int) -> list[tuple[str, str]]:
+    model, policy, (value, lower, upper) = solution.model, solution.policy, solution.start
+    goal = objective_in_words(solution.objective, model.minimize)
+    sizes = (counted(len(x), x.kind) for x in (model.states, model.actions, model.observations))
+    bounds = lower_bound(lower, digits), upper_bound(upper, digits)
+    first = f"first action {printable(action_in_words(first_action(solution)))}"
+    if isinstance(policy, Controller):
+        asked, held = f"Follow the policy, and find {goal}", counted(len(policy.nodes), "node")
+        promise = "The bounds hold the policy's true value."
+    else:
+        asked = f"{'Minimize' if model.minimize else 'Maximize'} {goal}"
+        held = counted(len(policy), "alpha vector")
+        earned = f"costs at most {bounds[1]}" if model.minimize else f"earns at least {bounds[0]}"
+        promise = f"The bounds hold the true optimum, and the policy {earned}."
+    entries = [
+        ("Model", ", ".join(sizes)),
+        ("Objective", asked),
+        ("Method", solution.method),
+        ("Start", start_in_words(model.mdp)),
+        ("Value", f"{number(value, digits)} at the start, surely between {' and '.join(bounds)}"),
+        ("Guarantee", promise),
+        ("Policy", f"{held}, {first}"),
+    ]
+    if loss is not None and np.isfinite(loss):
+        entries.append(("Loss", f"No policy beats this one by more than {upper_bound(loss, 4)}."))
+    return entries
+
+
+def graph_table(solution: "BeliefSolution", rows: int) -> str:
+    """The policy graph, a row per node, if it has no more nodes than that; or else nothing."""
+    policy = solution.policy
+    if not isinstance(policy, Controller) and len(policy) > _SMALL_GRAPH:
+        return ""
+    graph = policy if isinstance(policy, Controller) else policy.graph
+    if len(graph.nodes) > rows:
+        return ""
+    seen, lines = graph.model.observations, []
+    sources, sights = np.divmod(graph.keys, len(seen))
+    for node in sorted(range(len(graph.nodes)), key=lambda k: k != graph.first):
+        links = zip(
+            sights[sources == node].tolist(), graph.targets[sources == node].tolist(), strict=True
+        )
+        onward = ", ".join(f"{seen[sight]} -> {graph.nodes[target]}" for sight, target in links)
+        lines.append((graph.nodes[node], action_in_words(graph.action(graph.nodes[node])), onward))
+    return text.table(("node", "action", "next node"), lines, ())
+
+
+def json_fields(solution: "BeliefSolution", loss: float | None) -> dict[str, Any]:
+    policy = solution.policy
+    size = (
+        {"nodes": len(policy.nodes)} if isinstance(policy, Controller) else {"vectors": len(policy)}
+    )
+    return {
+        "start": solution.start._asdict(),
+        "converged": solution.converged,
+        "loss": loss,
+        "objective": objective_fields(solution.objective),
+        "minimize": solution.model.minimize,
+        "method": solution.method,
+        "action": first_action(solution),
+        **size,
+    }

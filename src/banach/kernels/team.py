@@ -31,8 +31,8 @@ Parcel = tuple[int, NDArray[Any]]
 
 _SLOTS = 3  # numbers that a rank can bring to a meeting
 _MESSAGE = 1 << 30  # bytes; before version 4, MPI counts in 32 bits
-_EAGER_SECONDS = 0.002
-_give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
+_EAGER_SECONDS = 1e-4
+_SLOWEST_LINK = 1e8  # bytes a second
 
 
 class Team:
@@ -66,8 +66,7 @@ class Team:
             if self._failure is None:
                 requests = [self._comm.Irecv(part, rank) for rank, part in receives]
                 requests += [self._comm.Isend(part, rank) for rank, part in sends]
-                while not self._mpi.Request.Testall(requests):
-                    _give_way()
+                self._wait(requests, sum(len(part) for _, part in sends + receives))
         self._unless_failed(table)
         return time.perf_counter() - began
 
@@ -104,17 +103,22 @@ class Team:
         if self._failure is not None:
             return table
         mine[: 1 + len(numbers)] = own is not None, *numbers
-        request, began = self._comm.Iallgather(mine, table), time.perf_counter()
-        while not request.Test():  # MPI's own wait would take the core from those who work
-            if (waited := time.perf_counter() - began) < _EAGER_SECONDS:
-                _give_way()
-            else:
-                time.sleep(min(waited / 50, 0.01))
+        self._wait([self._comm.Iallgather(mine, table)])
         if table[:, 0].any():
             first = int(table[:, 0].argmax())
             told = self._comm.bcast(_packed(own, first) if own else None, root=first)
             self._failure = own or _unpacked(*told)
         return table[:, 1 : 1 + len(numbers)]
+
+    def _wait(self, requests: list[Any], size: int = 0) -> None:
+        """MPI's own wait never sleeps, and would take a core from those who work.
+
+        But data moves only while MPI is being asked, so this stays awake for that long.
+        """
+        began, eager = time.perf_counter(), _EAGER_SECONDS + size / _SLOWEST_LINK
+        while not self._mpi.Request.Testall(requests):
+            if (waited := time.perf_counter() - began) > eager:
+                time.sleep(min(waited / 50, 0.01))
 
     def _unless_failed(self, table: Floats) -> Floats:
         if self._failure is not None:

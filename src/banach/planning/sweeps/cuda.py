@@ -170,17 +170,9 @@ class CudaHome:
         paid: bool = True,
         anchored: bool = True,
     ) -> Span:
-        arguments = (
-            values,
-            policy,
-            below,
-            above,
-            float(discount),
-            self._sign * paid,
-            fixed,
-            anchored,
-        )
-        least, greatest, *_ = self._bound(self.n_states, *self._rows, *arguments, anchored)
+        manner = float(discount), self._sign * paid, fixed, anchored
+        arguments = values, policy, below, above, *manner
+        least, greatest, *_ = self._bound(self.n_states, *self._rows, *arguments)
         return Span(-least, greatest)
 
     def follow(
@@ -211,7 +203,7 @@ def refusal(error: Exception) -> ModelError:
     lines = [line for line in str(error).splitlines() if line.strip() and "Failed in" not in line]
     return ModelError(
         "The model's functions compile for the CPU, but not for the GPU:\n"
-        + "\n".join(lines[:8])
+        + "\n".join(lines[:3])
         + "\nThere they cannot make arrays or lists. Use numbers, tuples and `math`, and read "
         "arrays that were made beforehand."
     )

@@ -6,8 +6,47 @@ Names are imported on first use, so that `banach --help` does not wait for NumPy
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # for editors, type checkers and the API reference
+    from banach import lab as lab
+    from banach import learn as learn
+    from banach import problems as problems
+    from banach.analysis import chains as chains
+    from banach.analysis import information as information
     from banach.errors import ModelError as ModelError
+    from banach.errors import NotConverged as NotConverged
+    from banach.formats.files import load as load
+    from banach.formats.files import save as save
+    from banach.formats.gymnasium import from_gymnasium as from_gymnasium
+    from banach.formats.logs import from_logs as from_logs
+    from banach.formats.table import from_table as from_table
+    from banach.learn.simulation import simulate as simulate
+    from banach.models.alpha import AlphaPolicy as AlphaPolicy
+    from banach.models.arrays import from_arrays as from_arrays
+    from banach.models.chain import MarkovChain as MarkovChain
+    from banach.models.computed.model import ComputedMDP as ComputedMDP
+    from banach.models.computed.model import from_step as from_step
+    from banach.models.controller import Controller as Controller
+    from banach.models.function import from_function as from_function
+    from banach.models.mdp import MDP as MDP
+    from banach.models.objectives import Average as Average
+    from banach.models.objectives import Discounted as Discounted
+    from banach.models.objectives import FiniteHorizon as FiniteHorizon
+    from banach.models.objectives import Total as Total
+    from banach.models.pairs import from_pairs as from_pairs
+    from banach.models.policy import Policy as Policy
+    from banach.models.policy import StagedPolicy as StagedPolicy
+    from banach.models.policy import StochasticPolicy as StochasticPolicy
+    from banach.models.pomdp import POMDP as POMDP
+    from banach.planning import textbook as textbook
+    from banach.planning.api import certify as certify
+    from banach.planning.api import evaluate as evaluate
+    from banach.planning.api import solve as solve
+    from banach.planning.beliefs.solution import BeliefSolution as BeliefSolution
+    from banach.planning.footprint import memory_needed as memory_needed
+    from banach.planning.solution import Solution as Solution
+    from banach.sampling.environment import to_gymnasium as to_gymnasium
+    from banach.views import plot as plot
+    from banach.views.pages.report import report as report
 
 _HOMES = {
     "AlphaPolicy": "models.alpha",

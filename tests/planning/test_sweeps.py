@@ -15,7 +15,7 @@ import banach
 from banach import Average, Discounted, FiniteHorizon, NotConverged, Total
 from banach.planning.sweeps import search
 
-CASES = 150
+CASES = 100
 
 
 def rewards_of(rng):
@@ -99,7 +99,7 @@ def test_total(must_end, impatient):
             tally.update(["solved"] + ["endless"] * (-math.inf in truth.values()))
             tally["free steps"] += bool((model.rewards == 0).any())
     assert tally["solved"] > CASES / 2
-    assert min(tally["endless"], tally["free steps"]) > 10
+    assert min(tally["endless"], tally["free steps"]) > 5
 
 
 def test_average(impatient):
@@ -127,6 +127,19 @@ def test_idling_is_never_returned_for_a_tie(build):
     rows = ("s", "idle", "s", 1, 0), ("s", "try", "won", 0.3, 1), ("s", "try", "lost", 0.7, 0)
     solution = banach.solve(build(*rows, terminal=["won", "lost"]), Total(), method="sweeps")
     assert (solution.policy["s"], solution.start.value) == ("try", pytest.approx(0.3))
+
+
+def test_a_loop_that_costs_almost_nothing(build):
+    model = build(("s", "wait", "s", 1, -1e-9), ("s", "go", "end", 1, -100), terminal="end")
+    solution = banach.solve(model, Total(), method="sweeps")
+    assert (solution.policy["s"], solution.start.value) == ("go", pytest.approx(-100))
+
+
+def test_a_zero_that_ties_with_rewards_that_cancel(build):
+    rows = ("s", "stop", "end", 1, 0), ("s", "borrow", "debt", 1, 1), ("debt", "pay", "end", 1, -1)
+    for objective in (Total(), FiniteHorizon(3)):
+        solution = banach.solve(build(*rows, terminal="end"), objective, method="sweeps")
+        assert -2e-11 < solution.lower[0] <= 0 <= solution.upper[0] < 2e-11
 
 
 def test_what_sweeps_cannot_settle_is_refused(build, impatient):

@@ -112,7 +112,7 @@ def _computed_log(
     parts, steps, ended = [], 0, 0
     while steps < most and ended < wanted:
         parts.append(next(run))
-        steps, ended = steps + len(parts[-1][0]), ended + np.count_nonzero(parts[-1][0][:, 3])
+        steps, ended = steps + len(parts[-1][0]), ended + int(np.count_nonzero(parts[-1][0][:, 3]))
     trail, rewards = (np.concatenate(part)[:most] for part in zip(*parts, strict=True))
     ends = np.flatnonzero(trail[:, 3]) + 1
     if whole and len(ends) < wanted:

@@ -31,7 +31,7 @@ class ComputedPolicy(Policy):
         return None if choice == NONE else self.model.actions[choice]
 
     def positions(self, states: NDArray[np.integer]) -> Indices:
-        return self.choices[states]
+        return self.choices.take(states)
 
     @cached_property
     def pairs(self) -> Indices:  # type: ignore[override]

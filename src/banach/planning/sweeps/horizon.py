@@ -207,6 +207,12 @@ class _Induction:
 
         bounds = bounds_after(left)
         met = self.job.accuracy.excess(bounds, home.fetch(self.vectors[2])) <= 1
+        # An action that ties may collect more than the one chosen. Plain sums lose so little of
+        # that in a stage that a short horizon stays within the floor.
+        lost = (2 * home.survey.outcomes / home.survey.pairs + 24) * UNIT * horizon
+        met |= (
+            not (anchored or left) and lost <= self.job.accuracy.floor and bounds.widest < math.inf
+        )
         if not (met or last):
             return None
         if left:

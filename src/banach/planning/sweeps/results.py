@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 _PIECE = 1 << 20
 
 
-class _Known(NamedTuple):
+@dataclass(frozen=True)
+class _Known:
     value: Any
 
     def __call__(self) -> Any:
@@ -81,7 +82,11 @@ class ComputedSolution(Solution):
         """What is worked out on demand is worked out now: it may need a GPU, or other ranks."""
         plain = {x.name: getattr(self, x.name) for x in fields(self) if x.name[0] != "_"}
         ahead = partial(ahead_of, self.model, self.objective, onward := _Known(self._onward()))
-        known = {"_bias": _Known(self.bias), "_loss": _Known(self.loss), "_onward": onward}
+        known: dict[str, Any] = {
+            "_bias": _Known(self.bias),
+            "_loss": _Known(self.loss),
+            "_onward": onward,
+        }
         return partial(type(self), **plain, **known, _lookahead=ahead), ()
 
     @cached_property

@@ -5,6 +5,8 @@ docs/bounds.md says why the test is enough, also with no discount.
 
 import math
 
+import numpy as np
+
 from banach.kernels.arrays import Floats
 from banach.kernels.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds
@@ -33,9 +35,7 @@ def statewise_bounds(search: Search, follow: bool, must_end: bool = False) -> Bo
         relative = width * (min(tolerance / top, 0.1) if tolerance and top else accuracy.relative)
         search.save(now=True)
         bounds = _enclose(search, relative, slack, must_end)
-        if bounds is not None and (
-            accuracy.met(bounds) or accuracy.excess(bounds, _collected(search)) <= 1
-        ):
+        if bounds is not None and (accuracy.met(bounds) or _within_floor(search, bounds)):
             return bounds
         obstacle, bounds = SLOW if bounds is None else ROUNDING, None
         notes.attempt += 1
@@ -90,12 +90,22 @@ def _mended(
     return None
 
 
-def _collected(search: Search) -> Floats | float:
+def _within_floor(search: Search, bounds: Bounds) -> bool:
+    """The floor follows the rewards collected by any action that may be best.
+
+    So it is tried for the policy that is greedy for each bound. The lower one's stays in place.
+    """
+    home, collected = search.home, np.zeros(search.home.n_states)
+    for bound in () if home.survey.one_sign else (bounds.upper, bounds.lower):
+        arguments = home.put(bound), search.policy, search.below, search.above, search.discount
+        home.bound(*arguments, fixed=search.fixed)
+        np.maximum(collected, _collected(search), out=collected)
+    return search.job.accuracy.excess(bounds, collected) <= 1
+
+
+def _collected(search: Search) -> Floats:
     """No more than the absolute rewards that the policy collects from each state."""
-    home = search.home
-    if home.survey.one_sign:
-        return 0.0
-    sizes, spare, total = search.below, search.above, 0.0
+    home, sizes, spare, total = search.home, search.below, search.above, 0.0
     home.each(rules.forget, search.policy, sizes, sizes, sizes, math.inf, 0.0)
     for _ in range(min(search.notes.sweeps + 1, 200)):
         change = home.follow(sizes, search.policy, spare, search.discount, pay=Pay.SIZES).greatest

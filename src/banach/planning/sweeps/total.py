@@ -20,8 +20,8 @@ _HOPEFUL, _SORTED, _STATEWISE = range(3)
 
 _HOPEFUL_PASSES = 16
 _LOOPS = (
-    "the model may have a loop that costs nothing or that pays, or a state that cannot end, and "
-    "sweeps cannot settle those"
+    "the model may have a loop that costs nothing or that pays, or a state that hardly ever ends, "
+    "and sweeps cannot settle those"
 )
 
 
@@ -75,6 +75,12 @@ def _proportionally(search: Search) -> Bounds | None:
             return None
         search.job.check()
         search.watch(residual, wanted * cost, sure=notes.record_at < 10 * search.home.n_states)
+        stuck = notes.sweeps - notes.record_at > _HOPEFUL_PASSES + search.home.breadth
+        if stuck and notes.phase == _SORTED and -span.least > span.greatest:
+            # A loop that costs little lowers values only so fast. From below, none is tempting.
+            search.move(shift=-16 * max(top, -search.home.survey.least))
+            search.expect_afresh()
+            continue
         search.move()
         if notes.phase == _SORTED:
             search.follow(residual, wanted * cost)

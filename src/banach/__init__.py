@@ -84,6 +84,7 @@ _HOMES = {
     "to_gymnasium": "sampling.environment",
 }
 _MODULES = {
+    "baselines": "planning.beliefs.baselines",
     "chains": "analysis.chains",
     "information": "analysis.information",
     "lab": "lab",

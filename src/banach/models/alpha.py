@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_DENSE = 250_000_000
 _SCORES_AT_ONCE = 1 << 22
+_MOST_REFINEMENTS = 64
 
 
 class Bundle(NamedTuple):
@@ -125,12 +126,14 @@ class AlphaPolicy:
 
     @cached_property
     def graph(self) -> Controller:
-        """The plan behind the best vector at the start. Its nodes are the vectors' numbers."""
+        """The plan behind the best vector at the start. Its nodes are numbered as the vectors."""
         if self.links is None:
             raise ModelError("This policy's vectors are estimates, with no plans behind them.")
         first, keys, targets = self.links
         sources, seen = np.divmod(keys, len(self.model.observations))
         starts = np.searchsorted(sources, np.arange(len(self) + 1))
+        twins = _twins(self.choices, starts, seen, targets)
+        first, targets = twins[first], twins[targets]
         kept = reachable(starts, targets, np.array([first]))
         numbers, used, count = np.cumsum(kept) - 1, kept[sources], int(kept.sum())
         actions = self.choices[kept].astype(np.uint32)
@@ -167,3 +170,30 @@ class AlphaPolicy:
 
     def __repr__(self) -> str:
         return f"AlphaPolicy({len(self):,} vectors, first action {self.act()!r})"
+
+
+def _twins(actions: Whole, starts: Whole, seen: Whole, targets: Whole) -> Whole:
+    """For each plan, one that behaves just as it does. Each is its own if that takes long to tell.
+
+    This is Moore's refinement, with a plan's action and its links' classes summed into one hash.
+    The classes that result are checked outright.
+    """
+    owners, classes, count = np.repeat(np.arange(len(actions)), np.diff(starts)), actions, 0
+    rng = np.random.default_rng(0)
+    for _ in range(_MOST_REFINEMENTS):
+        codes, salts = (
+            rng.bit_generator.random_raw(int(x.max(initial=0)) + 1) for x in (classes, seen)
+        )
+        marks = codes[classes]
+        np.add.at(marks, owners, codes[classes[targets]] * salts[seen])
+        _, firsts, classes = np.unique(marks, return_index=True, return_inverse=True)
+        if len(firsts) == count:
+            twins: Whole = firsts[classes]
+            theirs = np.arange(len(seen)) + (starts[twins] - starts[:-1])[owners]
+            same = np.array_equal(np.diff(starts)[twins], np.diff(starts)) and all(
+                np.array_equal(x[k], x)
+                for x, k in ((actions, twins), (seen, theirs), (twins[targets], theirs))
+            )
+            return twins if same else np.arange(len(actions))
+        count = len(firsts)
+    return np.arange(len(actions))

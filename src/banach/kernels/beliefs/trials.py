@@ -23,7 +23,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.beliefs.lower import ACTION, Shelves, best_plan
-from banach.kernels.beliefs.upper import (
+from banach.kernels.beliefs.splits import (
     FILLED,
     HEAVIEST,
     LISTED,
@@ -33,21 +33,19 @@ from banach.kernels.beliefs.upper import (
     SECOND,
     SUPPORT,
     Index,
-    Scratch,
-    Splits,
+    Program,
     find_split,
-    look_ahead,
     share_of,
-    split_value,
 )
+from banach.kernels.beliefs.upper import Scratch, Splits, look_ahead, split_value
 from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper, kernel, subroutine
 from banach.kernels.sampling import random_word
 
 # Entries of `Graph.counts`.
-NODES, ENTRIES, SLOTS, PAGES, DRAWS, WALKED, WORK, DETOUR = range(8)
-# Columns of `Graph.notes`: the node's key, the next node in its bucket, its place in the index.
-KEY, NEXT, LISTING = range(3)
+NODES, ENTRIES, SLOTS, PAGES, DRAWS, WALKED, WORK, DETOUR, TURN = range(9)
+# Columns of `Graph.notes`: the node's key, and the next node in its bucket.
+KEY, NEXT = range(2)
 # Of the trail.
 AT, TAKEN, BRANCH = range(3)
 
@@ -57,6 +55,8 @@ class Graph(NamedTuple):
     scanned: Whole
     """For each node and action: 0, or 1 more than the nodes listed when its splits were made."""
     notes: Whole
+    listings: Whole
+    """Each node's position in the index, or 0."""
     buckets: Whole
     floors: Floats
     """For each slot: a lower bound on its child."""
@@ -74,6 +74,8 @@ class Style(NamedTuple):
     """A chance too small to matter."""
     faithful: float
     """The share of walks that follow the lower bound's policy."""
+    depth: float
+    """Walks turn back after at least this many steps, and now and then after far more."""
     detours: float
     """The share of walks that begin at a node which some child was split into."""
 
@@ -105,7 +107,7 @@ def _regain(
     for k in range(at(first), at(first + nodes.table[node, LENGTH])):
         for action in range(n_actions):
             sums[action] += nodes.weights[k] * q[at(corner + nodes.places[k]), action]
-    listing = graph.notes[node, LISTING]
+    listing = graph.listings[node]
     if listing:
         for action in range(n_actions):
             gains[listing // PAGE, action, listing % PAGE] = sums[action] - q[node, action]
@@ -183,7 +185,7 @@ def _node_for(
     index.entries[page, HEAVIEST, k], index.inverses[page, 0, k] = places[begin], 1 / weights[begin]
     index.entries[page, SECOND, k] = places[begin + 1]
     index.inverses[page, 1, k] = 1 / weights[begin + 1]
-    graph.notes[node, LISTING] = page * PAGE + k
+    graph.listings[node] = page * PAGE + k
     heads[block, FILLED] += 1
     heads[block, LISTED] += 1
     for action in range(graph.q.shape[1]):
@@ -205,6 +207,7 @@ def _improve(
     splits: Splits,
     children: Children,
     scratch: Scratch,
+    program: Program,
 ) -> None:
     """Lower one Q. If `branch` is an edge, try the node `child` for it; split stale edges anew."""
     q, block, margin = graph.q, nodes.table[node, BLOCK], blocks.margin
@@ -244,8 +247,12 @@ def _improve(
                     length,
                     index,
                     target,
+                    graph.listings,
                     splits,
-                    scratch,
+                    slot,
+                    rest,
+                    scratch.totals,
+                    program,
                 )
             if splits.shares[trial, 0] == 0:
                 continue
@@ -284,6 +291,7 @@ def explore(
     blocks: Blocks,
     nodes: Nodes,
     root: int,
+    revisiting: bool,
     style: Style,
     graph: Graph,
     index: Index,
@@ -293,15 +301,17 @@ def explore(
     clock: int,
     children: Children,
     scratch: Scratch,
+    program: Program,
     scores: Floats,
     trail: Whole,
     walked: Whole,
     allowed: int,
     patience: int,
-) -> bool:
+) -> None:
     """Walk until the work allowed is spent; a walk turns back after `patience`.
 
-    The nodes of each walk are added to `walked`, deepest first. Returns False if out of room.
+    The nodes of each walk are added to `walked`, deepest first. If `revisiting`, each node in turn
+    is improved, and there is no walk.
     """
     q, counts, roomy = graph.q, graph.counts, True
     while counts[WORK] < allowed and roomy and counts[WALKED] + len(trail) <= len(walked):
@@ -310,7 +320,10 @@ def explore(
         if counts[DETOUR] >= 0 and not faithful and _draw(counts) < style.detours:
             node = counts[DETOUR]
         detour, depth, descending, stake, weight = node != root, 0, True, 0.0, 1.0
-        counts[DETOUR] = -1
+        counts[DETOUR], deepest = -1, min(style.depth / _draw(counts), len(trail))
+        if revisiting:
+            node, faithful, deepest = counts[TURN], False, 0.0
+            counts[TURN] = (node + 1) % counts[NODES]
         while depth >= 0:
             action, branch, child = -1, -1, signed(0)
             if not descending:
@@ -344,6 +357,7 @@ def explore(
                     splits,
                     children,
                     scratch,
+                    program,
                 )
                 last, action, branch = action, _best_action(q, node), -1
                 if action == last:
@@ -369,8 +383,14 @@ def explore(
                     splits,
                     children,
                     scratch,
+                    program,
                 )
             _regain(blocks.table, nodes, node, graph, index.gains, scratch.totals)
+            if revisiting:
+                roomy = _has_room(
+                    len(children.masses) * blocks.n_actions, nodes, graph, index, children
+                )
+                break
             if not descending:
                 if not detour:
                     walked[counts[WALKED]] = node
@@ -408,12 +428,7 @@ def explore(
             roomy = _has_room(
                 len(children.masses) * blocks.n_actions, nodes, graph, index, children
             )
-            if (
-                branch < 0
-                or not roomy
-                or depth + 1 == len(trail)
-                or counts[WORK] > began + patience
-            ):
+            if branch < 0 or not roomy or depth + 1 >= deepest or counts[WORK] > began + patience:
                 trail[depth, BRANCH], descending = -1, False
                 continue
 
@@ -447,7 +462,6 @@ def explore(
                     children, first, length, mass, target, corner, style.dust, nodes, graph, index
                 )
             depth += 1
-    return roomy
 
 
 @subroutine

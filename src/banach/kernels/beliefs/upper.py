@@ -33,15 +33,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.casts import at
-from banach.kernels.jit import helper, kernel, subroutine
-
-PAGE = 32
-"""Nodes on a page of the index."""
-
-# Columns of `Index.heads`.
-NEWEST, FILLED, LISTED = range(3)
-# Of `Index.entries`: the node, its two heaviest places, and a bit for each place, modulo 64.
-NODE, HEAVIEST, SECOND, SUPPORT = range(4)
+from banach.kernels.jit import kernel, subroutine
 
 
 class Splits(NamedTuple):
@@ -58,18 +50,6 @@ class Splits(NamedTuple):
     """If positive: the first node is the child itself, but for a remainder of at most this mass."""
     tops: Floats
     """For each block: at least 0, and at least any value there."""
-
-
-class Index(NamedTuple):
-    """The nodes of each block that are not corners, as a list of pages, the newest first."""
-
-    heads: Whole
-    older: Whole
-    entries: Whole
-    inverses: Floats
-    """Of the two heaviest weights."""
-    gains: Floats
-    """Page x action x entry: how far Q lies below that of the corners. It may be out of date."""
 
 
 class Scratch(NamedTuple):
@@ -166,7 +146,6 @@ def look_ahead(
 @kernel
 def sweep(
     q: Floats,
-    caps: Floats,
     pairs: Whole,
     blocks: Blocks,
     nodes: Nodes,
@@ -182,94 +161,6 @@ def sweep(
         value, cost = look_ahead(
             q, blocks, nodes, node, action, children, work < 0, splits, scratch
         )
-        q[node, action] = min(value, caps[node, action])
+        q[node, action] = value
         done, work = done + 1, work + cost
     return done, work
-
-
-@helper
-def share_of(nodes: Nodes, node: int, rest: Floats, most: float, least: float) -> float:
-    """How much of a node fits under a belief. It gives up once that is no more than `least`."""
-    first = nodes.table[node, FIRST]
-    for k in range(at(first), at(first + nodes.table[node, LENGTH])):
-        if rest[nodes.places[k]] < most * nodes.weights[k]:
-            most = rest[nodes.places[k]] / nodes.weights[k]
-            if most <= least:
-                break
-    return most
-
-
-@subroutine
-def find_split(
-    q: Floats,
-    corner: int,
-    margin: float,
-    nodes: Nodes,
-    children: Children,
-    first: int,
-    length: int,
-    index: Index,
-    block: int,
-    splits: Splits,
-    scratch: Scratch,
-) -> int:
-    """Split a child greedily, into the last slot. Returns the work done."""
-    rest, totals, n_actions = scratch.rest, scratch.totals, q.shape[1]
-    trial, work = len(splits.spills) - 1, 50 + length * n_actions
-    for action in range(n_actions):
-        totals[action] = 0.0
-    for k in range(at(first), at(first + length)):
-        place, weight = children.places[k], children.weights[k]
-        # Held back, so that the exact remainder is surely not negative.
-        rest[place] = weight * (1 - margin)
-        for action in range(at(n_actions)):
-            totals[action] += weight * q[at(corner + place), action]
-    for term in range(splits.shares.shape[1]):
-        splits.shares[trial, term] = 0.0
-    gained = 0.0
-    for term in range(splits.shares.shape[1]):
-        support, mass, lead = 0, 0.0, 0
-        for k in range(at(first), at(first + length)):
-            place = children.places[k]
-            if rest[place] > 1e-9 * children.weights[k]:
-                support |= 1 << (place & 63)
-                mass += rest[place]
-        for action in range(n_actions):
-            if totals[action] > totals[lead]:
-                lead = action
-        drop, share, chosen_page, chosen = 0.02 * gained, 0.0, -1, 0
-        page, filled = index.heads[block, NEWEST] if support else -1, index.heads[block, FILLED]
-        while page >= 0:
-            p, a = at(page), at(lead)
-            for k in range(at(filled)):
-                most = min(
-                    rest[at(index.entries[p, HEAVIEST, k])] * index.inverses[p, 0, k],
-                    rest[at(index.entries[p, SECOND, k])] * index.inverses[p, 1, k],
-                    mass,
-                )
-                gain = index.gains[p, a, k]
-                if (most * gain > drop) & (index.entries[p, SUPPORT, k] & ~support == 0):
-                    most = share_of(nodes, index.entries[p, NODE, k], rest, most, drop / gain)
-                    work += 25
-                    if most * gain > drop:
-                        after = -np.inf
-                        for action in range(n_actions):
-                            after = max(after, totals[action] - most * index.gains[p, action, k])
-                        if totals[lead] - after > drop:
-                            drop, share, chosen_page, chosen = totals[lead] - after, most, page, k
-            work += filled + 5
-            page, filled = index.older[page], PAGE
-        if chosen_page < 0:
-            break
-        node = index.entries[chosen_page, NODE, at(chosen)]
-        splits.nodes[trial, term], splits.shares[trial, term] = node, share
-        gained += drop
-        for action in range(n_actions):
-            totals[action] -= share * index.gains[chosen_page, action, at(chosen)]
-        begin = nodes.table[node, FIRST]
-        for k in range(at(begin), at(begin + nodes.table[node, LENGTH])):
-            rest[nodes.places[k]] = max(rest[nodes.places[k]] - share * nodes.weights[k], 0.0)
-        work += 3 * length
-    for k in range(at(first), at(first + length)):
-        rest[children.places[k]] = 0.0
-    return work

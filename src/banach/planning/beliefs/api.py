@@ -27,6 +27,7 @@ from banach.planning.solution import Interval
 TIME_LIMIT = 10.0
 """Seconds, where none are given."""
 MAX_BYTES = 4 << 30
+_TINY = 1e-70
 
 Listener = Callable[[Progress], None] | None
 
@@ -78,17 +79,20 @@ def solve(
             budget.report(seconds / limit, most - least)
             budget.report_gap(most - least, search.aim)
 
-    history = np.array(trace)
+    closed = search.tidy(lambda: time.perf_counter() - began < limit) if converged else None
+    history = np.array([*trace[:-1], (seconds, search.least, most)])
+    history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # tidying may give up a little
     if model.minimize:
         history[:, 1:] = 0.0 - history[:, :0:-1]
     lower, upper = history[-1, 1:].tolist()
-    policy = alpha_policy(model, search)
+    middle = (lower + upper) / 2 * (abs(lower + upper) > _TINY or lower * upper > 0) + 0.0
+    policy = alpha_policy(model, search, closed)
     method = (
         f"heuristic search over {len(search.upper.q) - search.upper.root:,} beliefs, "
         f"for {seconds:.2g} s"
     )
     solution = BeliefSolution(
-        *(model, objective, Interval((lower + upper) / 2, lower, upper), policy, converged, method),
+        *(model, objective, Interval(middle, lower, upper), policy, converged, method),
         trace=history,
         _loss=partial(float, (upper - lower) * (1 + 4 * UNIT)),
     )
@@ -106,7 +110,7 @@ def _allowed(search: Search, accuracy: Accuracy) -> float:
         return accuracy.tolerance
     least, most = search.least, search.upper.bound
     size = min(abs(least), abs(most)) if least * most > 0 else 0.0
-    near_zero = min(max(FLOOR, search.rounding), 1e-8) * search.scale + 1e-70
+    near_zero = min(max(FLOOR, search.rounding), 1e-8) * search.scale + _TINY
     return max(SIX_DIGITS * size, near_zero)
 
 

@@ -4,6 +4,8 @@ Every plan's vector is at most its own backup from the plans that it links to, a
 for as long as another links to it. That is why acting on the best vector earns at least its value.
 """
 
+from collections.abc import Generator
+
 import numpy as np
 
 from banach.kernels.arrays import Floats, Mask
@@ -111,7 +113,7 @@ class Lower:
         for _ in self.visit(np.array([root]), LOOK):
             pass
         plan = int(self.memory.found[self.memory.slots[root], PLAN])
-        return plan, float(self._worth(np.array([plan]), np.array([root]))[0])
+        return plan, float(self.worth(np.array([plan]), np.array([root]))[0])
 
     def size_at(self, plan: int, root: int) -> float:
         """The mean absolute value of a plan's vector at the start."""
@@ -122,7 +124,7 @@ class Lower:
     def rehearse(self) -> None:
         kernels.value_plans(self.problem.blocks, self.plans, np.zeros(0, np.int64), self._onward, 0)
 
-    def _worth(self, plans: Whole, nodes: Whole) -> Floats:
+    def worth(self, plans: Whole, nodes: Whole) -> Floats:
         """Of each plan at the node beside it."""
         lengths = self.nodes.table[nodes, LENGTH]
         entries = runs(self.nodes.table[nodes, FIRST], lengths)
@@ -186,26 +188,28 @@ class Lower:
         best = self.memory.found[self.memory.slots[self.visited()]]
         return np.append(best[best[:, SEEN] > 0, PLAN], self.shelves.heads[:, USUAL])
 
-    def close_loops(self, error: float, most: int) -> Job:
+    def close_loops(self, error: float, most: int) -> Generator[int, None, Whole]:
         """After `prune`: let each plan in use give way to its backup everywhere, and price that.
 
         Backups alone lengthen plans a step at a time. This finds the ones that go round for ever.
+        Returns the new plans, which lead only to each other and to the blind ones.
         """
         old, first = self.in_use()[self.n_blind :], int(self.counts[PLANS])
         before = self.counts[[PLANS, VALUES, LINKS]]
         witnesses = self.plans.table[old, WITNESS]
         if not len(old):
-            return
+            return old
         yield from self.visit(witnesses, DRAFT)
         new, heirs = np.arange(first, first + len(old)), np.arange(first)
         heirs[old] = new
         links = self.plans.links[before[2] : self.counts[LINKS]]
         links[:] = heirs[links]
         yield from self._evaluate(first, error, most)
-        better = new[self._worth(new, witnesses) > self._worth(old, witnesses)]
+        better = new[self.worth(new, witnesses) > self.worth(old, witnesses)]
         self.plans.table[better, BORN] = self.counts[CLOCK] + 1 + np.arange(len(better))
         self.counts[CLOCK] += len(better)
         self._shelve(better)
+        return new
 
     def _evaluate(self, first: int, error: float, most: int) -> Job:
         """Price the plans from `first` on, which may link to each other and are not yet in use."""
@@ -213,6 +217,9 @@ class Lower:
         plans = self.plans._replace(values=self.plans.values[:end].copy())
         order, values = np.arange(self.counts[PLANS] - 1, first - 1, -1), plans.values[begin:]
         best, shortfall = self.plans.values[begin:end].copy(), np.inf
+
+        if first == 0:
+            values[:] = 0.0
 
         def once() -> Job:
             return in_pieces(

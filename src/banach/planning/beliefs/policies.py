@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from banach.kernels.beliefs.layout import BLOCK, FIRST
+from banach.kernels.beliefs.layout import BLOCK, FIRST, Whole
 from banach.kernels.beliefs.lower import ACTION, LINK
 from banach.models.alpha import AlphaPolicy, Bundle, Links
 from banach.models.pomdp import POMDP
@@ -12,10 +12,11 @@ from banach.planning.beliefs.lower import runs
 from banach.planning.beliefs.search import Search
 
 
-def alpha_policy(model: POMDP, search: Search) -> AlphaPolicy:
-    """The plans that are best at some belief, and all that those lead to."""
+def alpha_policy(model: POMDP, search: Search, closed: Whole | None) -> AlphaPolicy:
+    """The plans that are best at some belief, or else the `closed` ones, and all that those lead to."""
     problem, lower = search.problem, search.lower
-    chosen = np.flatnonzero(lower.closure(np.append(lower.favourites(), search.plan)))
+    seeds = lower.favourites() if closed is None else closed
+    chosen = np.flatnonzero(lower.closure(np.append(seeds, search.plan)))
     chosen = chosen[np.argsort(lower.plans.table[chosen, BLOCK], kind="stable")]
     table, numbers = lower.plans.table[chosen], np.zeros(len(lower.plans.table), np.int64)
     numbers[chosen] = np.arange(len(chosen))

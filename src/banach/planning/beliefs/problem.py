@@ -47,6 +47,10 @@ class Problem(NamedTuple):
     least: Floats
     """For each block: a number below the value of any plan in any state, and at most 0."""
     most: Floats
+    moves: Any
+    """With the row `action * n_states + state`."""
+    rewards: Floats
+    """Actions x states."""
     room: int
     """The most entries in all the children under one action."""
 
@@ -123,7 +127,19 @@ def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = F
             f"The values of this POMDP may pass {LARGEST:.0e}. Use larger units for the rewards, "
             "or a discount further from 1."
         )
-    return Problem(blocks, sets, kinds, steps_left, observations, finished, least, most, room)
+    return Problem(
+        blocks,
+        sets,
+        kinds,
+        steps_left,
+        observations,
+        finished,
+        least,
+        most,
+        moves,
+        rewards.reshape(n_actions, -1),
+        room,
+    )
 
 
 def _span(blocks: Blocks, steps_left: Whole | None) -> Floats:

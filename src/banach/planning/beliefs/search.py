@@ -5,11 +5,12 @@ So the result after a number of rounds does not depend on the clock, or on the n
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
 from banach.kernels.arrays import Floats
+from banach.kernels.beliefs.layout import BLOCK, Whole
 from banach.kernels.beliefs.lower import CLOCK
 from banach.kernels.beliefs.trials import Style
 from banach.kernels.jit import on_compile
@@ -48,6 +49,35 @@ class Search:
             if (gap := self.upper.bound - self.least) < 0.99 * self._progress[0]:
                 self._progress = gap, self.work
             yield
+
+    def tidy(self, going_on: Callable[[], bool]) -> Whole | None:
+        """After the last round: a closed set of plans that still meets the aim, if one is found.
+
+        Its graph is usually far smaller than the chain of backups that led to it.
+        """
+        lower, root = self.lower, self.upper.root
+        if self.problem.steps_left is not None:
+            return None
+
+        def job() -> Generator[int, None, Whole]:
+            yield from lower.prune()
+            return (yield from lower.close_loops(1e-3 * self.aim, 100))
+
+        pieces = job()
+        try:
+            while going_on():
+                next(pieces)
+            closed = np.zeros(0, np.int64)
+        except StopIteration as done:
+            closed = done.value
+        self.plan, self.least = lower.best_at_start(root)
+        if not len(starters := closed[lower.plans.table[closed, BLOCK] == 0]):
+            return None
+        worths = lower.worth(starters, np.full(len(starters), root))
+        if worths.max() < max(self.least - 0.01 * self.aim, self.upper.bound - self.aim):
+            return None
+        self.plan, self.least = int(starters[worths.argmax()]), float(worths.max())
+        return closed
 
     @property
     def stalled(self) -> bool:
@@ -91,8 +121,8 @@ class Search:
     def _lower_ceiling(self) -> Job:
         upper, cost = self.upper, 0
         while True:  # each pass has a truer gap to go by
-            gap, cost = self._gap, 0
-            for work in upper.propagate(1e-3 * gap, 200):
+            gap = self._gap
+            for work in upper.propagate(1e-3 * gap, 200) if cost else upper.inform(1e-4 * gap):
                 cost += work
                 yield work
             yield max(self.work - self._done[1], 1)
@@ -100,14 +130,22 @@ class Search:
                 break
         while True:
             until = self._done[1] + max(P("UP", 3) * cost, self._done[1] // 4)
+            revisit = until - P("RV", 0.5) * (until - self._done[1])
+            upper.graph.counts[8] *= int(P("KEEP", 0))
             while self._done[1] < until:
                 spread = max(float(upper.splits.tops.max()) - self.least, self._gap)
                 dust = min(P("DUST", 0.05) * self._gap * self._leak / (spread + 1e-300), 1e-3)
-                style = Style(self._gap * P("GAP", 1), dust, P("FAITH", 0.25), P("DET", 0.3))
-                allowed = min(self.work - self._done[1], 4 * PIECE)
-                yield upper.explore(style, *self._floors, allowed)
+                style = Style(
+                    self._gap * P("GAP", 1), dust, P("FAITH", 0.25), P("D", 20), P("DET", 0.3)
+                )
+                allowed = min(
+                    self.work - self._done[1], 4 * PIECE, max(int(until - revisit), 100_000)
+                )
+                yield upper.explore(style, *self._floors, allowed, self._done[1] > revisit)
             cost = 0
-            for work in upper.propagate(P("UE", 0.02) * self._gap, int(P("UM", 30))):
+            for work in upper.propagate(
+                P("UE", 0.02) * self._gap, int(P("UM", 30)), P("R", 1) * self._gap
+            ):
                 cost += work
                 yield work
 

@@ -1,17 +1,20 @@
 """The search for the upper bound, which also chooses the beliefs."""
 
+import os
+
 import numpy as np
 
 from banach.kernels.arrays import Floats
 from banach.kernels.beliefs import trials
 from banach.kernels.beliefs.layout import BLOCK, CORNER, SIZE, Nodes, Whole
 from banach.kernels.beliefs.lower import WIDTH, Shelves
+from banach.kernels.beliefs.splits import NEWEST, PAGE, Index, Program
 from banach.kernels.beliefs.trials import DETOUR, ENTRIES, NODES, PAGES, SLOTS, WALKED, WORK, Style
-from banach.kernels.beliefs.upper import NEWEST, PAGE, Index, Scratch, Splits, sweep
+from banach.kernels.beliefs.upper import Scratch, Splits, sweep
 from banach.planning.beliefs.problem import Problem
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
 
-_TERMS = 4
+_TERMS, _SHORTLIST = int(os.environ.get("T", 8)), int(os.environ.get("K", 16))
 _DEEPEST = 400
 
 
@@ -31,13 +34,14 @@ class Upper:
             ),
             np.append(np.ones(root), chances),
         )
-        counts = np.zeros(8, np.int64)
+        counts = np.zeros(9, np.int64)
         counts[[NODES, ENTRIES, PAGES, DETOUR]] = root + 1, root + len(chances), 1, -1
         counts[SLOTS] = slots = self._most_edges
         self.graph = trials.Graph(
             np.repeat(problem.most[self.nodes.table[:, BLOCK], None], n_actions, axis=1),
             np.zeros((root + 1, n_actions), np.int64),
-            np.zeros((root + 1, 3), np.int64),
+            np.zeros((root + 1, 2), np.int64),
+            np.zeros(root + 1, np.int64),
             np.zeros(1 << 18, np.int64),
             np.zeros(slots + 1),
             np.zeros(slots + 1, np.int64),
@@ -60,6 +64,14 @@ class Upper:
         self.index.heads[:, NEWEST] = -1
         self._scratch = Scratch(
             *map(np.zeros, (len(children.ahead), n_actions, len(children.masses)))
+        )
+        height, width = len(children.ahead) + n_actions + 2, _SHORTLIST + _TERMS + 1
+        self._program = Program(
+            np.zeros((2, width), np.int64),
+            np.zeros((2, width)),
+            np.zeros((height, width + 1)),
+            np.zeros(height, np.int64),
+            np.zeros(height, np.int64),
         )
         deepest = _DEEPEST if problem.steps_left is None else int(problem.steps_left[0]) + 1
         self._trail = np.zeros((deepest, 3), np.int64)
@@ -85,24 +97,48 @@ class Upper:
         return walked
 
     def explore(
-        self, style: Style, shelves: Shelves, plans: Whole, clock: int, allowed: int
+        self,
+        style: Style,
+        shelves: Shelves,
+        plans: Whole,
+        clock: int,
+        allowed: int,
+        revisiting: bool = False,
     ) -> int:
+        """Walk from the start, or else go on round all the nodes, splitting their children anew."""
         self._make_room()
         counts = self.graph.counts
         counts[WORK] = 0
         if counts[WALKED] + len(self._trail) > len(self._walked):
             counts[WALKED] = 0
         trials.explore(
-            *(self.problem.blocks, self.nodes, self.root, style, self.graph, self.index),
-            *(self.splits, shelves, plans, clock, self.children, self._scratch, self._scores),
+            *(
+                self.problem.blocks,
+                self.nodes,
+                self.root,
+                revisiting,
+                style,
+                self.graph,
+                self.index,
+            ),
+            *(
+                self.splits,
+                shelves,
+                plans,
+                clock,
+                self.children,
+                self._scratch,
+                self._program,
+                self._scores,
+            ),
             *(self._trail, self._walked, allowed, 25 * PIECE),
         )
         return int(counts[WORK]) + 30_000
 
     def rehearse(self, shelves: Shelves, plans: Whole, clock: int) -> None:
-        self.explore(Style(0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
+        self.explore(Style(0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
         arguments = self.problem.blocks, self.nodes, self.children, self.splits, self._scratch
-        sweep(self.q, self.q, np.zeros(0, np.int64), *arguments, 0)
+        sweep(self.q, np.zeros(0, np.int64), *arguments, 0)
         self._regain(0, 0)
 
     def _regain(self, first: int, last: int) -> int:
@@ -111,10 +147,28 @@ class Upper:
         trials.regain(table, self.nodes, first, last, self.graph, self.index.gains, sums)
         return int(self.graph.counts[WORK])
 
-    def propagate(self, error: float, most: int) -> Job:
+    def inform(self, error: float) -> Job:
+        """The fast informed bound. It is sought from the values under full observation."""
+        problem, guess = self.problem, None
+        if problem.steps_left is None:
+            values, guess = np.zeros(problem.rewards.shape[1]), problem.rewards.copy()
+
+            def once() -> Job:
+                onward = (problem.moves @ values).reshape(guess.shape)
+                np.add(problem.rewards, problem.blocks.discount * onward, out=guess)
+                guess.max(axis=0, out=values)
+                yield 20_000 + 2 * (problem.moves.nnz + guess.size)
+
+            yield from settle(values, once, error * problem.leak, 300, lambda _: None)
+        yield from self.propagate(error, 200, guess=guess)
+
+    def propagate(
+        self, error: float, most: int, reach: float = np.inf, guess: Floats | None = None
+    ) -> Job:
         """Solve the graph as it is split now, to about this error."""
         problem, blocks, known = self.problem, self.problem.blocks, self.q
-        live = self.graph.scanned[: len(known)] > 0
+        # An action far behind the best cannot come to lead, unless the values fall as far.
+        live = known >= known.max(axis=1, keepdims=True) - reach
         live[: self.root + 1] = True
         order = np.arange(len(known))[::-1]
         if problem.steps_left is not None:
@@ -122,11 +176,19 @@ class Upper:
         else:
             order = np.append(order[order != self.root], self.root)
         pairs = np.add.outer(order * blocks.n_actions, np.arange(blocks.n_actions))[live[order]]
-        q, caps = known.copy(), known.copy()
+        q = known.copy()
+        if guess is not None:
+            q[: self.root] = guess[:, np.concatenate(problem.sets)].T
+            q[self.root] = (
+                self.nodes.weights[self.root :][: len(problem.sets[0])] @ q[: len(problem.sets[0])]
+            )
+        values = q.reshape(-1)[pairs]
         arguments = blocks, self.nodes, self.children, self.splits, self._scratch, PIECE
 
         def once() -> Job:
-            return in_pieces(lambda rest: sweep(q, caps, rest, *arguments), pairs)
+            q.reshape(-1)[pairs] = values
+            yield from in_pieces(lambda rest: sweep(q, rest, *arguments), pairs)
+            values[:] = q.reshape(-1)[pairs]
 
         def accept(moved: Floats) -> None:
             # Whatever a sweep began from, the truth is no further above its result than this.
@@ -134,10 +196,10 @@ class Upper:
             np.minimum(known, np.nextafter(q + rise * (1 + blocks.margin), np.inf), out=known)
 
         if problem.steps_left is None:
-            yield from settle(q.reshape(-1), once, error * problem.leak, most, accept)
+            yield from settle(values, once, error * problem.leak, most, accept)
         else:
             yield from once()
-            known[:] = q
+            np.minimum(known, q, out=known)
         best = np.maximum.reduceat(known[: self.root].max(axis=1), blocks.table[:, CORNER])
         self.splits.tops[:] = np.maximum(best, 0)
         for first in range(self.root + 1, len(known), 4096):
@@ -150,7 +212,9 @@ class Upper:
         entries += len(self.children.ahead) + 200_000
         slots += 3 * self._most_edges + 50_000
         self.nodes = Nodes(*map(with_room, nodes, (count, entries, entries)))
-        self.graph = trials.Graph(*map(with_room, graph, (count, count, count, 0, slots, slots, 0)))
+        self.graph = trials.Graph(
+            *map(with_room, graph, (count, count, count, count, 0, slots, slots, 0))
+        )
         splits.shares[-1] = 0.0  # the trial row may become an ordinary one
         self.splits = Splits(*map(with_room, splits, (count, slots, slots, slots, 0)))
         self.index = Index(*map(with_room, index, (0, pages, pages, pages, pages)))

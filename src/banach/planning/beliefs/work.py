@@ -1,6 +1,6 @@
 """What both bounds' searches need: work in short pieces, growing arrays, and fixed points."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ Job: TypeAlias = Iterator[int]
 """Yields the work of each piece, counted roughly in nanoseconds. No clock steers the search."""
 
 PIECE = 4_000_000
-_MEMORY = 8
+_MEMORY, _PROBE_EVERY = 8, 16
 
 
 def with_room(array: Any, needed: int) -> Any:
@@ -38,16 +38,15 @@ def settle(
     aim: float,
     most: int,
     accept: Callable[[Floats], None],
-) -> Generator[int, None, None]:
+) -> Job:
     """Drive `values`, which `sweep` updates in place, to its fixed point by Anderson's method.
 
     After each sweep, `accept` is shown how far each value moved. It ends when none moves by more
     than `aim`, or after `most` sweeps.
     """
-    steps: list[Floats] = []
-    turns: list[Floats] = []
-    last, record, idle = None, np.inf, 0
-    for _ in range(most):
+    steps, turns = np.zeros((2, _MEMORY, len(values)))
+    last, filled, record, idle = None, 0, np.inf, 0
+    for count in range(most):
         before = values.copy()
         yield from sweep()
         moved = values - before
@@ -56,20 +55,22 @@ def settle(
         record, idle = (size, 0) if size < record else (record, idle + 1)
         if size <= aim or idle > 4 * _MEMORY:
             return
-        if last is not None and size > 30 * record:
-            values[:], last, steps, turns = last[0], None, [], []
+        if last is not None and not size < 30 * record:
+            values[:], last, filled = last[0], None, min(filled, 1)
             continue
+        result = values.copy()
+        if count % _PROBE_EVERY == 0:
+            # With a discount near 1, a shift of all values dies away too slowly to be seen among
+            # the other changes. So it is tried outright, and always kept in mind.
+            values[:] = before - size
+            yield from sweep()
+            steps[0], turns[0], filled = values - result, values - result + size, max(filled, 1)
         if last is not None:
-            steps, turns = (
-                [*steps[1 - _MEMORY :], values - last[0]],
-                [*turns[1 - _MEMORY :], moved - last[1]],
-            )
-        last = values.copy(), moved
-        if turns:
-            basis = np.array(turns)
-            gram = basis @ basis.T
-            scale = np.sqrt(gram.diagonal()) + 1e-150
-            gram = gram / np.outer(scale, scale) + 1e-13 * np.eye(len(gram))
-            mix = np.linalg.solve(gram, basis @ moved / scale) / scale
-            values -= mix @ np.array(steps)
-        yield 40_000 + 25 * len(values)
+            row = 1 + (filled - 1) % (_MEMORY - 1)
+            steps[row], turns[row], filled = result - last[0], moved - last[1], filled + 1
+        last, basis = (result, moved), turns[:filled]
+        gram = basis @ basis.T
+        scale = np.sqrt(gram.diagonal()) + 1e-150
+        gram = gram / np.outer(scale, scale) + 1e-13 * np.eye(len(gram))
+        values[:] = result - np.linalg.solve(gram, basis @ moved / scale) / scale @ steps[:filled]
+        yield 40_000 + 15 * len(values)

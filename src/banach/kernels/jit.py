@@ -87,10 +87,13 @@ def vector_subroutine(function: Function) -> Function:
 
 
 def inlined(function: Callable[..., Any], /, reorder: bool = False, careful: bool = False) -> Any:
-    """A helper that is made at run time. If `careful`, a bad index or a division by 0 raises."""
+    """A helper that is made at run time.
+
+    If `careful`, it may make arrays, and a bad index or a division by 0 raises.
+    """
     njit: Any = numba.njit
     checks = {"boundscheck": True, "error_model": "python"} if careful else {}
-    options = _OPTIONS | _INLINED | {"_nrt": True, "fastmath": _reordered(reorder)} | checks
+    options = _OPTIONS | _INLINED | {"_nrt": careful, "fastmath": _reordered(reorder)} | checks
     return njit(**options)(function)
 
 

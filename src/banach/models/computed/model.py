@@ -102,7 +102,7 @@ class ComputedMDP(MDP):
     @cached_property
     def _key(self) -> str:
         """Stands for the user's code and numbers, and for our own code that is put around them."""
-        ours = backups, Definition.process, Grid.coding
+        ours = backups, Definition.process, Grid.coding, inlined
         return fingerprint(self.definition.fingerprint, source_of(*ours))[:32]
 
     def over_states(

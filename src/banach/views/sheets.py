@@ -116,7 +116,7 @@ def rule_of(policy: AnyPolicy, steps_left: int | None = None) -> Policy | Stocha
 def natural_sheet(
     model: MDP, known: list[Variable], actions: Codes, most: int, named: Sequence[Variable] = ()
 ) -> Sheet:
-    """Over the variables `named`, or those that say most. Left to choose, a grid if there is one."""
+    """Over the variables `named`, or those that say most. With none named, perhaps a grid."""
     if not named and (grid := grid_of(model, known)):
         return grid_sheet(grid, actions, most)
     others = [each for each in known if not any(each is one for one in named)]

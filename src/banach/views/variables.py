@@ -86,7 +86,7 @@ def chosen(choice: Choice, known: list[Variable], states: Labels, ended: Any) ->
     names = [each.name for each in known]
     if choice in names:
         return known[names.index(str(choice))]
-    if choice in range(len(known)) or choice in map(str, range(len(known))):
+    if choice in range(len(known)) or choice in [str(k) for k in range(len(known))]:
         return known[int(choice)]
     listed = ", ".join(f"{k} ({name})" for k, name in enumerate(names))
     raise ModelError(

@@ -5,7 +5,7 @@ import numpy as np
 from banach.models.alpha import AlphaPolicy
 from banach.models.controller import Controller
 from banach.planning.beliefs.solution import BeliefSolution
-from banach.views import beliefs
+from banach.views.beliefs import facts
 from banach.views.envelope import envelope_of
 from banach.views.pages.figures import curve
 from banach.views.pages.pictures import Picture
@@ -20,7 +20,7 @@ _MOST_LINKS = 12
 
 def facts_of(solution: BeliefSolution, digits: int = DIGITS) -> dict[str, str]:
     loss = solution.loss if isinstance(solution.policy, AlphaPolicy) else None
-    return dict(beliefs.facts(solution, loss, digits))
+    return dict(facts(solution, loss, digits))
 
 
 def pictures_of(solution: BeliefSolution) -> list[Picture]:

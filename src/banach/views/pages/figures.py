@@ -89,7 +89,7 @@ def amount_figure(
     arrows: Sheet | None = None,
     idle: Mask | None = None,
 ) -> Figure:
-    """Shades for the numbers. `arrows` is the same grid, perhaps coarser; `idle` states get a dot."""
+    """Shades for the numbers. `arrows` is the grid, perhaps coarser; `idle` states get dots."""
     text: Callable[[float], str] = percent if shares else brief
     pooled = sheet.total(numbers) if shares else sheet.mean(numbers)
     pooled[sheet.actions == ENDED] = np.nan
@@ -109,7 +109,7 @@ def amount_figure(
             _mark(figure, row + below, column, text(pooled[row, column]), light)
     if arrows is not None:
         _add_arrows(figure, sheet, arrows, places >= DARK_FROM, idle, 0.12 * written)
-    _add_ends(figure, model, sheet, written)
+    _add_ends(figure, model, sheet, written and not shares)
     return figure
 
 
@@ -250,8 +250,7 @@ def _add_ends(figure: Figure, model: MDP, sheet: Sheet, written: bool) -> None:
     paid = arrival_rewards(model)[sheet.states]
     kinds = np.where(ended, model.sign * paid < 0, ABSENT)
     figure.fills += _paths(kinds, {0: "good", 1: "bad"})
-    noun = "cost" if model.minimize else "reward"
-    names = [(f"ends, with this {noun}" if written else "ends", "good"), ("ends at a loss", "bad")]
+    names = [("ends", "good"), ("ends at a loss", "bad")]
     figure.key += [names[kind] for kind in np.unique(kinds[ended]).tolist()]
     for row, column in np.argwhere(ended & ~np.isnan(paid)).tolist():
         sign = "\N{MINUS SIGN}" if kinds[row, column] else "+"

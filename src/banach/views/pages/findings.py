@@ -64,7 +64,7 @@ def close_calls(solution: Solution, frame: "pd.DataFrame", shares: Floats | None
     if count := int(tied.sum()):
         words += f" In {counted(count, 'state')} the two are tied: the bounds cannot part them."
     else:
-        words += " There are no ties: in every state one action is surely the best."
+        words += " There are no ties."
     if not solution.converged:
         words += " The solve was cut short, so the margins are rough."
     columns = state_columns(solution, frame.iloc[states], 7)

@@ -19,7 +19,7 @@ from banach.views.variables import Codes
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_ROWS, ROW_BYTES, INDEX_BYTES = 20_000, 1_900_000, 1_500_000
+MOST_ROWS, ROW_BYTES, INDEX_BYTES = 20_000, 1_600_000, 1_300_000
 _MOST_UNPACKED = 1 << 27
 _ORDER = ("state", "action", "your action", "value", "your value", "share of time", "second best")
 

@@ -72,13 +72,13 @@ def _process(process: MDP | POMDP | MarkovChain) -> str:
     return _card(kind, entries, table=Table.of(columns), rest=rest)
 
 
-def _run(run: Run) -> str:
+def _run(run: Any) -> str:
     history = run.history
     measure = next(name for name in ("loss", "value_error", "return") if name in history)
     label, lines = measure.replace("_", " "), [history[measure].to_numpy(np.float64)]
     figure = curve(history["step"].to_numpy(np.float64), lines, "step", label)
     title = "Run, interrupted" if run.interrupted else "Run"
-    return _card(title, learning.run_facts(run).items(), [Picture("", "", figure)])  # type: ignore[arg-type,unused-ignore]
+    return _card(title, learning.run_facts(run).items(), [Picture("", "", figure)])
 
 
 def _card(
@@ -89,11 +89,11 @@ def _card(
     converged: bool = True,
     rest: str = "",
 ) -> str:
+    dark_page = ':is([data-jp-theme-light="false"],.vscode-dark)'
     light, dark = ("".join(f"--{k}:{v};" for k, v in tokens(x).items()) for x in (False, True))
     return render(
         "notebook.html",
-        styles=f'.banach{{{light}}}:is([data-jp-theme-light="false"],.vscode-dark) .banach{{{dark}}}'
-        + asset("figures.css"),
+        styles=f".banach{{{light}}}{dark_page} .banach{{{dark}}}" + asset("figures.css"),
         title=title,
         entries=[(name, shortened(words, 1000)) for name, words in entries],
         pictures=pictures,

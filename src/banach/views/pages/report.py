@@ -50,9 +50,8 @@ class Report:
         return f"Report({len(self.html.encode()):,} bytes of HTML)"
 
     def _repr_html_(self) -> str:
-        look = "width:100%;height:48rem;border:0"
-        page = escape(self.html)
-        return f'<iframe title="Report" sandbox="allow-scripts" style="{look}" srcdoc="{page}"></iframe>'
+        look = 'sandbox="allow-scripts" style="width:100%;height:48rem;border:0"'
+        return f'<iframe title="Report" {look} srcdoc="{escape(self.html)}"></iframe>'
 
 
 def report(

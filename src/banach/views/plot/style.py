@@ -77,6 +77,10 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
 
         return pyplot.subplots(figsize=size, layout="compressed")[1]
     ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_color(TOKENS["line-strong"])
+    ax.tick_params(color=TOKENS["line-strong"], labelcolor=TOKENS["muted"], labelsize=9)
+    ax.tick_params(grid_color=TOKENS["sunken"])
+    ax.set_axisbelow(True)
     return ax
 
 

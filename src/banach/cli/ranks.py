@@ -118,6 +118,8 @@ def shared_model(
     whole = partial(load, source, start, minimize, terminal, settings)
     if team is None:
         return whole()
+    import numba
+
     from banach.cli.source import parse_start
     from banach.formats.archive_shares import deal, load_share
     from banach.models.computed.model import ComputedMDP
@@ -129,6 +131,9 @@ def shared_model(
         if saved is not None:
             return saved.starting(parse_start(saved.states, start)) if start else saved
     model = whole() if team.leads else None
+    if not team.leads and path.suffix.lower() in ("", ".py"):
+        idle: Any = numba.njit(lambda: 0)
+        idle()  # the compiler is slow to start, so use the wait
     if team.leads and not isinstance(model, MDP):
         raise ModelError(
             f"Ranks can share only an MDP, and {source} is not one. Leave out mpiexec."

@@ -87,8 +87,8 @@ class Kernel:
     """Runs a device function on every state. Only the four marks cross to the host."""
 
     def __init__(self, work: Work) -> None:
-        self.function = over_states(work)
-        self._compiled = cuda.jit(self.function, lto=False)  # linking would fuse after all
+        options = {} if SIMULATED else {"lto": False}  # that would compile a second time, and fuse
+        self._compiled = cuda.jit(over_states(work), **options)
 
     def __call__(self, n_states: int, *arguments: Any) -> list[float]:
         marks = cuda.to_device(np.full(4, -np.inf))

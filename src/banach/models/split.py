@@ -21,6 +21,7 @@ from banach.models.memory import require_memory
 
 Checksums: TypeAlias = tuple[int, ...]
 
+_UNSUMMED: Checksums = (0,) * 5
 _PAIR_COST = 4  # in entries
 
 
@@ -66,7 +67,7 @@ class SplitMDP(MDP):
         share: Dynamics,
         read: Callable[[int, int], MDP],
     ) -> None:
-        own = cuts[team.rank : team.rank + 2]
+        begin, end = cuts[team.rank : team.rank + 2]
         vars(self).update(
             outline._asdict(),
             cuts=cuts,
@@ -74,7 +75,7 @@ class SplitMDP(MDP):
             share=share,
             read=read,
             _transitions=int(team.compare(len(share.rows.columns)).sum()),
-            checksums=team.relay(partial(checksums, share, *own), (0,) * 5),
+            checksums=team.relay(partial(checksums, share, begin, end), _UNSUMMED),
         )
         self.__post_init__()
 
@@ -167,14 +168,15 @@ def no_share(n_states: int) -> Dynamics:
 def checksums(share: Dynamics, begin: int, end: int, before: Checksums) -> Checksums:
     """Carry on the checksums of the states before a share. How they are split does not matter."""
     first_pair, (starts, columns, weights), rewards, _ = share
-    arrays = np.diff(first_pair[begin : end + 1]), np.diff(starts), columns, weights, rewards
+    arrays: list[Any] = [np.diff(first_pair[begin : end + 1]), np.diff(starts)]
+    arrays += columns, weights, rewards
     return tuple(zlib.crc32(array.data, crc) for array, crc in zip(arrays, before, strict=True))
 
 
 def checksums_of(model: MDP) -> Checksums:
     if isinstance(model, SplitMDP):
         return model.checksums
-    return checksums(model.dynamics, 0, len(model.states), (0,) * 5)
+    return checksums(model.dynamics, 0, len(model.states), _UNSUMMED)
 
 
 def out_of_reach(begin: int, end: int) -> MDP:

@@ -112,7 +112,7 @@ class CudaHome:
             self._follow = _kernel("spanning", loop_for(model, loops.follow_states))
             return
         first_pair, rows, rewards, sizes = model.dynamics
-        arrays = [first_pair, *rows, rewards, *([] if sizes is None else [sizes])]
+        arrays: list[Any] = [first_pair, *rows, rewards, *([] if sizes is None else [sizes])]
         self._require_room(vector_bytes + sum(array.nbytes for array in arrays))
         here = StoredHome(model)
         self.breadth, self._sign, self.survey = here.breadth, 1.0, here.survey

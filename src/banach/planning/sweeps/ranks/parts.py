@@ -70,7 +70,7 @@ class StoredPart(Part):
         if len(share.rewards):
             plain = model.states, model.actions, model.start, model.minimize
             self.home = StoredHome(MDP(*plain, share, model.pair_actions))
-        survey = combined(filter(None, team.collect(self.home and self.home.survey)))
+        survey = combined(filter(None, team.collect(self.home.survey if self.home else None)))
         self.survey = survey._replace(terminal=int(np.count_nonzero(model.ended)))
 
     def mark_reached(self, shift: int, marks: Mask) -> None:

@@ -343,3 +343,14 @@ def test_a_cut_episode_is_completed_under_its_own_mask(mode):
 
     env = Toll() if mode is None else SyncVectorEnv([Toll] * 4, autoreset_mode=mode)
     assert learn.fitted_q(env, GOAL, 400, batch=40).policy.value(0) == 1
+
+
+def test_copies_keep_what_was_changed_after_an_environment_was_built():
+    class Rebuilt(Scripted, gym.utils.EzPickle):
+        def __init__(self):
+            gym.utils.EzPickle.__init__(self)
+            Scripted.__init__(self, spaces.Discrete(2), lambda cue, _: cue)
+
+    env = gym.wrappers.TimeLimit(Rebuilt(), 9)
+    env.unwrapped.length = 4
+    assert learn.actor_critic(env, Total(), 1280).latest["episodes"] == 1280 / 4

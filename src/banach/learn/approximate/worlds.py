@@ -3,6 +3,7 @@
 import copy
 import reprlib
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 from pickle import PicklingError
 from typing import Any, TypeAlias
@@ -81,9 +82,8 @@ class Copies(World):
     """The user's own environment is left as it is."""
 
     def __init__(self, env: Any, lanes: int) -> None:
-        table = getattr(env.unwrapped, "P", None)
         try:
-            self._envs = [copy.deepcopy(env, {id(table): table}) for _ in range(lanes)]
+            self._envs = [_copy(env) for _ in range(lanes)]
         except (TypeError, PicklingError) as error:
             raise ModelError(
                 f"The environment cannot be copied ({error}). Pass a vector environment, such as "
@@ -122,6 +122,19 @@ class Copies(World):
             self.masks = np.ones((len(self._envs), np.size(info["action_mask"])), bool)
         if self.masks is not None:
             self.masks[lane] = info.get("action_mask", True)
+
+
+def _copy(env: Any) -> Any:
+    core = env.unwrapped
+    table = getattr(core, "P", None)  # large, and never changed
+    if isinstance(core, require("gymnasium.utils", "gym").EzPickle):
+        # It would be built again from its arguments, without what the user has changed since.
+        with suppress(TypeError, PicklingError):
+            twin = object.__new__(type(core))
+            known = {id(table): table, id(core): twin}
+            vars(twin).update(copy.deepcopy(vars(core), known))
+            return copy.deepcopy(env, known)
+    return copy.deepcopy(env, {id(table): table})
 
 
 class Vector(World):

@@ -48,6 +48,7 @@ def _members(space: Any, role: str) -> Sequence[Label]:
         raise ModelError(
             f"A table needs discrete {role}s, and this environment's are a {type(space).__name__}. "
             f"Make them discrete with a wrapper, such as Gymnasium's Discretize{role.capitalize()}."
+            " Or use a learner with parameters, such as actor_critic."
         )
     if sum(math.log(len(part)) for part in parts) > math.log(MOST_MEMBERS):
         raise ModelError(

@@ -1,0 +1,115 @@
+"""Every kernel, through NVIDIA's compiler and assembler. Neither needs a GPU."""
+
+import os
+from types import SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+from elsewhere import road
+
+import banach
+from banach.kernels import sweeps
+from banach.kernels.computed import loops
+from banach.planning.sweeps import rules
+from banach.planning.sweeps.cuda import loop_for, on_device, refusal, rule_loop
+
+if not os.environ.get("BANACH_REQUIRE_CUDA"):
+    pytest.importorskip("numba_cuda", reason="the extra `cuda` is not installed")
+
+FLOATS, INDICES, FLOAT = numba.float64[::1], numba.uint32[::1], numba.float64
+BOUND = FLOATS, INDICES, FLOATS, FLOATS, FLOAT, FLOAT, numba.boolean, numba.boolean
+FOLLOW = FLOATS, INDICES, FLOATS, FLOAT, FLOAT, FLOAT, FLOAT
+ROWS = INDICES, INDICES, INDICES, FLOATS, FLOATS, FLOATS
+CAPABILITY = 8, 0
+
+
+class OnDevice:
+    """What the compiler asks of a device array."""
+
+    def __init__(self, array):
+        self.__cuda_array_interface__ = array.__array_interface__ | {"version": 3}
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    """All that a first launch does, short of loading the machine code."""
+    from numba import cuda
+    from numba.cuda import dispatcher
+    from numba.cuda.cudadrv import devices
+
+    from banach.kernels import cuda as gpu
+
+    device, cubins = SimpleNamespace(compute_capability=CAPABILITY), []
+    monkeypatch.setattr(dispatcher, "get_current_device", lambda: device)
+    monkeypatch.setattr(devices, "get_context", lambda: SimpleNamespace(device=device))
+    monkeypatch.setattr(dispatcher._Kernel, "bind", lambda x: cubins.append(x.library.get_cubin()))
+    driverless = SimpleNamespace(jit=cuda.jit, to_device=OnDevice)
+
+    def build(kind, loop, *types):
+        kernel = gpu.Kernel(on_device(getattr(gpu, kind)(loop), driverless))
+        with gpu.unfused():
+            built = kernel._compiled.compile((numba.int64, numba.types.Tuple(types), FLOATS))
+        ptx = built.library.get_asm_str()
+        assert bytes(cubins.pop().code).startswith(b"\x7fELF")
+        assert ".entry" in ptx
+        assert "atom." in ptx
+        assert "fma.rn.f64" not in ptx
+        assert "mul.f64" not in ptx  # the assembler may fuse a product unless it is `mul.rn`
+        assert ".f32" not in ptx
+        return ptx
+
+    return build
+
+
+def test_stored_rows(compiled):
+    assert "mul.rn.f64" in compiled("spanning", sweeps.bound_states, *ROWS, *BOUND)
+    assert "mul.rn.f64" in compiled("spanning", sweeps.follow_states, *ROWS[1:], *FOLLOW)
+
+
+RULES = [x for x in vars(rules).values() if getattr(x, "__module__", "") == rules.__name__]
+
+
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.__name__)
+def test_rules(rule, compiled):
+    compiled("marking", rule_loop(rule), INDICES, FLOATS, FLOATS, FLOATS, FLOAT, FLOAT)
+
+
+def with_large_tables():
+    """Far more than constant memory holds, in a tuple, with probabilities from a function."""
+    tables = np.arange(50_000)[::-1], np.ones((50_000, 2))
+
+    def step(state, action, event):
+        return (tables[0][state[0]], action[0]), tables[1][state[0], event] * action[1] + 0.1
+
+    def probability(state, action, event):
+        return 0.25 + 0.5 * event
+
+    variables, actions = {"place": 50_000, "mode": 2}, [(0, 0.5), (1, 0.7)]
+    return banach.from_step(variables, actions, step, 2, probability=probability)
+
+
+MODELS = {
+    "road": lambda: road(10),
+    "tables": with_large_tables,
+    "cube": lambda: banach.problems.pocket_cube(),
+    "perishable": lambda: banach.problems.perishable_inventory(),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_computed_rows(name, compiled):
+    model = MODELS[name]()
+    compiled("spanning", loop_for(model, loops.bound_states), *BOUND)
+    compiled("spanning", loop_for(model, loops.follow_states), *FOLLOW)
+    compiled("surveying", loop_for(model, loops.survey), FLOAT, FLOATS)
+
+
+def test_a_function_that_only_the_cpu_compiles_is_named(compiled):
+    def allocating(state, action):
+        return state, np.zeros(state + 1).sum()
+
+    model = banach.from_step(3, 1, allocating)
+    with pytest.raises(numba.core.errors.NumbaError) as caught:
+        compiled("surveying", loop_for(model, loops.survey), FLOAT, FLOATS)
+    assert "zeros(int64)" in str(refusal(caught.value))

@@ -22,7 +22,7 @@ if __name__ == "__main__":
     )
     banach.plot.bounds(model, solution.objective, steps=40, ax=right)
     banach.plot.values(solution, ax=left)
-    right.set_ylim(-0.2, 2)
+    right.set(ylim=(-0.2, 2), ylabel="")
     left.set_title("Value and policy", loc="left", pad=22, fontweight="bold")
     figure.savefig(
         sys.argv[1] if len(sys.argv) > 1 else "gridworld.png", dpi=130, bbox_inches="tight"

@@ -44,6 +44,13 @@ def test_the_textbook_grid_has_its_values_and_arrows():
     assert dict(matplotlib.rcParams) | {"backend": ""} == before | {"backend": ""}
 
 
+def test_a_tie_under_the_total_still_shows_the_way_to_the_goal():
+    corridor = banach.problems.gridworld("S.G", slip=0, step_reward=0)
+    ax = plot.values(banach.solve(corridor, banach.Total()))
+    [arrows] = [x for x in ax.collections if isinstance(x, Quiver)]
+    assert np.sign(arrows.U).tolist() == [1, 1]
+
+
 def test_a_map_has_each_states_action_in_its_legend_colour():
     states = [(a, b, c) for a in range(4) for b in range(3) for c in "xy"]
     model = banach.from_function(

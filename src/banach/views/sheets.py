@@ -9,6 +9,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Mask
 from banach.models.labels import Label
 from banach.models.mdp import MDP
+from banach.models.objectives import Average, Total
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.operator import Operator
 from banach.planning.solution import Solution
@@ -208,10 +209,17 @@ def arrival_rewards(model: MDP) -> Floats:
 
 
 def indifferent(solution: Solution) -> Mask:
-    """The states with several actions, all exactly as good: an arrow there would mean nothing."""
+    """The states with several actions, all exactly as good: an arrow there would mean nothing.
+
+    Without a discount, a tied action may only put off the reward for ever, so the choice matters
+    unless there is none to collect. A policy that was given is always shown.
+    """
     dynamics = solution.model.dynamics
     owners, q = dynamics.pair_states(), solution.q.by_pair
-    unlike = np.bincount(owners, q != q[dynamics.first_pair[owners]], dynamics.n_states)
+    matters = (q != q[dynamics.first_pair[owners]]) | solution.evaluated
+    if isinstance(solution.objective, Total | Average):
+        matters |= (q != 0) | (solution.values[owners] != 0)
+    unlike = np.bincount(owners, matters, dynamics.n_states)
     return np.asarray((unlike == 0) & (np.diff(dynamics.first_pair) > 1))
 
 

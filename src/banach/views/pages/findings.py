@@ -166,6 +166,13 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
     when = " at the first decision" * staged
     if not worse.any():
         words = f"In no state is your action surely worse than the best{when}."
+        if loss:
+            cause = (
+                "at later decisions"
+                if staged
+                else "from repeating actions that tie when taken once"
+            )
+            words += f" The loss comes {cause}."
         return Comparison(loss, verdict, words, None, worse, np.empty(0, np.int64))
 
     found = None if staged else visits_of(own)

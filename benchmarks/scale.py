@@ -68,7 +68,7 @@ def report(solution, began):
 
 
 def peer(options):
-    """Value iteration with mdpax's defaults. Its first sweep compiles, and is not timed."""
+    """Value iteration. The first two sweeps compile, and are not timed."""
     import jax
     from mdpax.problems.perishable_inventory.de_moor_single_product import (
         DeMoorSingleProductPerishable,
@@ -79,8 +79,10 @@ def peer(options):
     problem = DeMoorSingleProductPerishable(
         max_useful_life=options.life, lead_time=options.lead, issue_policy=options.issue
     )
-    solver = ValueIteration(problem, gamma=DISCOUNT, epsilon=2 * TOLERANCE, verbose=0)
-    solver.solve(max_iterations=1)
+    solver = ValueIteration(
+        problem, gamma=DISCOUNT, epsilon=2 * TOLERANCE, verbose=0, max_batch_size=options.peer_batch
+    )
+    solver.solve(max_iterations=2)
     began = time.perf_counter()
     state = solver.solve(max_iterations=options.peer_sweeps)
     policy = np.asarray(state.policy).ravel()
@@ -102,8 +104,8 @@ def perishable(options):
 
     banach.solve(banach.problems.perishable_inventory(), banach.Discounted(DISCOUNT))
     solution, seconds = solve()
-    if seconds < 5:  # the first may have compiled
-        solution, seconds = min((solve() for _ in range(3)), key=lambda run: run[1])
+    for _ in range(3 if seconds < 2 else 1):  # the first may have compiled
+        seconds = min(seconds, solve()[1])
     print(f"{solution.model!r}\nBanach {seconds:.3f} s, building included; {solution.method}")
     if not options.peer_python:
         return
@@ -130,6 +132,7 @@ def main():
     parser.add_argument("--issue", default="lifo")
     parser.add_argument("--peer-python")
     parser.add_argument("--peer-sweeps", type=int, default=100_000, help="stop mdpax early")
+    parser.add_argument("--peer-batch", type=int, default=128, help="its default, 1024, is slower")
     parser.add_argument("--policy", help=argparse.SUPPRESS)
     options, began = parser.parse_args(), time.perf_counter()
     if options.problem in ("peer", "perishable"):

@@ -221,7 +221,7 @@ def _plan(
     guess: Floats | None = None,
 ) -> Answer:
     """A fixed policy leaves a model with one action in each state, which is solved as any other."""
-    require_room(model)
+    require_room(model, objective)
     with np.errstate(all="ignore"):  # the search may overflow; the certificates notice
         if isinstance(objective, FiniteHorizon):
             return solve_horizon(stages_of(model, policy, objective), accuracy, budget)

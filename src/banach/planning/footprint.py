@@ -3,7 +3,7 @@
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.memory import fits, require_memory
-from banach.models.objectives import FiniteHorizon, Objective
+from banach.models.objectives import Average, FiniteHorizon, Objective, Total
 from banach.models.split import SplitMDP
 from banach.planning.arguments import require_model
 
@@ -12,18 +12,20 @@ _CHEAP = 1e9  # bytes
 
 def sweep_bytes(n_states: int, objective: Objective) -> int:
     """For vectors and the result. A horizon adds its rules, compressed."""
-    return n_states * (104 if isinstance(objective, FiniteHorizon) else 64)
+    return n_states * (120 if isinstance(objective, FiniteHorizon) else 64)
 
 
-def stored_solve_bytes(n_states: int, pairs: int, entries: int) -> int:
+def stored_solve_bytes(n_states: int, pairs: int, entries: int, objective: Objective) -> int:
     """Beyond the model itself: the search's vectors, and a copy of one policy's rows."""
-    return 160 * n_states + 24 * pairs + 12 * entries * n_states // max(pairs, n_states)
+    if isinstance(objective, Total | Average):  # they also build graphs and a merged model
+        return 480 * n_states + 64 * pairs + 40 * entries
+    return 200 * n_states + 24 * pairs + 12 * entries * n_states // max(pairs, n_states)
 
 
 def worth_storing(model: ComputedMDP) -> bool:
     """Whether to store the rows unasked, for a method that needs them."""
     _, pairs, outcomes, *_ = model.survey
-    needed = model.stored_bytes + stored_solve_bytes(len(model.states), pairs, outcomes)
+    needed = model.stored_bytes + stored_solve_bytes(len(model.states), pairs, outcomes, Total())
     return needed < _CHEAP and fits(needed)
 
 
@@ -32,14 +34,15 @@ def memory_needed(model: MDP, objective: Objective) -> int:
     model, states = require_model(model), len(model.states)
     if isinstance(model, ComputedMDP | SplitMDP):
         return sweep_bytes(states, objective)
-    return stored_solve_bytes(states, model.dynamics.rows.height, len(model.dynamics.rows.columns))
+    rows = model.dynamics.rows
+    return stored_solve_bytes(states, rows.height, len(rows.columns), objective)
 
 
-def require_room(model: MDP) -> None:
+def require_room(model: MDP, objective: Objective) -> None:
     """For a search of the stored rows."""
     states, rows = len(model.states), model.dynamics.rows
     require_memory(
-        stored_solve_bytes(states, rows.height, len(rows.columns)),
+        stored_solve_bytes(states, rows.height, len(rows.columns), objective),
         f"Solving {states:,} states with {len(rows.columns):,} stored transitions",
         'method="sweeps" needs less, and a model from banach.from_step stores no transitions.',
     )

@@ -17,7 +17,16 @@ from banach.planning.answer import Answer, Outcome, look_ahead
 from banach.planning.horizon import future_weight
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Pay, Span, Vector
-from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Finding, Job, around, unbounded
+from banach.planning.sweeps.job import (
+    OVERFLOW,
+    ROUNDING,
+    SLOW,
+    Finding,
+    Job,
+    around,
+    suffice,
+    unbounded,
+)
 
 
 class Course(NamedTuple):
@@ -165,7 +174,7 @@ class _Induction:
         span = span if steady else Span(-math.inf, math.inf)
         bounds = self._spread(values, notes, span, left)
         before = before or self._spread(values, notes, span, left - 1)
-        return self._finding(bounds, before, accuracy.excess(bounds) <= 1)
+        return self._finding(bounds, before, suffice(bounds, accuracy))
 
     def _spread(
         self, vector: Vector, notes: _Notes, span: Span | None = None, left: int = 0
@@ -206,7 +215,7 @@ class _Induction:
             return around(policy, np.zeros(len(policy)), *ends, down, up)
 
         bounds = bounds_after(left)
-        met = self.job.accuracy.excess(bounds, home.fetch(self.vectors[2])) <= 1
+        met = suffice(bounds, self.job.accuracy, home.fetch(self.vectors[2]))
         # An action that ties may collect more than the one chosen. Plain sums lose so little of
         # that in a stage that a short horizon stays within the floor.
         lost = (2 * home.survey.outcomes / home.survey.pairs + 24) * UNIT * horizon

@@ -1,7 +1,7 @@
 """What every sweeping driver is given, and what it hands back."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from banach.planning.sweeps.home import Home, Vector
 ROUNDING = "rounding in float64 builds up over too many steps"
 OVERFLOW = "the values overflow float64"
 SLOW = "sweeps have stopped making progress"
+
+_PIECE = 1 << 16
 
 
 class Finding(NamedTuple):
@@ -76,13 +78,27 @@ def around(
     return bounds_around(first_pair, values, below, above, float(down), float(up))
 
 
+def _pieces(bounds: Bounds) -> Iterator[tuple[slice, Bounds]]:
+    """So that the arrays made on the way stay small."""
+    values, lower, upper, *_ = bounds
+    for begin in range(0, len(values), _PIECE):
+        piece = slice(begin, begin + _PIECE)
+        yield piece, Bounds(values[piece], lower[piece], upper[piece], 0.0, 0.0)
+
+
+def suffice(bounds: Bounds, accuracy: Accuracy, collected: Floats | None = None) -> bool:
+    """Whether they meet the accuracy, given the absolute rewards `collected` from each state."""
+    return all(
+        accuracy.excess(part, 0.0 if collected is None else collected[piece]) <= 1
+        for piece, part in _pieces(bounds)
+    )
+
+
 def between(values: Floats, lower: Floats, upper: Floats) -> Bounds:
     """Bounds that are already rounded outward. Takes over the arrays."""
     np.clip(values, lower, upper, out=values)
     widest = loosest = 0.0
-    for begin in range(0, len(values), size := 1 << 18):
-        piece = slice(begin, begin + size)
-        part = Bounds(values[piece], lower[piece], upper[piece], 0.0, 0.0)
+    for _, part in _pieces(Bounds(values, lower, upper, 0.0, 0.0)):
         radius = part.radius()
         widest = max(widest, float(radius.max()))
         loosest = float(np.fmax.reduce(radius / np.abs(part.values), initial=loosest))

@@ -12,7 +12,7 @@ from banach.kernels.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Pay, Vector
-from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Stalled, between
+from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Stalled, between, suffice
 from banach.planning.sweeps.search import Search
 
 _ATTEMPTS = 5
@@ -100,7 +100,7 @@ def _within_floor(search: Search, bounds: Bounds) -> bool:
         arguments = home.put(bound), search.policy, search.below, search.above, search.discount
         home.bound(*arguments, fixed=search.fixed)
         np.maximum(collected, _collected(search), out=collected)
-    return search.job.accuracy.excess(bounds, collected) <= 1
+    return suffice(bounds, search.job.accuracy, collected)
 
 
 def _collected(search: Search) -> Floats:

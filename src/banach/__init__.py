@@ -41,6 +41,7 @@ if TYPE_CHECKING:  # for editors, type checkers and the API reference
     from banach.planning.api import certify as certify
     from banach.planning.api import evaluate as evaluate
     from banach.planning.api import solve as solve
+    from banach.planning.beliefs import baselines as baselines
     from banach.planning.beliefs.solution import BeliefSolution as BeliefSolution
     from banach.planning.footprint import memory_needed as memory_needed
     from banach.planning.solution import Solution as Solution

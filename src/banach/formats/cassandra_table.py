@@ -1,4 +1,4 @@
-"""The T, O and R statements of a Cassandra file: the last write wins, and wildcards stay as such."""
+"""A Cassandra file's T, O and R statements: the last write wins, and wildcards stay as such."""
 
 from array import array
 from collections.abc import Sequence

@@ -69,7 +69,7 @@ _EVALUATORS: dict[type[Objective], tuple[str, ...]] = {
 def solve(model: MDP, *arguments: Any, **options: Any) -> Solution: ...
 @overload
 def solve(model: POMDP, *arguments: Any, **options: Any) -> "BeliefSolution": ...
-def solve(  # type: ignore[misc]
+def solve(
     model: MDP | POMDP,
     objective: Objective | None = None,
     tolerance: float | None = None,
@@ -140,7 +140,7 @@ def solve(  # type: ignore[misc]
 def evaluate(model: MDP, *arguments: Any, **options: Any) -> Solution: ...
 @overload
 def evaluate(model: POMDP, *arguments: Any, **options: Any) -> "BeliefSolution": ...
-def evaluate(  # type: ignore[misc]
+def evaluate(
     model: MDP | POMDP,
     policy: Any,
     objective: Objective | None = None,

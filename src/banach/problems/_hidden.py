@@ -1,6 +1,7 @@
 """Problems in which the state cannot be seen."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -95,7 +96,7 @@ def rock_sample(
     (x, y), good = np.divmod(here // kinds, size), here % kinds
     successors, rewards, readings = [], [], []
 
-    def add(to: object, reward: object, reads_good: object = 1.0) -> None:
+    def add(to: Any, reward: Any, reads_good: Any = 1.0) -> None:
         to, reward, reads = (
             np.append(np.broadcast_to(z, end), last)
             for z, last in ((to, end), (reward, 0), (reads_good, 1))

@@ -131,7 +131,7 @@ def _value_plan(blocks: Blocks, plans: Plans, plan: int, onward: Floats) -> int:
             work += 1
         total = blocks.rewards[0, at(row)] + blocks.discount * total
         plans.values[at(first + place)] = raised(total, -blocks.margin)
-    return work
+    return signed(work)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.kernels.beliefs.layout import FIRST, LENGTH, Children, Nodes, Whole
 from banach.kernels.beliefs.upper import Splits
-from banach.kernels.casts import at
+from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper, subroutine, vector_subroutine
 
 PAGE = 32
@@ -231,4 +231,4 @@ def find_split(
         dense[children.places[first + k]] = 0.0
     for term in range(n_terms):
         splits.shares[trial, term] /= excess
-    return work + 100 + length * (10 + n_actions)
+    return signed(work + 100 + length * (10 + n_actions))

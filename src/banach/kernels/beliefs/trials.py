@@ -144,7 +144,7 @@ def _node_for(
             kept += children.weights[k]
             end += 1
     if end == begin + 1:
-        return corner + places[begin]
+        return signed(corner + places[begin])
     key, support = at(block), 0
     for k in range(begin, end):
         weights[k] /= kept
@@ -155,7 +155,7 @@ def _node_for(
     node = graph.buckets[bucket]
     while node:
         if graph.notes[node, KEY] == signed(key >> at(1)) and nodes.table[node, BLOCK] == block:
-            return node
+            return signed(node)
         node = graph.notes[node, NEXT]
 
     stride = 1
@@ -191,7 +191,7 @@ def _node_for(
     for action in range(graph.q.shape[1]):
         graph.q[node, action] = np.inf
     counts[WORK] += 30 * length
-    return node
+    return signed(node)
 
 
 @subroutine
@@ -278,7 +278,7 @@ def _improve(
 @helper
 def _has_room(n_edges: int, nodes: Nodes, graph: Graph, index: Index, children: Children) -> bool:
     counts = graph.counts
-    return (
+    return bool(
         counts[NODES] < len(graph.q)
         and counts[PAGES] < len(index.older)
         and counts[SLOTS] + n_edges < len(graph.floors)

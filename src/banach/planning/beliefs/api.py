@@ -140,6 +140,8 @@ def evaluate(
             "exactly. Estimate its value with banach.simulate."
         )
     controller = as_controller(model, policy.graph if planned else policy)
+    if model.mdp.ended[model.start > 0].all():
+        raise ModelError("The model starts in a terminal state, so the policy never acts.")
     chain, goal = product(controller, objective)
     method = f"the chain of {len(chain.states):,} pairs of a node and a state"
     method += ", under the policy's graph" * planned

@@ -236,6 +236,7 @@ class Lower:
 
         if problem.steps_left is None:
             yield from settle(values, once, error * problem.leak, most, accept)
+            np.maximum(best, problem.least[0], out=best)  # a policy's vectors rest on this floor
         else:
             yield from once()
             best = values

@@ -13,7 +13,7 @@ from banach.planning.beliefs.search import Search
 
 
 def alpha_policy(model: POMDP, search: Search, closed: Whole | None) -> AlphaPolicy:
-    """The plans that are best at some belief, or else the `closed` ones, and all that those lead to."""
+    """The `closed` plans, or else those best at some belief; and all that they lead to."""
     problem, lower = search.problem, search.lower
     seeds = lower.favourites() if closed is None else closed
     chosen = np.flatnonzero(lower.closure(np.append(seeds, search.plan)))

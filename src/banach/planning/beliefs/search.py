@@ -3,7 +3,6 @@
 So the result after a number of rounds does not depend on the clock, or on the number of threads.
 """
 
-import os
 import time
 from collections.abc import Callable, Generator, Iterator
 
@@ -21,10 +20,7 @@ from banach.planning.beliefs.upper import Upper
 from banach.planning.beliefs.work import PIECE, Job
 
 _SHORTEST_ROUND, _LONGEST_ROUND = 200_000, 40_000_000
-
-
-def P(name, default):
-    return float(os.environ.get(name, default))
+_MOST_SWEEPS = 30
 
 
 class Search:
@@ -108,7 +104,7 @@ class Search:
         lower, upper = self.lower, self.upper
         lower.nodes, lower.ceilings = upper.nodes, upper.q.copy()
         self.plan, self.least = lower.best_at_start(upper.root)
-        self._gap = max(upper.bound - self.least, self.aim)
+        self._gap = float(max(upper.bound - self.least, self.aim))
         self._walked = np.append(self._walked[-5000:], upper.take_walked())
         shelves = lower.shelves._replace(heads=lower.shelves.heads.copy())
         self._floors = shelves, lower.plans.table, int(lower.counts[CLOCK])
@@ -118,54 +114,55 @@ class Search:
         steps_left = self.problem.steps_left
         return max(self.problem.leak, 0 if steps_left is None else 1 / int(steps_left[0]))
 
+    def _until(self, side: int, upkeep: int) -> int:
+        """When a side's next upkeep is due, if its last one took this much work."""
+        return self._done[side] + max(3 * upkeep, self._done[side] // 4)
+
     def _lower_ceiling(self) -> Job:
-        upper, cost = self.upper, 0
+        upper, gap = self.upper, self._gap
+        yield from upper.inform(1e-4 * gap)
+        upkeep = self._done[1] // 8
         while True:  # each pass has a truer gap to go by
-            gap = self._gap
-            for work in upper.propagate(1e-3 * gap, 200) if cost else upper.inform(1e-4 * gap):
-                cost += work
-                yield work
             yield max(self.work - self._done[1], 1)
-            if self._gap > gap / 10:
+            if self._gap >= gap / 100:
                 break
+            gap = self._gap
+            yield from upper.propagate(1e-2 * gap, 200)
         while True:
-            until = self._done[1] + max(P("UP", 3) * cost, self._done[1] // 4)
-            revisit = until - P("RV", 0.5) * (until - self._done[1])
-            upper.graph.counts[8] *= int(P("KEEP", 0))
-            while self._done[1] < until:
-                spread = max(float(upper.splits.tops.max()) - self.least, self._gap)
-                dust = min(P("DUST", 0.05) * self._gap * self._leak / (spread + 1e-300), 1e-3)
-                style = Style(
-                    self._gap * P("GAP", 1), dust, P("FAITH", 0.25), P("D", 20), P("DET", 0.3)
-                )
-                allowed = min(
-                    self.work - self._done[1], 4 * PIECE, max(int(until - revisit), 100_000)
-                )
-                yield upper.explore(style, *self._floors, allowed, self._done[1] > revisit)
-            cost = 0
-            for work in upper.propagate(
-                P("UE", 0.02) * self._gap, int(P("UM", 30)), P("R", 1) * self._gap
-            ):
-                cost += work
-                yield work
+            until = self._until(1, upkeep)
+            halfway = (self._done[1] + until) // 2
+            for stop, revisiting in ((halfway, False), (until, True)):
+                upper.rewind()
+                while self._done[1] < stop:
+                    allowed = min(min(self.work, stop) - self._done[1], 4 * PIECE)
+                    yield upper.explore(self._style(), *self._floors, allowed, revisiting)
+            began = self._done[1]
+            yield from upper.propagate(0.02 * self._gap, _MOST_SWEEPS, self._gap)
+            upkeep = self._done[1] - began
+
+    def _style(self) -> Style:
+        spread = max(float(self.upper.splits.tops.max()) - self.least, self._gap, 1e-300)
+        dust = min(0.05 * self._gap * self._leak / spread, 1e-3)
+        depth = 20.0 if self.problem.steps_left is None else float(self.problem.steps_left[0])
+        return Style(self._gap, dust, faithful=0.3, depth=depth, detours=0.3)
 
     def _raise_floor(self) -> Job:
-        lower, cost, place = self.lower, 0, 0
+        lower, upkeep, place = self.lower, 0, 0
         yield from lower.value_blind(1e-6 * self._gap, 200)
         while True:
-            until = self._done[0] + max(P("LP", 3) * cost, self._done[0] // 4)
+            until = self._until(0, upkeep)
             while self._done[0] < until:
                 order, self._walked = self._walked[-1000:], self._walked[:-1000]
-                if not len(order):
+                if not len(order):  # no new walks, so go round the old nodes
                     visited = lower.visited()
                     place = place if place > 0 else len(visited)
                     order, place = visited[max(place - 200, 0) : place][::-1], place - 200
-                yield from lower.visit(order, least_gain=P("LG", 0.01) * self._gap * self._leak)
+                yield from lower.visit(order, least_gain=0.01 * self._gap * self._leak)
             began = self._done[0]
             yield from lower.prune()
-            if self.problem.steps_left is None and P("LM", 30):
-                yield from lower.close_loops(P("LE", 0.003) * self._gap, int(P("LM", 30)))
-            cost = self._done[0] - began
+            if self.problem.steps_left is None:
+                yield from lower.close_loops(0.003 * self._gap, _MOST_SWEEPS)
+            upkeep = self._done[0] - began
 
 
 def compiled_first(problem: Problem, start: Floats) -> tuple[Search, float]:

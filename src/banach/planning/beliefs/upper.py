@@ -1,7 +1,5 @@
 """The search for the upper bound, which also chooses the beliefs."""
 
-import os
-
 import numpy as np
 
 from banach.kernels.arrays import Floats
@@ -9,13 +7,23 @@ from banach.kernels.beliefs import trials
 from banach.kernels.beliefs.layout import BLOCK, CORNER, SIZE, Nodes, Whole
 from banach.kernels.beliefs.lower import WIDTH, Shelves
 from banach.kernels.beliefs.splits import NEWEST, PAGE, Index, Program
-from banach.kernels.beliefs.trials import DETOUR, ENTRIES, NODES, PAGES, SLOTS, WALKED, WORK, Style
+from banach.kernels.beliefs.trials import (
+    DETOUR,
+    ENTRIES,
+    NODES,
+    PAGES,
+    SLOTS,
+    TURN,
+    WALKED,
+    WORK,
+    Style,
+)
 from banach.kernels.beliefs.upper import Scratch, Splits, sweep
 from banach.planning.beliefs.problem import Problem
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
 
-_TERMS, _SHORTLIST = int(os.environ.get("T", 8)), int(os.environ.get("K", 16))
-_DEEPEST = 400
+_TERMS, _SHORTLIST = 8, 16
+_DEEPEST, _PATIENCE = 400, 25 * PIECE
 
 
 class Upper:
@@ -91,6 +99,11 @@ class Upper:
             x.nbytes for part in (self.nodes, self.graph, self.splits, self.index) for x in part
         )
 
+    def rewind(self) -> None:
+        """Let the next revisit begin with the corners, on which all else rests."""
+        if self.graph.counts[TURN] > self.root:
+            self.graph.counts[TURN] = 0
+
     def take_walked(self) -> Whole:
         walked = self._walked[: self.graph.counts[WALKED]].copy()
         self.graph.counts[WALKED] = 0
@@ -111,27 +124,11 @@ class Upper:
         counts[WORK] = 0
         if counts[WALKED] + len(self._trail) > len(self._walked):
             counts[WALKED] = 0
+        graph = self.graph, self.index, self.splits
+        scratch = self.children, self._scratch, self._program, self._scores, self._trail
+        task = self.problem.blocks, self.nodes, self.root, revisiting, style
         trials.explore(
-            *(
-                self.problem.blocks,
-                self.nodes,
-                self.root,
-                revisiting,
-                style,
-                self.graph,
-                self.index,
-            ),
-            *(
-                self.splits,
-                shelves,
-                plans,
-                clock,
-                self.children,
-                self._scratch,
-                self._program,
-                self._scores,
-            ),
-            *(self._trail, self._walked, allowed, 25 * PIECE),
+            *task, *graph, shelves, plans, clock, *scratch, self._walked, allowed, _PATIENCE
         )
         return int(counts[WORK]) + 30_000
 
@@ -193,7 +190,7 @@ class Upper:
         def accept(moved: Floats) -> None:
             # Whatever a sweep began from, the truth is no further above its result than this.
             rise = max(float(moved.max()), 0.0) / problem.leak
-            np.minimum(known, np.nextafter(q + rise * (1 + blocks.margin), np.inf), out=known)
+            np.fmin(known, np.nextafter(q + rise * (1 + blocks.margin), np.inf), out=known)
 
         if problem.steps_left is None:
             yield from settle(values, once, error * problem.leak, most, accept)

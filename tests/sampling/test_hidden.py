@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from pomdp_cases import random_pomdp
+
+import banach
+from banach.problems import tiger
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 9])
+def test_the_environments_beliefs_are_those_of_the_filter(seed):
+    model = random_pomdp(seed).model()
+    plain, believing = (banach.to_gymnasium(model, beliefs=b) for b in (False, True))
+    check_env(believing)
+    assert plain.reset(seed=5)[0] == len(model.observations)
+    beliefs, history = [believing.reset(seed=5)[0]], []
+    for action in [0, 1] * 5:
+        if model.mdp.ended[plain.unwrapped._episodes.states[0]]:
+            break
+        history.append((action, plain.step(action)[0]))
+        beliefs.append(believing.step(action)[0])
+    assert np.array(beliefs) == pytest.approx(model.filter(history))
+
+
+def test_a_vector_environment_hears_at_the_right_rate_and_begins_again():
+    env, listen = banach.to_gymnasium(tiger(), 4000, episode_steps=1), np.zeros(4000, int)
+    env.reset(seed=0)
+    seen, rewards, _, truncated, info = env.step(listen)
+    assert (seen == info["state"]).mean() == pytest.approx(0.85, abs=0.02)
+    assert set(rewards) == {-1}
+    assert truncated.all()
+    assert set(env.step(listen)[0]) == {2}
+
+
+def test_a_learner_sees_only_observations():
+    run = banach.learn.q_learning(banach.to_gymnasium(tiger()), banach.Discounted(0.5), steps=3000)
+    assert run.policy.act(2) == 0  # with nothing heard yet, it listens
+    with pytest.raises(banach.ModelError, match="beliefs=True"):
+        banach.learn.q_learning(tiger(), banach.Discounted(0.5), steps=10)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 9])
+def test_simulation_agrees_with_exact_evaluation(seed):
+    model = random_pomdp(seed).model()
+
+    def rule(seen):
+        return {0: 0.3, 1: 0.7} if seen == 0 else 0
+
+    log = banach.simulate(model, rule, episodes=6000, episode_steps=4)
+    totals = log.groupby("episode")["cost" if model.minimize else "reward"].sum()
+    # Episodes that would begin in a terminal state are not run.
+    truth = banach.evaluate(model, rule, banach.FiniteHorizon(4)).start.value
+    assert len(totals) == 6000
+    assert abs(totals.mean() - truth / model.start[~model.mdp.ended].sum()) < 4 * totals.sem()
+    assert log.equals(banach.simulate(model, rule, episodes=6000, episode_steps=4))
+
+
+def test_how_long_a_simulation_runs():
+    assert banach.simulate(tiger(), steps=25, episode_steps=10)["step"].tolist() == [
+        *range(10), *range(10), *range(5)
+    ]  # fmt: skip
+    staged = banach.solve(tiger(), banach.FiniteHorizon(3)).policy
+    assert len(banach.simulate(tiger(), staged, episodes=4)) == 12
+    with pytest.raises(banach.ModelError, match="never end"):
+        banach.simulate(tiger(), episodes=2)

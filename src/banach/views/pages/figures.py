@@ -136,7 +136,7 @@ def chart(sheet: Sheet, numbers: Floats, label: str, *, shares: bool = False) ->
         bars = (f"M{x + 0.1} 100V{y:.2f}h.8V100z" for x, y in enumerate(tops) if math.isfinite(y))
         figure.fills = [("series-1", "".join(bars))]
     else:
-        figure.lines = [("series-1", _stroke(np.arange(width) + 0.5, tops))]
+        figure.lines = [("series-1", _stroke(np.linspace(0.5, width - 0.5, width), tops))]
     return figure
 
 
@@ -224,7 +224,8 @@ def _add_arrows(
 ) -> None:
     assert coarse.arrows is not None
     block = coarse.rows.span / fine.rows.span
-    half, paths = (0.2 if lift else 0.28) * block, defaultdict(list)
+    half = (0.2 if lift else 0.28) * block
+    paths: dict[bool, list[str]] = defaultdict(list)
     for row, column in np.argwhere(coarse.actions >= 0).tolist():
         y, x = np.minimum(np.array([row + 0.5, column + 0.5]) * block, np.array(light.shape) - 0.5)
         step = coarse.arrows[coarse.actions[row, column]]

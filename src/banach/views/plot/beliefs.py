@@ -51,7 +51,10 @@ def alpha_vectors(
 def search_bounds(solution: BeliefSolution, gap: bool = False, ax: Axes | None = None) -> Axes:
     """The bounds at the start belief, as the search went on."""
     ax, (seconds, lower, upper) = style.axes_for(ax), solution.trace.T
-    look = style.series(0) | {"drawstyle": "steps-post", "marker": "o" * (len(seconds) < 3)}
+    look: dict[str, Any] = style.series(0) | {
+        "drawstyle": "steps-post",
+        "marker": "o" * (len(seconds) < 3),
+    }
     if gap:
         ax.semilogy(seconds, np.where(upper > lower, upper - lower, np.nan), **look)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -53,7 +54,8 @@ def bounds(
     """
     if isinstance(model, BeliefSolution):
         return search_bounds(model, gap, ax)
-    model, objective = require_model(model), require(objective, Discounted, Average)
+    model = require_model(model)
+    require(objective, Discounted, Average)
     assert isinstance(objective, Discounted | Average)
     check_size(model)
     known = _METHODS[type(objective)]
@@ -72,7 +74,10 @@ def bounds(
     for position, name in enumerate(names):
         rows = np.array([reading(x) for x in islice(_proofs(model, objective, name), steps + 1)])
         _, lower, upper = np.where(np.isfinite(rows), rows, np.nan).T
-        look = style.series(position) | {"marker": "o" if len(rows) <= 30 else "", "ms": 3}
+        look: dict[str, Any] = style.series(position) | {
+            "marker": "o" if len(rows) <= 30 else "",
+            "ms": 3,
+        }
         if gap:
             [line] = ax.plot(np.where(upper > lower, upper - lower, np.nan), **look)
         else:

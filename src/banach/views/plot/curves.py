@@ -66,7 +66,7 @@ def learning(runs: Runs, measure: str | None = None, *, ax: Axes | None = None) 
     counts = {run.runs for _, run in titled}
     note = "One run." if counts == {1} else f"Means, with {CONFIDENCE:.0%} confidence bands."
     if len(counts) == 1 and counts != {1}:
-        note = f"Means of {counted(*counts, 'run')}, with {CONFIDENCE:.0%} confidence bands."
+        note = f"Means of {counted(max(counts), 'run')}, with {CONFIDENCE:.0%} confidence bands."
     if any(np.isinf(history[measure]).any() for history in histories):
         note += " Gaps are infinite."
     _finish(ax, _MEASURES[measure], "Regret" if measure == "regret" else "Learning", note)

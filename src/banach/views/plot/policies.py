@@ -207,7 +207,8 @@ def _draw_actions(policy: AnyPolicy, sheet: Sheet, notes: list[str], ax: Axes | 
         dotted = max(sheet.states.shape) <= cells.MOST_ARROWS
         notes.append("Each cell's commonest action" + "; a dot if its states differ" * dotted + ".")
         if dotted:
-            ax.scatter(*np.argwhere(sheet.mixed).T[::-1], 9, "white", ec=TOKENS["ink"], lw=0.5)
+            rows, columns = np.nonzero(sheet.mixed)
+            ax.scatter(columns, rows, s=9, c="white", ec=TOKENS["ink"], lw=0.5)
     if isinstance(sheets.rule_of(policy), StochasticPolicy):
         notes.append("The likeliest action of a random policy.")
     style.headline(ax, "Policy", " ".join(filter(None, notes)))

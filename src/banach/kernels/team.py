@@ -31,7 +31,7 @@ Parcel = tuple[int, NDArray[Any]]
 
 _SLOTS = 3  # numbers that a rank can bring to a meeting
 _MESSAGE = 1 << 30  # bytes; before version 4, MPI counts in 32 bits
-_EAGER_SECONDS = 1e-4
+_EAGER_SECONDS, _CROWDED_SECONDS = 2e-3, 1e-4  # of waiting awake, with a core to spare and without
 _SLOWEST_LINK = 1e8  # bytes a second
 
 
@@ -45,6 +45,7 @@ class Team:
         self.leads = self.rank == 0
         self.neighbours = 1
         """The ranks on this machine, this one included."""
+        self._eager = _CROWDED_SECONDS
         self._failure: BaseException | None = None
         self._busy = self._interrupted = False
 
@@ -115,7 +116,7 @@ class Team:
 
         But data moves only while MPI is being asked, so this stays awake for that long.
         """
-        began, eager = time.perf_counter(), _EAGER_SECONDS + size / _SLOWEST_LINK
+        began, eager = time.perf_counter(), self._eager + size / _SLOWEST_LINK
         while not self._mpi.Request.Testall(requests):
             if (waited := time.perf_counter() - began) > eager:
                 time.sleep(min(waited / 50, 0.01))
@@ -165,11 +166,14 @@ class Team:
 
     def _find_neighbours(self) -> float:
         """Returns how many ranks compete for each of this rank's cores."""
-        cores = getattr(os, "sched_getaffinity", lambda _: {0})(0)
+        cores = set(getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))(0))
         host = socket.gethostname()
         near = [theirs for name, theirs in self.collect((host, cores)) if name == host]
         self.neighbours = len(near)
-        return math.fsum(len(cores & theirs) / len(cores) for theirs in near)
+        sharers = math.fsum(len(cores & theirs) / len(cores) for theirs in near)
+        if sharers <= len(cores):
+            self._eager = _EAGER_SECONDS
+        return sharers
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch):
 
 def test_stored_models_are_refused_with_advice(monkeypatch):
     model = banach.problems.random_mdp(states=2000)
-    needed = banach.memory_needed(model, banach.Total())
+    needed = banach.memory_needed(model, banach.Discounted(0.9))
     monkeypatch.setenv(memory.LIMIT, str(0.9 * needed / 1e9))
     with pytest.raises(banach.ModelError, match=r"2,000 states .* needs about .* method=.sweeps"):
         banach.solve(model, banach.Discounted(0.9))

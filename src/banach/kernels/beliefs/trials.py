@@ -76,6 +76,8 @@ class Style(NamedTuple):
     """The share of walks that follow the lower bound's policy."""
     depth: float
     """Walks turn back after at least this many steps, and now and then after far more."""
+    horizon: float
+    """The steps in all, or infinity. The share of the gap that is allowed falls with those left."""
     detours: float
     """The share of walks that begin at a node which some child was split into."""
 
@@ -398,7 +400,7 @@ def explore(
                 depth -= 1
                 continue
 
-            enough /= blocks.discount
+            enough *= (1 - 1 / (style.horizon - depth)) / blocks.discount
             edge, total = blocks.choices[choices + action, EDGE], 0.0
             for k in range(blocks.choices[choices + action, EDGES]):
                 slot, first = splits.slots[node] + edge + k - base, blocks.edges[edge + k, ROOM]

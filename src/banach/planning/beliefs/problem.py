@@ -114,7 +114,7 @@ def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = F
     table[:, CORNER] = np.cumsum(table[:, SIZE]) - table[:, SIZE]
 
     terms = lengths.max() + longest + choices[:, EDGES].max()
-    margin = float(2 * UNIT * (2 * terms + 48))
+    margin = float(UNIT * (2 * terms + 64))
     doubt = margin * paid[1] + SLACK * bool(paid[1].any())
     bounded = np.array([paid[0] - doubt, paid[0] + doubt])
     blocks = Blocks._make((table, choices, edges, *links, bounded, n_actions, discount, margin))

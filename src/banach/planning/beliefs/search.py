@@ -143,8 +143,10 @@ class Search:
     def _style(self) -> Style:
         spread = max(float(self.upper.splits.tops.max()) - self.least, self._gap, 1e-300)
         dust = min(0.05 * self._gap * self._leak / spread, 1e-3)
-        depth = 20.0 if self.problem.steps_left is None else float(self.problem.steps_left[0])
-        return Style(self._gap, dust, faithful=0.3, depth=depth, detours=0.3)
+        depth, horizon = 20.0, np.inf
+        if self.problem.steps_left is not None:
+            depth = horizon = float(self.problem.steps_left[0])
+        return Style(self._gap, dust, faithful=0.3, depth=depth, horizon=horizon, detours=0.3)
 
     def _raise_floor(self) -> Job:
         lower, upkeep, place = self.lower, 0, 0
@@ -162,6 +164,10 @@ class Search:
             yield from lower.prune()
             if self.problem.steps_left is None:
                 yield from lower.close_loops(0.003 * self._gap, _MOST_SWEEPS)
+            else:  # backward induction over all the nodes
+                visited = lower.visited()
+                order = visited[np.argsort(-lower.nodes.table[visited, BLOCK], kind="stable")]
+                yield from lower.visit(order, least_gain=0.01 * self._gap * self._leak)
             upkeep = self._done[0] - began
 
 

@@ -133,7 +133,7 @@ class Upper:
         return int(counts[WORK]) + 30_000
 
     def rehearse(self, shelves: Shelves, plans: Whole, clock: int) -> None:
-        self.explore(Style(0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
+        self.explore(Style(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
         arguments = self.problem.blocks, self.nodes, self.children, self.splits, self._scratch
         sweep(self.q, np.zeros(0, np.int64), *arguments, 0)
         self._regain(0, 0)

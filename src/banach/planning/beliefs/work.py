@@ -13,13 +13,14 @@ Job: TypeAlias = Iterator[int]
 
 PIECE = 4_000_000
 _MEMORY, _PROBE_EVERY = 8, 16
+_MOST_REMEMBERED = 4_000_000
 
 
 def with_room(array: Any, needed: int) -> Any:
     """The array, or a longer one that goes on with zeros."""
     if needed <= len(array):
         return array
-    longer = np.zeros((max(needed, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer = np.zeros((max(needed, len(array) * 4 // 3), *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
 
@@ -44,7 +45,8 @@ def settle(
     After each sweep, `accept` is shown how far each value moved. It ends when none moves by more
     than `aim`, or after `most` sweeps.
     """
-    steps, turns = np.zeros((2, _MEMORY, len(values)))
+    memory = min(_MEMORY, _MOST_REMEMBERED // len(values))
+    steps, turns = np.zeros((2, memory * (memory > 2), len(values)))
     last, filled, record, idle = None, 0, np.inf, 0
     for count in range(most):
         before = values.copy()
@@ -55,6 +57,8 @@ def settle(
         record, idle = (size, 0) if size < record else (record, idle + 1)
         if size <= aim or idle > 4 * _MEMORY:
             return
+        if not len(steps):  # too large to remember, so the sweeps go on plainly
+            continue
         if last is not None and not size < 30 * record:
             values[:], last, filled = last[0], None, min(filled, 1)
             continue
@@ -66,7 +70,7 @@ def settle(
             yield from sweep()
             steps[0], turns[0], filled = values - result, values - result + size, max(filled, 1)
         if last is not None:
-            row = 1 + (filled - 1) % (_MEMORY - 1)
+            row = 1 + (filled - 1) % (memory - 1)
             steps[row], turns[row], filled = result - last[0], moved - last[1], filled + 1
         last, basis = (result, moved), turns[:filled]
         gram = basis @ basis.T

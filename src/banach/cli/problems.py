@@ -28,4 +28,5 @@ def problems(
     build = getattr(banach.problems, name)
     print(inspect.cleandoc(build.__doc__).replace("Args:", "Parameters:") + "\n\nDefaults:")
     for parameter in inspect.signature(build).parameters.values():
-        print(f"    --set {parameter.name}={str(parameter.default).replace(', ', ',').strip('()')}")
+        default = str(parameter.default).replace(", ", ",").removeprefix("(").removesuffix(")")
+        print(f"    --set {parameter.name}={default}")

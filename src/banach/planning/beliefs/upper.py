@@ -124,11 +124,26 @@ class Upper:
         counts[WORK] = 0
         if counts[WALKED] + len(self._trail) > len(self._walked):
             counts[WALKED] = 0
-        graph = self.graph, self.index, self.splits
-        scratch = self.children, self._scratch, self._program, self._scores, self._trail
-        task = self.problem.blocks, self.nodes, self.root, revisiting, style
         trials.explore(
-            *task, *graph, shelves, plans, clock, *scratch, self._walked, allowed, _PATIENCE
+            self.problem.blocks,
+            self.nodes,
+            self.root,
+            revisiting,
+            style,
+            self.graph,
+            self.index,
+            self.splits,
+            shelves,
+            plans,
+            clock,
+            self.children,
+            self._scratch,
+            self._program,
+            self._scores,
+            self._trail,
+            self._walked,
+            allowed,
+            _PATIENCE,
         )
         return int(counts[WORK]) + 30_000
 

@@ -262,7 +262,7 @@ def neighbours_share_cores_and_memory(world):
 
 
 def command(world, *arguments):
-    """The status, and the files that this rank wrote to."""
+    """The status, and what this rank printed."""
     with pytest.MonkeyPatch.context() as patch, open(f"said{world.rank}", "w+") as said:
         patch.setattr(sys, "stdout", said)
         patch.setattr(sys, "stderr", said)
@@ -280,21 +280,24 @@ def the_command_reads_every_source_and_only_rank_0_speaks(world):
     path, alone = saved(world, banach.load(MACHINE)), world.Split(world.rank)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SplitMDP, "_stored", None)  # no rank may ask for all the rows
+        statuses = []
         for arguments in (
             (MACHINE, "--horizon", 3, "--stages", "--json"),
             (path, "--average", "--start", "worn", "--minimize"),
             (path, "--horizon", 3, "--stages"),
             ("road.py", "--total", "--rows", 3),
-            ("forest", "--discount", 0.9, "--json"),
+            ("gridworld", "--discount", 0.5, "--json"),
             ("missing.csv", "--total"),
             (MACHINE, "--discount", 0.3, "--tolerance", 1e-30, "--rows", 0),
             (MACHINE, "--no-such-option"),
         ):
             found = command(world, "solve", *arguments, "--method", "sweeps")
+            statuses.append(found[0])
             if world.rank == 0:
                 assert found == command(alone, "solve", *arguments, "--method", "sweeps")
             else:
                 assert found == (0, "")
+    assert world.rank or statuses == [0, 0, 0, 0, 0, 2, 3, 2]
     assert bool(command(world, "check", MACHINE)[1]) == (world.rank == 0)
     command(world, "solve", MACHINE, "--discount", 0.95, "-o", "solution.banach")
     assert banach.load("solution.banach").start.value == pytest.approx(1579.279)
@@ -373,7 +376,7 @@ def test_only_a_launchers_own_child_is_a_rank(monkeypatch):
 def test_a_missing_extra_is_said_once(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     monkeypatch.setitem(sys.modules, "mpi4py.MPI", None)
-    assert [run(["solve", "forest", "--total"], 2, rank) for rank in range(2)] == [2, 0]
+    assert [run(["solve", "gridworld", "--total"], 2, rank) for rank in range(2)] == [2, 0]
     assert capsys.readouterr().err.count('pip install ".[mpi]"') == 1
 
 

@@ -212,3 +212,8 @@ def test_tigers_baselines_in_closed_form():
     assert policy.act([0.95, 0.05]) == "open-right"
     with pytest.raises(ModelError, match=r"banach\.simulate"):
         banach.evaluate(tiger(), policy)
+
+
+def test_a_wide_start_with_many_observations_takes_little_memory():
+    model = POMDP(banach.problems.random_mdp(states=500), np.eye(500))
+    assert after(model, Discounted(0.9), 60).upper.bytes < 50e6

@@ -15,6 +15,7 @@ from banach.kernels.beliefs.layout import (
     LENGTH,
     ROOM,
     SHIFT,
+    SIZE,
     TARGET,
     Blocks,
     Children,
@@ -324,7 +325,8 @@ def explore(
         detour, depth, descending, stake, weight = node != root, 0, True, 0.0, 1.0
         counts[DETOUR], deepest = -1, min(style.depth / _draw(counts), len(trail))
         if revisiting:
-            node, faithful, deepest = counts[TURN], False, 0.0
+            # No step leads to the start's block, so its corners are never needed.
+            node, faithful, deepest = max(counts[TURN], blocks.table[0, SIZE]), False, 0.0
             counts[TURN] = (node + 1) % counts[NODES]
         while depth >= 0:
             action, branch, child = -1, -1, signed(0)
@@ -339,6 +341,7 @@ def explore(
                 if splits.slots[node] == 0:
                     splits.slots[node] = counts[SLOTS]
                     counts[SLOTS] += n_edges
+                    counts[WORK] += 150 * n_edges  # fresh memory is not free
                 if q[node, 0] == np.inf:
                     for each in range(blocks.n_actions):
                         q[node, each], work = look_ahead(

@@ -51,7 +51,9 @@ def fast_informed(model: POMDP, objective: Objective | None = None) -> Baseline:
     """As if each state were revealed one step late. The optimum is no better."""
     problem = _whole(model, objective)
     upper, change = Upper(problem, model.start), np.inf
-    while change > _PRECISION * (scale := float(np.abs(upper.q.max(axis=1)).max())):
+    while change > _PRECISION * (
+        scale := float(np.abs(upper.q[len(problem.sets[0]) :].max(axis=1)).max())
+    ):
         before = upper.q.copy()
         for _ in upper.propagate(_PRECISION * scale, _MOST_SWEEPS):
             pass

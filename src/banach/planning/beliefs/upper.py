@@ -181,7 +181,8 @@ class Upper:
         problem, blocks, known = self.problem, self.problem.blocks, self.q
         # An action far behind the best cannot come to lead, unless the values fall as far.
         live = known >= known.max(axis=1, keepdims=True) - reach
-        live[: self.root + 1] = True
+        unused = len(problem.sets[0])  # no step leads to the start's block
+        live[:unused], live[unused : self.root + 1] = False, True
         order = np.arange(len(known))[::-1]
         if problem.steps_left is not None:
             order = np.argsort(-self.nodes.table[: len(known), BLOCK], kind="stable")
@@ -194,6 +195,7 @@ class Upper:
             q[self.root] = (
                 self.nodes.weights[self.root :][: len(problem.sets[0])] @ q[: len(problem.sets[0])]
             )
+            q[:unused] = known[:unused]
         values = q.reshape(-1)[pairs]
         arguments = blocks, self.nodes, self.children, self.splits, self._scratch, PIECE
 
@@ -214,6 +216,7 @@ class Upper:
             np.minimum(known, q, out=known)
         best = np.maximum.reduceat(known[: self.root].max(axis=1), blocks.table[:, CORNER])
         self.splits.tops[:] = np.maximum(best, 0)
+        self.splits.tops[0] = max(self.bound, 0)
         for first in range(self.root + 1, len(known), 4096):
             yield self._regain(first, min(first + 4096, len(known)))
 

@@ -24,3 +24,36 @@ def test_flags_are_matched_by_label(names, form):
 def test_a_series_without_labels():
     assert ended(list("abc"), pd.Series(np.array([False, True, False]))) == ["b"]
     assert ended(list("abc"), pd.Series(["c"])) == ["c"]
+
+
+def climb(terminal):
+    return banach.from_function(0, ["up"], lambda s, _: [(1, min(s + 1, 3), 1)], terminal=terminal)
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_a_function_model_reads_flags_and_not_their_keys(form):
+    assert climb(form({1: False, 3: True})).terminal_states == [3]
+
+
+@pytest.mark.parametrize("form", [list, np.array])
+def test_flags_are_never_taken_for_states_0_and_1(form):
+    with pytest.raises(banach.ModelError, match="cannot be a mask"):
+        climb(form([False, False, False, True]))
+    with pytest.raises(banach.ModelError, match="needs 3 entries"):
+        ended([0, 1, 2], list(form([False, True])))
+
+
+def test_a_state_may_be_a_boolean():
+    model = banach.from_function(False, ["go"], lambda s, _: [(1, True, 1)], terminal=[True])
+    assert model.terminal_states == [True]
+    assert ended([False, True], [True]) == [True]
+
+
+def test_a_result_in_another_order_is_read_by_label():
+    chain = banach.MarkovChain([[0, 1], [0, 1]], ["b", "a"])
+    all_at_a = banach.chains.distribution(chain, 1)
+    rows = {"state": ["a", "b"], "action": "go", "next_state": ["a", "b"], "reward": 0.0}
+    model = banach.from_table(rows, start=all_at_a)
+    assert model.start.tolist() == [1, 0]
+    solution = banach.solve(model, banach.FiniteHorizon(1, final_values=all_at_a))
+    assert solution.values == pytest.approx([1, 0])

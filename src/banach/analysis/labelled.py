@@ -63,6 +63,9 @@ class Labelled(np.ndarray[tuple[int, ...], np.dtype[np.float64]]):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array if array is self else np.asarray(array)
 
+    def __copy__(self) -> "Labelled":
+        return Labelled(np.array(self), *(self.labels or ()))
+
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return Labelled, (np.asarray(self), *(self.labels or ()))
 

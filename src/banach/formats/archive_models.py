@@ -11,7 +11,8 @@ from banach.formats.archive_stages import SavedStages, pack_stages
 from banach.kernels.arrays import NONE, Indices
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
-from banach.models.chain import MarkovChain, start_of
+from banach.models.boundary import start_of
+from banach.models.chain import MarkovChain
 from banach.models.distributions import Wording, check_rows, tidy_rows
 from banach.models.faults import Faults
 from banach.models.given import Rule, as_values

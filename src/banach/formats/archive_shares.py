@@ -19,7 +19,7 @@ from banach.kernels.arrays import Indices
 from banach.kernels.team import Team, joined
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
-from banach.models.boundary import Start, Terminal, start_distribution, terminal_mask
+from banach.models.boundary import Start, Terminal, start_distribution, start_of, terminal_mask
 from banach.models.distributions import offsets
 from banach.models.faults import Faults
 from banach.models.labels import Labels
@@ -52,8 +52,7 @@ class _SavedModel:
         if (self.starts[0], self.starts[-1]) != (0, entries):
             raise ValueError("its starts do not fit the arrays that they index")
         start, discount = vector(small, "start", np.float64, len(states)), record["discount"]
-        start_distribution(states, start, np.zeros(0, bool), faults := Faults())
-        faults.refuse()
+        start_of(states, start)
         discount = None if discount is None else stated_discount(discount)
         plain = states, actions, start, bool(record["minimize"]), discount
         self.outline = Outline(*plain, self.first_pair, self.pair_actions)

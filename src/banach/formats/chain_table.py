@@ -10,8 +10,8 @@ from banach.errors import ModelError
 from banach.formats.table_names import Layout
 from banach.formats.table_reader import ENDINGS, read_table
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start, Terminal, terminal_mask
-from banach.models.chain import MarkovChain, checked_rows, start_of
+from banach.models.boundary import Start, Terminal, start_of, terminal_mask
+from banach.models.chain import MarkovChain, checked_rows
 from banach.models.distributions import Wording, grouped
 from banach.models.labels import suggestion
 

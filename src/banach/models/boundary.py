@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
@@ -11,7 +12,7 @@ from banach.linalg.rows import Rows
 from banach.models.distributions import Wording, check_rows, tidy_rows
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
-from banach.models.matrices import floats, is_pandas, rows_from
+from banach.models.matrices import by_label, floats, is_pandas, rows_from
 from banach.models.mdp import MDP
 
 Start: TypeAlias = Label | Mapping[Label, float] | None
@@ -27,36 +28,60 @@ def is_mapping(given: object) -> TypeGuard[Mapping[Any, Any]]:
     return isinstance(given, Mapping) or is_pandas(given, "Series")
 
 
+def is_predicate(terminal: object) -> TypeGuard[Callable[[Label], bool]]:
+    return callable(terminal) and not isinstance(terminal, Iterable)
+
+
+def is_flag(given: object) -> bool:
+    return isinstance(given, bool | np.bool_)
+
+
+def has_flags(given: object) -> TypeGuard[Mapping[Any, Any]]:
+    """Whether this maps each of its keys to True or False."""
+    return is_mapping(given) and all(is_flag(flag) for _, flag in given.items())
+
+
 def terminal_mask(states: Labels, terminal: Terminal, faults: Faults) -> Mask:
-    ended = np.zeros(len(states), bool)
-    if terminal is None:
-        return ended
-    if (
-        isinstance(terminal, np.ndarray)
-        and terminal.dtype == bool
-        and terminal.shape == ended.shape
-    ):
-        return terminal.copy()
-    if callable(terminal) and not isinstance(terminal, Iterable):
+    if is_predicate(terminal):
         return np.fromiter((bool(terminal(state)) for state in states), bool, len(states))
-    if is_mapping(terminal) and all(isinstance(x, bool | np.bool_) for _, x in terminal.items()):
+    ended = np.zeros(len(states), bool)
+    if terminal is not None:
+        ended[terminal_positions(states, terminal, faults)] = True
+    return ended
+
+
+def terminal_positions(states: Labels, terminal: Any, faults: Faults) -> NDArray[np.intp]:
+    """For any form of `Terminal` but a predicate. They may repeat."""
+    dense = isinstance(terminal, np.ndarray) and terminal.shape == (len(states),)
+    if dense and terminal.dtype == bool:
+        return np.flatnonzero(terminal)
+    if has_flags(terminal):
         terminal = _flagged(states, terminal)
     elif isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states:
         terminal = [terminal]
     if isinstance(terminal, np.ndarray) and terminal.ndim == 2:  # as from np.argwhere
         terminal = map(tuple, terminal.tolist())
     listed = terminal.tolist() if hasattr(terminal, "tolist") else list(terminal)
-    if len(listed) == len(states) and all(isinstance(x, bool | np.bool_) for x in listed):
-        return np.array(listed, bool)
+    if len(listed) == len(states) and all(map(is_flag, listed)):
+        return np.flatnonzero(listed)
+    positions = []
     for state in listed:
-        if isinstance(state, bool) and not any(known is state for known in states):
+        if is_stray_flag(states, state):
             faults.add(f"A mask of terminal states needs {len(states):,} entries, one per state.")
             break
         if (position := states.match(state)) is None:
             faults.add(f"Terminal state {state!r} is not in the model.{states.nearest(state)}")
         else:
-            ended[position] = True
-    return ended
+            positions.append(position)
+    return np.array(positions, np.intp)
+
+
+def is_stray_flag(states: Labels, given: object) -> bool:
+    """Whether this is a Boolean and no state, though Python would take it for state 0 or 1."""
+    if not is_flag(given):
+        return False
+    position = states.find(given)
+    return position is None or not is_flag(states[position])
 
 
 def _flagged(states: Labels, flags: Mapping[Any, Any]) -> list[Label]:
@@ -84,12 +109,21 @@ def start_distribution(states: Labels, start: Start, ended: Mask, faults: Faults
     return chances
 
 
+def start_of(states: Labels, start: Start, ended: Mask | None = None) -> Floats:
+    """`start_distribution`, refusing a faulty start. If all have ended, none counts as ended."""
+    ended, faults = np.zeros(len(states), bool) if ended is None or ended.all() else ended, Faults()
+    chances = start_distribution(states, start, ended, faults)
+    faults.refuse()
+    return chances
+
+
 def has_default_start(model: MDP) -> bool:
     default = start_distribution(model.states, None, model.dynamics.terminal(), Faults())
     return np.array_equal(model.start, default)
 
 
 def _start_row(states: Labels, start: Any, faults: Faults) -> Rows:
+    start = by_label(start, states)
     if isinstance(start, list | np.ndarray) and np.ndim(start):
         weights = floats(start, "start probabilities")
         if weights.shape != (len(states),):

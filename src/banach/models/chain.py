@@ -9,9 +9,9 @@ import numpy as np
 
 from banach.display import Displayed
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats, Mask
+from banach.kernels.arrays import Floats
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start, is_mapping, start_distribution
+from banach.models.boundary import Start, is_mapping, start_of
 from banach.models.distributions import Wording, check_rows, tidy_rows
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels, encode, named
@@ -92,18 +92,6 @@ class MarkovChain(Displayed):
 
     def __repr__(self) -> str:
         return f"MarkovChain({len(self.states):,} states, {len(self.rows.columns):,} transitions)"
-
-
-def start_of(states: Labels, start: Start, ended: Mask | None = None) -> Floats:
-    """Checked start probabilities. By default, uniform over the states that have not ended."""
-    faults = Faults()
-    labels = getattr(start, "labels", None)
-    if isinstance(start, np.ndarray) and start.ndim == 1 and labels and labels[0] != states:
-        start = dict(zip(labels[0], start.tolist(), strict=True))  # a result in another order
-    ended = np.zeros(len(states), bool) if ended is None or ended.all() else ended
-    chances = start_distribution(states, start, ended, faults)
-    faults.refuse()
-    return chances
 
 
 def checked_rows(

@@ -13,7 +13,14 @@ from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Indices
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
-from banach.models.boundary import Start, Terminal, is_mapping
+from banach.models.boundary import (
+    Start,
+    Terminal,
+    has_flags,
+    is_mapping,
+    is_predicate,
+    is_stray_flag,
+)
 from banach.models.labels import Label, in_order, numbering
 from banach.models.matrices import floats
 from banach.models.mdp import MDP
@@ -90,8 +97,10 @@ def _hashable(label: Label, what: str) -> Label:
 
 
 def _ends(terminal: Terminal) -> _Ends:
-    if callable(terminal) and not isinstance(terminal, Iterable):
+    if is_predicate(terminal):
         return terminal
+    if has_flags(terminal):
+        terminal = [state for state, flag in terminal.items() if flag]
     ends = []
     if isinstance(terminal, Iterable) and not isinstance(terminal, str):
         ends = [_hashable(state, "A terminal state") for state in terminal]
@@ -116,6 +125,11 @@ def _allowed(actions: Any, ends: _Ends) -> Actions:
 
 def _check_reached(draft: Draft, ends: dict[Label, None]) -> None:
     """A terminal state may well be out of reach, but not every one, nor one that is misspelt."""
+    if any(is_stray_flag(draft.states, state) for state in ends):
+        raise ModelError(
+            "`terminal` cannot be a mask here, since the states have no order until they are "
+            "found. Give the terminal states, or a predicate."
+        )
     missed = [state for state in ends if state not in draft.states]
     if len(missed) < len(ends):
         missed = [state for state in missed if isinstance(state, str)]

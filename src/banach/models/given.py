@@ -15,7 +15,7 @@ from banach.models.boundary import is_mapping
 from banach.models.faults import Faults
 from banach.models.induced import normalised_shares
 from banach.models.labels import Label, Labels, encode
-from banach.models.matrices import floats, is_pandas, is_sparse, numbers, rows_from
+from banach.models.matrices import by_label, floats, is_pandas, is_sparse, numbers, rows_from
 from banach.models.mdp import MDP
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 
@@ -74,7 +74,7 @@ def as_values(model: MDP, values: Any, what: str, default: float | None = None) 
     `what` names them in errors: "final values". A state that a mapping leaves out gets `default`,
     or 0 if it is terminal. A function is not called on terminal states.
     """
-    count = len(model.states)
+    count, values = len(model.states), by_label(values, model.states)
     if (items := _items(model, values, what)) is None:
         result = floats(values, what)
         if result.shape not in ((), (count,), (count, 1)):

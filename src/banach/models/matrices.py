@@ -47,6 +47,14 @@ def floats(given: Any, what: str) -> Floats:
     return np.array(array.toarray() if is_sparse(array) else array, np.float64, order="C")
 
 
+def by_label(given: Any, states: Labels) -> Any:
+    """A `Labelled` vector as a mapping, if it is in another order. Anything else as it is."""
+    labels = getattr(given, "labels", None)
+    if isinstance(given, np.ndarray) and given.ndim == 1 and labels and labels[0] != states:
+        return dict(zip(labels[0], given.tolist(), strict=True))
+    return given
+
+
 def check_order(given: Any, what: str, *orders: Labels) -> None:
     """Refuse a Series or frame, or a list of them, that has these labels in another order."""
     for part in given if isinstance(given, list | tuple) else [given]:

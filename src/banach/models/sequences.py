@@ -7,8 +7,8 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start, Terminal, terminal_mask
-from banach.models.chain import MarkovChain, checked_rows, start_of
+from banach.models.boundary import Start, Terminal, start_of, terminal_mask
+from banach.models.chain import MarkovChain, checked_rows
 from banach.models.distributions import offsets
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels, encode

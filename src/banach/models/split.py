@@ -12,9 +12,8 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.team import Team
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start, start_distribution
+from banach.models.boundary import Start, start_of
 from banach.models.dynamics import Dynamics
-from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP, Outcomes
 from banach.models.memory import require_memory
@@ -84,12 +83,8 @@ class SplitMDP(MDP):
 
     def starting(self, start: Start) -> "SplitMDP":
         """With another start."""
-        faults = Faults()
         other = object.__new__(SplitMDP)
-        vars(other).update(
-            vars(self), start=start_distribution(self.states, start, self.ended, faults)
-        )
-        faults.refuse()
+        vars(other).update(vars(self), start=start_of(self.states, start, self.ended))
         return other
 
     @property

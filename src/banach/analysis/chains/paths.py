@@ -14,8 +14,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.chains import look_up
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start
-from banach.models.chain import start_of
+from banach.models.boundary import Start, start_of
 from banach.models.labels import Label, Labels, encode
 from banach.models.mdp import MDP
 from banach.sampling.streams import stream_keys

@@ -12,8 +12,8 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import keep_entries
-from banach.models.boundary import Start
-from banach.models.chain import MarkovChain, start_of
+from banach.models.boundary import Start, start_of
+from banach.models.chain import MarkovChain
 from banach.models.distributions import mixtures, offsets
 from banach.models.given import as_policy
 from banach.models.induced import induced

@@ -76,6 +76,7 @@ def visit(chromium):
 
     def open_page(url, size=LAPTOP, **options):
         context = chromium.new_context(viewport={"width": size[0], "height": size[1]}, **options)
+        context.set_default_timeout(300_000)  # only a hang may fail, however slow the machine
         seen = Visit(context.new_page())
         visits.append(seen)
 

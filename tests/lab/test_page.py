@@ -10,6 +10,7 @@ from browser import PHONE
 
 import banach
 from banach import learn, textbook
+from banach.lab.learners import TemporalDifferences
 from banach.lab.presets import PRESETS
 
 GOAL = banach.Discounted(0.95)
@@ -17,9 +18,14 @@ ROUTES = PRESETS["Two routes"]
 MARKUP = "</script><b>x"
 
 
+@pytest.fixture(autouse=True)
+def _shorter_runs(monkeypatch):
+    monkeypatch.setattr(TemporalDifferences, "limit", 200_000)
+
+
 def settled(page):
     """Wait for the answer to every change so far. The first may have kernels to compile."""
-    page.wait_for_selector("main[aria-busy=false]", timeout=300_000)
+    page.wait_for_selector("main[aria-busy=false]")
     return page
 
 
@@ -98,7 +104,7 @@ def test_stepping_playing_and_rewinding(visit, lab):
     page.click("#end")
     assert [texts(page, ".badge", side) for side in (0, 1)] == [["Converged"], ["Limit"]]
     page.click("#back")
-    assert (texts(page, ".badge"), positions(page)[1]) == ([""], "Step 1,999,999")
+    assert (texts(page, ".badge"), positions(page)[1]) == ([""], "Step 199,999")
     page.locator(".scrubber").nth(1).fill("1500")
     assert texts(page, ".number", 1) == opening
     page.click("#restart")
@@ -166,7 +172,9 @@ def test_the_keyboard_reaches_every_control_and_draws(visit, lab):
     model = world(".#.G/.S.X/###.")
     assert_board(page, model, banach.solve(model, banach.Discounted(0.94)).values, columns=4)
     assert page.text_content("#spoken") == "(2, 0). This is a wall."
-    press("#restart", "Space l l j")
+    for key in ("Space", "l", "l", "j"):  # a step is from where the panel has really got to
+        press("#restart", key)
+        settled(page)
     assert positions(page) == ["Sweep 1", "Step 1"]
 
 

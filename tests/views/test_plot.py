@@ -1,3 +1,4 @@
+import warnings
 import xml.etree.ElementTree as ET
 
 import matplotlib
@@ -11,6 +12,8 @@ import banach
 from banach import plot
 from banach.analysis.chains.shares import visits
 from banach.cli import run
+from banach.views.plot import style
+from banach.views.sheets import endings
 
 D = banach.Discounted(0.9)
 ODD = ["$5 to $10", r"$\nosuch{$", "_hidden"]
@@ -90,12 +93,82 @@ def test_bounds_hold_the_optimum_and_close():
     assert upper[-1] - lower[-1] < 2e-6 * optimum[0] < upper[0] - lower[0]
 
 
+@pytest.mark.parametrize("discount", [1, 0.9])
+@pytest.mark.parametrize("name", ["machine_replacement", "gridworld"])
+def test_bounds_under_a_horizon_hold_at_every_step_and_meet(name, discount):
+    model = getattr(banach.problems, name)()
+    best = banach.solve(model, banach.FiniteHorizon(12, discount=discount, final_values=3.0))
+    lower, upper = (line.get_ydata()[1:] for line in plot.bounds(best).lines[:2])
+    assert lower.max() - 1e-9 <= best.start.value <= upper.min() + 1e-9
+    assert (len(lower), lower[-1] == upper[-1], lower[0] < upper[0]) == (12, True, True)
+    with pytest.raises(banach.ModelError, match="a step proves nothing"):
+        plot.bounds(model, banach.Total())
+
+
+@pytest.mark.parametrize(
+    ("step", "ends", "pits"),
+    [
+        (-1, [-1], [False]),  # a shortest path
+        (0, [1, 0], [False, True]),  # FrozenLake's goal and hole
+        (-0.04, [0.96, -1.04], [False, True]),
+        (-0.04, [-1.04], [True]),
+        (0, [1, 10], [False, False]),
+    ],
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_goal_is_told_from_a_pit(step, ends, pits, sign):
+    exits, paid = range(len(ends)), dict(enumerate(ends)) | {"hall": step}
+    model = banach.from_function(
+        "hall", list(paid), lambda _, a: [(1, a, sign * paid[a])], terminal=exits, minimize=sign < 0
+    )
+    assert [endings(model)[1][model.states.index(k)] for k in exits] == pits
+
+
+def test_a_picture_explains_its_dots_and_its_gaps():
+    ways = {"left": -1, "right": 1, "dig": 0}
+    field = banach.from_function(
+        (0, 0), list(ways), lambda s, a: [(1, (0, (s[1] + ways[a]) % 5), (s[1], a) == (2, "dig"))]
+    )
+    assert "At a dot, the action is dig." in texts(plot.values(banach.solve(field, D)))
+    line = plot.by_state(ring(range(5)), [1, 2, np.inf, 4, 5])
+    assert texts(line) == ["Infinite in 1 state, off the scale."]
+
+
+def test_a_script_that_the_usual_font_lacks_takes_one_that_has_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(style, "_FALLBACKS", ("No such font", "STIXGeneral"))  # Matplotlib's own
+    with warnings.catch_warnings(action="error"):
+        for ax in (None, pyplot.subplots()[1]):
+            plot.policy_map(banach.solve(ring(["の", "b"]), D), ax=ax).figure.savefig(
+                tmp_path / "a"
+            )
+
+
+def test_a_pomdp_is_sent_to_the_plots_that_suit_it():
+    solution = banach.solve(banach.problems.tiger(), D)
+    for draw in (plot.values, plot.graph, plot.occupancy, plot.stationary, plot.policy_map):
+        with pytest.raises(banach.ModelError, match="alpha_vectors"):
+            draw(solution)
+
+
+def test_curves_to_draw_are_finer_and_leave_the_table_alone():
+    def table(**more):
+        found = banach.learn.compare(banach.problems.gridworld(), D, "sarsa", 1003, runs=2, **more)
+        return found.drop(columns="seconds")
+
+    curves = {}
+    assert table(on_run=curves.__setitem__).equals(table())
+    assert len(plot.learning(curves).lines[0].get_xdata()) == 52
+
+
 def test_a_learning_curve_of_costs_comes_down_to_the_optimum():
     learned = banach.learn.q_learning(banach.problems.machine_replacement(), D, steps=500, runs=3)
     ax = plot.learning(learned)
     curve, optimum = (line.get_ydata() for line in ax.lines)
     assert np.allclose(curve, learned.exact + learned.history["loss"])
     assert (optimum[0], len(ax.collections)) == (learned.exact, 1)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].min() >= learned.exact
+    own = plot.occupancy(banach.evaluate(learned.policy.model, learned.policy, D))
+    assert plot.occupancy(learned).dataLim.bounds == own.dataLim.bounds
     assert np.array_equal(plot.regret(learned).lines[0].get_ydata(), learned.history["regret"])
 
 

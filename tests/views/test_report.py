@@ -6,6 +6,7 @@ from browser import PHONE
 
 import banach
 from banach.cli import run
+from banach.views import limits
 from banach.views.pages import listing
 
 D = banach.Discounted(0.9)
@@ -107,8 +108,47 @@ def test_long_irregular_labels_cannot_pass_the_size_limit():
 def test_every_objective_has_a_report(show, objective, value):
     own = banach.evaluate(machine(), lambda _: "run", objective)
     page = show(banach.report(own).html, java_script_enabled=False)
-    assert float(page.inner_text("#value")) == pytest.approx(value)
-    assert float(page.inner_text("#own-value")) == pytest.approx(own.start.value)
+    shown = [float(page.inner_text(x).replace("∞", "inf")) for x in ("#value", "#own-value")]
+    assert shown == pytest.approx([value, own.start.value])
+
+
+def test_large_sums_and_long_labels_can_be_read_on_a_phone(show):
+    labels = [f"A customer who has been with us for many years, in group {k}" for k in "AB"]
+    costs = {"keep on as before, and wait for the customer to ring": 1_094_638.5, "ring": 10**6}
+    model = banach.from_function(
+        dict.fromkeys(labels, 0.5), list(costs), lambda s, a: [(1, s, costs[a])], minimize=True
+    )
+    habit = dict.fromkeys(labels, next(iter(costs)))
+    page = show(banach.report(model, banach.Discounted(0.95), policy=habit).html, size=PHONE)
+    shown = [page.inner_text(x) for x in ("#value", "#own-value", "#gain")]
+    assert shown == ["20,000,000", "21,892,770", "1,892,770"]
+    assert "costs 1892770 more" in page.inner_text("#comparison")
+    assert rows(page, "#close-calls")[0]["margin"] in ("94638", "94639")
+    clipped = "all => all.filter(cell => cell.scrollWidth > cell.clientWidth).length"
+    assert page.locator("td, dt").evaluate_all(clipped) == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE[0]
+
+
+def test_a_report_claims_no_more_than_is_proven():
+    rough = banach.certify(machine(), 0.0, D)
+    html = banach.report(rough, policy={ODD: "run", "worn": "run"}).html
+    assert ("Best policy so far" in html, 'id="gain">not proven<' in html) == (True, True)
+    idling = banach.from_function(
+        "here",
+        ["idle", "try"],
+        lambda s, a: [(1, s, 0) if a == "idle" else (1, 0, 1)],
+        terminal=[0],
+    )
+    assert "may put off the goal for ever" in banach.report(idling, banach.Total()).html
+
+
+def test_a_computed_model_too_large_to_store_is_refused_before_it_is_solved(monkeypatch):
+    model = banach.from_step(range(30), actions=2, step=lambda s, a: ((s + a) % 30, 1.0 * a))
+    assert 'id="value">10<' in banach.report(model, D).html
+    monkeypatch.setattr(limits, "MOST_TRANSITIONS", 59)
+    monkeypatch.setattr("banach.views.pages.report.solve", None)
+    with pytest.raises(banach.ModelError, match="up to 59 transitions if those are computed"):
+        banach.report(model, D)
 
 
 def test_a_pomdp_has_its_bounds_and_plan(show):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from banach.views.json import print_json
-from banach.views.text import lower_bound, number, printable, table, upper_bound
+from banach.views.text import in_full, lower_bound, number, printable, rough, table, upper_bound
 
 
 @settings(derandomize=True, deadline=None)
@@ -27,6 +27,12 @@ def test_bounds_round_outwards_and_no_further_than_needed(value, digits):
 )
 def test_numbers_are_short(value, shown):
     assert number(value) == shown
+
+
+def test_no_zero_before_the_point_is_made_up_and_headlines_are_grouped():
+    assert [rough(x) for x in (189_277.2, -12_345.6, 6.78271)] == ["189277", "-12346", "6.783"]
+    shown = [in_full(number(x)) for x in (12_345_678, -1579.279, 2.5e-9, -math.inf, math.nan)]
+    assert shown == ["12,345,680", "-1,579.279", "2.5e-9", "-∞", "undefined"]
 
 
 def test_only_what_a_terminal_would_obey_is_escaped():

@@ -55,7 +55,7 @@ def compare(
             Q-learning and the two of SARSA.
         steps: For each run.
         runs: For each learner. All have the same seeds.
-        on_run: Called with each title and its run. The table keeps no runs.
+        on_run: Called with each title and its run, which then has a finer history to draw.
         options: Passed to every learner. `td` and `monte_carlo` need `policy=`.
 
     After Ctrl-C the table has the rows so far, and `table.attrs["interrupted"]` is true.
@@ -65,13 +65,16 @@ def compare(
     chosen = _titled(_BY_VALUES if learners is None else learners)
     if "policy" not in options and (needy := set(chosen.values()) & set(PREDICTION.values())):
         raise ModelError(f"{needy.pop().__name__} learns a given policy's values: give a policy.")
-    options = {"record_every": max(1, as_steps(steps, "steps") // 10), "runs": runs} | options
+    tenth = max(1, as_steps(steps, "steps") // 10)
+    finer = next(k for k in (5, 6, 7, 8, 9, 4, 3, 2, 1) if tenth % k == 0) if on_run else 1
+    window = 1 if "record_every" in options else tenth
+    options = {"record_every": tenth // finer, "runs": runs} | options
     rows, attributes = [], {"interrupted": False, "exact": None}
     for title, learner in chosen.items():
         started = time.perf_counter()
         run = learner(env, objective=objective, steps=steps, **options)
         seconds = time.perf_counter() - started
-        rows.append({"learner": title} | run.latest | {"seconds": seconds})
+        rows.append({"learner": title} | run.latest_every(window) | {"seconds": seconds})
         attributes = {"interrupted": run.interrupted, "exact": getattr(run, "exact", None)}
         if on_run is not None:
             on_run(title, run)

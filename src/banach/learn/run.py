@@ -68,7 +68,12 @@ class Run(Displayed, ABC):
     @property
     def latest(self) -> dict[str, Any]:
         """The last row of `history`, without the work of scoring the others."""
-        row = history.with_bands(history.columns(self._rows(), last=1))
+        return self.latest_every(1)
+
+    def latest_every(self, steps: int) -> dict[str, Any]:
+        """`latest`, with returns as if only multiples of `steps` had been recorded."""
+        rows = {at: row for at, row in self._rows().items() if at % steps == 0 or at == self.steps}
+        row = history.with_bands(history.columns(rows, last=1))
         return {"step": self.steps} | {name: values.item() for name, values in row.items()}
 
     def to_frame(self) -> "pd.DataFrame":

@@ -198,14 +198,33 @@ def narrowed(
     return kept, [each for each in known if not any(each is other for other in fixed)]
 
 
-def arrival_rewards(model: MDP) -> Floats:
-    """The mean reward or cost of the outcomes that enter each state, which tells goal from pit."""
+def endings(model: MDP) -> tuple[Floats, Mask]:
+    """The mean reward or cost of the outcomes that enter each state, and whether it is a pit.
+
+    A pit gains nothing, and is worse to enter than another ending or than every other state. So
+    the goal of a shortest path, which costs one more step, is not a pit.
+    """
     rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
     paid = model.outcomes.rewards if model.outcomes else model.rewards.repeat(np.diff(rows.starts))
     count = len(model.states)
     with np.errstate(all="ignore"):
         sums = np.bincount(rows.columns, rows.weights * paid, count)
-        return np.asarray(sums / np.bincount(rows.columns, rows.weights, count), np.float64)
+        means = np.asarray(sums / np.bincount(rows.columns, rows.weights, count), np.float64)
+    gains, ended = model.sign * means, model.dynamics.terminal()
+    fair = np.fmax.reduce(gains[ended], initial=np.fmin.reduce(gains[~ended], initial=np.nan))
+    return means, ended & (gains <= 0) & (gains < fair - 1e-9 * abs(fair))
+
+
+def dots_in_words(model: MDP, sheet: Sheet, idle: Mask | None) -> str:
+    """A sentence on the cells of a grid that have a dot for an arrow, or nothing."""
+    assert sheet.arrows is not None
+    tied = np.zeros(sheet.states.shape, bool) if idle is None else idle[sheet.states]
+    acting = sheet.actions >= 0
+    still = [k for k in np.unique(sheet.actions[acting & ~tied]) if not sheet.arrows[k].any()]
+    names = " or ".join(shortened(model.actions[int(k)]) for k in still)
+    meanings = [f"the action is {names}"] * bool(still)
+    meanings += ["all actions are as good"] * bool((acting & tied).any())
+    return f"At a dot, {', or '.join(meanings)}." * bool(meanings)
 
 
 def indifferent(solution: Solution) -> Mask:

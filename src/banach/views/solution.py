@@ -13,7 +13,7 @@ from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.views import text
-from banach.views.text import counted, lower_bound, number, printable, upper_bound
+from banach.views.text import counted, lower_bound, number, printable, rough, upper_bound
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -177,7 +177,7 @@ def state_columns(solution: "Solution", frame: "pd.DataFrame", digits: int) -> d
     if choice.any():
         others = zip(choice, frame["second_best"], frame["margin"], frame["tied"], strict=True)
         cells = [
-            (other, "tied" if tied else number(margin, 4)) if exists else ("", "")
+            (other, "tied" if tied else rough(margin)) if exists else ("", "")
             for exists, other, margin, tied in others
         ]
         columns["second best"], columns["margin"] = map(list, zip(*cells, strict=True))

@@ -42,6 +42,19 @@ def number(value: float, digits: int = DIGITS) -> str:
     return _rounded(value, digits, ROUND_HALF_EVEN)
 
 
+def rough(value: float) -> str:
+    """Four digits, or all before the point: 189300 would pass for exact."""
+    return number(value, len(f"{abs(value):.0f}") if 1e4 <= abs(value) < 10**DIGITS else 4)
+
+
+def in_full(shown: str) -> str:
+    """A number that is already rounded, as a headline has it: "12,345,670" or "∞"."""
+    value = Decimal(shown)
+    if not value.is_finite():
+        return "undefined" if value.is_nan() else shown.replace("inf", "∞")
+    return f"{value:,f}" if -7 < value.adjusted() < 15 else shown
+
+
 def lower_bound(value: float, digits: int = DIGITS) -> str:
     """Rounded down, so that the printed number is still a lower bound."""
     return _rounded(value, digits, ROUND_FLOOR)

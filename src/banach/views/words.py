@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from banach.analysis.chains.shares import Visits
+from banach.kernels.arrays import Floats
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
 from banach.models.policy import StagedPolicy
@@ -27,6 +30,12 @@ def caveats(subject: Any, *, first: bool = True) -> str:
     if first and isinstance(policy, StagedPolicy) and policy.horizon > 1:
         notes.append(f"With all {policy.horizon:,} steps left.")
     return " ".join(notes)
+
+
+def infinite_in_words(numbers: Floats) -> str:
+    """For a picture whose scale has no place for them."""
+    count = int(np.isinf(numbers).sum())
+    return f"Infinite in {counted(count, 'state')}, off the scale." * bool(count)
 
 
 def visits_in_words(found: Visits, objective: Objective) -> str:

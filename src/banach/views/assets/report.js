@@ -109,8 +109,8 @@ function setUpTable(table) {
     const rows = found.slice(first, first + PAGE).map((item) => {
       const row = Array.isArray(item) ? item : [others.names[item], others.action(item)];
       const line = element("tr");
-      data.numeric.forEach((right, k) => line.append(element("td", right ? "number" : "", row[k])));
-      for (const cell of line.cells) cell.title = cell.textContent.length > 16 ? cell.textContent : "";
+      const look = (k) => (data.numeric[k] ? "number" : row[k]?.length > 16 ? "long" : "");
+      line.append(...data.header.map((_, k) => element("td", look(k), row[k])));
       return line;
     });
     table.tBodies[0].replaceChildren(...rows);

@@ -12,7 +12,7 @@ import numpy as np
 from banach.kernels.arrays import Floats, Mask
 from banach.models.mdp import MDP
 from banach.views.palette import DARK_FROM, Colour, Scale, action_key
-from banach.views.sheets import ENDED, Axis, Sheet, arrival_rewards
+from banach.views.sheets import ENDED, Axis, Sheet, endings
 from banach.views.text import brief, number, percent
 from banach.views.variables import ABSENT, Codes
 
@@ -118,7 +118,7 @@ def difference_figure(model: MDP, sheet: Sheet, differs: Mask) -> Figure:
     figure = _frame(model, sheet)
     kinds = np.where(sheet.actions >= 0, sheet.total(differs.astype(float)) > 0, ABSENT)
     figure.fills += _paths(kinds, {0: "accent-soft", 1: "series-6"})
-    figure.key = [("as good as the best", "accent-soft"), ("worse", "series-6")]
+    figure.key = [("not surely worse", "accent-soft"), ("surely worse", "series-6")]
     return figure
 
 
@@ -248,10 +248,10 @@ def _add_ends(figure: Figure, model: MDP, sheet: Sheet, written: bool) -> None:
     ended = sheet.actions == ENDED
     if sheet.kind != "grid" or not ended.any() or max(ended.shape) > _MOST_MARKED:
         return
-    paid = arrival_rewards(model)[sheet.states]
-    kinds = np.where(ended, model.sign * paid < 0, ABSENT)
+    paid, pits = (part[sheet.states] for part in endings(model))
+    kinds = np.where(ended, pits, ABSENT)
     figure.fills += _paths(kinds, {0: "good", 1: "bad"})
-    names = [("ends", "good"), ("ends at a loss", "bad")]
+    names = [("ends", "good"), ("ends badly", "bad")]
     figure.key += [names[kind] for kind in np.unique(kinds[ended]).tolist()]
     for row, column in np.argwhere(ended & ~np.isnan(paid)).tolist():
         sign = "\N{MINUS SIGN}" if kinds[row, column] else "+"

@@ -9,14 +9,14 @@ from banach.analysis.chains.shares import Visits, visits
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Mask
 from banach.models.labels import Labels
-from banach.models.objectives import FiniteHorizon
+from banach.models.objectives import Average, FiniteHorizon, Total
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.pages.tables import Table
 from banach.views.palette import Colour, action_key
 from banach.views.sheets import actions_of, rule_of
 from banach.views.solution import action_in_words, state_columns
-from banach.views.text import counted, lower_bound, number, percent, shortened, upper_bound
+from banach.views.text import counted, lower_bound, number, percent, rough, shortened, upper_bound
 from banach.views.variables import Codes
 from banach.views.words import visits_in_words
 
@@ -61,12 +61,15 @@ def close_calls(solution: Solution, frame: "pd.DataFrame", shares: Floats | None
     states = np.append(ties, rest[np.argsort(margins[rest], kind="stable")])[:LISTED]
 
     words = "The margin is what it would cost to take the second-best action once."
+    words += " Margins are for the first decision." * isinstance(solution.objective, FiniteHorizon)
     if count := int(tied.sum()):
         words += f" In {counted(count, 'state')} the two are tied: the bounds cannot part them."
+        if isinstance(solution.objective, Total | Average):
+            words += " A tied action is safe once, but repeating it may put off the goal for ever."
     else:
         words += " There are no ties."
     if not solution.converged:
-        words += " The solve was cut short, so the margins are rough."
+        words += " The solve did not converge, so the margins are rough."
     columns = state_columns(solution, frame.iloc[states], 7)
     columns = {name: columns[name] for name in ("state", "action", "second best", "margin")}
     if shares is not None:
@@ -94,7 +97,7 @@ def time_spent(solution: Solution, found: Visits | None) -> TimeSpent:
         return TimeSpent("The process starts in a terminal state, so no time is spent.", [], [])
     words = visits_in_words(found, solution.objective)
     if found.basis == "episode":
-        words += f" An episode takes {number(found.weights.sum(), 4)} decisions on average."
+        words += f" An episode takes {rough(found.weights.sum())} decisions on average."
     elif model.dynamics.terminal().any():
         words += " Time after an episode has ended is not counted."
     if unvisited := int(np.count_nonzero((shares == 0) & ~model.dynamics.terminal())):
@@ -146,7 +149,7 @@ def shortfall(best: Solved, own: Solved, digits: int) -> tuple[float, str]:
     least = np.nextafter(high.lower - low.upper, -np.inf)
     most = np.nextafter(high.upper - low.lower, np.inf)
     return gap, (
-        f"From the start, your policy {'costs' if costs else 'earns'} {number(gap, 4)} "
+        f"From the start, your policy {'costs' if costs else 'earns'} {number(gap, digits)} "
         f"{'more' if costs else 'less'} than the best: "
         f"surely between {lower_bound(least, digits)} and {upper_bound(most, digits)}."
     )
@@ -185,7 +188,7 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
         "state": labels,
         "your action": [action_in_words(rule[state]) for state in labels],
         "best action": [best.policy[state] for state in labels],
-        "lost each time": [number(gap, 4) for gap in gaps[states]],
+        "lost each time": [rough(gap) for gap in gaps[states]],
     }
     if found is not None:
         columns["share of your time"] = [percent(share) for share in found.shares[states]]

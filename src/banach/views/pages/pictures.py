@@ -19,7 +19,7 @@ from banach.views.palette import Colour, action_key
 from banach.views.sheets import Sheet
 from banach.views.text import shortened
 from banach.views.variables import Choice, Codes, Variable, chosen, variables_of
-from banach.views.words import payoff_noun
+from banach.views.words import infinite_in_words, payoff_noun
 
 _MOST_CELLS, _MOST_ARROWS, _MOST_GROUPS, _MOST_NAMED = 128, 40, 12, 20
 
@@ -115,7 +115,7 @@ def pictures_of(
         )
         caption = f"Arrows show the action, and shades the {noun}."
         caption += " An arrow stands for its neighbourhood." * arrows.pooled
-        caption += " At a dot, all actions are as good." * bool(idle.any())
+        caption = f"{caption} {sheets.dots_in_words(model, arrows, idle)}".strip()
         add("Policy", caption + when, figure, mean)
     if sheet.kind != "grid" or max(sheet.states.shape) > 16 or not _all_moves(sheet):
         title = "Actions" if sheet.kind == "grid" else "First decision" if pictures else "Policy"
@@ -135,7 +135,8 @@ def pictures_of(
         mean, total = (words.replace("cell", "point") for words in (mean, total))
     if sheet.kind != "grid":
         figure = amounts(solution.values, noun, shares=False)
-        add(noun.capitalize(), f"The {noun} from each state on.", figure, mean)
+        caption = f"The {noun} from each state on. {infinite_in_words(solution.values)}".strip()
+        add(noun.capitalize(), caption, figure, mean)
     if shares is not None and shares.any():
         figure = amounts(shares, "share of time", shares=True)
         add(

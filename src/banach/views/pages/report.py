@@ -30,7 +30,7 @@ from banach.views.pages.pictures import Framing, Picture, framing, pictures_of
 from banach.views.pages.render import render
 from banach.views.palette import asset
 from banach.views.solution import digits_for, facts
-from banach.views.text import DIGITS, lower_bound, number, shortened, upper_bound
+from banach.views.text import DIGITS, in_full, lower_bound, number, rough, shortened, upper_bound
 from banach.views.variables import ABSENT, Choice
 
 _MOST_NODES = 2000
@@ -152,6 +152,8 @@ def _parts(best: Solution, own: Solution | None, frame: Framing, digits: int) ->
 
 def _page(best: Solved, own: Solved | None, parts: dict[str, Any], title: str, digits: int) -> str:
     script, entries = asset("report.js"), [(x, shortened(y, 1000)) for x, y in parts["entries"]]
+    converged = best.converged and (own is None or own.converged)
+    gain = parts["comparison"]["shortfall"] if own else 0
     return render(
         "report.html",
         title=shortened(title, 200),
@@ -161,11 +163,12 @@ def _page(best: Solved, own: Solved | None, parts: dict[str, Any], title: str, d
         version=version("banach"),
         facts=dict(entries),
         loops=[words for name, words in entries if name == "Loop"],
-        converged=best.converged and (own is None or own.converged),
+        converged=converged,
+        optimal=best.converged,
         answer=_answer(best, digits),
         meaning=_meaning(best),
         own=own and _answer(own, digits),
-        gain=own and number(parts["comparison"]["shortfall"], 4),
+        gain=in_full(rough(gain)) if gain or converged else "not proven",
         minimize=best.model.minimize,
         staged=isinstance(best.objective, FiniteHorizon),
         **parts,
@@ -175,9 +178,9 @@ def _page(best: Solved, own: Solved | None, parts: dict[str, Any], title: str, d
 def _answer(solution: Solved, digits: int) -> dict[str, Any]:
     value, lower, upper = solution.start
     return {
-        "value": "undefined" if math.isnan(value) else number(value, digits),
-        "lower": lower_bound(lower, digits),
-        "upper": upper_bound(upper, digits),
+        "value": in_full(number(value, digits)),
+        "lower": in_full(lower_bound(lower, digits)),
+        "upper": in_full(upper_bound(upper, digits)),
         "bounded": lower < upper and not math.isnan(value),
     }
 
@@ -195,6 +198,8 @@ def _meaning(solution: Solved) -> str:
     if isinstance(objective, Discounted | FiniteHorizon) and objective.discount < 1:
         share = number(100 * objective.discount, 15)
         words += f", with each step counting {share}% as much as the one before"
+    if math.isnan(solution.start.value):
+        words += ". It is undefined, as the start mixes states worth ∞ and -∞"
     return words + "."
 
 

@@ -11,27 +11,30 @@ from banach.analysis.arguments import as_chain, as_model
 from banach.analysis.chains.shares import visits
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
+from banach.learn.run import Run
 from banach.models.chain import MarkovChain
 from banach.models.given import as_values
 from banach.models.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, StateValues
+from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.layout import grid_of
 from banach.views.limits import check_size
 from banach.views.plot import cells, style
 from banach.views.plot.style import TOKENS, styled
+from banach.views.plot.subjects import policy_in
 from banach.views.sheets import ENDED, Sheet, grid_sheet, map_sheet, telling
 from banach.views.text import brief, counted, percent, shortened
 from banach.views.variables import ABSENT, Variable, variables_of
-from banach.views.words import visits_in_words
+from banach.views.words import caveats, infinite_in_words, visits_in_words
 
 _MOST_BARS = 20
 
 
 @styled
 def by_state(
-    subject: MDP | MarkovChain,
+    subject: Any,
     numbers: StateValues,
     *,
     label: str = "value",
@@ -41,11 +44,13 @@ def by_state(
     """Any number for each state: on a grid or a map, along one variable, or as bars.
 
     Args:
-        subject: A model or a chain.
+        subject: A model, its solution, or a chain.
         numbers: In the order of its states; or for a model, a dictionary or a function.
         label: What the numbers are.
         shares: Show them as percentages, and add up those of states that share a place.
     """
+    if hasattr(subject, "policy"):
+        subject = policy_in(subject).model
     if isinstance(subject, MDP):
         check_size(subject)
         given = as_values(subject, numbers, "numbers")
@@ -57,35 +62,40 @@ def by_state(
 
 @styled
 def occupancy(
-    subject: Solution | MarkovChain, discount: float | None = None, *, ax: Axes | None = None
+    subject: Solution | Run | MarkovChain,
+    discount: float | Discounted | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """Where the process spends its time, from its start.
 
-    For a solution, time is counted as its objective counts it, unless `discount` is given, and
-    stops when the episode ends. A chain needs a `discount`.
+    For a solution or a run, time is counted as its objective counts it, unless `discount` is
+    given, and stops when the episode ends. A chain needs a `discount`.
     """
-    if isinstance(subject, Solution):
-        check_size(subject.model)
-        objective = subject.objective if discount is None else Discounted(discount)
-        found = visits(subject.model, subject.policy, objective)
-        shares = np.where(subject.model.dynamics.terminal(), np.nan, found.shares)
-        note = visits_in_words(found, objective)
-        return draw(subject.model, shares, "share of time", "Occupancy", note, True, ax)
+    discount = discount.discount if isinstance(discount, Discounted) else discount
+    if isinstance(subject, Solution | BeliefSolution | Run):
+        policy = policy_in(subject)
+        own = subject.task.objective if isinstance(subject, Run) else subject.objective
+        objective = own if discount is None else Discounted(discount)
+        found = visits(policy.model, policy, objective)
+        shares = np.where(policy.model.dynamics.terminal(), np.nan, found.shares)
+        note = f"{caveats(subject, first=False)} {visits_in_words(found, objective)}"
+        return draw(policy.model, shares, "share of time", "Occupancy", note, True, ax)
+    chain = as_chain(subject)
     if discount is None:
         raise ModelError("A chain's occupancy needs a discount. For the long run, use stationary.")
-    chain = as_chain(subject)
     shares = np.asarray(chains.occupancy(chain, discount, normalize=True))
     note = f"From the start, discounted by {discount} a step."
     return draw(chain, shares, "share of time", "Occupancy", note, True, ax)
 
 
 @styled
-def stationary(subject: Solution | MarkovChain, *, ax: Axes | None = None) -> Axes:
+def stationary(subject: Solution | Run | MarkovChain, *, ax: Axes | None = None) -> Axes:
     """The stationary distribution of a chain, or of a solution's policy. If there are several,
     the mixture of them that the start leads to."""
-    if isinstance(subject, Solution):
-        check_size(subject.model)
-        return long_run(subject.model, chains.under(subject.model, subject.policy), ax)
+    if isinstance(subject, Solution | BeliefSolution | Run):
+        policy = policy_in(subject)
+        return long_run(policy.model, chains.under(policy.model, policy), ax)
     chain = as_chain(subject)
     return long_run(chain, chain, ax)
 
@@ -135,13 +145,14 @@ def draw(
         pooled[sheet.actions == ENDED] = np.nan
         ax = cells.frame(sheet, ax)
         places = cells.shade(ax, sheet, pooled, label, percent if shares else None)
-        more = f"Each cell is a {'sum' if shares else 'mean'} over its states." * sheet.pooled
+        more = f"Each cell is a {'sum' if shares else 'mean'} over its states. " * sheet.pooled
+        more += infinite_in_words(numbers)
     elif x.numeric and len(x.levels) > 3:
-        ax, more = _profile(x, numbers, label, shares, ax), ""
+        ax, more = _profile(x, numbers, label, shares, ax), infinite_in_words(numbers)
     else:
         ax, more = _bars(subject, numbers, label, text, ax)
     if shares and 0 < (elsewhere := finite[~placed].sum()) <= 0.5:
-        more += f" {percent(elsewhere)} is in states not shown."
+        more = f"{more.strip()} {percent(elsewhere)} is in states not shown."
     style.headline(ax, title, f"{note} {more.strip()}".strip())
     if sheet is not None:
         cells.write(ax, sheet, pooled, places, text, 0)
@@ -185,6 +196,8 @@ def _bars(
     style.set_ticks(ax.yaxis, places, [shortened(subject.states[k], 30) for k in shown.tolist()])
     ax.tick_params("y", length=0, labelcolor=TOKENS["ink"], labelsize=10)
     ax.set(xticks=[], ylim=(len(shown) - 0.4, -0.6), xmargin=0.14)
+    if not lengths[np.isfinite(lengths)].any():
+        ax.set_xlim(0, 1)
     ax.spines[["bottom", "left"]].set_visible(False)
     style.name_axis(ax.xaxis, label)
     return ax, note

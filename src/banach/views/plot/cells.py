@@ -15,7 +15,7 @@ from banach.models.mdp import MDP
 from banach.views.palette import DARK_FROM, Scale
 from banach.views.plot import style
 from banach.views.plot.style import SHADES, TOKENS
-from banach.views.sheets import ENDED, Sheet, arrival_rewards
+from banach.views.sheets import ENDED, Sheet, endings
 from banach.views.text import brief
 from banach.views.variables import ABSENT
 
@@ -87,6 +87,7 @@ def shade(
     places = np.sqrt(numbers / (scale.high or 1)) if shares else scale.place(numbers)
     known = np.isfinite(places)
     colours[known] = SHADES(places[known])
+    colours[np.isinf(numbers)] = to_rgba(TOKENS["series-other"])
     fill(ax, sheet, colours)
     if shares or not scale.flat:
         colour_bar(ax, norm, label, shares)
@@ -143,13 +144,13 @@ def mark_ends(ax: Axes, sheet: Sheet, model: MDP, *, terminals: bool = True) -> 
             ax.text(left + 0.02, top + 0.02, "start", size=min(8, side / 6.5), va="top", bbox=tag)
     if not terminals or sheet.kind != "grid" or sheet.states.size > MOST_ARROWS**2:
         return
-    paid = arrival_rewards(model)
+    paid, pits = endings(model)
     for row, column in np.argwhere(sheet.actions == ENDED):
-        reward = paid[sheet.states[row, column]]
-        colour = TOKENS["bad" if model.sign * reward < 0 else "good"]
+        reward, pit = paid[sheet.states[row, column]], pits[sheet.states[row, column]]
+        colour = TOKENS["bad" if pit else "good"]
         words = f"end\n{brief(reward)}" if side >= _POINTS_FOR_TEXT and reward == reward else ""
         ax.add_patch(Rectangle((column - 0.48, row - 0.48), 0.96, 0.96, color=colour, lw=0))
         look = {"size": min(10, side / 4), "color": "white", "weight": "bold"}
-        sign = "\N{MINUS SIGN}" if model.sign * reward < 0 else "+"
+        sign = "\N{MINUS SIGN}" if pit else "+"
         look |= {} if words else {"size": side * 0.7}
         ax.text(column, row, words or sign, look, ha="center", va="center")

@@ -1,7 +1,7 @@
 """Proven bounds closing in, step by step."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,31 +10,34 @@ from matplotlib.axes import Axes
 
 from banach.analysis.arguments import as_count
 from banach.errors import ModelError
+from banach.kernels.arrays import Floats
+from banach.learn.exact import start_value
 from banach.models.labels import Label
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Discounted
+from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.planning import textbook
 from banach.planning.api import certify, solve
-from banach.planning.arguments import require, require_model
+from banach.planning.arguments import finite_values, require, require_model
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.limits import check_size
 from banach.views.plot import style
 from banach.views.plot.beliefs import search_bounds
-from banach.views.plot.style import TOKENS, styled
+from banach.views.plot.style import styled
 from banach.views.text import number, shortened
 from banach.views.words import payoff_noun
 
-_METHODS = {
+_METHODS: dict[type, tuple[str, ...]] = {
     Discounted: ("value_iteration", "q_value_iteration", "policy_iteration"),
     Average: ("relative_value_iteration",),
+    FiniteHorizon: ("backward_induction",),
 }
 
 
 @styled
 def bounds(
-    model: MDP | BeliefSolution,
-    objective: Discounted | Average | None = None,
+    model: MDP | Solution | BeliefSolution,
+    objective: Objective | None = None,
     methods: str | Sequence[str] | None = None,
     *,
     state: Label = None,
@@ -45,18 +48,26 @@ def bounds(
     """What each step of a textbook method proves about the optimal value.
 
     Args:
-        model: A model; or a POMDP's solution, for the bounds of its search against the clock.
-        objective: `Discounted` or `Average`. The others have no bounds until they are solved.
-        methods: One or more names from `banach.textbook`. Default: value iteration.
+        model: A model or its solution. A POMDP's solution gives its search against the clock.
+        objective: Any but `Total`, under which a step proves nothing. Default: the solution's.
+        methods: One or more names from `banach.textbook`. Default: value iteration, in the
+            form that suits the objective.
         state: The state to watch. Default: the start.
         steps: The most to take. A method stops sooner once it has proven six digits.
         gap: Draw the distance between the bounds, on a log scale, in place of the bounds.
     """
     if isinstance(model, BeliefSolution):
         return search_bounds(model, gap, ax)
+    if isinstance(model, Solution):
+        model, objective = model.model, objective or model.objective
     model = require_model(model)
-    require(objective, Discounted, Average)
-    assert isinstance(objective, Discounted | Average)
+    if isinstance(objective, Total):
+        raise ModelError(
+            "Under Total a step proves nothing, as there is no limit to how long its error is "
+            "carried. Draw the bounds under a discount near 1, or under a long horizon."
+        )
+    require(objective, Discounted, FiniteHorizon, Average)
+    assert isinstance(objective, Discounted | FiniteHorizon | Average)
     check_size(model)
     known = _METHODS[type(objective)]
     names = [methods] if isinstance(methods, str) else list(methods or known[:1])
@@ -65,15 +76,15 @@ def bounds(
     steps, best = as_count(steps, "steps", 1), solve(model, objective)
     watched = None if state is None else model.states.index(state)
 
-    def reading(proof: Solution) -> tuple[float, ...]:
-        parts = proof.values, proof.lower, proof.upper
-        return proof.start if watched is None else tuple(part[watched] for part in parts)
+    def reading(numbers: Floats) -> float:
+        return float(start_value(best.model, numbers) if watched is None else numbers[watched])
 
     ax = style.axes_for(ax)
     entries: list[tuple[Artist, str]] = []
     for position, name in enumerate(names):
-        rows = np.array([reading(x) for x in islice(_proofs(model, objective, name), steps + 1)])
-        _, lower, upper = np.where(np.isfinite(rows), rows, np.nan).T
+        proofs = islice(_proofs(model, objective, name), steps + 1)
+        rows = np.array([(reading(lower), reading(upper)) for lower, upper in proofs])
+        lower, upper = np.where(np.isfinite(rows), rows, np.nan).T
         look: dict[str, Any] = style.series(position) | {
             "marker": "o" if len(rows) <= 30 else "",
             "ms": 3,
@@ -86,9 +97,8 @@ def bounds(
         entries.append((line, name.replace("_", " ")))
     if gap:
         ax.set_yscale("log")
-    elif np.isfinite(optimum := reading(best)[0]):
-        level = ax.axhline(optimum, color=TOKENS["ink"], linestyle=(0, (4, 3)), linewidth=1)
-        entries.append((level, f"optimum, {number(optimum, 6)}"))
+    elif np.isfinite(optimum := reading(best.values)):
+        entries.append((style.level(ax, optimum), f"optimum, {number(optimum)}"))
     place = "the start" if state is None else shortened(state)
     ax.locator_params("x", integer=True)
     ax.grid(axis="y")
@@ -100,11 +110,31 @@ def bounds(
     return ax
 
 
-def _proofs(model: MDP, objective: Discounted | Average, method: str) -> Iterator[Solution]:
-    """From values of 0, and then from each step's."""
+def _proofs(
+    model: MDP, objective: Discounted | FiniteHorizon | Average, method: str
+) -> Iterator[tuple[Floats, Floats]]:
+    """The lower and upper bounds before any step, and then after each."""
+    if isinstance(objective, FiniteHorizon):
+        yield from _extrapolated(model, objective)
+        return
     arguments = (model,) if isinstance(objective, Average) else (model, objective)
-    yield certify(model, 0.0, objective)
-    for step in getattr(textbook, method)(*arguments):
-        yield (proof := certify(model, step.values, objective))
+    estimates = (step.values for step in getattr(textbook, method)(*arguments))
+    for values in chain([0.0], estimates):
+        proof = certify(model, values, objective)
+        yield proof.lower, proof.upper
         if proof.converged:
             return
+
+
+def _extrapolated(model: MDP, objective: FiniteHorizon) -> Iterator[tuple[Floats, Floats]]:
+    """Each step still to come changes a value by no less than the last step's least change, and
+    no more than its greatest, discounted. Rounding, far below a pixel, is not allowed for."""
+    before = model.sign * finite_values(model, objective.final_values, "final values", default=0.0)
+    yield np.full_like(before, -np.inf), np.full_like(before, np.inf)
+    discount, going = objective.discount, ~model.dynamics.terminal()
+    for step in textbook.backward_induction(model, objective):
+        left, change, before = objective.horizon - step.number, step.values - before, step.values
+        reach = going * (
+            left if discount == 1 else discount * (1 - discount**left) / (1 - discount)
+        )
+        yield step.values + reach * change.min(), step.values + reach * change.max()

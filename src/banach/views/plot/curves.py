@@ -12,7 +12,7 @@ from banach.learn.history import CONFIDENCE
 from banach.learn.run import Run
 from banach.views.plot import style
 from banach.views.plot.style import TOKENS, styled
-from banach.views.text import counted, number, shortened
+from banach.views.text import counted, rough, shortened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,8 +59,7 @@ def learning(runs: Runs, measure: str | None = None, *, ax: Axes | None = None) 
     if measure in ("value", "return"):
         truths = {_truth(run) for _, run in titled if getattr(run, "exact", None) is not None}
         for name, truth in sorted(truths):
-            level = ax.axhline(truth, color=TOKENS["ink"], linestyle=(0, (4, 3)), linewidth=1)
-            entries.append((level, f"{name}, {number(truth, 4)}"))
+            entries.append((style.level(ax, truth), f"{name}, {rough(truth)}"))
     else:
         ax.set_ylim(bottom=None if measure == "undiscounted_return" else 0)
     counts = {run.runs for _, run in titled}
@@ -124,6 +123,8 @@ def _history(run: Run) -> "pd.DataFrame":
     history, sign = run.history, run.task.sign
     if "loss" not in history:
         return history
+    if "loss_lower" in history:  # no policy beats the optimum, so nor can a band
+        history["loss_lower"] = history["loss_lower"].clip(lower=0)
     ends = ("_upper", "_lower") if sign > 0 else ("_lower", "_upper")
     sources = zip(("", "_lower", "_upper"), ("", *ends), strict=True)
     for end, source in sources:

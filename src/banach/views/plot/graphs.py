@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import FancyBboxPatch, Polygon
 
+from banach.analysis.arguments import as_model
 from banach.models.chain import MarkovChain
 from banach.models.given import as_policy
 from banach.models.mdp import MDP
@@ -27,9 +29,11 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
             only the transitions that it takes. Up to 40 states and 200 transitions.
         policy: With a model: one to follow, in any form that `evaluate` takes.
     """
-    rule = None if policy is None else as_policy(subject, policy)
-    if not isinstance(subject, MDP | MarkovChain):
-        rule = policy_in(subject)
+    subject = MarkovChain(subject) if isinstance(subject, list | np.ndarray) else subject
+    if policy is not None:
+        rule = as_policy(as_model(subject), policy)
+    else:
+        rule = None if isinstance(subject, MDP | MarkovChain) else policy_in(subject)
     diagram = diagram_of(subject if rule is None else rule.model, rule)
     (left, top), (width, height) = diagram.corner, diagram.size
     inches = min(1 / _UNITS_PER_INCH, 14 / max(width, height))

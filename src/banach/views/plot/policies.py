@@ -33,7 +33,7 @@ from banach.views.plot.subjects import policy_in
 from banach.views.sheets import ENDED, AnyPolicy, Sheet, actions_of
 from banach.views.text import brief, shortened
 from banach.views.variables import ABSENT, Choice, Variable, chosen, variables_of
-from banach.views.words import caveats, payoff_noun
+from banach.views.words import caveats, infinite_in_words, payoff_noun
 
 STEPS_LEFT = "steps_left"
 
@@ -93,12 +93,18 @@ def values(
     pooled[sheet.actions == ENDED] = np.nan
     ax = cells.frame(sheet, ax)
     places = cells.shade(ax, sheet, pooled, noun, None)
-    style.headline(ax, noun.capitalize() + " and policy" * (rule is not None), note)
+    own = isinstance(subject, Solution) and policy is None
+    idle = sheets.indifferent(subject) if own else None
+    coarse = max(sheet.states.shape) > cells.MOST_ARROWS
+    notes = [note, infinite_in_words(numbers), sheet.left_out(np.isnan(numbers))]
+    if rule is not None:
+        notes.append(sheets.dots_in_words(model, sheet, None if coarse else idle))
+    title = noun.capitalize() + " and policy" * (rule is not None)
+    style.headline(ax, title, " ".join(filter(None, notes)))
     written = cells.write(ax, sheet, pooled, places, brief, 0 if rule is None else 0.29)
-    if rule is not None and max(sheet.states.shape) > cells.MOST_ARROWS:
+    if rule is not None and coarse:
         _coarse_arrows(ax, sheet, sheets.grid_sheet(grid, actions, 30), places)
     elif rule is not None:
-        idle = sheets.indifferent(subject) if isinstance(subject, Solution) else None
         _arrows(ax, sheet, sheets.rule_of(rule), idle, places, 0.12 if written else 0)
     cells.mark_ends(ax, sheet, model)
     return ax

@@ -1,6 +1,7 @@
 """The look that all plots share. Nothing here changes Matplotlib's settings for other plots."""
 
 import functools
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
@@ -23,6 +25,12 @@ SHADES = LinearSegmentedColormap.from_list("banach", [TOKENS[name] for name in R
 SIZE = (7.2, 4.2)
 
 _DASHES = ("-", "--", "-.", ":")
+_FALLBACKS = (  # for scripts that Matplotlib's own font lacks: Linux, macOS, Windows
+    *("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Droid Sans Fallback"),
+    *("Arial Unicode MS", "Hiragino Sans"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
+)
+_POINTS_PER_LETTER = 4.9
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # "$5 to $10" is a label, and not a formula
     "text.usetex": False,
@@ -55,7 +63,9 @@ _SETTINGS: dict[Any, Any] = {
 def styled(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
     @functools.wraps(draw)
     def wrapped(*arguments: Arguments.args, **options: Arguments.kwargs) -> Axes:
-        with matplotlib.rc_context(_SETTINGS):
+        installed = set(fontManager.get_font_names())
+        fonts = [*matplotlib.rcParams["font.family"], *(x for x in _FALLBACKS if x in installed)]
+        with matplotlib.rc_context(_SETTINGS | {"font.family": list(dict.fromkeys(fonts))}):
             return draw(*arguments, **options)
 
     return wrapped
@@ -69,6 +79,11 @@ def series(position: int) -> dict[str, Any]:
     """A line's colour, and once those run out, its dashes. Yellow is too faint for a line."""
     dashes, colour = divmod(position, len(SERIES) - 1)
     return {"color": TOKENS[SERIES[colour]], "linestyle": _DASHES[dashes % len(_DASHES)]}
+
+
+def level(ax: Axes, height: float) -> Artist:
+    """The dashed line of a true value."""
+    return ax.axhline(height, color=TOKENS["ink"], linestyle=(0, (4, 3)), linewidth=1)
 
 
 def axes_for(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
@@ -94,19 +109,25 @@ def room(ax: Axes) -> tuple[float, float]:
 
 
 def headline(ax: Axes, title: str, note: str = "") -> None:
-    ax.set_title(title, loc="left", pad=22 if note else 10, fontsize=12, fontweight="bold")
+    width = ax.get_position(original=True).width * ax.figure.bbox.width * 72 / ax.figure.dpi
+    lines = textwrap.wrap(note, max(30, int(width / _POINTS_PER_LETTER)), break_on_hyphens=False)
+    ax.set_title(title, loc="left", pad=10 + 12 * len(lines), fontsize=12, fontweight="bold")
     if note:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        ax.annotate(note, (0, 1), (0, 8), fontsize=9, color=TOKENS["muted"], **place)
+        ax.annotate("\n".join(lines), (0, 1), (0, 8), fontsize=9, color=TOKENS["muted"], **place)
 
 
 def name_axis(axis: Axis, name: str) -> None:
     """The user's own axes were made outside our settings, so their text is told directly."""
-    axis.set_label_text(name, parse_math=False, usetex=False, color=TOKENS["muted"])
+    axis.set_label_text(name, color=TOKENS["muted"], **_as_text())
 
 
 def set_ticks(axis: Axis, places: Sequence[float], labels: Sequence[str], **look: Any) -> None:
-    axis.set_ticks(places, labels, parse_math=False, usetex=False, **look)
+    axis.set_ticks(places, labels, **_as_text(), **look)
+
+
+def _as_text() -> dict[str, Any]:
+    return {"parse_math": False, "usetex": False, "family": matplotlib.rcParams["font.family"]}
 
 
 def plain_numbers(axis: Axis, text: Callable[[float], str] | None = None) -> None:

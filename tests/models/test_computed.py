@@ -1,6 +1,7 @@
 import random
 import types
 
+import numba
 import numpy as np
 import pytest
 
@@ -85,8 +86,36 @@ def test_the_fingerprint_follows_code_and_numbers():
     assert len(set(marks)) == 5
 
 
+def test_the_fingerprint_sees_into_a_ufunc():
+    def mark(price):
+        worth = numba.vectorize(lambda stock: price * stock)
+        return define(Grid(2), 1, lambda s, a: (s, worth(s)), None, None, None, None).fingerprint
+
+    assert mark(1) == mark(1) != mark(2)
+
+
+def test_the_compilers_guards_pass_sound_code():
+    def step(state, action):
+        if state > 1:
+            bonus = sum([k**state for k in (1, 2)])
+        total = sum([k for k in range(state)])  # noqa: C416
+        for last in range(state + 1):
+            total += (-1) ** -last + 2.0**-last
+        return state, total + last + state**2 + (bonus if state > 1 else 0)
+
+    assert from_step(4, 1, step).store().rewards.tolist() == [step(s, 0)[1] for s in range(4)]
+
+
 def uses_a_dictionary(state, action):
     return state, RATES[action]
+
+
+def misses_a_case(state, action):
+    if state[0] < 1:
+        price = 1
+    elif state[0] > 1:
+        price = 2
+    return state, price
 
 
 RATES, SHORT = {0: 1.0}, np.ones(2)
@@ -100,7 +129,11 @@ RATES, SHORT = {0: 1.0}, np.ones(2)
         (lambda s, a: (s[0], 0), {}, r"must be a tuple \(stock,\)"),
         (lambda s, a: s, {}, r"must always return \(next state, reward\)"),
         (lambda s, a: ((s[0] + a,), 0), {}, r"action 1 in state \(2,\).*\(3,\).*stock runs from"),
-        (lambda s, a: (s, SHORT[s[0]]), {}, r"action 0 in state \(2,\).*IndexError"),
+        (lambda s, a: (s, SHORT[s[0]]), {}, r"action 0 in state \(2,\).*line \d+.*IndexError"),
+        (misses_a_case, {}, r"in state \(1,\), `misses_a_case` .* raised UnboundLocalError"),
+        (lambda s, a: (s, 2 ** -s[0]), {}, r"state \(1,\).*Write 2.0 \*\* n"),
+        (lambda s, a: (s, 2 ** (40 * s[0])), {}, r"state \(2,\).*no 64-bit integer"),
+        (lambda s, a, *, price=1: (s, price), {}, "keyword-only"),
         (lambda s, a: (s, np.inf * s[0]), {}, r"reward of action 0 in state \(0,\) is nan"),
         (
             lambda s, a, e: (s, 0),
@@ -125,7 +158,7 @@ def test_faults_are_named(step, options, message):
         from_step(**{"variables": {"stock": 3}, "actions": 2, "step": step} | options)
 
 
-def test_a_large_model_is_checked_in_full_before_it_is_solved(monkeypatch):
+def test_a_model_past_memory_is_refused_before_the_work(monkeypatch):
     model = from_step(2**27, 1, lambda s, a: (s + 1, 0.0), start=5)
     monkeypatch.setenv("BANACH_MEMORY_GB", "1")
     assert banach.memory_needed(model, Discounted(0.9)) == 64 * 2**27
@@ -133,5 +166,16 @@ def test_a_large_model_is_checked_in_full_before_it_is_solved(monkeypatch):
         ModelError, match=r"134,217,728 states needs about 8.6 GB .* 1.0 GB is free"
     ):
         banach.solve(model, Discounted(0.9))
-    with pytest.raises(ModelError, match="in state 134217727, `step` leads to 134217728"):
-        banach.simulate(model, steps=1)
+
+
+def test_no_sweep_runs_before_the_last_state_is_checked(monkeypatch, tmp_path):
+    monkeypatch.setattr("banach.models.computed.model._CHECKED_AT_ONCE", 16)
+    model, objective = from_step(99, 1, lambda s, a: (s + 1, 0.0)), Discounted(0.9)
+    for use in (
+        lambda: banach.solve(model, objective, method="sweeps"),
+        lambda: banach.solve(model, objective, checkpoint=tmp_path / "progress"),
+        lambda: banach.certify(model, np.zeros(99), objective),
+        lambda: banach.simulate(model, steps=1),
+    ):
+        with pytest.raises(ModelError, match="in state 98, `step` leads to 99"):
+            use()

@@ -123,6 +123,16 @@ def test_the_bias_of_a_periodic_model(build):
     assert solution.bias == pytest.approx([0.5, -0.5], abs=1e-5)
 
 
+def test_a_terminal_state_that_nothing_reaches_leaves_one_gain():
+    table = {0: {"go": [(1, 1, 3)]}, 1: {"go": [(1, 0, 1)], "rest": [(1, 1, 1.5)]}, 2: {}}
+    model = banach.from_function(
+        {0: 0.5, 2: 0.5}, lambda s: list(table[s]), lambda s, a: table[s][a]
+    )
+    solution = banach.solve(model, Average(), method="sweeps")
+    rational.assert_holds(solution, {0: 2, 1: 2, 2: 0})
+    rational.assert_six_digits(solution, 0)
+
+
 def test_idling_is_never_returned_for_a_tie(build):
     rows = ("s", "idle", "s", 1, 0), ("s", "try", "won", 0.3, 1), ("s", "try", "lost", 0.7, 0)
     solution = banach.solve(build(*rows, terminal=["won", "lost"]), Total(), method="sweeps")

@@ -89,10 +89,14 @@ def vector_subroutine(function: Function) -> Function:
 def inlined(function: Callable[..., Any], /, reorder: bool = False, careful: bool = False) -> Any:
     """A helper that is made at run time.
 
-    If `careful`, it may make arrays, and a bad index or a division by 0 raises.
+    If `careful`, it may make arrays, and a bad index, a division by 0 or an unset variable raises.
     """
     njit: Any = numba.njit
-    checks = {"boundscheck": True, "error_model": "python"} if careful else {}
+    checks: dict[str, Any] = {}
+    if careful:
+        from banach.kernels.computed.strict import StrictCompiler
+
+        checks = {"boundscheck": True, "error_model": "python", "pipeline_class": StrictCompiler}
     options = _OPTIONS | _INLINED | {"_nrt": careful, "fastmath": _reordered(reorder)} | checks
     return njit(**options)(function)
 

@@ -120,7 +120,7 @@ class Definition:
 
 
 def checked(function: Function) -> Any:
-    """Compiles a user's function for the CPU. A bad index or a division by zero raises."""
+    """Compiles a user's function for the CPU. A bad index, for one, raises."""
     return inlined(function, careful=True)
 
 
@@ -224,6 +224,8 @@ def _frozen(name: str, function: Any, parameters: str) -> Function | None:
         raise ModelError(
             f"`{name}` must take ({parameters}), but takes {inspect.signature(plain)}."
         ) from None
+    if plain.__code__.co_kwonlyargcount:
+        raise ModelError(f"Numba cannot compile keyword-only parameters. Drop the * from `{name}`.")
     if draws_at_random(plain):
         raise ModelError(
             f"`{name}` draws random numbers. List the random events in `events`, and let each "

@@ -1,6 +1,7 @@
 """A user's Python functions: frozen as they are now, recognised again, and compiled."""
 
 import hashlib
+import inspect
 import marshal
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,6 +9,8 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from numba.core.ccallback import CFunc
+from numba.np.ufunc.dufunc import DUFunc
 
 from banach.errors import ModelError
 
@@ -17,6 +20,8 @@ _LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "builtins", "scipy"
 def _own(value: Any) -> FunctionType | None:
     """The Python function behind a value, unless it is a library's."""
     function = getattr(value, "py_func", value) if callable(value) else None
+    if isinstance(value, DUFunc | CFunc):
+        function = inspect.unwrap(value)
     if not isinstance(function, FunctionType):
         return None
     return None if (function.__module__ or "").partition(".")[0] in _LIBRARIES else function
@@ -47,8 +52,10 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> 
     done: dict[int, Any] = {}
 
     def copied(value: Any, names: frozenset[str]) -> Any:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | np.void):
             return value.copy()
+        if isinstance(value, type) and hasattr(value, "class_type"):  # no change to it would show
+            raise ModelError(f"`{value.__name__}` is a jitclass. Use tuples and plain functions.")
         if type(value) is list:  # compiled code can read a tuple from outside, but not a list
             mixed = {type(part) for part in value} == {int, float}
             value = tuple(map(float, value) if mixed else value)
@@ -84,7 +91,8 @@ def _parts(value: Any, names: frozenset[str] = frozenset()) -> Iterator[Any]:
         for part in value:
             yield from _parts(part, names)
     elif isinstance(value, CodeType):  # not its file or lines: moving it changes nothing
-        yield value.co_code, value.co_names, value.co_argcount, value.co_freevars
+        parameters = value.co_varnames[: value.co_argcount]
+        yield value.co_code, value.co_names, parameters, value.co_freevars
         yield from _parts(value.co_consts)
     elif isinstance(value, ModuleType):
         yield value.__name__

@@ -13,6 +13,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices, Mask
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import Backups, Process, backups
+from banach.kernels.computed.strict import StrictCompiler
 from banach.kernels.jit import Function, inlined
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.linalg.rows import Rows
@@ -102,7 +103,7 @@ class ComputedMDP(MDP):
     @cached_property
     def _key(self) -> str:
         """Stands for the user's code and numbers, and for our own code that is put around them."""
-        ours = backups, Definition.process, Grid.coding, inlined
+        ours = backups, Definition.process, Grid.coding, inlined, StrictCompiler.define_pipelines
         return fingerprint(self.definition.fingerprint, source_of(*ours))[:32]
 
     def over_states(

@@ -72,7 +72,11 @@ def _read(model: ComputedMDP, policy: Any) -> Indices:
             live = begin + np.flatnonzero(~model.ended[begin:end])
             taken = list(map(policy, model.states.take(live).tolist()))
             choices[live] = _positions(model, live, taken)
-    elif isinstance(policy, str) or not isinstance(policy, Iterable):
+    elif (
+        isinstance(policy, str)
+        or not isinstance(policy, Iterable)
+        or (isinstance(policy, tuple) and policy in model.actions)
+    ):
         choices[:] = model.actions.index(policy)
     elif isinstance(policy, Sized) and not is_mapping(policy) and len(policy) == len(choices):
         listed = policy if isinstance(policy, np.ndarray) else list(policy)

@@ -1,6 +1,7 @@
 """One pass over every outcome: it finds faults, and what the drivers need to know."""
 
 import math
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.certificate import LARGEST
+from banach.kernels.distributions import SUM_TOLERANCE
 from banach.models.computed.definition import Definition
 
 
@@ -68,14 +70,17 @@ def fault_at(definition: Definition, position: int, raised: Exception | None) ->
                     return ModelError(f"The probability of {place} is {chances[-1]}.")
                 if chances[-1] and (fault := _outcome_fault(definition, place, given)):
                     return ModelError(fault)
-            if definition.probability and not abs((total := math.fsum(chances)) - 1) <= 1e-5:
+            total = math.fsum(chances)
+            if definition.probability and not abs(total - 1) <= SUM_TOLERANCE:
                 return ModelError(f"The probabilities of {pair} sum to {total:.9g}, not 1.")
     except Exception as error:
-        return ModelError(f"For {place}, a function raised {type(error).__name__}: {error}")
-    cause = f"raised {raised!r}" if raised else "gave a faulty outcome"
+        file, line, name, _ = traceback.extract_tb(error.__traceback__)[-1]
+        return ModelError(
+            f"For {place}, `{name}` ({file}, line {line}) raised {type(error).__name__}: {error}"
+        )
+    cause = raised or "compiled integers have 64 bits, and wrap round"
     return ModelError(
-        f"In state {state!r} a function {cause} when compiled, but not in Python. "
-        "Compiled integers have 64 bits, and wrap round."
+        f"In state {state!r} a function fails when compiled, but not in Python: {cause}."
     )
 
 

@@ -9,6 +9,7 @@ from banach.kernels.certificate import LARGEST
 from banach.planning.accuracy import UNDERFLOW, Bounds
 from banach.planning.answer import Outcome, look_ahead
 from banach.planning.budget import OutOfTime
+from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Home, Pay, Span
 from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Finding, Job, Stalled, around
 from banach.planning.sweeps.search import DAMPED, Search
@@ -22,12 +23,12 @@ _GAINS = (
 def sweep_average(job: Job, held: Indices | None = None) -> Finding:
     """With `held`, the gain of that policy."""
     search = Search(job, 1.0, None, held)
-    outcome, obstacle = Outcome.CONVERGED, ""
+    outcome, obstacle, ends = Outcome.CONVERGED, "", _can_end(search)
     try:
-        while (goal := _goal(search, span := search.bound())) is not None:
+        while (goal := _goal(search, span := _bound(search, ends))) is not None:
             job.check()
             search.watch(span.width, goal)
-            drift = 0.0 if job.home.survey.terminal else span.least / 2 + span.greatest / 2
+            drift = 0.0 if ends else span.least / 2 + span.greatest / 2
             before = search.notes.sweeps
             search.move(DAMPED)
             search.follow(span.width, goal, damped=True)
@@ -43,11 +44,25 @@ def sweep_average(job: Job, held: Indices | None = None) -> Finding:
 
 def certify_average(job: Job, bias: Floats) -> Finding:
     search = Search(job, 1.0, bias, None)
-    finding = _finding(search, search.bound(), Outcome.OUT_OF_DIGITS)
+    finding = _finding(search, _bound(search, _can_end(search)), Outcome.OUT_OF_DIGITS)
     met = job.accuracy.met(finding.answer.bounds)
     outcome = Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS
     method = "one Bellman backup of the bias given"
     return finding._replace(answer=finding.answer._replace(outcome=outcome, method=method))
+
+
+def _can_end(search: Search) -> bool:
+    return bool(search.home.survey.terminal) and search.spread(search.flag_the_ends())
+
+
+def _bound(search: Search, ends: bool) -> Span:
+    """Terminal states that nothing leads to, such as a grid's unused corners, do not count."""
+    span = search.bound()
+    if ends or not search.home.survey.terminal:
+        return span
+    arguments = search.policy, search.values, search.below, search.above, 0.0, 0.0
+    least, greatest, _ = search.home.each(rules.extremes, *arguments)
+    return Span(-least, greatest)
 
 
 def _goal(search: Search, span: Span) -> float | None:

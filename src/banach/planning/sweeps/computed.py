@@ -3,7 +3,6 @@
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.computed import loops
 from banach.models.computed.model import ComputedMDP
-from banach.models.computed.survey import Survey
 from banach.planning.sweeps.home import Pay, Span
 from banach.planning.sweeps.local import LocalHome, whole
 
@@ -14,10 +13,7 @@ class ComputedHome(LocalHome):
     def __init__(self, model: ComputedMDP) -> None:
         super().__init__(len(model.states))
         self.model, self.breadth = model, sum(model.states.shape)
-
-    @property
-    def survey(self) -> Survey:
-        return self.model.survey
+        self.survey = model.survey  # before any sweep, which trusts each next state to be in range
 
     def bound(
         self,

@@ -18,6 +18,11 @@ def measure(value: float, below: float, above: float, shift: float, _: float) ->
     return value, -size, max(size, abs(value)), above - below + 2 * UNIT * abs(value)
 
 
+def extremes(value: float, below: float, above: float, _: float, __: float) -> Marked:
+    """Marks the least residual, negated, and the greatest."""
+    return value, -below, above, 0.0
+
+
 def forget(value: float, _: float, __: float, noise: float, ___: float) -> Marked:
     """A value lost in the noise restarts from 0, from where its own digits can build up."""
     return 0.0 if abs(value) <= noise else value, 0.0, 0.0, 0.0

@@ -10,7 +10,7 @@ from banach.kernels.arrays import Floats, Indices
 from banach.planning.accuracy import Bounds
 from banach.planning.answer import Answer, Outcome
 from banach.planning.sweeps import rules
-from banach.planning.sweeps.home import Span
+from banach.planning.sweeps.home import Span, Vector
 from banach.planning.sweeps.job import SLOW, Job, Stalled
 
 DAMPED = 0.7
@@ -116,6 +116,22 @@ class Search:
         if (half := len(widths) // 2) >= 4:  # the first half is led by what fades fast anyway
             rate = (widths[-1] / widths[-1 - half]) ** (1 / half)
             setattr(notes, "damped_rate" if damped else "rate", rate)
+
+    def flag_the_ends(self) -> Vector:
+        """0 in terminal states, and -1 in the others."""
+        flags = self.job.zeros()
+        self._bound_unpaid(flags)  # it shows which are terminal
+        self.home.each(rules.doom, self.policy, flags, flags, flags, 0.0, 0.0)
+        return flags
+
+    def spread(self, flags: Vector) -> bool:
+        """Give a 0 to each state that may step to one. Returns whether any state gained it."""
+        self._bound_unpaid(flags)
+        return self.home.each(rules.reach, self.policy, flags, self.below, self.above, 0, 0)[0] > 0
+
+    def _bound_unpaid(self, flags: Vector) -> None:
+        residuals = self.below, self.above
+        self.home.bound(flags, self.policy, *residuals, 1.0, fixed=self.fixed, paid=False)
 
     def expect_afresh(self) -> None:
         self.notes.record, self.notes.record_at = math.inf, self.notes.sweeps

@@ -103,18 +103,13 @@ def _scaled(search: Search, more: float, less: float) -> Bounds:
 
 def _rule_out_the_endless(search: Search) -> None:
     """Give -inf to the states from which no policy surely ends."""
-    home, policy, below, above = search.home, search.policy, search.below, search.above
-    flags = search.job.zeros()
-    home.bound(flags, policy, below, above, 1.0, fixed=search.fixed, paid=False)
-    home.each(rules.doom, policy, flags, flags, flags, 0.0, 0.0)
-    doomed = True
+    home = search.home
+    flags, doomed = search.flag_the_ends(), True
     while doomed:
-        spreading = True
-        while spreading:
+        search.job.check()
+        while search.spread(flags):
             search.job.check()
-            home.bound(flags, policy, below, above, 1.0, fixed=search.fixed, paid=False)
-            spreading = home.each(rules.reach, policy, flags, below, above, 0.0, 0.0)[0] > 0
-        doomed = home.each(rules.doom, policy, flags, flags, flags, 0.0, 0.0)[0] > 0
+        doomed = home.each(rules.doom, search.policy, flags, flags, flags, 0.0, 0.0)[0] > 0
     values = home.fetch(search.values)
     values[home.fetch(flags) == -np.inf] = -np.inf
     search.values, search.notes.phase = home.put(values), _SORTED

@@ -1,0 +1,122 @@
+"""A compiler for users' functions that raises where Numba would silently part from Python.
+
+Left alone, Numba reads a variable that was never set as 0, and so too `2 ** -1` and `2 ** 64`.
+"""
+
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba import types
+from numba.core import ir
+from numba.core.analysis import compute_use_defs
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions
+from numba.core.untyped_passes import InlineClosureLikes
+from numba.extending import overload
+
+
+def _require_set(is_set: Any) -> None:
+    if not is_set:
+        raise UnboundLocalError("a variable was read before it was set")
+
+
+def _require_whole(base: Any, exponent: Any) -> None:
+    size = abs(float(base))
+    if size != 1 and (exponent < 0 or size ** float(exponent) >= 2.0**63):
+        raise OverflowError("a power of integers is no 64-bit integer. Write 2.0 ** n for 2 ** n")
+
+
+def _pass(base: Any, exponent: Any) -> None:
+    pass
+
+
+@overload(_require_set, jit_options={"forceinline": True})
+def _for_any(is_set: Any) -> Any:
+    return _require_set
+
+
+@overload(_require_whole, jit_options={"forceinline": True})
+def _for_integers(base: Any, exponent: Any) -> Any:
+    whole = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
+    return _require_whole if whole else _pass
+
+
+def _assigned(value: Any, scope: Any, place: Any) -> Any:
+    return ir.Assign(value, scope.redefine("$guard", place), place)
+
+
+def _call(guard: Callable[..., None], arguments: list[Any], scope: Any, place: Any) -> list[Any]:
+    function = _assigned(ir.Global(guard.__name__, guard, place), scope, place)
+    return [function, _assigned(ir.Expr.call(function.target, arguments, (), place), scope, place)]
+
+
+def _guarded(statement: Any, flags: dict[str, Any], counts: set[str], scope: Any) -> Iterator[Any]:
+    """`flags` has a variable that says whether each doubtful one is set."""
+    place = statement.loc
+    value: Any = getattr(statement, "value", None)
+    assigns = isinstance(statement, ir.Assign)
+    read = statement.list_vars()
+    if assigns:
+        read.remove(statement.target)
+    # A comprehension puts its variable aside on the stack, whether that is set or not.
+    aside = assigns and isinstance(value, ir.Var) and statement.target.is_temp
+    for variable in () if aside else read:
+        if variable.name in flags:
+            yield from _call(_require_set, [flags[variable.name]], scope, place)
+    power = isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop")
+    if power and value.fn in (operator.pow, operator.ipow) and value.rhs.name not in counts:
+        yield from _call(_require_whole, [value.lhs, value.rhs], scope, place)
+    yield statement
+    if assigns and statement.target.name in flags:
+        yield ir.Assign(ir.Const(True, place), flags[statement.target.name], place)
+
+
+def _read_before_set(blocks: dict[int, Any]) -> set[str]:
+    """The variables that some path from the entry reads first."""
+    live, assigned = compute_use_defs(blocks)
+    count = -1
+    while count < (count := sum(map(len, live.values()))):
+        for label, block in blocks.items():
+            for target in block.terminator.get_targets():
+                live[label] |= live[target] - assigned[label]
+    return set(live[min(blocks)])
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _AddGuards(FunctionPass):
+    _name = "banach_guards"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks
+        entry = blocks[min(blocks)]
+        flags = {
+            name: entry.scope.redefine(f"{name}_is_set", entry.loc)
+            for name in sorted(_read_before_set(blocks))
+            if name[0] != "$"
+        }
+        counts = {  # a power such as x ** 2 is a product, and stays as fast as one
+            name
+            for name, values in build_definitions(blocks).items()
+            if all(isinstance(x, ir.Const) and x.value in range(9) for x in values)
+        }
+        for block in blocks.values():
+            block.body = [y for x in block.body for y in _guarded(x, flags, counts, entry.scope)]
+        unset = ir.Const(False, entry.loc)
+        entry.body[:0] = [ir.Assign(unset, flag, entry.loc) for flag in flags.values()]
+        state.func_ir._definitions = build_definitions(blocks)
+        return True
+
+
+class StrictCompiler(CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(_AddGuards, InlineClosureLikes)
+        pipeline.finalize()
+        return [pipeline]

@@ -225,7 +225,7 @@ def test_exported_vectors_and_graph_satisfy_their_own_equations(tmp_path):
         assert vectors[node] == pytest.approx(rewards[action] + 0.95 * moves[action] @ onward)
         assert rows[node, 0] == action
     assert (tmp_path / "s.dot").read_text().count('[label="listen"') == 3
-    with pytest.raises(ModelError, match="lose the observations"):
+    with pytest.raises(ModelError, match=r"not as m\.mdp"):
         banach.save(model, tmp_path / "m.mdp")
     with pytest.raises(ModelError, match=r"saved as \.pomdp"):
         banach.save(model, tmp_path / "m.csv")

@@ -7,13 +7,11 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Mask
+from banach.models.arguments import require_model
 from banach.models.boundary import Terminal, terminal_mask
 from banach.models.chain import MarkovChain
 from banach.models.faults import Faults
-from banach.models.given import as_policy
 from banach.models.labels import Labels
-from banach.models.mdp import MDP
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 
 MAX_RESULT = 500_000_000
 """The most numbers in one dense result."""
@@ -24,21 +22,7 @@ def as_chain(chain: Any) -> MarkovChain:
     return chain if isinstance(chain, MarkovChain) else MarkovChain(chain)
 
 
-def as_model(model: Any) -> MDP:
-    if not isinstance(model, MDP):
-        raise ModelError(f"This needs a decision process, not a {type(model).__name__}.")
-    return model
-
-
-def as_rule(model: MDP, policy: Any) -> Policy | StochasticPolicy:
-    """A policy that is the same at every step."""
-    rule = as_policy(as_model(model), policy)
-    if isinstance(rule, StagedPolicy):
-        raise ModelError(
-            "This policy changes with the steps left. Pick one rule with `policy.at(steps_left)`, "
-            "or follow all of them with `chains.marginals`."
-        )
-    return rule
+as_model = require_model
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:

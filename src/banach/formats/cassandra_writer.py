@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from banach.errors import ModelError
 from banach.formats.atomic import replacing
 from banach.formats.cassandra_parser import KEYWORDS
 from banach.kernels.arrays import NONE, Floats
@@ -23,8 +22,6 @@ _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 
 
 def write_cassandra(model: MDP | POMDP, path: Path) -> None:
-    if isinstance(model, POMDP) and path.suffix.lower() == ".mdp":
-        raise ModelError(f"{path.name} would lose the observations. Name a .pomdp file.")
     with replacing(path) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
         file.writelines(f"{line}\n" for line in lines(model))
 

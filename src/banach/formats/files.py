@@ -11,7 +11,6 @@ from banach.formats.archive import ARCHIVE_ENDINGS, Record, newer, read_archive,
 from banach.formats.belief_policy import EXPORTS, export_policy
 from banach.formats.cassandra import CASSANDRA_ENDINGS, read_cassandra
 from banach.formats.cassandra_writer import write_cassandra
-from banach.formats.policy import policy_table
 from banach.formats.table import from_table, to_table
 from banach.formats.table_names import Layout
 from banach.formats.table_reader import ENDINGS, read_table
@@ -26,18 +25,22 @@ class _Kind(NamedTuple):
     classes: tuple[str, ...]
     home: str
     """The module with `pack_<kind>(thing) -> Record` and `unpack_<kind>(record)`."""
+    endings: tuple[str, ...] = WRITABLE
+    """The files that can hold it, besides an archive."""
 
 
 # By name, so that a higher layer's module is imported only when its kind is met. A file chooses
 # among these and can name no other code.
 _KINDS = {
-    "mdp": _Kind(("MDP",), "formats.archive_models"),
+    "mdp": _Kind(("MDP",), "formats.archive_models", WRITABLE + CASSANDRA_ENDINGS),
     "chain": _Kind(("MarkovChain",), "formats.archive_models"),
     "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive_models"),
     "solution": _Kind(("Solution",), "planning.stored"),
-    "pomdp": _Kind(("POMDP",), "formats.archive_hidden"),
-    "belief_policy": _Kind(("AlphaPolicy", "Controller"), "formats.archive_hidden"),
-    "belief_solution": _Kind(("BeliefSolution",), "planning.beliefs.stored"),
+    "pomdp": _Kind(("POMDP",), "formats.archive_hidden", (".pomdp",)),
+    "belief_policy": _Kind(
+        ("AlphaPolicy", "Controller"), "formats.archive_hidden", WRITABLE + EXPORTS
+    ),
+    "belief_solution": _Kind(("BeliefSolution",), "planning.beliefs.stored", WRITABLE + EXPORTS),
     "tabular_run": _Kind(("TabularRun",), "learn.tabular.stored"),
     "approximate_run": _Kind(("ApproximateRun",), "learn.approximate.stored"),
 }
@@ -52,23 +55,24 @@ def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = Fal
 
     `labels_as_text` lets a .banach file hold labels of your own classes, as their `str`.
     """
-    path, kind = Path(path).expanduser(), _kind_of(thing)
-    if path.suffix.lower() in ARCHIVE_ENDINGS:
+    kind, path = _kind_of(thing), _as_path(path)
+    ending = path.suffix.lower()
+    if ending in ARCHIVE_ENDINGS:
         write_archive(path, kind, _handler("pack", kind)(thing), labels_as_text)
-    elif path.suffix.lower() in CASSANDRA_ENDINGS and kind in ("mdp", "pomdp"):
-        write_cassandra(thing, path)
-    elif path.suffix.lower() in EXPORTS and kind.startswith("belief"):
-        export_policy(getattr(thing, "policy", thing), path)
-    elif kind == "pomdp":
-        raise ModelError(f"A POMDP is saved as .pomdp or .banach, and not as {path.name}.")
-    elif path.suffix.lower() not in WRITABLE:
+    elif ending not in (*WRITABLE, *CASSANDRA_ENDINGS, *EXPORTS):
         raise unknown_ending(path, WRITABLE)
-    elif kind.startswith("belief"):
-        write_table(thing.to_frame().rename(columns=str), path)
-    elif kind == "policy":
-        write_table(policy_table(thing), path)
+    elif ending not in (fitting := _KINDS[kind].endings):
+        raise ModelError(
+            f"This {type(thing).__name__} can be saved as {', '.join(fitting)} or .banach, "
+            f"and not as {path.name}."
+        )
+    elif ending in CASSANDRA_ENDINGS:
+        write_cassandra(thing, path)
+    elif ending in EXPORTS:
+        export_policy(getattr(thing, "policy", thing), path)
     else:
-        write_table(to_table(thing) if kind == "mdp" else thing.to_frame(), path)
+        frame = to_table(thing) if kind == "mdp" else thing.to_frame()
+        write_table(frame.rename(columns=str), path)
 
 
 def load(
@@ -88,14 +92,20 @@ def load(
     With an mpi4py communicator as `comm`, all its ranks must call this, and each reads only its
     own rows of a .banach model. Pass the same `comm` to `solve`.
     """
-    path = Path(path).expanduser()
+    path = _as_path(path)
+    ending = path.suffix.lower()
     if comm is not None:
         from banach.formats.archive_shares import load_split
 
         return load_split(path, comm, start, minimize, terminal)
-    if path.suffix.lower() in ENDINGS:
+    if ending in ENDINGS:
         return _load_table(path, start, minimize, terminal)
-    if path.suffix.lower() not in (*ARCHIVE_ENDINGS, *CASSANDRA_ENDINGS):
+    if ending in EXPORTS:
+        raise ModelError(
+            f"A {ending} file is written for other programs, so {path.name} cannot be opened. "
+            "To open a policy again, save it as .banach."
+        )
+    if ending not in (*ARCHIVE_ENDINGS, *CASSANDRA_ENDINGS):
         raise unknown_ending(path, ENDINGS)
 
     def build(kind: str, record: Record) -> Any:
@@ -103,8 +113,7 @@ def load(
             raise newer(path.name, f"holds a {kind!r}, which this one does not know")
         return _handler("unpack", kind)(record)
 
-    in_text = path.suffix.lower() in CASSANDRA_ENDINGS
-    thing = read_cassandra(path) if in_text else read_archive(path, build)
+    thing = read_cassandra(path) if ending in CASSANDRA_ENDINGS else read_archive(path, build)
     if isinstance(thing, MDP | POMDP):
         return restated(thing, start=start, minimize=minimize or None, terminal=terminal)
     if isinstance(thing, MarkovChain) and not minimize and terminal is None:
@@ -134,6 +143,12 @@ def _is_bare_chain(path: Path) -> bool:
     except ModelError:
         return False
     return not any(role in table for role in others)
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"Give a file's path, not a {type(path).__name__}.")
+    return Path(path).expanduser()
 
 
 def _kind_of(thing: Any) -> str:

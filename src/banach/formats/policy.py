@@ -1,8 +1,8 @@
-"""Policies as tables."""
+"""Policies from files."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,8 @@ from banach.formats.table_reader import read_table
 from banach.kernels.arrays import NONE
 from banach.models.given import Rule, as_policy, from_columns
 from banach.models.mdp import MDP
-from banach.models.policy import Policy, StagedPolicy
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-MAX_ROWS = 50_000_000
+from banach.models.policy import StagedPolicy
+from banach.models.policy import check_stage_rows as check_stage_rows
 
 _LAYOUT = Layout(("state", "action"), ("probability", "steps_left"))
 
@@ -42,40 +38,5 @@ def read_policy(model: MDP, path: str | os.PathLike[str]) -> Rule | StagedPolicy
     return from_columns(model, (states, sources), taken, chances, steps_left)
 
 
-def check_stage_rows(model: MDP, horizon: int) -> None:
-    """Refuse a table of stages that would be too large."""
-    rows = horizon * int((~model.ended).sum())
-    if rows > MAX_ROWS:
-        raise ModelError(
-            f"Listing every stage would take {rows:,} rows, and the limit is {MAX_ROWS:,}. "
-            "A .banach file holds any number of stages."
-        )
-
-
-def policy_table(policy: Rule | StagedPolicy) -> "pd.DataFrame":
-    """A row for each action that may be taken, in the form that `read_policy` reads."""
-    import pandas as pd
-
-    model = policy.model
-    staged = policy if isinstance(policy, StagedPolicy) else StagedPolicy(model, [policy])
-    if staged is policy:
-        check_stage_rows(model, staged.horizon)
-    pairs, chances, mixed = [], [], False
-    for rule in map(staged.at, range(staged.same_from, 0, -1)):
-        shares, mixed = rule.pair_probabilities(), mixed or not isinstance(rule, Policy)
-        pairs.append(np.flatnonzero(shares))
-        chances.append(shares[pairs[-1]])
-
-    def every_stage(parts: list[Any]) -> Any:
-        return np.concatenate([np.tile(parts[0], staged.horizon - staged.same_from), *parts])
-
-    columns: dict[str, Any] = {}
-    if staged is policy:
-        lengths = every_stage([[len(part)] for part in pairs])
-        columns["steps_left"] = np.repeat(np.arange(staged.horizon, 0, -1), lengths)
-    taken = every_stage(pairs)
-    columns["state"] = model.states.take(model.pair_states()[taken])
-    columns["action"] = model.actions.take(model.pair_actions[taken])
-    if mixed:
-        columns["probability"] = every_stage(chances)
-    return pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in columns.items()})
+def policy_table(policy: Rule | StagedPolicy) -> Any:
+    return policy.to_frame()

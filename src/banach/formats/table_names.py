@@ -50,6 +50,11 @@ class Layout:
     """The user's own header for some of them."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.renamed, Mapping):
+            raise ModelError(
+                "`columns` must map our names to your headers, as in {'state': 'condition'}; "
+                f"not {self.renamed!r}."
+            )
         for role in self.renamed:
             if role not in self.roles:
                 raise ModelError(

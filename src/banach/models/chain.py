@@ -17,6 +17,7 @@ from banach.models.faults import Faults
 from banach.models.labels import Label, Labels, encode, named
 from banach.models.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
 from banach.models.mdp import MDP
+from banach.models.pomdp import POMDP
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -120,10 +121,10 @@ def _columns_sum_to_one(rows: Rows) -> bool:
 
 
 def _read(given: Any, names: Iterable[Label] | None) -> tuple[Labels, Rows]:
-    if isinstance(given, MDP):
+    if isinstance(given, MDP | POMDP):
         raise ModelError(
             "A decision process becomes a chain only under a policy: "
-            "use `chains.under(model, policy)`."
+            f"use `chains.under({'model' if isinstance(given, MDP) else 'model.mdp'}, policy)`."
         )
     if isinstance(given, str | os.PathLike):
         raise ModelError("To read a chain from a file, use `chains.from_table` or `banach.load`.")

@@ -51,7 +51,7 @@ def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPoli
         if policy in model.actions:
             return as_policy(model, [policy] * len(model.states))
         raise ModelError(
-            f"{model.actions.unknown(policy)} A policy is a mapping or function from states to "
+            f"{_not_an_action(model, policy)} A policy is a mapping or function from states to "
             "actions, a sequence of actions, or a matrix of probabilities."
         )
     if getattr(policy, "ndim", 1) != 1:
@@ -66,6 +66,13 @@ def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPoli
             "states. Give one for each, in the order of `model.states`, or use a dictionary."
         )
     return _from_items(model, np.arange(len(choices), dtype=np.uint32), choices)
+
+
+def _not_an_action(model: MDP, given: object) -> str:
+    if not type(given).__module__.startswith("banach."):
+        return model.actions.unknown(given)
+    hint = " Pass its `policy`." if hasattr(given, "policy") else ""
+    return f"This {type(given).__name__} is not a policy for an MDP.{hint}"
 
 
 def as_values(model: MDP, values: Any, what: str, default: float | None = None) -> Floats:

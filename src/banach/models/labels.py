@@ -128,6 +128,8 @@ def named(names: Iterable[Label] | None, size: int | None, kind: str) -> Labels:
     """The user's names for `size` things, checked; or the numbers from 0."""
     if names is None:
         return Labels(range(size or 0), kind)
+    if not isinstance(names, Iterable):
+        raise ModelError(f"The {kind} names must be a list, not {names!r}.")
     labels = Labels(names.tolist() if hasattr(names, "tolist") else names, kind)
     if size is not None and len(labels) != size:
         raise ModelError(f"There are {size:,} {kind}s, but {len(labels):,} {kind} names.")

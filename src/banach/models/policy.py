@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,11 @@ from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.models.labels import Label
 from banach.models.mdp import MDP
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_STAGE_ROWS = 50_000_000
 
 
 def as_label(member: Any) -> Label:
@@ -44,6 +49,13 @@ class _ByState(Mapping[Label, Label]):
 
     def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
         return self[state]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row per action that may be taken: state, action, and perhaps probability.
+
+        A staged policy has a steps_left column too. `evaluate` reads the frame as this policy.
+        """
+        return _table(self)
 
     def _position(self, state: Label) -> int:
         position = self.model.states.find(state)
@@ -134,3 +146,41 @@ class StagedPolicy(_ByState):
 
     def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
         return (self._first if steps_left is None else self.at(steps_left)).act(state, rng=rng)
+
+
+def check_stage_rows(model: MDP, horizon: int) -> None:
+    """Refuse a table of stages that would be too large."""
+    rows = horizon * int((~model.ended).sum())
+    if rows > MAX_STAGE_ROWS:
+        raise ModelError(
+            f"Listing every stage would take {rows:,} rows, and the limit is {MAX_STAGE_ROWS:,}. "
+            "A .banach file holds any number of stages."
+        )
+
+
+def _table(policy: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    model = policy.model
+    staged = policy if isinstance(policy, StagedPolicy) else StagedPolicy(model, [policy])
+    if staged is policy:
+        check_stage_rows(model, staged.horizon)
+    pairs, chances, mixed = [], [], False
+    for rule in map(staged.at, range(staged.same_from, 0, -1)):
+        shares, mixed = rule.pair_probabilities(), mixed or not isinstance(rule, Policy)
+        pairs.append(np.flatnonzero(shares))
+        chances.append(shares[pairs[-1]])
+
+    def every_stage(parts: list[Any]) -> Any:
+        return np.concatenate([np.tile(parts[0], staged.horizon - staged.same_from), *parts])
+
+    columns: dict[str, Any] = {}
+    if staged is policy:
+        lengths = every_stage([[len(part)] for part in pairs])
+        columns["steps_left"] = np.repeat(np.arange(staged.horizon, 0, -1), lengths)
+    taken = every_stage(pairs)
+    columns["state"] = model.states.take(model.pair_states()[taken])
+    columns["action"] = model.actions.take(model.pair_actions[taken])
+    if mixed:
+        columns["probability"] = every_stage(chances)
+    return pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in columns.items()})

@@ -9,24 +9,13 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.certificate import LARGEST
-from banach.models.given import as_policy, as_values
+from banach.models.arguments import require_model as require_model
+from banach.models.arguments import stationary_policy as stationary_policy
+from banach.models.given import as_values
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, StateValues
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
-from banach.models.pomdp import POMDP
 
 Kind = TypeVar("Kind")
-
-
-def require_model(model: object) -> MDP:
-    if isinstance(model, POMDP):
-        raise ModelError("This needs the state in view, and not a POMDP. Its `mdp` is that model.")
-    if not isinstance(model, MDP):
-        raise ModelError(
-            f"The model must be an MDP, not {type(model).__name__}. "
-            "Build one with banach.load, from_table, from_arrays or from_function."
-        )
-    return model
 
 
 def require(objective: object, *kinds: type[Kind]) -> Kind:
@@ -72,13 +61,3 @@ def finite_values(
             f"{numbers[position]}. To rule a state out, give it a penalty such as 1e30."
         )
     return model.sign * numbers
-
-
-def stationary_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy:
-    rule = as_policy(require_model(model), policy)
-    if isinstance(rule, StagedPolicy):
-        raise ModelError(
-            "This policy depends on the steps left, so it needs a finite horizon. "
-            "To follow one of its rules for ever, pass policy.at(steps_left)."
-        )
-    return rule

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.analysis.arguments import as_chain, as_count, as_model, check_result_size
+from banach.analysis.arguments import as_chain, as_count, check_result_size
 from banach.analysis.chains.policies import rule_at_step
 from banach.analysis.chains.structure import structure_of
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.chains import look_up
 from banach.linalg.rows import Rows
+from banach.models.arguments import require_model
 from banach.models.boundary import Start, start_of
 from banach.models.labels import Label, Labels, encode
 from banach.models.mdp import MDP
@@ -52,7 +53,10 @@ def episode_log_probability(
     model: MDP, policy: Any, states: Iterable[Label], actions: Iterable[Label], start: Start = None
 ) -> float:
     """Like `log_probability`, for states and the action taken in each, or in all but the last."""
-    path, taken = _positions(as_model(model).states, states), list(actions)
+    path = _positions(require_model(model).states, states)
+    if not isinstance(actions, Iterable):
+        raise ModelError(f"The actions must be a sequence, not {actions!r}.")
+    taken = list(actions)
     if len(path) - len(taken) not in (0, 1):
         raise ModelError(
             f"There are {len(path):,} states and {len(taken):,} actions. "

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_count, as_model, as_rule, check_result_size
+from banach.analysis.arguments import as_count, check_result_size
 from banach.analysis.chains.steps import occupancy
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import keep_entries
+from banach.models.arguments import require_model, stationary_policy
 from banach.models.boundary import Start, start_of
 from banach.models.chain import MarkovChain
 from banach.models.distributions import mixtures, offsets
@@ -28,7 +29,7 @@ def under(model: MDP, policy: Any, *, pairs: bool = False) -> MarkovChain:
 
     With `pairs`, its states are `model.pairs`, followed by (state, None) for each terminal state.
     """
-    rule = as_rule(model, policy)
+    rule = stationary_policy(model, policy)
     if pairs:
         return _over_pairs(model, rule.pair_probabilities())
     dynamics, ended = induced(rule), model.dynamics.terminal()
@@ -67,7 +68,7 @@ def rule_at_step(model: MDP, policy: Any, steps: int | None) -> tuple[Callable[[
 
     A staged policy begins at its first stage, and the steps default to its horizon.
     """
-    given = as_policy(as_model(model), policy)
+    given = as_policy(require_model(model), policy)
     if not isinstance(given, StagedPolicy):
         if steps is None:
             raise ModelError("Give the number of `steps`: this policy has no horizon of its own.")
@@ -104,7 +105,7 @@ def pair_occupancy(
     normalize: bool = False,
 ) -> Labelled:
     """The `occupancy` of each of `model.pairs`. Times `model.rewards`, it is the policy's value."""
-    rule = as_rule(model, policy)
+    rule = stationary_policy(model, policy)
     visits, chances = (
         occupancy(under(model, rule), discount, start, normalize=normalize),
         rule.pair_probabilities(),

@@ -4,13 +4,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_count, as_model, as_subset
+from banach.analysis.arguments import as_between, as_count, as_subset
 from banach.analysis.information.terms import nats_per_unit, row_sums
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError, NotConverged
 from banach.kernels import capacity as kernels
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.threads import even_cuts, in_parallel
+from banach.models.arguments import require_model
 from banach.models.boundary import Terminal
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
@@ -39,7 +40,11 @@ def empowerment(
         states: Those to compute it for, or a predicate. Default: all.
         tolerance: The most by which a result may fall short. None is too high.
     """
-    model, steps, unit = as_model(model), as_count(steps, "steps", least=1), nats_per_unit(base)
+    model, steps, unit = (
+        require_model(model),
+        as_count(steps, "steps", least=1),
+        nats_per_unit(base),
+    )
     tolerance = as_between(tolerance, "tolerance", 1e-12, 1)
     names, chosen = model.states, np.arange(len(model.states), dtype=np.uint32)
     if states is not None:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_chain, as_rule
+from banach.analysis.arguments import as_chain
 from banach.analysis.chains import long_run
 from banach.analysis.information.terms import nats_per_unit, owners, row_entropies, row_sums
 from banach.analysis.labelled import Labelled
 from banach.kernels.chains import look_up
 from banach.linalg.rows import Rows
+from banach.models.arguments import stationary_policy
 from banach.models.boundary import Start
 from banach.models.induced import induced
 from banach.models.mdp import MDP
@@ -24,14 +25,14 @@ def entropy_rate(chain: Any, start: Start = None, base: float = 2) -> float:
 
 def policy_entropy(model: MDP, policy: Any, base: float = 2) -> Labelled:
     """The entropy of the action in each state."""
-    chances = as_rule(model, policy).pair_probabilities()
+    chances = stationary_policy(model, policy).pair_probabilities()
     entropies = row_entropies(model.dynamics.first_pair, chances)
     return Labelled(entropies / nats_per_unit(base), model.states)
 
 
 def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
     """I(next state; action) in each state: how much the policy's choice tells of the outcome."""
-    rule, unit = as_rule(model, policy), nats_per_unit(base)
+    rule, unit = stationary_policy(model, policy), nats_per_unit(base)
     chances, mixed = rule.pair_probabilities(), induced(rule)
     pairs = np.flatnonzero(chances).astype(np.uint32)
     starts, successors, given_action = model.dynamics.rows.take(pairs)

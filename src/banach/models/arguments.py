@@ -1,0 +1,31 @@
+"""Checks on the models and policies that users pass to planners, learners and analyses."""
+
+from typing import Any
+
+from banach.errors import ModelError
+from banach.models.given import Rule, as_policy
+from banach.models.mdp import MDP
+from banach.models.policy import StagedPolicy
+from banach.models.pomdp import POMDP
+
+
+def require_model(model: object) -> MDP:
+    if isinstance(model, POMDP):
+        raise ModelError("This needs the state in view, and not a POMDP. Its `mdp` is that model.")
+    if not isinstance(model, MDP):
+        raise ModelError(
+            f"The model must be an MDP, not a {type(model).__name__}. "
+            "Build one with banach.load, from_table, from_arrays or from_function."
+        )
+    return model
+
+
+def stationary_policy(model: MDP, policy: Any) -> Rule:
+    """`as_policy`, refusing one that is not the same at every step."""
+    rule = as_policy(require_model(model), policy)
+    if isinstance(rule, StagedPolicy):
+        raise ModelError(
+            "This policy depends on the steps left, so it needs a finite horizon, or "
+            "`chains.marginals`. To follow one of its rules for ever, pass policy.at(steps_left)."
+        )
+    return rule

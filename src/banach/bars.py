@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,10 +10,17 @@ QUIET_SECONDS = 0.3
 """A job that ends this soon shows no bar."""
 
 
+def _in_a_worker() -> bool:
+    """Bars from several threads or processes would draw over each other."""
+    processes = sys.modules.get("multiprocessing")  # a child of it has imported it
+    in_a_child = processes is not None and processes.parent_process() is not None
+    return in_a_child or threading.current_thread() is not threading.main_thread()
+
+
 @contextmanager
 def terminal_bar() -> Iterator[Callable[[float, str, float], None] | None]:
-    """`show(fraction, words, seconds)`, or None if standard error is not a terminal."""
-    if sys.stderr is None or not sys.stderr.isatty():
+    """`show(fraction, words, seconds)`, or None in a worker or with no terminal to draw on."""
+    if sys.stderr is None or not sys.stderr.isatty() or _in_a_worker():
         yield None
         return
     with ExitStack() as stack:

@@ -14,6 +14,7 @@ from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
 from banach.kernels.arrays import Floats, Indices
+from banach.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,10 +46,9 @@ def _compile(function: Function, **options: Any) -> Function:
     # Numba's cache watches only a kernel's own file, but it does go by the kernel's name.
     function.__qualname__ += f"_{_borrowed_code(function):08x}"
     njit: Any = numba.njit
-    try:
-        return cast(Function, njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # a read-only install with nowhere to keep the cache
-        return cast(Function, njit(**_OPTIONS, **options)(function))
+    compiled = njit(**_OPTIONS, **options)(function)
+    compiled._cache = KernelCache(function)  # what `cache=True` does with Numba's own class
+    return cast(Function, compiled)
 
 
 def kernel(function: Function) -> Function:

@@ -7,7 +7,7 @@ kernels that release the GIL do neither.
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -67,9 +67,34 @@ class _Pool:
             to.put((part, None, error))
 
 
-_pool = _Pool()
+class _SerialBlas:
+    """Holds BLAS to one thread. The limit is the whole process's, so the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock, self._limit, self._users = threading.Lock(), ExitStack(), 0
+
+    def __enter__(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(threadpool_limits(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)  # a fork may have reset the count
+            if not self._users:
+                self._limit.close()
+
+
+_pool, serial_blas = _Pool(), _SerialBlas()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
+    os.register_at_fork(after_in_child=serial_blas.reset)
 
 
 def even_cuts(count: int, work: int) -> list[int]:

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats
+from banach.kernels.threads import serial_blas
 from banach.learn.approximate.agent import Agent
 from banach.learn.approximate.classes import Linear
 from banach.learn.approximate.fitted import FittedQ
@@ -141,7 +141,7 @@ class ApproximateRun(Run):
 
     def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
         # One thread is faster at these sizes, and sums come out alike on any number of cores.
-        with ThreadpoolController().limit(limits=1, user_api="blas"):
+        with serial_blas:
             return super().advance(steps, progress=progress)
 
     def attach(self, env: Any, *, features: Features | None = None) -> Self:

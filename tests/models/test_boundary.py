@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import banach
+from banach.models.computed.definition import define
+from banach.models.computed.grid import Grid
 
 
 def ended(names, terminal):
@@ -57,3 +59,9 @@ def test_a_result_in_another_order_is_read_by_label():
     assert model.start.tolist() == [1, 0]
     solution = banach.solve(model, banach.FiniteHorizon(1, final_values=all_at_a))
     assert solution.values == pytest.approx([1, 0])
+
+
+@pytest.mark.parametrize("terminal", [[False, False, True], {0: False, 2: True}, 2, ["2"]])
+def test_a_computed_model_reads_terminal_as_the_others_do(terminal):
+    definition = define(Grid(3), 1, lambda state, _: (state, 0.0), None, None, None, terminal)
+    assert [state for state in range(3) if definition.terminal(state)] == [2]

@@ -18,9 +18,11 @@ from banach.errors import ModelError
 from banach.kernels.computed.backups import Jit, Process
 from banach.kernels.distributions import SUM_TOLERANCE
 from banach.kernels.jit import inlined
+from banach.models.boundary import terminal_positions
 from banach.models.computed.functions import draws_at_random, fingerprint, rebuilt
 from banach.models.computed.grid import Grid, written
-from banach.models.labels import Label, Labels, named
+from banach.models.faults import Faults
+from banach.models.labels import Labels, named
 
 MOST_CHOICES = 10_000_000
 """Of actions, and of events."""
@@ -235,16 +237,11 @@ def _frozen(name: str, function: Any, parameters: str) -> Function | None:
     return copy
 
 
-def among(states: Grid, listed: Iterable[Label], also: Function | None = None) -> Function:
+def among(states: Grid, listed: Any, also: Function | None = None) -> Function:
     """A test for these terminal states, or for those that `also` accepts."""
-    found = []
-    for state in listed:
-        if (position := states.match(state)) is None:
-            raise ModelError(
-                f"Terminal state {state!r} is not in the model.{states.nearest(state)}"
-            )
-        found.append(position)
-    table, encode = np.array([*sorted(found), len(states)], np.uint64), states.coding()[1]
+    found = terminal_positions(states, listed, faults := Faults())
+    faults.refuse()
+    table, encode = np.append(np.sort(found), len(states)).astype(np.uint64), states.coding()[1]
     other = also or written("state", "False")
 
     def terminal(state: Any) -> bool:
@@ -286,8 +283,7 @@ def define(
         chances = None if probability else (1 / len(events),) * len(events)
 
     if terminal is not None and not callable(terminal):
-        one = isinstance(terminal, str) or not isinstance(terminal, Iterable) or terminal in states
-        terminal = among(states, [terminal] if one else terminal)
+        terminal = among(states, terminal)
     full = "state, action" if events is None else "state, action, event"
     return Definition(
         states,

@@ -7,6 +7,7 @@ Commands are whole processes, start-up included. It needs Linux.
 
 import argparse
 import ctypes
+import math
 import multiprocessing
 import os
 import re
@@ -79,6 +80,37 @@ class Clinic:
     def log(self):
         return banach.simulate(self.model, steps=10 * len(self.model.states), episode_steps=10)
 
+    @cached_property
+    def hidden(self):
+        """The manager knows the staff, and of the list only whether someone complains."""
+
+        def observe(_, state):
+            complaint = 1 - 0.9 ** (1 + state // LEVELS)
+            return {
+                (state % LEVELS, "complaint"): complaint,
+                (state % LEVELS, "calm"): 1 - complaint,
+            }
+
+        model = banach.from_pairs(*self.pairs, minimize=True, start=5)
+        return banach.POMDP(model, observe, discount=0.9)
+
+    def computed(self):
+        places, chances = self.places, self.chances
+
+        def step(state, action, move):
+            waiting, staff = state
+            after = min(max(waiting + move, 0), places - 1), min(max(staff + action, 0), LEVELS - 1)
+            return after, 1 + math.log1p(waiting) + 0.3 * staff + 2 * (action != 0)
+
+        return banach.from_step(
+            {"waiting": places, "staff": LEVELS},
+            actions=[-1, 0, 1],
+            step=step,
+            events=range(-3, 4),
+            probability=lambda state, _, move: chances[state[1], move + 3],
+            minimize=True,
+        )
+
     def path(self, name: str) -> str:
         return os.path.join(self.folder, f"{self.places}-{name}")
 
@@ -129,7 +161,10 @@ CALLS = {  # each prepares its inputs, and gives the call to time
     "q_learning": lambda c: partial(learn.q_learning, c.model, GOAL, c.steps),
     "td": lambda c: partial(learn.td, c.model, c.solution.policy, GOAL, c.steps),
     "actor_critic": lambda c: partial(learn.actor_critic, c.model, GOAL, 20_000),
-    "fitted_q from a log": lambda c: partial(learn.fitted_q, c.log, GOAL),
+    "from_step and solve, compiling included": lambda c: lambda: banach.solve(c.computed(), GOAL),
+    "POMDP, to within 1": lambda c: partial(banach.solve, c.hidden, tolerance=1),
+    "report": lambda c: partial(banach.report, c.solution),
+    "fitted_q, 100 iterations on a log": lambda c: partial(learn.fitted_q, c.log, GOAL, 100),
 }
 COMMANDS = {
     "--help": lambda c: ["--help"],
@@ -145,6 +180,15 @@ COMMANDS = {
     "check": lambda c: ["check", c.saved(".csv")],
     "convert": lambda c: ["convert", c.saved(".csv"), c.path("converted.parquet")],
     "analyze": lambda c: ["analyze", c.saved(".banach"), "--discount", "0.99"],
+    "report": lambda c: [
+        "report",
+        c.saved(".banach"),
+        "--discount",
+        "0.99",
+        "-o",
+        c.path("r.html"),
+    ],
+    "solve POMDP": lambda c: ["solve", c.saved(".banach", "hidden"), "--tolerance", "1"],
     "learn": lambda c: ["learn", c.saved(".banach"), "--discount", "0.99", "--steps", str(c.steps)],
 }
 

@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -111,8 +112,21 @@ class FittedQ(Learner):
             chosen = self.rng.integers(held, size=count)
         return self.memory.each(lambda part: part[chosen])
 
+    @cached_property
+    def _successors(self) -> tuple[Array, Array | None, Array]:
+        """A tabled log's distinct next states, their masks, and each step's place among them."""
+        log = self._recall(whole=True)
+        rows, firsts, places = np.unique(log.next_rows, True, True, axis=0)
+        return rows, None if log.next_masks is None else log.next_masks[firsts], places.ravel()
+
+    def _futures(self, steps: Batch) -> Array:
+        if self.repeats is None:
+            return self.agent.values(steps.next_rows, steps.next_masks)
+        rows, masks, places = self._successors
+        return self.agent.values(rows, masks).take(places)
+
     def _targets(self, steps: Batch) -> Array:
-        futures = self.agent.values(steps.next_rows, steps.next_masks)
+        futures = self._futures(steps)
         targets: Array = steps.rewards + self.task.discount * np.where(steps.terminated, 0, futures)
         reach = min(1 / max(1 - self.task.discount, 1e-16), self.task.horizon or math.inf)
         most = self.largest * min(reach, self.updates + 1)

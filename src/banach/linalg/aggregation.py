@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from banach.kernels.aggregation import spread_groups
 from banach.kernels.arrays import NONE, Floats
 from banach.linalg.elimination import Factor, plan_elimination
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.linalg.submatrices import keep_entries
 
 _WEAK = 1e-2
@@ -43,7 +43,7 @@ def aggregate(rows: Rows, leak: Floats, shares: Floats) -> Aggregation | None:
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 
-    sources = np.repeat(np.arange(rows.height, dtype=np.uint32), np.diff(rows.starts))
+    sources = owners_of(rows.starts, np.uint32)
     moves, largest = np.where(sources == rows.columns, 0, rows.weights), np.zeros(rows.height)
     np.maximum.at(largest, sources, moves)
     strong = keep_entries(rows, moves >= _WEAK * largest[sources])

@@ -1,8 +1,9 @@
 """Sparse rows in the form that kernels read."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.rows import copy_rows, measure_rows
@@ -37,3 +38,8 @@ class Rows(NamedTuple):
 
         parts = (self.weights, self.columns.view(np.int32), self.starts.view(np.int32))
         return csr_array(parts, shape=(self.height, width))
+
+
+def owners_of(starts: Indices, dtype: type = np.intp) -> NDArray[Any]:
+    """The row of each entry."""
+    return np.repeat(np.arange(len(starts) - 1, dtype=dtype), np.diff(starts))

@@ -60,6 +60,7 @@ class AlphaPolicy:
 
     @cached_property
     def horizon(self) -> int | None:
+        """The number of decisions, or None if there is no last one."""
         return max(bundle.steps_left for bundle in self.bundles) or None
 
     @property

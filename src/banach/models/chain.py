@@ -10,7 +10,7 @@ import numpy as np
 from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.boundary import Start, is_mapping, start_of
 from banach.models.distributions import Wording, check_rows, tidy_rows
 from banach.models.faults import Faults
@@ -38,9 +38,11 @@ class MarkovChain(Displayed):
     """
 
     states: Labels
+    """The labels, in the order of every result."""
     rows: Rows
     """Sorted, normalised and never empty."""
     start: Floats
+    """The probability of starting in each state."""
     rewards: Floats | None
     """In a chain that a policy induces, each state's expected reward or cost for one step."""
 
@@ -83,7 +85,7 @@ class MarkovChain(Displayed):
         """A row per transition: state, next_state, probability."""
         import pandas as pd
 
-        sources = np.repeat(np.arange(len(self.states)), np.diff(self.rows.starts))
+        sources = owners_of(self.rows.starts)
         columns = {
             "state": self.states.take(sources),
             "next_state": self.states.take(self.rows.columns),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 
 
 class Dynamics(NamedTuple):
@@ -38,7 +38,7 @@ class Dynamics(NamedTuple):
 
     def pair_states(self) -> Indices:
         """The state that owns each pair."""
-        return np.repeat(np.arange(self.n_states, dtype=np.uint32), np.diff(self.first_pair))
+        return owners_of(self.first_pair, np.uint32)
 
     def sizes(self) -> Floats:
         return np.abs(self.rewards) if self.reward_sizes is None else self.reward_sizes

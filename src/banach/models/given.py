@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices
+from banach.linalg.rows import owners_of
 from banach.models.assembly import pair_keys
 from banach.models.boundary import is_mapping
 from banach.models.faults import Faults
@@ -193,7 +194,7 @@ def _from_matrix(model: MDP, given: Any) -> Rule:
             f"states x actions, {shape}, in the order of `model.states` and `model.actions`."
         )
     starts, columns, chances = rows_from(matrix)
-    states = np.repeat(np.arange(shape[0], dtype=np.uint32), np.diff(starts))
+    states = owners_of(starts, np.uint32)
     return _rule(model, states, (model.actions, columns), chances, repeats_add=True)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.arrays import Floats, Indices
 from banach.linalg.rows import Rows
 from banach.models.distributions import Wording, check_rows, expectations, mixtures, offsets, row_of
 from banach.models.dynamics import Dynamics
@@ -14,12 +14,9 @@ from banach.models.policy import Policy, StochasticPolicy
 def induced(policy: Policy | StochasticPolicy) -> Dynamics:
     """Dynamics with exactly one pair in each non-terminal state: the policy's choice or mix."""
     model = policy.model
-    _, rows, rewards, sizes = model.dynamics
-    live = ~model.dynamics.terminal()
     if isinstance(policy, Policy):
-        pairs = policy.pairs[policy.pairs != NONE]
-        kept_sizes = None if sizes is None else sizes[pairs]
-        return Dynamics(offsets(live), rows.take(pairs), rewards[pairs], kept_sizes)
+        return model.dynamics.following(policy.pairs)
+    _, rows, rewards, sizes = model.dynamics
 
     chances = normalised_shares(model, policy.pair_probabilities())
     pairs = np.flatnonzero(chances).astype(np.uint32)
@@ -29,7 +26,7 @@ def induced(policy: Policy | StochasticPolicy) -> Dynamics:
         mixed_sizes = expectations(shares.starts, shares.weights, sizes[shares.columns])[0]
     cancel = (mixed_sizes != np.abs(means)).any()
     mixed = mixtures(rows, shares, len(model.states))
-    return Dynamics(offsets(live), mixed, means, mixed_sizes if cancel else None)
+    return Dynamics(offsets(~model.ended), mixed, means, mixed_sizes if cancel else None)
 
 
 def normalised_shares(model: MDP, chances: Floats) -> Floats:
@@ -47,4 +44,4 @@ def normalised_shares(model: MDP, chances: Floats) -> Floats:
 
 def _live_starts(model: MDP) -> Indices:
     """`first_pair` without the terminal states."""
-    return model.dynamics.first_pair.compress(np.append(~model.dynamics.terminal(), True))
+    return model.dynamics.first_pair.compress(np.append(~model.ended, True))

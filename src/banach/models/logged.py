@@ -22,6 +22,7 @@ class LoggedMDP(MDP):
 
     @classmethod
     def of(cls, model: MDP, counts: NDArray[np.int64]) -> "LoggedMDP":
+        """The model, with the counts behind it."""
         return cls(**{part.name: getattr(model, part.name) for part in fields(MDP)}, counts=counts)
 
     def __post_init__(self) -> None:

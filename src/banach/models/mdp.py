@@ -9,7 +9,7 @@ import numpy as np
 from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
 
@@ -30,11 +30,15 @@ class MDP(Displayed):
     """A finite decision problem. Build one with a `banach.from_*` function."""
 
     states: Labels
+    """The labels, in the order of every result."""
     actions: Labels
+    """Every action that some state may allow."""
     start: Floats
     """The probability of starting in each state."""
     minimize: bool
+    """Whether the rewards are costs."""
     dynamics: Dynamics
+    """The index arrays that solvers read."""
     pair_actions: Indices
     """Each pair's position in `actions`."""
     outcomes: Outcomes | None = None
@@ -54,6 +58,11 @@ class MDP(Displayed):
         return -1.0 if self.minimize else 1.0
 
     @property
+    def sense(self) -> str:
+        """The direction in words: maximize reward, or minimize cost."""
+        return "minimize cost" if self.minimize else "maximize reward"
+
+    @property
     def ended(self) -> Mask:
         """Which states are terminal."""
         return self.dynamics.terminal()
@@ -69,6 +78,7 @@ class MDP(Displayed):
 
     @property
     def terminal_states(self) -> list[Label]:
+        """The states that end an episode."""
         return [self.states[k] for k in np.flatnonzero(self.ended).tolist()]
 
     @property
@@ -99,7 +109,7 @@ class MDP(Displayed):
         import pandas as pd
 
         rows = self.dynamics.rows if self.outcomes is None else self.outcomes.rows
-        pairs = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+        pairs = owners_of(rows.starts)
         payoffs = self.rewards[pairs] if self.outcomes is None else self.outcomes.rewards
         columns = {
             "state": self.states.take(self.dynamics.pair_states()[pairs]),
@@ -131,5 +141,5 @@ class MDP(Displayed):
         return (
             f"MDP({len(self.states):,} states, {len(self.actions):,} actions, "
             f"{len(self.dynamics.rows.columns):,} transitions, "
-            f"{'minimize cost' if self.minimize else 'maximize reward'})"
+            f"{self.sense})"
         )

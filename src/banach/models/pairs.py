@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.assembly import Draft, assemble
 from banach.models.boundary import Start, Terminal
 from banach.models.distributions import any_in_rows
@@ -99,7 +99,7 @@ def draft_pairs(
 def _by_transition(draft: Draft, matrix: Any, worst: float) -> tuple[Floats, Mask]:
     """The reward of each stored transition, and the pairs that the worst infinity rules out."""
     rows = draft.rows
-    owners = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+    owners = owners_of(rows.starts)
     columns = np.minimum(rows.columns, len(draft.states) - 1)  # strays are reported later
     if is_sparse(matrix):
         matrix = matrix.tocsr().astype(np.float64)

@@ -77,10 +77,12 @@ class POMDP(Displayed):
 
     @property
     def states(self) -> Labels:
+        """The hidden states, in the order of a belief."""
         return self.mdp.states
 
     @property
     def actions(self) -> Labels:
+        """Each is allowed in every state that is not terminal."""
         return self.mdp.actions
 
     @property
@@ -90,10 +92,12 @@ class POMDP(Displayed):
 
     @property
     def minimize(self) -> bool:
+        """Whether the rewards are costs."""
         return self.mdp.minimize
 
     @property
     def sign(self) -> float:
+        """Turns the user's numbers into ones to maximise, and back."""
         return self.mdp.sign
 
     @property
@@ -198,7 +202,7 @@ class POMDP(Displayed):
         return (
             f"POMDP({len(self.states):,} states, {len(self.actions):,} actions, "
             f"{len(self.observations):,} observations, "
-            f"{'minimize cost' if self.minimize else 'maximize reward'})"
+            f"{self.mdp.sense})"
         )
 
 

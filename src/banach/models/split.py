@@ -11,7 +11,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.team import Team
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.boundary import Start, start_of
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
@@ -98,7 +98,7 @@ class SplitMDP(MDP):
         return self._transitions
 
     def pair_states(self) -> Indices:
-        return np.repeat(np.arange(len(self.states), dtype=np.uint32), np.diff(self.first_pair))
+        return owners_of(self.first_pair, np.uint32)
 
     def pairs_of(self, state: Label) -> range:
         position = self.states.index(state)
@@ -129,7 +129,7 @@ class SplitMDP(MDP):
         return (
             f"SplitMDP({len(self.states):,} states, {len(self.actions):,} actions, "
             f"{len(self.share.rows.columns):,} of {self.n_transitions:,} transitions, "
-            f"{'minimize cost' if self.minimize else 'maximize reward'})"
+            f"{self.sense})"
         )
 
 

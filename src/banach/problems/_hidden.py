@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from banach.errors import ModelError
 from banach.models.arrays import from_arrays
@@ -78,6 +77,8 @@ def rock_sample(
         half_distance: The distance over which the sensor's efficiency halves.
         discount: The default objective.
     """
+    from scipy.sparse import csr_array  # slow to import
+
     check_counts(1, 1000, size=size)
     check_numbers(1e-9, half_distance=half_distance)
     check_chances(discount=discount)

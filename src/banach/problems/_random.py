@@ -21,7 +21,7 @@ def random_mdp(*, states: int = 100, actions: int = 4, branching: int = 5, seed:
         branching: How many successors are drawn for each pair. Repeats add up.
         seed: The same seed gives the same model.
     """
-    from scipy.sparse import csr_array  # slow to import, and no other problem needs it
+    from scipy.sparse import csr_array  # slow to import
 
     check_counts(1, _MAX_TRANSITIONS, states=states, actions=actions, branching=branching)
     check_counts(0, math.inf, seed=seed)

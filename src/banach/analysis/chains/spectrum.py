@@ -18,6 +18,7 @@ from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
 from banach.linalg.balance import balance, pin_heaviest, reversible_weights
 from banach.linalg.refinement import Operator
+from banach.linalg.rows import owners_of
 from banach.linalg.submatrices import keep_entries
 from banach.linalg.systems import cheap_plan
 from banach.models.matrices import rows_from
@@ -77,7 +78,7 @@ class _Generator:
         from scipy.sparse import diags_array
 
         rows, classes, size = structure.rows, structure.classes, structure.rows.height
-        sources = np.repeat(np.arange(size), np.diff(rows.starts))
+        sources = owners_of(rows.starts)
         kept = (classes[sources] == classes[rows.columns]) & (sources != rows.columns)
         self._inner = inner = keep_entries(rows, kept)
         self._outflows = Operator(rows, np.zeros(size)).diagonal

@@ -13,7 +13,6 @@ import numpy as np
 from banach.analysis.information.terms import (
     divergence_terms,
     nats_per_unit,
-    owners,
     row_entropies,
     row_sums,
 )
@@ -21,7 +20,7 @@ from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.distributions import HAS_ZERO, UNORDERED
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.boundary import is_mapping
 from banach.models.distributions import Wording, distributions, tidy_rows
 from banach.models.labels import Label, Labels, encode, named
@@ -57,7 +56,7 @@ def kl_divergence(p: Any, q: Any, base: float = 2) -> float:
 def conditional_entropy(joint: Any, base: float = 2) -> float:
     """H(Y | X), where X picks the row of the joint distribution and Y the column."""
     starts, _, weights = _joint(joint)
-    rows = owners(starts)
+    rows = owners_of(starts)
     totals = row_sums(rows, weights, len(starts) - 1)
     return float(totals @ row_entropies(starts, weights / totals[rows])) / nats_per_unit(base)
 
@@ -65,7 +64,7 @@ def conditional_entropy(joint: Any, base: float = 2) -> float:
 def mutual_information(joint: Any, base: float = 2) -> float:
     """I(X; Y) of a joint distribution."""
     starts, columns, weights = _joint(joint)
-    rows = owners(starts)
+    rows = owners_of(starts)
     x, y = np.bincount(rows, weights)[rows], np.bincount(columns, weights)[columns]
     total = (weights * (np.log(weights / x) - np.log(y))).sum()
     return max(float(total), 0.0) / nats_per_unit(base)
@@ -80,7 +79,7 @@ def _side_by_side(p: Any, q: Any) -> tuple[Floats, Floats]:
         )
     if is_sparse(p) and is_sparse(q) and p.ndim == 2 and p.shape == q.shape:
         (p_cells, first), (q_cells, second) = (
-            (owners(rows.starts) * p.shape[1] + rows.columns, rows.weights)
+            (owners_of(rows.starts) * p.shape[1] + rows.columns, rows.weights)
             for rows in (_joint(p), _joint(q))
         )
         codes = np.unique(np.r_[p_cells, q_cells], return_inverse=True)[1]
@@ -140,7 +139,7 @@ def _joint(given: Any) -> Rows:
         if (wrong := ~(np.isfinite(entries.weights) & (entries.weights >= 0))).any():
             k = int(wrong.argmax())
             raise ModelError(
-                f"The joint probability in row {owners(entries.starts)[k]}, column "
+                f"The joint probability in row {owners_of(entries.starts)[k]}, column "
                 f"{entries.columns[k]} is {entries.weights[k]}. Give a number from 0 to 1."
             )
         entries.weights[:] = _checked(entries.weights, None, "the joint distribution")

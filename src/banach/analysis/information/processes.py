@@ -6,10 +6,10 @@ import numpy as np
 
 from banach.analysis.arguments import as_chain
 from banach.analysis.chains import long_run
-from banach.analysis.information.terms import nats_per_unit, owners, row_entropies, row_sums
+from banach.analysis.information.terms import nats_per_unit, row_entropies, row_sums
 from banach.analysis.labelled import Labelled
 from banach.kernels.chains import look_up
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.arguments import stationary_policy
 from banach.models.boundary import Start
 from banach.models.induced import induced
@@ -36,7 +36,7 @@ def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
     chances, mixed = rule.pair_probabilities(), induced(rule)
     pairs = np.flatnonzero(chances).astype(np.uint32)
     starts, successors, given_action = model.dynamics.rows.take(pairs)
-    taken = pairs[owners(starts)]
+    taken = pairs[owners_of(starts)]
     states, overall = model.dynamics.pair_states()[taken], np.empty(len(taken))
     by_state = Rows(mixed.rows.starts[mixed.first_pair], mixed.rows.columns, mixed.rows.weights)
     look_up(*by_state, states, successors, overall)

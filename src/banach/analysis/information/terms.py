@@ -8,6 +8,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
+from banach.linalg.rows import owners_of
 
 
 def nats_per_unit(base: Any) -> float:
@@ -16,18 +17,13 @@ def nats_per_unit(base: Any) -> float:
     return math.log(base)
 
 
-def owners(starts: Indices) -> np.ndarray:
-    """The row of each entry."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-
-
 def row_sums(rows: np.ndarray, terms: Floats, height: int) -> Floats:
     return np.bincount(rows, terms, height).astype(np.float64, copy=False)
 
 
 def row_entropies(starts: Indices, weights: Floats) -> Floats:
     """The entropy of each row of probabilities."""
-    rows, height = owners(starts), len(starts) - 1
+    rows, height = owners_of(starts), len(starts) - 1
     logs = np.log(weights, out=np.zeros_like(weights), where=weights > 0)
     # The logarithm of a probability near 1 is known best from the sum of the others.
     likely = weights > 0.75

@@ -244,7 +244,7 @@ class ComputedMDP(MDP):
         return (
             f"ComputedMDP({len(self.states):,} states, {len(self.actions):,} actions, "
             f"{self.definition.n_events:,} events, "
-            f"{'minimize cost' if self.minimize else 'maximize reward'})"
+            f"{self.sense})"
         )
 
 

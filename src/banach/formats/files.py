@@ -1,6 +1,7 @@
 """Opening and saving by file ending. Nothing in a file is ever run."""
 
 import os
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -81,25 +82,31 @@ def load(
     start: Start = None,
     minimize: bool = False,
     terminal: Terminal = None,
+    columns: Mapping[str, Any] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     comm: Any = None,
 ) -> Any:
     """Open whatever a .banach file holds, a .pomdp or .mdp file, or a table.
 
     A table gives a model, or a chain if it has no actions.
     `start`, `minimize` and `terminal` are as in `from_table`, and also change a saved model.
-    `start` changes a saved chain too.
+    `start` changes a saved chain too. `columns`, `sheet` and `encoding` are for tables.
 
     With an mpi4py communicator as `comm`, all its ranks must call this, and each reads only its
     own rows of a .banach model. Pass the same `comm` to `solve`.
     """
     path = _as_path(path)
     ending = path.suffix.lower()
+    reading = {"columns": columns, "sheet": sheet, "encoding": encoding}
+    if any(reading.values()) and (ending not in ENDINGS or comm is not None):
+        raise ModelError("`columns`, `sheet` and `encoding` are for a table, read without `comm`.")
     if comm is not None:
         from banach.formats.archive_shares import load_split
 
         return load_split(path, comm, start, minimize, terminal)
     if ending in ENDINGS:
-        return _load_table(path, start, minimize, terminal)
+        return _load_table(path, start, minimize, terminal, **reading)
     if ending in EXPORTS:
         raise ModelError(
             f"A {ending} file is written for other programs, so {path.name} cannot be opened. "
@@ -126,20 +133,23 @@ def load(
     return thing
 
 
-def _load_table(path: Path, start: Start, minimize: bool, terminal: Terminal) -> MDP | MarkovChain:
+def _load_table(
+    path: Path, start: Start, minimize: bool, terminal: Terminal, **reading: Any
+) -> MDP | MarkovChain:
     try:
-        return from_table(path, start=start, minimize=minimize, terminal=terminal)
+        return from_table(path, start=start, minimize=minimize, terminal=terminal, **reading)
     except ModelError:  # asking first would read every model twice
-        if minimize or not _is_bare_chain(path):
+        if minimize or not _is_bare_chain(path, **reading):
             raise
-    return chain_table.from_table(path, start=start, terminal=terminal)
+    return chain_table.from_table(path, start=start, terminal=terminal, **reading)
 
 
-def _is_bare_chain(path: Path) -> bool:
+def _is_bare_chain(path: Path, columns: Mapping[str, Any] | None, **reading: Any) -> bool:
     """A table with rewards is a model that lacks its action column, and not a chain."""
     others = "action", "reward", "cost"
     try:
-        table = read_table(path, Layout(("state", "next_state", "probability"), others))
+        layout = Layout(("state", "next_state", "probability"), others, columns or {})
+        table = read_table(path, layout, **reading)
     except ModelError:
         return False
     return not any(role in table for role in others)

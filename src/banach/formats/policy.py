@@ -17,7 +17,7 @@ from banach.models.mdp import MDP
 from banach.models.policy import StagedPolicy
 from banach.models.policy import check_stage_rows as check_stage_rows
 
-_LAYOUT = Layout(("state", "action"), ("probability", "steps_left"))
+_LAYOUT = Layout(("state", "action"), ("probability", "steps_left"), foreign=("next_state",))
 
 
 def read_policy(model: MDP, path: str | os.PathLike[str]) -> Rule | StagedPolicy:

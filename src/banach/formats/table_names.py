@@ -15,7 +15,7 @@ NAMES = {
     "next_state": "sp s' s_next next_s s_prime s2 state' state_next next to to_state state_to "
     "new_state successor destination target idstateto next_state_id next_obs next_observation "
     "next_states next_observations",
-    "probability": "p prob pr proba chance probabilities probs transition_probability",
+    "probability": "p prob pr proba chance likelihood probabilities probs transition_probability",
     "reward": "r rew rewards payoff profit",
     "cost": "costs",
     "terminated": "done dones is_done terminal terminals is_terminal is_terminated terminates "
@@ -48,6 +48,8 @@ class Layout:
     optional: tuple[str, ...] = ()
     renamed: Mapping[str, Any] = field(default_factory=dict)
     """The user's own header for some of them."""
+    foreign: tuple[str, ...] = ()
+    """Columns of another kind of table. A workbook's sheet that has them all is the last choice."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.renamed, Mapping):
@@ -110,9 +112,12 @@ class Layout:
         used = {k for positions in self._candidates(header).values() for k in positions}
         wanted = self.renamed.get(role, role)
         hint = suggestion(wanted, (name for k, name in enumerate(header) if k not in used))
+        renaming = (
+            f' For another header, pass columns={{"{role}": "HEADER"}} or --set {role}=HEADER.'
+        ) * ("next_state" in self.required and role not in self.renamed)
         return ModelError(
             f"There is no {wanted!r} column in {source}, which has {listing(header)}.{hint} "
-            f"The table needs a header row that names {', '.join(self.required)}."
+            f"The table needs a header row that names {', '.join(self.required)}.{renaming}"
         )
 
 

@@ -81,10 +81,15 @@ def _read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
     if not headers:
         heads = (row for grid in grids.values() for row in grid[:HEADER_WITHIN])
         raise layout.not_found(heads, path.name)
+    other_kind = Layout(layout.foreign)
+    headers = {
+        name: k for name, k in headers.items() if other_kind.missing(grids[name][k])
+    } or headers
     if len(headers) > 1:
+        naming = "" if layout.foreign else ", or name it with `sheet=` or --set sheet=NAME"
         raise ModelError(
             f"{path.name} has a table on each of the sheets {list(headers)}. "
-            "Save the one you want on its own, or name it with `sheet=`."
+            f"Save the one you want on its own{naming}."
         )
     [(name, top)] = headers.items()
     header, *rows = grids[name][top:]

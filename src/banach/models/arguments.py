@@ -15,7 +15,7 @@ def require_model(model: object) -> MDP:
     if not isinstance(model, MDP):
         raise ModelError(
             f"The model must be an MDP, not a {type(model).__name__}. "
-            "Build one with banach.load, from_table, from_arrays or from_function."
+            "Build one with banach.load, from_table, from_arrays, from_function or from_gymnasium."
         )
     return model
 

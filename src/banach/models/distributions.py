@@ -154,6 +154,9 @@ def _fault(rows: Rows, row: int, targets: Labels, wording: Wording) -> str:
         fix = "If they are percentages, divide them by 100."
     elif abs(total - 1) < 0.015:
         fix = "If they were rounded, give more digits: the sum must be within 1e-5 of 1."
+        fix += " If a tail was cut off, give its chance to the last outcome." * (
+            total < 1 and len(weights) > 5
+        )
     elif total < 1:
         fix = wording.if_short(row) or "Add the missing outcome, or correct one."
     else:

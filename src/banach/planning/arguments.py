@@ -23,6 +23,8 @@ def require(objective: object, *kinds: type[Kind]) -> Kind:
         return objective
     names = " or ".join(f"banach.{kind.__name__}(...)" for kind in kinds)
     hint = f" For a discount, pass banach.Discounted({objective})." * isinstance(objective, float)
+    if any(objective is kind for kind in kinds):
+        hint = " Add the brackets."
     raise ModelError(f"The objective must be {names}, not {objective!r}.{hint}")
 
 

@@ -3,9 +3,10 @@
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
 from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -80,9 +81,13 @@ class ComputedMDP(MDP):
     _kernels: dict[Any, Any]
 
     def __reduce__(self) -> Any:
+        _sent[self._pickled] = self
+        return _unpickled, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
         dumps: Any = import_module("numba.cloudpickle").dumps  # the functions have no module
-        parts = self.definition, self.given_start, self.minimize, self.cached
-        return _unpickled, (dumps(parts),)
+        return bytes(dumps((self.definition, self.given_start, self.minimize, self.cached)))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes, and a copy would have to be compiled again
@@ -248,8 +253,19 @@ class ComputedMDP(MDP):
         )
 
 
+_sent: WeakValueDictionary[bytes, ComputedMDP] = WeakValueDictionary()
+
+
 def _unpickled(data: bytes) -> ComputedMDP:
-    return ComputedMDP(*pickle.loads(data))
+    """A pool sends the model with every task and result, and each copy would be compiled anew."""
+    return _sent.get(data) or _received(data)
+
+
+@lru_cache(maxsize=2)  # a worker holds nothing else between tasks
+def _received(data: bytes) -> ComputedMDP:
+    model = ComputedMDP(*pickle.loads(data))
+    vars(model)["_pickled"] = data  # so that its sender knows it again
+    return model
 
 
 def from_step(

@@ -2,6 +2,7 @@
 
 import functools
 import textwrap
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
@@ -58,15 +59,18 @@ _SETTINGS: dict[Any, Any] = {
     "legend.fontsize": 9,
     "legend.title_fontsize": 9,
 }
+# Matplotlib's settings are global: two threads would each put back what the other had set.
+_drawing = threading.RLock()
 
 
 def styled(draw: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
     @functools.wraps(draw)
     def wrapped(*arguments: Arguments.args, **options: Arguments.kwargs) -> Axes:
         installed = set(fontManager.get_font_names())
-        fonts = [*matplotlib.rcParams["font.family"], *(x for x in _FALLBACKS if x in installed)]
-        with matplotlib.rc_context(_SETTINGS | {"font.family": list(dict.fromkeys(fonts))}):
-            return draw(*arguments, **options)
+        with _drawing:
+            fonts = matplotlib.rcParams["font.family"] + [x for x in _FALLBACKS if x in installed]
+            with matplotlib.rc_context(_SETTINGS | {"font.family": list(dict.fromkeys(fonts))}):
+                return draw(*arguments, **options)
 
     return wrapped
 

@@ -76,3 +76,19 @@ def test_a_policy_as_a_frame(policy, objective, table):
     frame = found.policy.to_frame()
     assert frame.to_dict("list") == table
     assert banach.evaluate(RIVER, frame, objective).values == pytest.approx(found.values)
+
+
+def test_a_pomdp_as_a_frame():
+    assert TIGER.to_frame().iloc[1].tolist() == [
+        *("tiger-left", "listen", "tiger-left", "hear-right"),
+        *(pytest.approx(0.15), -1),
+    ]
+    bet = banach.from_function(0, ["bet"], lambda *_: [(0.5, 0, 2), (0.5, 0, 4)], minimize=True)
+    frame = banach.POMDP(bet, [[0.25, 0.75]]).to_frame()
+    assert frame["probability"].tolist() == [0.125, 0.375] * 2
+    assert frame["cost"].tolist() == [2, 2, 4, 4]
+    frame = banach.POMDP(bet, [[0.25, 0.75]], rewards=lambda *case: 7 + case[3]).to_frame()
+    assert frame[["observation", "probability", "cost"]].values.tolist() == [
+        [0, 0.25, 7],
+        [1, 0.75, 8],
+    ]

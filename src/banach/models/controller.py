@@ -71,6 +71,7 @@ class Controller:
     def of_arrays(
         cls, model: POMDP, nodes: Labels, first: int, choices: Rows, keys: Whole, targets: Whole
     ) -> "Controller":
+        """A controller from parts that are already checked."""
         made = cls.__new__(cls)
         made.model, made.nodes, made.first = model, nodes, first
         made.choices, made.keys, made.targets = choices, keys, targets
@@ -78,6 +79,7 @@ class Controller:
 
     @property
     def start(self) -> Label:
+        """The node to begin in."""
         return self.nodes[self.first]
 
     def action(self, node: Label) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.assembly import restate
 from banach.models.boundary import Start, Terminal, start_distribution
 from banach.models.distributions import entries_of, offsets
 from banach.models.emissions import emissions_from, joint, paying
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
+from banach.models.matrices import check_size
 from banach.models.mdp import MDP
 from banach.models.objectives import stated_discount
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class POMDP(Displayed):
@@ -131,6 +135,21 @@ class POMDP(Displayed):
         finished = np.ones(len(self.states), bool)
         finished[owners[~stays | (self.reward_sizes > 0)]] = False
         return finished
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The rows of `mdp.to_frame()`, split by observation. The probability is that of both."""
+        mdp = self.mdp
+        moves = mdp.dynamics.rows if mdp.outcomes is None else mdp.outcomes.rows
+        taken = mdp.pair_actions[owners_of(moves.starts)]
+        arrived = taken * np.uint32(len(self.states)) + moves.columns
+        check_size(int(np.diff(self.emissions.starts)[arrived].sum()), "transitions")
+        seen = self.emissions.take(arrived)
+        frame = mdp.to_frame().take(owners_of(seen.starts)).reset_index(drop=True)
+        frame.insert(3, "observation", self.observations.take(seen.columns))
+        frame["probability"] *= seen.weights
+        if self.payoffs is not None:
+            frame[frame.columns[-1]] = self.payoffs
+        return frame
 
     def belief(self, given: Start = None) -> Floats:
         """A probability for each of `states`: from a state, a mapping or an array; or the start."""

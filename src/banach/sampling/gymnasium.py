@@ -76,6 +76,7 @@ class Environment(gymnasium.Env[int, int]):
 
     @property
     def initial_state_distrib(self) -> Floats:
+        """The start, under the name that Gymnasium's own tabular environments use."""
         return self.model.start
 
     @cached_property

@@ -53,6 +53,8 @@ class HiddenEnvironment(gymnasium.Env[Any, int]):
 
 
 class HiddenVectorEnvironment(VectorEnv[Any, Any, Any]):
+    """Many episodes at once, as in `VectorEnvironment`."""
+
     def __init__(
         self, model: POMDP, episode_steps: int | None, beliefs: bool, num_envs: int
     ) -> None:

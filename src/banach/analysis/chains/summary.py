@@ -28,6 +28,8 @@ QUICK_TO_MIX = 1000
 
 @dataclass(frozen=True, eq=False)
 class RecurrentClass:
+    """States that can all reach each other, and no others."""
+
     states: list[Label]
     period: int
     probability: float
@@ -36,9 +38,12 @@ class RecurrentClass:
 
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """What `summarize` found. The gap and the mixing time are None where they were left out."""
+
     chain: MarkovChain
     classes: list[RecurrentClass]
     transient_states: int
+    """How many there are."""
     period: int
     long_run: Labelled
     spectral_gap: float | None
@@ -46,6 +51,7 @@ class Summary:
 
     @property
     def ergodic(self) -> bool:
+        """Whether the chain is irreducible and has period 1."""
         return len(self.classes) == self.period == 1 and not self.transient_states
 
     @property

@@ -132,6 +132,7 @@ class ComputedMDP(MDP):
 
     @cached_property
     def survey(self) -> Survey:
+        """What a check of every outcome found. The first use runs it."""
         found = self.survey_of(0, len(self.states))
         if not found.pairs:
             raise ModelError("There is nothing to decide: no state has an action.")
@@ -158,6 +159,7 @@ class ComputedMDP(MDP):
         return ended
 
     def actions_at(self, state: Label) -> list[Label]:
+        """The actions allowed in a state. A terminal state has none."""
         position = self.states.index(state)
         marks = self.allowed_in(position, position + 1)[0]
         return list(self.actions.take(np.flatnonzero(marks)).tolist())
@@ -183,6 +185,7 @@ class ComputedMDP(MDP):
 
     @cached_property
     def start(self) -> Floats:
+        """The probability of starting in each state."""
         if self.start_support is None:
             chances = start_distribution(self.states, None, self.ended, Faults())
         else:
@@ -225,14 +228,17 @@ class ComputedMDP(MDP):
 
     @property
     def dynamics(self) -> Dynamics:
+        """As in `MDP`. It stores the rows."""
         return self._stored.dynamics
 
     @property
     def pair_actions(self) -> Indices:
+        """As in `MDP`. It stores the rows."""
         return self._stored.pair_actions
 
     @property
     def outcomes(self) -> Outcomes | None:
+        """As in `MDP`. It stores the rows."""
         return self._stored.outcomes
 
     def restated(self, start: Start, minimize: bool | None, terminal: Any) -> "ComputedMDP":

@@ -37,6 +37,6 @@ def test_the_log_is_never_overwritten(cli):
 def test_a_refusal_writes_nothing(cli, tmp_path):
     (tmp_path / "steps.csv").write_text("s,a,r,sp\n" + "a,x,1,a\n" * 4)
     command = ("fit", "steps.csv", "--discount", 0.9, "-o", "out.csv")
-    assert "Give two names" in cli(*command, "--policy-output", "./out.csv").complaint()
+    assert "name the same file" in cli(*command, "--policy-output", "./out.csv").complaint()
     assert "confidence" in cli(*command, "--confidence", 95).complaint()
     assert not (tmp_path / "out.csv").exists()

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import banach
-from banach.cli.source import load_model, load_problem
+from banach.cli.kinds import MODELS
+from banach.cli.source import Source
 
 HEADER = "state,action,next_state,probability,reward\n"
 SCRIPT = """
@@ -31,7 +32,7 @@ def test_a_script_keeps_its_prints_out_of_the_json(cli, script):
 
 
 def test_options_apply_to_a_built_model(script):
-    model = load_model(script, ["(1, 0)"], True, ["(2, 0)"])
+    model = Source(script, ["(1, 0)"], True, ["(2, 0)"]).load(*MODELS)
     assert (model.start.tolist(), model.minimize) == ([0, 1, 0], True)
     assert model.actions_at((2, 0)) == []
 
@@ -49,7 +50,7 @@ def test_options_apply_to_a_built_model(script):
 def test_the_start(tmp_path, labels, start, expected):
     path = tmp_path / "model.csv"
     path.write_text(HEADER + "".join(f"{s},stay,{s},1,0\n" for s in labels.split()))
-    assert load_model(str(path), start).start.tolist() == expected
+    assert Source(str(path), start).load(*MODELS).start.tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,8 @@ def test_problems_are_listed_and_their_defaults_can_be_pasted(cli):
         if name == "pocket_cube":  # it has no parameters, and is too large to store here
             continue
         assert settings
-        model, usual = load_problem(name, settings=settings), getattr(banach.problems, name)()
+        model = Source(name, settings=settings).load(*MODELS)
+        usual = getattr(banach.problems, name)()
         model, usual = getattr(model, "mdp", model), getattr(usual, "mdp", usual)
         assert model.dynamics.rewards.tolist() == usual.dynamics.rewards.tolist()
 

@@ -7,12 +7,13 @@ from typer import Option
 
 import banach
 from banach.cli import options
-from banach.cli.evaluate import load_policy
 from banach.cli.feedback import progress_bar
-from banach.cli.objective import chosen_objective
-from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.script import users_code
-from banach.cli.source import load_model, load_source, parse_start
+from banach.cli.kinds import Kind
+from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.outputs import check_table_output
+from banach.cli.plotting import check_plot, save_plot
+from banach.cli.policies import checked_policy
+from banach.cli.source import Source, parse_start
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
     from banach.analysis.chains.summary import Summary
     from banach.models.chain import MarkovChain
     from banach.models.mdp import MDP
+    from banach.models.objectives import Objective
 
 
 def analyze(
-    source: options.Source,
+    source: options.Model,
     policy: Annotated[
         Path | None,
         Option(metavar="FILE", help="Follow this policy, a table or a .py file, not the best."),
@@ -53,8 +55,8 @@ def analyze(
         Option(help="Find the spectral gap and mixing time. Default: up to 1,000 states."),
     ] = None,
     as_json: options.Json = False,
-    plot: Plot = None,
-    output: options.Output = None,
+    plot: options.Plot = None,
+    output: options.TableOutput = None,
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Show where a Markov chain, or a model under a policy, spends its time.
@@ -63,22 +65,23 @@ def analyze(
     objective. --discount also adds the discounted occupancy.
     """
     from banach import chains, information
-    from banach.formats.table_writer import check_writable
     from banach.models.chain import MarkovChain
 
     check_plot(plot)
-    if output:
-        check_writable(output)
-    found = _load(source, start, minimize, terminal, settings)
+    check_table_output(output, source, policy)
+    found = _load(Source(source, start, minimize, terminal, settings))
     columns: dict[str, Any] = {}
     if isinstance(found, MarkovChain):
         objectives = {"total": total, "must-end": must_end, "average": average}
         _refuse_for_chain(source, policy=policy, empowerment=empowerment, **objectives)
         chain, origin, payoff = found, None, "reward"
     else:
+        if policy is not None and (total or must_end or average):
+            raise ModelError("With --policy there is nothing to optimise. Leave out the objective.")
+        flagged = None if policy else flagged_objective(discount, None, total, must_end, average)
         if empowerment is not None:  # first, as it may be refused
             columns["empowerment"] = information.empowerment(found, empowerment)
-        rule, origin = _policy(found, policy, discount, total, must_end, average)
+        rule, origin = _policy(found, policy, flagged)
         chain, payoff = chains.under(found, rule), "cost" if found.minimize else "reward"
         columns = _policy_columns(found, rule) | columns
     if discount is not None:
@@ -101,36 +104,17 @@ def analyze(
         )
 
 
-def _load(
-    source: str,
-    start: list[str] | None,
-    minimize: bool,
-    terminal: list[str] | None,
-    settings: list[str] | None,
-) -> "MDP | MarkovChain":
+def _load(source: Source) -> "MDP | MarkovChain":
     from banach.formats.chain_table import from_table, is_chain_table
-    from banach.formats.table_reader import ENDINGS
-    from banach.models.assembly import restate
-    from banach.models.chain import MarkovChain
-    from banach.models.mdp import MDP
 
-    found: Any
-    if not settings and is_chain_table(Path(source)):
-        found, terminal = from_table(source, terminal=terminal), None
-    elif Path(source).suffix.lower() in ENDINGS:  # may not be valid without its terminal states
-        return load_model(source, start, minimize, terminal, settings)
-    else:
-        found = load_source(source, settings=settings)
-    if isinstance(found, MDP):
-        chances = parse_start(found.states, start) if start else None
-        return restate(found, start=chances, minimize=minimize or None, terminal=terminal or None)
-    if not isinstance(found, MarkovChain):
-        raise ModelError(
-            f"{source} gives an object of type {type(found).__name__}, "
-            "not a Markov chain or a decision process."
-        )
-    _refuse_for_chain(source, minimize=minimize, terminal=terminal)
-    return MarkovChain(found, start=parse_start(found.states, start) if start else None)
+    # Unlike `banach.load`, this takes a table with rewards and no actions for a chain.
+    if source.settings or not is_chain_table(Path(source.name)):
+        found: MDP | MarkovChain = source.load(Kind.MDP, Kind.CHAIN)
+        return found
+    _refuse_for_chain(source.name, minimize=source.minimize)
+    chain = from_table(source.name, terminal=source.terminal)
+    start = parse_start(chain.states, source.start) if source.start else None
+    return banach.MarkovChain(chain, start=start)
 
 
 def _refuse_for_chain(source: str, **flags: object) -> None:
@@ -138,25 +122,18 @@ def _refuse_for_chain(source: str, **flags: object) -> None:
         raise ModelError(f"--{given[0]} is for a decision process, and {source} is a chain.")
 
 
-def _policy(
-    model: "MDP", path: Path | None, discount: float | None, total: bool, must_end: bool, mean: bool
-) -> tuple[Any, str]:
+def _policy(model: "MDP", path: Path | None, flagged: "Objective | None") -> tuple[Any, str]:
     """The policy to follow, and what to call it."""
-    from banach.models.given import as_policy
     from banach.views.solution import objective_in_words
 
     if path is not None:
-        if total or must_end or mean:
-            raise ModelError("With --policy there is nothing to optimise. Leave out the objective.")
-        rule = load_policy(model, path)
-        with users_code(path):  # a rule written as a function runs only now
-            return as_policy(model, rule), f"the policy in {printable(path.name)}"
-    if discount is None and not total and not mean:
+        return checked_policy(model, path), f"the policy in {printable(path.name)}"
+    if flagged is None and model.discount is None:
         raise ModelError(
             "A decision process needs a policy to follow. Give --policy FILE, or say what the "
             "best one should optimise: --discount 0.95, --total or --average."
         )
-    objective = chosen_objective(discount, None, total, must_end, mean)
+    objective = objective_for(model, flagged)
     with progress_bar() as progress:
         best = banach.solve(model, objective, progress=progress).policy
     return best, f"the best policy for {objective_in_words(objective, model.minimize)}"

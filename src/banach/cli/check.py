@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from banach.cli import Status, options
-from banach.cli.source import load_problem, parse_start
+from banach.cli.kinds import MODELS, Kind
+from banach.cli.source import Source, parse_start
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 
 
 def check(
-    source: options.Source,
+    source: options.Model,
     start: options.Start = None,
     minimize: options.Minimize = False,
     terminal: options.Terminal = None,
@@ -22,7 +23,7 @@ def check(
         int, Option(metavar="N", min=0, help="The most faults, and the most states, to list.")
     ] = 1000,
 ) -> None:
-    """List every fault in a model, and the states that cannot be reached."""
+    """List every fault in a model or chain, and the states that cannot be reached."""
     from banach.models.assembly import InvalidDraft
     from banach.models.boundary import start_distribution
     from banach.models.faults import InvalidModel
@@ -31,7 +32,7 @@ def check(
     faults: Any = ()
     reach: Reach | None = None
     try:
-        model = load_problem(source, start, minimize, terminal, settings)
+        model = Source(source, start, minimize, terminal, settings).load(*MODELS, Kind.CHAIN)
         reach, summary = model_reach(getattr(model, "mdp", model)), f"No faults in {model!r}."
     except ModelError as error:
         invalid = error if isinstance(error, InvalidModel) else error.__cause__

@@ -1,27 +1,28 @@
 """`banach compare`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
 import banach
 from banach.cli import Status, learners, options
-from banach.cli.delivery import check_table_output
 from banach.cli.interrupts import sparing_one_interrupt
-from banach.cli.objective import chosen_objective
-from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.source import load_experience
+from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.outputs import check_table_output
+from banach.cli.plotting import check_plot, save_plot
+from banach.cli.policies import load_policy
+from banach.cli.script import users_code
+from banach.cli.source import Source
 from banach.views.text import printable
 
 
 def compare(
-    source: options.Source,
+    source: options.Model,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     total: options.Total = False,
     must_end: options.MustEnd = False,
-    average: Annotated[bool, Option("--average", hidden=True)] = False,
+    average: options.RefusedAverage = False,
     start: options.Start = None,
     minimize: options.Minimize = False,
     terminal: options.Terminal = None,
@@ -30,15 +31,13 @@ def compare(
         list[str] | None, Option("--learner", metavar="NAME", help=f"Repeatable: {learners.HELP}")
     ] = None,
     policy: options.Followed = None,
-    steps: options.Steps = 1_000_000,
+    steps: Annotated[int, Option(metavar="N", min=0, help="The steps in each run.")] = 1_000_000,
     runs: options.Runs = 10,
     seed: options.Seed = 0,
     episode_steps: options.EpisodeSteps = None,
     as_json: options.Json = False,
-    plot: Plot = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write the table.")
-    ] = None,
+    plot: options.Plot = None,
+    output: options.TableOutput = None,
 ) -> None:
     """Run several learners on one problem, and score them in one table."""
     from banach.formats.table_writer import write_table
@@ -46,25 +45,27 @@ def compare(
     from banach.views.json import print_json
     from banach.views.learning import comparison_report
 
-    objective = learnable(chosen_objective(discount, horizon, total, must_end, average))
+    flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_plot(plot)
-    check_table_output(output, source, policy or source)
-    found = load_experience(source, start, minimize, terminal, settings)
-    rule = learners.followed_policy(found, policy)
+    check_table_output(output, source, policy)
+    found = Source(source, start, minimize, terminal, settings).load_experience()
+    objective = learnable(objective_for(found, flagged))
+    rule = load_policy(found, policy)
     names = learner or (["td", "td,trace-decay=0.8", "monte-carlo"] if policy else [])
     chosen = {name: learners.chosen_learner(name, rule) for name in names} or None
     curves: dict[str, banach.learn.Run] = {}
     with sparing_one_interrupt():
-        table = banach.learn.compare(
-            found,
-            objective,
-            chosen,
-            steps,
-            runs=runs,
-            seed=seed,
-            episode_steps=episode_steps,
-            on_run=curves.__setitem__ if plot else None,
-        )
+        with users_code(source, policy):
+            table = banach.learn.compare(
+                found,
+                objective,
+                chosen,
+                steps,
+                runs=runs,
+                seed=seed,
+                episode_steps=episode_steps,
+                on_run=curves.__setitem__ if plot else None,
+            )
         if output:
             write_table(table, output)
         if as_json:

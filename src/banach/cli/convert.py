@@ -7,13 +7,14 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
-from banach.cli.delivery import check_destination
-from banach.cli.source import load_source
+from banach.cli.kinds import Kind
+from banach.cli.outputs import check_destination
+from banach.cli.source import Source
 from banach.views.text import printable
 
 
 def convert(
-    source: options.Source,
+    source: options.Model,
     target: Annotated[
         Path,
         Argument(
@@ -32,9 +33,9 @@ def convert(
         bool, Option("--labels-as-text", help="Save labels of your own classes as their text.")
     ] = False,
 ) -> None:
-    """Write a model, or a saved policy or solution, in another format."""
+    """Write a model or chain, or a saved policy, solution or run, in another format."""
     check_destination(target, source)
-    thing = load_source(source, start, minimize, terminal, settings)
+    thing = Source(source, start, minimize, terminal, settings).load(*Kind)
     if discount is not None:
         from banach.models.pomdp import with_discount
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import banach
 from banach.cli.feedback import progress_bar
-from banach.errors import ModelError, NotConverged
+from banach.cli.outputs import is_archive
+from banach.errors import NotConverged
 from banach.views.text import counted, printable
 
 if TYPE_CHECKING:
@@ -17,53 +18,11 @@ if TYPE_CHECKING:
     from banach.planning.solution import Solution
 
 
-def check_output(output: Path | None, *inputs: str | Path) -> None:
-    """Refuse, before any work is done, a file that cannot be written or would destroy an input."""
-    check_ending(output)
-    check_destination(output, *inputs)
-
-
-def check_ending(output: Path | None, for_pomdp: bool = False) -> None:
-    if output is None:
-        return
-    from banach.formats.belief_policy import EXPORTS
-    from banach.formats.files import unknown_ending
-    from banach.formats.table_writer import WRITABLE
-
-    others = EXPORTS if for_pomdp else ("",)
-    if output.suffix.lower() not in (*WRITABLE, *others) and not _is_archive(output):
-        raise unknown_ending(output, WRITABLE)
-
-
-def check_destination(output: Path | None, *inputs: str | Path) -> None:
-    if output is None:
-        return
-    if not output.parent.is_dir():
-        raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
-    if output.exists() and any(Path(x).exists() and output.samefile(x) for x in inputs):
-        raise ModelError(f"{output} is an input, and writing would destroy it. Give another name.")
-
-
-def check_table_output(output: Path | None, *inputs: str | Path) -> None:
-    """Like `check_output`, for a command that writes only tables."""
-    from banach.formats.table_writer import check_writable
-
-    check_output(output, *inputs)
-    if output is not None:
-        check_writable(output)
-
-
-def _is_archive(path: Path) -> bool:
-    from banach.formats.archive import ARCHIVE_ENDINGS
-
-    return path.suffix.lower() in ARCHIVE_ENDINGS
-
-
 def _write(solution: "Solution", table: "pd.DataFrame", path: Path) -> str:
     """Write the file, and say what went into it."""
     from banach.formats.table_writer import write_table
 
-    if _is_archive(path):
+    if is_archive(path):
         banach.save(solution, path, labels_as_text=True)
         return "the solution"
     write_table(table, path)
@@ -86,15 +45,15 @@ class Delivery:
     @property
     def lists_stages(self) -> bool:
         """Whether it takes a row for every stage and state."""
-        return self.stages and (self.as_json or bool(self.output and not _is_archive(self.output)))
+        return self.stages and (self.as_json or bool(self.output and not is_archive(self.output)))
 
     def check_room(self, model: "MDP") -> None:
         """Refuse, before the work, an output that memory could not hold after it."""
         from banach.models.split import SplitMDP
 
-        if isinstance(model, SplitMDP) and self.output and _is_archive(self.output):
+        if isinstance(model, SplitMDP) and is_archive(self.output):
             model.require_room()
-        if isinstance(model, banach.ComputedMDP) and self.output and _is_archive(self.output):
+        if isinstance(model, banach.ComputedMDP) and is_archive(self.output):
             model.store()  # a saved solution holds its model
         if isinstance(model, banach.ComputedMDP) and (self.as_json or self.output):
             from banach.planning.footprint import require_table

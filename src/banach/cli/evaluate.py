@@ -1,26 +1,25 @@
 """`banach evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import banach
 from banach.cli import options
 from banach.cli.belief_delivery import BeliefDelivery
-from banach.cli.delivery import Delivery, check_destination, check_ending
+from banach.cli.delivery import Delivery
+from banach.cli.kinds import MODELS
 from banach.cli.objective import flagged_objective, objective_for
-from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.script import read_variable, users_code
-from banach.cli.source import load_problem
-
-if TYPE_CHECKING:
-    from banach.models.mdp import MDP
-    from banach.models.pomdp import POMDP
+from banach.cli.outputs import check_destination, check_format
+from banach.cli.plotting import check_plot, save_plot
+from banach.cli.policies import load_policy
+from banach.cli.script import users_code
+from banach.cli.source import Source
 
 
 def evaluate(
-    source: options.Source,
+    source: options.Model,
     policy: Annotated[
         Path,
         Argument(
@@ -45,7 +44,7 @@ def evaluate(
         bool, Option(help="Also solve the model, to say how far the policy is from the best.")
     ] = True,
     as_json: options.Json = False,
-    plot: Plot = None,
+    plot: options.Plot = None,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
 ) -> None:
@@ -53,28 +52,19 @@ def evaluate(
     flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_plot(plot)
     check_destination(output, source, policy)
-    model = load_problem(source, start, minimize, terminal, settings)
-    objective, belief = objective_for(model, flagged), isinstance(model, banach.POMDP)
-    check_ending(output, belief)
+    model = Source(source, start, minimize, terminal, settings).load(*MODELS)
+    objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
+    check_format(output, hidden)
     rule = load_policy(model, policy)
 
     def plan(progress: Any) -> Any:
-        with users_code(policy):  # a rule written as a function runs only now
+        with users_code(policy):
             return banach.evaluate(
                 model, rule, objective, tolerance, time_limit, method, progress=progress
             )
 
-    kind = BeliefDelivery if belief else Delivery
-    solution = kind(False, tolerance, as_json, output, rows, loss=loss).deliver(plan)
-    save_plot(plot, lambda draw: draw.overview(solution) if belief else draw.values(solution))
-
-
-def load_policy(model: "MDP | POMDP", path: Path) -> Any:
-    """A policy in any form that `banach.evaluate` takes."""
-    if path.suffix == ".py":
-        return read_variable(path, "policy")
-    from banach.formats.belief_policy import read_belief_policy
-    from banach.formats.policy import read_policy
-    from banach.models.pomdp import POMDP
-
-    return read_belief_policy(model, path) if isinstance(model, POMDP) else read_policy(model, path)
+    kind = BeliefDelivery if hidden else Delivery
+    delivery = kind(False, tolerance, as_json, output, rows, loss=loss)
+    delivery.check_room(model)
+    solution = delivery.deliver(plan)
+    save_plot(plot, lambda draw: draw.overview(solution) if hidden else draw.values(solution))

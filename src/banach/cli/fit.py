@@ -1,15 +1,15 @@
 """`banach fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import banach
 from banach.cli import options
-from banach.cli.delivery import check_output
-from banach.cli.objective import chosen_objective
-from banach.cli.plotting import Plot, check_plot, save_plot
+from banach.cli.objective import flagged_objective
+from banach.cli.outputs import check_apart, check_output
+from banach.cli.plotting import check_plot, save_plot
 from banach.cli.source import parse_start
 from banach.errors import ModelError
 from banach.views.text import printable
@@ -34,9 +34,9 @@ def fit(
     confidence: Annotated[
         float, Option(metavar="C", help="The level of the confidence interval.")
     ] = 0.95,
-    seed: Annotated[int, Option(metavar="N", min=0, help="For splitting and resampling.")] = 0,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
-    plot: Plot = None,
+    plot: options.Plot = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Save the model to this file.")
     ] = None,
@@ -50,16 +50,13 @@ def fit(
     from banach.views import logs
 
     check_plot(plot)
-    objective = None
-    if discount is not None or horizon is not None or total or must_end or average:
-        objective = chosen_objective(discount, horizon, total, must_end, average)
-    elif policy_output:
+    objective = flagged_objective(discount, horizon, total, must_end, average)
+    if policy_output and not objective:
         raise ModelError("--policy-output needs an objective, such as --discount 0.95.")
     for target in (output, policy_output):
         check_output(target, log)
-    if output and policy_output and output.resolve() == policy_output.resolve():
-        raise ModelError(f"The model and the policy cannot both go to {output}. Give two names.")
-    model = banach.from_logs(log, minimize=minimize, terminal=terminal)
+    check_apart(output, policy_output, "--policy-output")
+    model: Any = banach.from_logs(log, minimize=minimize, terminal=terminal)
     if start:
         model = restate(model, start=parse_start(model.states, start))
     solution = estimate = None

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from banach.cli import options
-from banach.cli.source import load_model
+from banach.cli.kinds import Kind
+from banach.cli.source import Source
 from banach.errors import ModelError
 
 
@@ -36,5 +37,7 @@ def lab(
 
     if source is None and (start or minimize or terminal or settings):
         raise ModelError("--start, --minimize, --terminal and --set go with a MODEL.")
-    model = None if source is None else load_model(source, start, minimize, terminal, settings)
+    model = None
+    if source is not None:
+        model = Source(source, start, minimize, terminal, settings).load(Kind.MDP)
     serve(model, discount=discount, port=port, open_browser=browser, name=Path(source or "").name)

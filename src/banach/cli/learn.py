@@ -1,17 +1,22 @@
 """`banach learn`."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Exit, Option
 
 import banach
 from banach.cli import Status, learners, options
-from banach.cli.delivery import check_output
 from banach.cli.interrupts import sparing_one_interrupt
-from banach.cli.objective import chosen_objective
-from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.source import load_environment, load_experience
+from banach.cli.kinds import Kind, kind_of
+from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.outputs import check_apart, check_output
+from banach.cli.plotting import check_plot, save_plot
+from banach.cli.policies import load_policy
+from banach.cli.script import users_code
+from banach.cli.source import Source, load_environment
 from banach.errors import ModelError
 from banach.views.text import printable
 
@@ -23,12 +28,12 @@ _FIXED_ONCE_BEGUN = (
 
 def learn(
     context: Context,
-    source: options.Source,
+    source: options.Model,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     total: options.Total = False,
     must_end: options.MustEnd = False,
-    average: Annotated[bool, Option("--average", hidden=True)] = False,
+    average: options.RefusedAverage = False,
     start: options.Start = None,
     minimize: options.Minimize = False,
     terminal: options.Terminal = None,
@@ -53,7 +58,7 @@ def learn(
         str | None, Option(metavar="ID", help="The environment of a saved run that had one.")
     ] = None,
     as_json: options.Json = False,
-    plot: Plot = None,
+    plot: options.Plot = None,
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="Write the history, or as .banach the run."),
@@ -67,38 +72,39 @@ def learn(
     from banach.views import learning
 
     check_plot(plot)
-    found = load_experience(source, start, minimize, terminal, None if env else settings)
-    resuming, kept = isinstance(found, banach.learn.Run), [policy] if policy else []
-    check_output(output, *kept, *([] if resuming else [source]))
-    check_output(policy_output, *kept, source)
-    if output and policy_output and output.resolve() == policy_output.resolve():
-        raise ModelError("-o and --policy-output name the same file. Give each its own.")
-    if resuming:
-        for name in _FIXED_ONCE_BEGUN:
-            if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE":
-                flag = name.replace("_", "-")
-                raise ModelError(f"{source} is a run, which keeps its settings. Drop --{flag}.")
+    check_output(policy_output, source, policy)
+    check_apart(output, policy_output, "--policy-output")
+    named = Source(source, start, minimize, terminal, None if env else settings)
+    found = named.load_experience(Kind.RUN)
+    begin: Callable[..., Any]
+    if kind_of(found) is Kind.RUN:
+        check_output(output)  # a run may be saved over itself
+        _check_resumed(context, source)
         if env:
             found.attach(load_environment(env, settings))
-    elif env:
-        raise ModelError("--env is for resuming a saved run. Give an id as MODEL to begin one.")
+        begin = partial(_resume, found)
     else:
-        objective = chosen_objective(discount, horizon, total, must_end, average)
-        rule = learners.followed_policy(found, policy)
-        begin = learners.chosen_learner(learner or ("td" if policy else "q_learning"), rule)
-        shared = {"runs": runs, "seed": seed, "episode_steps": episode_steps, "score": score}
+        check_output(output, source, policy)
+        if env:
+            raise ModelError("--env is for resuming a saved run. Give an id as MODEL to begin one.")
+        flagged = flagged_objective(discount, horizon, total, must_end, average)
+        objective, rule = objective_for(found, flagged), load_policy(found, policy)
+        begin = partial(
+            learners.chosen_learner(learner or ("td" if policy else "q_learning"), rule),
+            found,
+            objective=objective,
+            runs=runs,
+            seed=seed,
+            episode_steps=episode_steps,
+            score=score,
+        )
 
     with sparing_one_interrupt():
-        if policy_output and not isinstance(found, banach.MDP):
-            blank = found if resuming else begin(found, objective=objective, steps=0, **shared)
-            if isinstance(blank.policy, banach.learn.Agent):
-                raise ModelError("This policy is not a table. Keep it with -o FILE.banach.")
         try:
-            if resuming:
-                run = found.advance(found.steps if steps is None else steps)
-            else:
-                length = {} if steps is None else {"steps": steps}
-                run = begin(found, objective=objective, **length, **shared)
+            with users_code(source, policy):
+                if policy_output and not isinstance(found, banach.MDP):
+                    _check_tabular(begin(steps=0).policy)
+                run = begin() if steps is None else begin(steps=steps)
         except banach.learn.Diverged as failure:
             if output:
                 banach.save(failure.run, output, labels_as_text=True)
@@ -116,3 +122,19 @@ def learn(
     save_plot(plot, lambda draw: draw.learning(run))
     if run.interrupted:
         raise Exit(Status.INTERRUPTED)
+
+
+def _check_resumed(context: Context, source: str) -> None:
+    for name in _FIXED_ONCE_BEGUN:
+        if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE":
+            flag = name.replace("_", "-")
+            raise ModelError(f"{source} is a run, which keeps its settings. Drop --{flag}.")
+
+
+def _resume(run: Any, steps: int | None = None) -> Any:
+    return run.advance(run.steps if steps is None else steps)
+
+
+def _check_tabular(policy: object) -> None:
+    if isinstance(policy, banach.learn.Agent):
+        raise ModelError("This policy is not a table. Keep it with -o FILE.banach.")

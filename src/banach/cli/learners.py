@@ -4,11 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
-from banach.cli.evaluate import load_policy
-from banach.cli.source import _parameters as parse_parameters
+from banach.cli.source import parse_settings
 from banach.errors import ModelError
 
 HELP = (
@@ -17,48 +15,51 @@ HELP = (
     "or monte-carlo. Settings may follow, as in sarsa,epsilon=0.1,step-size=0.05."
 )
 _OF_A_CLASS = "policy", "stack", "low", "high"
+_NOT_TEXT = "exploration", "reward_range", "optimizer", "regressor", "policy"
+"""Keywords that take objects."""
 
 
 def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:
-    from banach.learn import Boltzmann, CountBonus, EpsilonGreedy
+    """`policy` is the one whose values are to be learned, if any."""
     from banach.learn.approximate.run import LEARNERS
-    from banach.learn.comparison import learner_named
+    from banach.learn.comparison import PREDICTION, learner_named
 
     name, *settings = text.split(",")
-    learner, given = learner_named(name.strip()), parse_parameters(settings)
-    takes = signature(learner).parameters
-    if learner.__name__ in LEARNERS:
-        return _with_parameters(learner, name, given, policy)
+    learner, given = learner_named(name.strip()), parse_settings(settings)
+    predicts = learner in PREDICTION.values()
+    if predicts and policy is None:
+        raise ModelError(f"{name} learns the values of a policy. Give one with --policy.")
+    if policy is not None and not predicts:
+        raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
+    own = [key for key, x in signature(learner).parameters.items() if x.kind is x.KEYWORD_ONLY]
+    read = _approximate_keywords if learner.__name__ in LEARNERS else _tabular_keywords
+    return partial(learner, **read(name, own, given), **({"policy": policy} if predicts else {}))
+
+
+def _tabular_keywords(name: str, own: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    from banach.learn import Boltzmann, CountBonus, EpsilonGreedy
+
     ways = {"epsilon": EpsilonGreedy, "temperature": Boltzmann, "bonus": CountBonus}
-    known = ["step_size", "initial_values", *(ways if "exploration" in takes else ())]
-    known += [key for key in ("trace_decay", "every_visit") if key in takes]
-    if stray := next((key for key in given if key not in known), None):
-        raise ModelError(f"{name} has no setting {stray!r}. It has {', '.join(known)}.")
+    known = ["step_size", "initial_values", *(ways if "exploration" in own else ())]
+    _check_known(name, given, known + [key for key in own if key not in _NOT_TEXT])
     if len(asked := [key for key in ways if key in given]) > 1:
         raise ModelError(f"{' and '.join(asked)} are different ways to explore. Choose one.")
     if asked:
         given["exploration"] = ways[asked[0]](given.pop(asked[0]))
-    if policy is None and "policy" in takes:
-        raise ModelError(f"{name} learns the values of a policy. Give one with --policy.")
-    if policy is not None and "policy" not in takes:
-        raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
-    return partial(learner, **given, **({} if policy is None else {"policy": policy}))
+    return given
 
 
-def _with_parameters(
-    learner: Callable[..., Any], name: str, given: dict[str, Any], followed: Any
-) -> Callable[..., Any]:
-    if followed is not None:
-        raise ModelError(f"{name} finds its own policy. --policy goes with td or monte-carlo.")
-    takes = signature(learner).parameters
-    known = [key for key, x in takes.items() if x.kind is x.KEYWORD_ONLY] + ["lanes", "normalize"]
-    known = [key for key in known if key not in ("optimizer", "regressor", "policy")]
-    known += _OF_A_CLASS
-    if stray := next((key for key in given if key not in known), None):
-        raise ModelError(f"{name} has no setting {stray!r}. It has {', '.join(known)}.")
+def _approximate_keywords(name: str, own: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    known = [key for key in own if key not in _NOT_TEXT]
+    _check_known(name, given, [*known, "lanes", "normalize", *_OF_A_CLASS])
     if shape := {key: given.pop(key) for key in _OF_A_CLASS if key in given}:
         given["policy"] = _policy_class(**shape)
-    return partial(learner, **given)
+    return given
+
+
+def _check_known(name: str, given: dict[str, Any], known: list[str]) -> None:
+    if (stray := next((key for key in given if key not in known), None)) is not None:
+        raise ModelError(f"{name} has no setting {stray!r}. It has {', '.join(known)}.")
 
 
 def _policy_class(policy: Any = "", stack: Any = 1, **bounds: Any) -> Any:
@@ -72,17 +73,3 @@ def _policy_class(policy: Any = "", stack: Any = 1, **bounds: Any) -> Any:
         asked = f"; not {chosen!r}" if chosen else ", to go with stack, low or high"
         raise ModelError(f"policy must be one of {', '.join(known)}{asked}.")
     return replace(classes[chosen], stack=stack)
-
-
-def followed_policy(experience: Any, path: Path | None) -> Any:
-    from banach.learn.tabular.spaces import blank_model
-    from banach.learn.task import model_and_environment
-    from banach.models.computed.model import ComputedMDP
-    from banach.models.pomdp import POMDP
-
-    if path is None:
-        return None
-    if isinstance(experience, ComputedMDP | POMDP):
-        return load_policy(experience, path)
-    model, env = model_and_environment(experience)
-    return load_policy(model or blank_model(env), path)

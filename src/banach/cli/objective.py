@@ -13,24 +13,7 @@ _CHOICES = "--discount 0.95, --horizon 20, --total or --average"
 def flagged_objective(
     discount: float | None, horizon: int | None, total: bool, must_end: bool, average: bool
 ) -> "Objective | None":
-    """Like `chosen_objective`, but with no flag at all it leaves the choice to `objective_for`."""
-    if discount is None and horizon is None and not (total or must_end or average):
-        return None
-    return chosen_objective(discount, horizon, total, must_end, average)
-
-
-def objective_for(model: object, flagged: "Objective | None") -> "Objective":
-    """What the flags named, or else the discount in the model's file."""
-    from banach.planning.arguments import stated
-
-    objective: Objective | None = stated(model, flagged)
-    return objective or chosen_objective(None, None, False, False, False)
-
-
-def chosen_objective(
-    discount: float | None, horizon: int | None, total: bool, must_end: bool, average: bool
-) -> "Objective":
-    """The one objective that the flags name."""
+    """The one objective that the flags name, if they name any."""
     from banach.models.objectives import Average, Discounted, FiniteHorizon, Total
 
     flags = {
@@ -50,6 +33,14 @@ def chosen_objective(
         return Discounted(discount)
     if total:
         return Total(must_end)
-    if average:
-        return Average()
-    raise ModelError(f"Say what to optimise, with one of {_CHOICES}.")
+    return Average() if average else None
+
+
+def objective_for(model: object, flagged: "Objective | None") -> "Objective":
+    """What the flags named, or else the discount in the model's file."""
+    from banach.planning.arguments import stated
+
+    objective: Objective | None = stated(model, flagged)
+    if objective is None:
+        raise ModelError(f"Say what to optimise, with one of {_CHOICES}.")
+    return objective

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-# The model: pass these to `source.load_model`.
-Source = Annotated[
+# The model: pass these to `source.Source`.
+Model = Annotated[
     str,
     Argument(
         metavar="MODEL",
@@ -36,7 +36,7 @@ Settings = Annotated[
     ),
 ]
 
-# The objective: pass these to `objective.chosen_objective`.
+# The objective: pass these to `objective.flagged_objective`.
 Discount = Annotated[
     float | None,
     Option("--discount", metavar="D", help="Weight the reward after t steps by D ** t."),
@@ -50,6 +50,8 @@ MustEnd = Annotated[
     bool, Option("--must-end", help="With --total: allow only policies that surely end.")
 ]
 Average = Annotated[bool, Option("--average", help="The long-run reward per step.")]
+RefusedAverage = Annotated[bool, Option("--average", hidden=True)]
+"""So that a learner can say why not."""
 
 # The effort.
 Tolerance = Annotated[
@@ -70,7 +72,6 @@ Method = Annotated[
 ]
 
 # Experience.
-Steps = Annotated[int, Option("--steps", metavar="N", min=0, help="The steps in each run.")]
 Runs = Annotated[int, Option("--runs", metavar="N", min=1, help="How many independent runs.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Decides all chance.")]
 EpisodeSteps = Annotated[
@@ -88,6 +89,13 @@ Output = Annotated[
     Option(
         "--output", "-o", metavar="FILE", help="Write the whole table, or as .banach the solution."
     ),
+]
+TableOutput = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write the whole table.")
+]
+Plot = Annotated[
+    Path | None,
+    Option("--plot", metavar="FILE", help="Draw the result, as .png, .svg or .pdf."),
 ]
 Rows = Annotated[int, Option("--rows", metavar="N", min=0, help="The most table rows to print.")]
 ROWS = 30

@@ -2,32 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Option
-
-from banach.errors import ModelError
+from banach.cli.outputs import check_destination, check_ending
 from banach.extras import require
-
-Plot = Annotated[
-    Path | None,
-    Option("--plot", metavar="FILE", help="Draw the result, as .png, .svg or .pdf."),
-]
 
 _ENDINGS = (".png", ".svg", ".pdf")
 
 
-def check_target(path: Path, endings: tuple[str, ...]) -> None:
-    """Refuse, before any work is done, a file that cannot be written."""
-    if path.suffix.lower() not in endings:
-        raise ModelError(f"Cannot write {path}: its name must end in {' or '.join(endings)}.")
-    if not path.parent.is_dir():
-        raise ModelError(f"Cannot write {path}: there is no folder {path.parent}.")
-
-
 def check_plot(path: Path | None) -> None:
     if path is not None:
-        check_target(path, _ENDINGS)
+        check_ending(path, _ENDINGS)
+        check_destination(path)
         require("matplotlib", "plot")
 
 

@@ -5,10 +5,12 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from banach.cli.kinds import MODELS
+from banach.cli.script import is_script
+from banach.cli.source import Source, parse_start
 from banach.errors import ModelError
 from banach.extras import require
 
@@ -106,40 +108,31 @@ def _in_team(command: Callable[[], None], world: Any, arguments: Sequence[str]) 
         team = None
 
 
-def shared_model(
-    load: Callable[..., Any],
-    source: str,
-    start: list[str] | None,
-    minimize: bool,
-    terminal: list[str] | None,
-    settings: list[str] | None,
-) -> Any:
-    """What `load` gives, or this rank's part of it. Unless it is saved, rank 0 builds it."""
-    whole = partial(load, source, start, minimize, terminal, settings)
+def shared_model(source: Source) -> Any:
+    """The model, or this rank's part of it. Unless it is saved, rank 0 builds it."""
     if team is None:
-        return whole()
+        return source.load(*MODELS)
     import numba
 
-    from banach.cli.source import parse_start
     from banach.formats.archive_shares import deal, load_share
     from banach.models.computed.model import ComputedMDP
     from banach.models.mdp import MDP
 
-    path = Path(source)
-    if team.agree(path.is_file() and not settings):
-        saved = load_share(path, team, None, minimize, terminal or None)
+    path, start = Path(source.name), source.start
+    if team.agree(path.is_file() and not source.settings):
+        saved = load_share(path, team, None, source.minimize, source.terminal or None)
         if saved is not None:
             return saved.starting(parse_start(saved.states, start)) if start else saved
-    model = whole() if team.leads else None
+    model = source.load(*MODELS) if team.leads else None
     if not team.leads and path.suffix.lower() in ("", ".py"):
         idle: Any = numba.njit(lambda: 0)
         idle()  # the compiler is slow to start, so use the wait
     if team.leads and not isinstance(model, MDP):
         raise ModelError(
-            f"Ranks can share only an MDP, and {source} is not one. Leave out mpiexec."
+            f"Ranks can share only an MDP, and {source.name} is not one. Leave out mpiexec."
         )
     if not team.agree(isinstance(model, ComputedMDP)):
         return deal(model, team)
-    if path.suffix.lower() == ".py":
+    if is_script(path):
         sys.path.insert(0, str(path.resolve().parent))  # its functions may name its neighbours
     return team.send(lambda: model, 0, range(1, team.size)) or model

@@ -7,18 +7,18 @@ from typer import Option
 
 import banach
 from banach.cli import options
-from banach.cli.evaluate import load_policy
 from banach.cli.feedback import progress_bar
-from banach.cli.objective import chosen_objective
-from banach.cli.plotting import check_target
-from banach.cli.script import users_code
-from banach.cli.source import load_source
+from banach.cli.kinds import MODELS, Kind, kind_of
+from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.outputs import check_destination, check_ending
+from banach.cli.policies import checked_policy
+from banach.cli.source import Source
 from banach.errors import ModelError
 from banach.views.text import number, printable
 
 
 def report(
-    source: options.Source,
+    source: options.Model,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     total: options.Total = False,
@@ -47,31 +47,18 @@ def report(
     """Write one offline page that explains the best policy. MODEL may be a saved solution."""
     from banach.views.pages.report import check_subject
 
-    check_target(output, (".html", ".htm"))
-    found = load_source(source, start, minimize, terminal, settings)
+    flagged = flagged_objective(discount, horizon, total, must_end, average)
+    check_ending(output, (".html", ".htm"))
+    check_destination(output, source, policy)
+    found = Source(source, start, minimize, terminal, settings).load(*MODELS, Kind.SOLUTION)
     if len(getattr(found, "states", ())) > 10**6 or variable or axis:  # refuse before the solve
         check_subject(found, variable or (), axis or ())
-    flags = discount, horizon, total, must_end, average
-    stated = discount is not None or horizon is not None or total or must_end or average
-    if solved := hasattr(found, "objective"):
-        if stated:
-            raise ModelError(
-                f"{source} is a solution, which has its objective. Leave this one out."
-            )
-        objective = found.objective
-    elif not stated and getattr(found, "discount", None) is not None:
-        objective = None
-    else:
-        objective = chosen_objective(*flags)
-    model, rule = found.model if solved else found, None
-    if policy is not None and isinstance(model, banach.POMDP):
-        rule = load_policy(model, policy)
-    elif policy is not None:
-        from banach.models.given import as_policy
-
-        given = load_policy(model, policy)
-        with users_code(policy):  # a rule written as a function runs only now
-            rule = as_policy(model, given)
+    solved = kind_of(found) is Kind.SOLUTION
+    if solved and flagged:
+        raise ModelError(f"{source} is a solution, which has its objective. Leave this one out.")
+    model = found.model if solved else found
+    objective = found.objective if solved else objective_for(model, flagged)
+    rule = None if policy is None else checked_policy(model, policy)
     if not solved:
         with progress_bar() as progress:
             found = banach.solve(model, objective, tolerance, time_limit, progress=progress)

@@ -11,6 +11,10 @@ from typing import Any
 from banach.errors import ModelError
 
 
+def is_script(path: Path) -> bool:
+    return path.suffix.lower() == ".py"
+
+
 def read_variable(path: Path, name: str) -> Any:
     """Run the file, skipping its `__main__` block, and return the variable."""
     path.open("rb").close()  # so that a missing file is not reported as a fault in the file
@@ -25,8 +29,12 @@ def read_variable(path: Path, name: str) -> Any:
 
 
 @contextmanager
-def users_code(path: Path) -> Iterator[None]:
-    """Send the file's prints to standard error, and report its faults with their line."""
+def users_code(*files: Path | str | None) -> Iterator[None]:
+    """Send prints to standard error, and report a fault in one of these files with its line.
+
+    A model or policy that is written as functions runs long after its file was read.
+    """
+    names = {str(Path(file)) for file in files if file}
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -34,11 +42,12 @@ def users_code(path: Path) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        places = [(frame.filename, frame.lineno) for frame in frames if frame.filename in names]
         what = str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
-        if isinstance(error, SyntaxError) and error.filename == str(path):
-            lines, what = [error.lineno], f"{type(error).__name__}: {error.msg}"
-        if not lines:
+        if isinstance(error, SyntaxError) and error.filename in names:
+            places, what = [(error.filename, error.lineno)], f"{type(error).__name__}: {error.msg}"
+        if not places:
             raise
-        message = [f"{path}, line {lines[-1]}: {what}", *getattr(error, "__notes__", ())]
+        name, line = places[-1]
+        message = [f"{name}, line {line}: {what}", *getattr(error, "__notes__", ())]
         raise ModelError("\n".join(message)) from error

@@ -7,15 +7,16 @@ from typer import Option
 
 import banach
 from banach.cli import options
-from banach.cli.delivery import check_table_output
-from banach.cli.learners import followed_policy
-from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.source import load_experience
+from banach.cli.outputs import check_table_output
+from banach.cli.plotting import check_plot, save_plot
+from banach.cli.policies import load_policy
+from banach.cli.script import users_code
+from banach.cli.source import Source
 from banach.views.text import counted, printable
 
 
 def simulate(
-    source: options.Source,
+    source: options.Model,
     policy: options.Followed = None,
     steps: Annotated[int | None, Option(metavar="N", min=1, help="Stop after N steps.")] = None,
     episodes: Annotated[
@@ -28,7 +29,7 @@ def simulate(
     terminal: options.Terminal = None,
     settings: options.Settings = None,
     as_json: options.Json = False,
-    plot: Plot = None,
+    plot: options.Plot = None,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write a log for `banach fit`.")
     ] = None,
@@ -40,12 +41,13 @@ def simulate(
     from banach.views.learning import log_report
 
     check_plot(plot)
-    check_table_output(output, source, policy or source)
-    found = load_experience(source, start, minimize, terminal, settings)
-    rule = followed_policy(found, policy)
-    log = banach.simulate(
-        found, rule, steps, episodes=episodes, episode_steps=episode_steps, seed=seed
-    )
+    check_table_output(output, source, policy)
+    found = Source(source, start, minimize, terminal, settings).load_experience()
+    rule = load_policy(found, policy)
+    with users_code(source, policy):
+        log = banach.simulate(
+            found, rule, steps, episodes=episodes, episode_steps=episode_steps, seed=seed
+        )
     if output:
         write_table(log, output)
     if as_json:

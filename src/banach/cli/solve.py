@@ -10,15 +10,16 @@ from typer import Option
 import banach
 from banach.cli import options, ranks
 from banach.cli.belief_delivery import BeliefDelivery
-from banach.cli.delivery import Delivery, check_destination, check_ending
+from banach.cli.delivery import Delivery
 from banach.cli.objective import flagged_objective, objective_for
-from banach.cli.plotting import Plot, check_plot, save_plot
-from banach.cli.source import load_problem
+from banach.cli.outputs import check_apart, check_destination, check_format
+from banach.cli.plotting import check_plot, save_plot
+from banach.cli.source import Source
 from banach.errors import ModelError
 
 
 def solve(
-    source: options.Source,
+    source: options.Model,
     discount: options.Discount = None,
     horizon: options.Horizon = None,
     total: options.Total = False,
@@ -45,7 +46,7 @@ def solve(
         str, Option(metavar="NAME", help="cpu, or cuda to sweep on an NVIDIA GPU.")
     ] = "cpu",
     as_json: options.Json = False,
-    plot: Plot = None,
+    plot: options.Plot = None,
     output: options.Output = None,
     rows: options.Rows = options.ROWS,
 ) -> None:
@@ -54,13 +55,14 @@ def solve(
     check_plot(plot)
     if stages and horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
+    check_apart(output, checkpoint, "--checkpoint")
     if ranks.speaks():
         check_destination(output, source)
-    model = ranks.shared_model(load_problem, source, start, minimize, terminal, settings)
+    model = ranks.shared_model(Source(source, start, minimize, terminal, settings))
     objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
     if hidden and stages:
         raise ModelError("--stages is for an MDP. For a POMDP, -o FILE has every stage's vectors.")
-    check_ending(output, hidden)
+    check_format(output, hidden)
     delivery = (BeliefDelivery if hidden else Delivery)(
         True, tolerance, as_json, output, rows, stages=stages
     )
@@ -68,13 +70,16 @@ def solve(
         from banach.formats.policy import check_stage_rows
 
         check_stage_rows(model, horizon)  # before the work, and not after it
-    if checkpoint and output and checkpoint.resolve() == output.resolve():
-        raise ModelError("--checkpoint and --output need different files.")
     if not hidden and (needed := banach.memory_needed(model, objective)) > 1e9:
         print(f"This solve needs about {needed / 1e9:,.1f} GB of memory.", file=sys.stderr)
-    saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
-    where = {"device": device, "comm": ranks.team}
-    plan = partial(banach.solve, model, objective, tolerance, time_limit, method, **saving, **where)
+    plan = partial(
+        banach.solve,
+        *(model, objective, tolerance, time_limit, method),
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+        device=device,
+        comm=ranks.team,
+    )
     if ranks.speaks():
         delivery.check_room(model)
         solution = delivery.deliver(plan)

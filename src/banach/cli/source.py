@@ -4,12 +4,14 @@ import ast
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import banach
-from banach.cli.script import read_variable
+from banach.cli.kinds import MODELS, Kind, in_words, kind_of, require_kind
+from banach.cli.script import is_script, read_variable
 from banach.errors import ModelError
 
 if TYPE_CHECKING:
@@ -21,94 +23,62 @@ _GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 
 
-def load_model(
-    source: str,
-    start: list[str] | None = None,
-    minimize: bool = False,
-    terminal: list[str] | None = None,
-    settings: list[str] | None = None,
-) -> "MDP":
-    """The decision process that the arguments describe."""
-    return _as_model(load_source(source, start, minimize, terminal, settings), source)
+@dataclass(frozen=True)
+class Source:
+    """The MODEL argument, with the options that change it."""
 
+    name: str
+    start: list[str] | None = None
+    minimize: bool = False
+    terminal: list[str] | None = None
+    settings: list[str] | None = None
 
-def load_problem(
-    source: str,
-    start: list[str] | None = None,
-    minimize: bool = False,
-    terminal: list[str] | None = None,
-    settings: list[str] | None = None,
-) -> Any:
-    """Like `load_model`, for a command that takes a POMDP too."""
-    return _as_problem(load_source(source, start, minimize, terminal, settings), source)
+    def load(self, *kinds: Kind) -> Any:
+        """What it describes, if that is of one of these kinds."""
+        from banach.models.pomdp import restated
 
+        path = Path(self.name)
+        changes: dict[str, Any] = {"minimize": self.minimize, "terminal": self.terminal}
+        changes = {name: value for name, value in changes.items() if value}
+        if path.is_dir() or not path.exists():
+            found = _by_name(self.name, parse_settings(self.settings or []))
+        elif self.settings:
+            raise ModelError(
+                f"--set is for named problems and environments, and {self.name} is a file."
+            )
+        elif is_script(path):
+            found = read_variable(path, "model")
+        else:  # a table may not be valid until its terminal states are known
+            found, changes = banach.load(path, **changes), {}
+        require_kind(found, self.name, kinds)
+        if not (changes or self.start):
+            return found
+        kind = kind_of(found)
+        if kind not in MODELS and (changes or kind is not Kind.CHAIN):
+            flag, what = next(iter(changes), "start"), in_words(found)
+            raise ModelError(f"--{flag} is for a decision process, and {self.name} gives {what}.")
+        if self.start:
+            changes["start"] = parse_start(found.states, self.start)
+        if kind is Kind.CHAIN:
+            return banach.MarkovChain(found, **changes)
+        return restated(found, **changes)
 
-def load_source(
-    source: str,
-    start: list[str] | None = None,
-    minimize: bool = False,
-    terminal: list[str] | None = None,
-    settings: list[str] | None = None,
-) -> Any:
-    """Like `load_model`, for a command that also takes other things, such as a chain."""
-    from banach.models.pomdp import restated
-
-    path = Path(source)
-    changes: dict[str, Any] = {"minimize": minimize, "terminal": terminal}
-    changes = {name: value for name, value in changes.items() if value}
-    if path.is_dir() or not path.exists():
-        found = _by_name(source, _parameters(settings or []))
-    elif settings:
-        raise ModelError(f"--set is for named problems and environments, and {source} is a file.")
-    elif path.suffix.lower() == ".py":
-        found = read_variable(path, "model")
-    else:  # a table may not be valid until its terminal states are known
-        found, changes = banach.load(path, **changes), {}
-    if start:
-        changes["start"] = parse_start(_as_problem(found, source).states, start)
-    return restated(_as_problem(found, source), **changes) if changes else found
-
-
-def load_experience(
-    source: str,
-    start: list[str] | None,
-    minimize: bool,
-    terminal: list[str] | None,
-    settings: list[str] | None,
-) -> Any:
-    """Like `load_source`, but a Gymnasium environment without a table is given as it is."""
-    try:
-        return load_source(source, start, minimize, terminal, settings)
-    except ModelError:
-        if start or minimize or terminal or Path(source).exists():
-            raise
-        if not _GYMNASIUM_ID.fullmatch(source):
-            raise
-    return load_environment(source, settings)
+    def load_experience(self, *kinds: Kind) -> Any:
+        """Something to take steps in, or one of these other kinds. It need not have a table."""
+        try:
+            return self.load(*MODELS, *kinds, Kind.OTHER)
+        except ModelError:
+            changed = self.start or self.minimize or self.terminal
+            if changed or Path(self.name).exists() or not _GYMNASIUM_ID.fullmatch(self.name):
+                raise
+        return load_environment(self.name, self.settings)
 
 
 def load_environment(name: str, settings: list[str] | None) -> Any:
     from banach.formats.gymnasium import make
 
     # From a bare id, a learner can make the environment's own vector form, which is faster.
-    return make(name, **_parameters(settings)) if settings else name
-
-
-def _as_problem(found: Any, source: str) -> Any:
-    return found if isinstance(found, banach.POMDP) else _as_model(found, source)
-
-
-def _as_model(found: Any, source: str) -> "MDP":
-    from banach.models.mdp import MDP
-
-    if isinstance(found, banach.POMDP):
-        raise ModelError(f"{source} is a POMDP, and this command needs the state in view.")
-    if not isinstance(found, MDP):
-        raise ModelError(
-            f"{source} gives an object of type {type(found).__name__}, not a decision process. "
-            "Build one with a function such as banach.from_function or banach.from_table."
-        )
-    return found
+    return make(name, **parse_settings(settings)) if settings else name
 
 
 def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
@@ -135,7 +105,7 @@ def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
     raise ModelError(f"There is no file or problem named {source!r}.{hint}")
 
 
-def _parameters(settings: list[str]) -> dict[str, Any]:
+def parse_settings(settings: list[str]) -> dict[str, Any]:
     parameters = {}
     for setting in settings:
         name, equals, value = setting.partition("=")

@@ -9,6 +9,7 @@ from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
 from banach.models.assembly import InvalidDraft
 from banach.models.boundary import Start, has_default_start, start_distribution
+from banach.models.chain import MarkovChain
 from banach.models.distributions import grouped
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
@@ -21,7 +22,12 @@ class Reach(NamedTuple):
     """False where the start is everywhere: then these are the states that no other leads to."""
 
 
-def model_reach(model: MDP) -> Reach:
+def model_reach(model: MDP | MarkovChain) -> Reach:
+    if isinstance(model, MarkovChain):
+        count = len(model.states)
+        owners, ended = np.arange(count, dtype=np.uint32), np.zeros(count, np.bool_)
+        seeds = None if model.start.all() else model.start > 0
+        return _reach(model.states, owners, model.rows, ended, seeds)
     start = None if has_default_start(model) else model.start > 0
     dynamics = model.dynamics
     return _reach(model.states, dynamics.pair_states(), dynamics.rows, dynamics.terminal(), start)

@@ -113,12 +113,17 @@ def solve(
         if isinstance(model, POMDP):
             from banach.planning.beliefs import api as beliefs
 
-            places = {"device": None if device == "cpu" else device, "comm": comm}
-            beliefs.check_options(method, warm_start=warm_start, checkpoint=checkpoint, **places)
-            return beliefs.solve(
-                model, stated(model, objective), accuracy, budget.time_limit, progress
+            beliefs.check_options(
+                method,
+                warm_start=warm_start,
+                checkpoint=checkpoint,
+                checkpoint_every=checkpoint_every,
+                device=None if device == "cpu" else device,
+                comm=comm,
             )
-        model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
+            objective = _objective(model, objective)
+            return beliefs.solve(model, objective, accuracy, budget.time_limit, progress)
+        model, objective = require_model(model), _objective(model, objective)
         _check_method(method, objective, _SOLVERS)
         guess = None if warm_start is None else _guess(model, objective, method, warm_start)
         request = sweeps.Request(
@@ -164,9 +169,9 @@ def evaluate(
         from banach.planning.beliefs import api as beliefs
 
         beliefs.check_options(method)
-        objective = require(stated(model, objective), *_OBJECTIVES)
+        objective = _objective(model, objective)
         return beliefs.evaluate(model, policy, objective, accuracy, budget.time_limit, progress)
-    model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
+    model, objective = require_model(model), _objective(model, objective)
     _check_method(method, objective, _EVALUATORS)
     request = sweeps.Request(model, objective, accuracy, budget, method)
     if (solution := sweeps.evaluate(request, policy)) is not None:
@@ -193,7 +198,7 @@ def certify(model: MDP, values: StateValues, objective: Objective | None = None)
     Under `Average` the estimate is of the bias. Under `FiniteHorizon` and `Total` one pass proves
     nothing, so the model is solved, and the estimate can be read against tight bounds.
     """
-    model, objective = require_model(model), require(stated(model, objective), *_OBJECTIVES)
+    model, objective = require_model(model), _objective(model, objective)
     accuracy = Accuracy(None)
     request = sweeps.Request(model, objective, accuracy, Budget())
     if (solution := sweeps.certify(request, values)) is not None:
@@ -237,6 +242,10 @@ def _plan(
             return solve_total(Operator(dynamics, 1.0), objective.must_end, accuracy, budget)
         except NoTotal as fault:
             raise ModelError(fault.explain(partial(name_steps, model, policy))) from None
+
+
+def _objective(model: MDP | POMDP, given: Objective | None) -> Objective:
+    return require(stated(model, given), *_OBJECTIVES)
 
 
 def _guess(model: MDP, objective: Objective, method: str, given: Solution | StateValues) -> Floats:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Progress(NamedTuple):
+    """What a `progress=` callback is told."""
+
     fraction: float
     """A guess at the share of the work done, from 0 to 1."""
     gap: float

@@ -50,9 +50,13 @@ class Solution(Displayed):
     model: MDP
     objective: Objective
     values: Floats
+    """The estimate for each state; under `Average`, of the gain per step."""
     lower: Floats
+    """No true value is below this."""
     upper: Floats
+    """No true value is above this."""
     policy: Policy | StochasticPolicy | StagedPolicy
+    """The best one found, or the one that was given."""
     converged: bool
     """Whether the bounds are as tight as was asked."""
     method: str

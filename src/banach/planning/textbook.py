@@ -48,6 +48,8 @@ _LAST_DIGITS = Accuracy(None, relative=1e-14, floor=1e-14)
 
 
 class Step(NamedTuple):
+    """Where a method stands after one iteration."""
+
     number: int
     """From 1. In backward induction, the steps left."""
     values: Floats

@@ -1,0 +1,44 @@
+"""From the POLICY argument, or `--policy`, to a policy."""
+
+from pathlib import Path
+from typing import Any
+
+import banach
+from banach.cli.script import is_script, read_variable, users_code
+
+
+def load_policy(experience: Any, path: Path | None) -> Any:
+    """In any form that `banach.evaluate` takes, for a model or an environment.
+
+    It may be a function, so use it within `users_code`.
+    """
+    from banach.formats.belief_policy import read_belief_policy
+    from banach.formats.policy import read_policy
+
+    if path is None:
+        return None
+    if is_script(path):
+        return read_variable(path, "policy")
+    if isinstance(experience, banach.POMDP):
+        return read_belief_policy(experience, path)
+    if isinstance(experience, banach.MDP):
+        return read_policy(experience, path)
+    from banach.learn.tabular.spaces import blank_model
+    from banach.learn.task import model_and_environment
+
+    model, env = model_and_environment(experience)
+    return read_policy(model or blank_model(env), path)
+
+
+def checked_policy(model: Any, path: Path) -> Any:
+    """`load_policy`, worked out for every state now, so that a fault comes before any solve."""
+    from banach.models.controller import as_controller
+    from banach.models.given import as_policy
+
+    given = load_policy(model, path)
+    if isinstance(given, banach.AlphaPolicy) and isinstance(model, banach.POMDP):
+        return given
+    with users_code(path):
+        if isinstance(model, banach.POMDP):
+            return as_controller(model, given)
+        return as_policy(model, given)

@@ -1,11 +1,16 @@
-"""The report's size and time at a million states: python benchmarks/report_size.py [FOLDER]"""
+"""The report's size and times at a million states: python benchmarks/report_size.py
 
-import sys
+Needs the `test` extra, and Chromium on PATH.
+"""
+
+import shutil
+import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from playwright.sync_api import sync_playwright
 from scipy.sparse import csr_array
 
 import banach
@@ -30,13 +35,29 @@ def grid(side):
     return replace(model, states=Labels(labels, "state"))
 
 
+def browse(path):
+    """Seconds to open the page, and to find each of two states that have no row."""
+    with sync_playwright() as playwright:
+        program = shutil.which("chromium") or shutil.which("chromium-browser")
+        page = playwright.chromium.launch(executable_path=program).new_page()
+        times = [time.perf_counter()]
+        page.goto(path.as_uri())
+        times.append(time.perf_counter())
+        for state in ("(777, 123)", "(123, 777)"):
+            page.fill("#search", state)
+            page.wait_for_selector(f"#table td:text-is('{state}')")
+            times.append(time.perf_counter())
+    return np.diff(times)
+
+
 if __name__ == "__main__":
     banach.report(grid(30), OBJECTIVE)  # compiles the kernels
-    model, started = grid(SIDE), time.process_time()
+    model, started = grid(SIDE), time.perf_counter()
     solution = banach.solve(model, OBJECTIVE)
-    solved = time.process_time()
+    solved = time.perf_counter()
     page = banach.report(solution)
-    print(f"solve {solved - started:.1f} CPU s, report {time.process_time() - solved:.1f} CPU s")
+    print(f"solve {solved - started:.1f} s, report {time.perf_counter() - solved:.1f} s")
     print(page)
-    if len(sys.argv) > 1:
-        page.save(Path(sys.argv[1], "grid.html"))
+    with tempfile.TemporaryDirectory() as folder:
+        page.save(path := Path(folder, "grid.html"))
+        print("open {:.2f} s, first search {:.2f} s, next {:.2f} s".format(*browse(path)))

@@ -16,6 +16,7 @@ from banach.lab.presets import PRESETS
 GOAL = banach.Discounted(0.95)
 ROUTES = PRESETS["Two routes"]
 MARKUP = "</script><b>x"
+CLIPPED = "all => all.filter(n => n.scrollWidth > n.clientWidth).map(n => n.textContent)"
 
 
 @pytest.fixture(autouse=True)
@@ -218,11 +219,23 @@ def test_a_models_names_stay_text(visit, serve):
     assert texts(page, ".sector title")[-1] == "<i>go: 2.857"
 
 
-@pytest.mark.parametrize("size", [PHONE, (800, 1000)])
-def test_a_narrow_screen_needs_no_sideways_scroll_and_draws_by_touch(visit, lab, size):
-    page = settled(visit(lab, size, has_touch=True).page)
+def test_long_names_and_large_sums_stay_apart(visit, serve):
+    names = [f"A customer who has been with us for many years, group {k}" for k in "AB"]
+    model = banach.from_function(names[0], ["go"], lambda *_: [(1, names[1], 1_234_567)])
+    page = visit(serve(model) + "#panel=value_iteration~~~~~999").page
+    assert sorted(name[-7:] for name in texts(page, ".node .name")) == ["group A", "group B"]
+    assert texts(page, ".true-start") == ["24,691,340"]
+    assert page.locator(".scores dd").evaluate_all(CLIPPED) == []
+
+
+def test_a_narrow_screen_needs_no_sideways_scroll_and_draws_by_touch(visit, lab):
+    page = settled(visit(lab, PHONE, has_touch=True).page)
     page.get_by_role("radio", name="Goal").tap()
     page.locator(".board").first.tap(position={"x": 5, "y": 5})
     assert texts(page, ".prize").count("+1") == 2
+    assert page.locator("aside .reading").evaluate_all(CLIPPED) == []
     page.select_option("#preset", "Large rooms")
-    assert settled(page).evaluate("document.documentElement.scrollWidth") <= size[0]
+    for width in (PHONE[0], 800):
+        settled(page).set_viewport_size({"width": width, "height": 1000})
+        page.evaluate("new Promise(requestAnimationFrame)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -13,6 +13,7 @@ from banach import learn, textbook
 from banach.lab.presets import PRESETS
 from banach.lab.scene import LAYERS, MOST_STEPS, Grid, Method, Panel, Scene
 from banach.lab.studio import ALGORITHMS, Studio
+from banach.lab.world import World
 
 GRID = PRESETS["Four by three"]
 MODEL = banach.problems.gridworld()
@@ -38,6 +39,18 @@ def show(algorithm, step, layer="values", *, studio=None, grid=GRID, discount=0.
     frame = (studio or Studio()).frame(scene, patience=math.inf)
     assert "problem" not in frame, frame
     return frame["panels"][0]
+
+
+def test_an_optimal_policy_loses_nothing_in_a_model_that_is_solved_by_sweeps():
+    model = banach.from_step(
+        {"stock": range(4), "due": range(2)},
+        actions=2,
+        step=lambda s, a, d: ((min(max(s[0] - d, 0) + s[1], 3), a), s[0] + 9 * max(d - s[0], 0)),
+        events=2,
+        minimize=True,
+    )
+    world = World(model, 0.95)
+    assert world.loss(world.policy("optimal")) == 0 < world.loss(world.policy("random"))
 
 
 def text(frame):

@@ -124,6 +124,20 @@ def test_a_goal_is_told_from_a_pit(step, ends, pits, sign):
     assert [endings(model)[1][model.states.index(k)] for k in exits] == pits
 
 
+def test_a_terminal_state_does_not_dilute_the_mean_of_its_cell():
+    states = [(a, b, c) for a in range(3) for b in range(3) for c in range(2)]
+    model = banach.from_function(
+        dict.fromkeys(states, 1 / 18),
+        ["stay"],
+        lambda s, _: [(1, s, 1)],
+        terminal=[(0, 0, 1), (2, 2, 0)],
+    )
+    assert set(texts(plot.values(banach.solve(model, D)))) == {
+        "10",
+        "Each cell is a mean over its states.",
+    }
+
+
 def test_a_picture_explains_its_dots_and_its_gaps():
     ways = {"left": -1, "right": 1, "dig": 0}
     field = banach.from_function(

@@ -88,6 +88,8 @@ def test_a_search_finds_the_action_of_a_state_with_no_row(show, monkeypatch):
     page.fill("#search", "É<<299")
     page.wait_for_selector("#table td:text-is('é<<299')")
     assert [(row["action"], row["value"]) for row in rows(page, "#table")] == [("2", "")]
+    page.fill("#search", "é<")
+    page.get_by_text("1 to 20 of 200").wait_for()
 
 
 def test_long_irregular_labels_cannot_pass_the_size_limit():

@@ -64,7 +64,7 @@ def _checked(model: MDP) -> MDP:
         if len(labels) > most:
             raise ModelError(
                 f"The lab draws up to {most} {what}, and this model has {len(labels):,}. "
-                "`banach report` shows a model of any size."
+                "`banach report` shows far larger ones."
             )
     if (largest := model.dynamics.sizes().max()) > LARGEST / 1e4:
         raise ModelError(f"The lab takes rewards up to {LARGEST / 1e4:g} in size, not {largest:g}.")

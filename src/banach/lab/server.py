@@ -102,7 +102,11 @@ def application(studio: Studio, rehearse: bool) -> Starlette:
 
     async def rehearsing() -> None:
         for scene in studio.rehearsal() if rehearse else ():  # one at a time, so requests cut in
-            await asyncio.wrap_future(worker.submit(studio.frame, scene))
+            try:
+                played = worker.submit(studio.frame, scene)
+            except RuntimeError:  # Ctrl-C came first, and Python is closing its thread pools
+                return
+            await asyncio.wrap_future(played)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:

@@ -82,9 +82,11 @@ class World:
         return float(exact.start_value(self.model, values))
 
     def loss(self, policy: Rule) -> float:
-        """How far a policy falls short of the optimum, at the start."""
-        shortfall = self.at_start(self.truth().values - self.values_of(policy))
-        return max(self.model.sign * shortfall, 0.0)
+        """How far a policy falls short of the optimum, at the start: 0 for an optimal one."""
+        best = self.truth().values
+        own = textbook.linear_evaluation(self.model, policy, self.objective)
+        shortfall = self.model.sign * self.at_start(best - own)
+        return shortfall if shortfall > 2 * _TRUTH * np.abs(best).max() else 0.0
 
     def occupancy(self, policy: Rule) -> Floats:
         return np.asarray(chains.occupancy(chains.under(self.model, policy), self.objective))

@@ -1,15 +1,17 @@
 """A POMDP's solution in words, and as JSON fields."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from banach.models.controller import Controller
+from banach.models.labels import Label
 from banach.views import text
 from banach.views.solution import (
     action_in_words,
+    answer_fields,
     labelled_lines,
-    objective_fields,
     objective_in_words,
     start_in_words,
 )
@@ -66,15 +68,22 @@ def graph_table(solution: "BeliefSolution", rows: int) -> str:
     graph = policy if isinstance(policy, Controller) else policy.graph
     if len(graph.nodes) > rows:
         return ""
-    seen, lines = graph.model.observations, []
-    sources, sights = np.divmod(graph.keys, len(seen))
-    for node in sorted(range(len(graph.nodes)), key=lambda k: k != graph.first):
-        links = zip(
-            sights[sources == node].tolist(), graph.targets[sources == node].tolist(), strict=True
-        )
-        onward = ", ".join(f"{seen[sight]} -> {graph.nodes[target]}" for sight, target in links)
-        lines.append((graph.nodes[node], action_in_words(graph.action(graph.nodes[node])), onward))
+    lines = [
+        (node, action, ", ".join(f"{sight} -> {target}" for sight, target in links))
+        for node, action, links in plan_rows(graph, rows)
+    ]
     return text.table(("node", "action", "next node"), lines, ())
+
+
+def plan_rows(
+    graph: Controller, most: int
+) -> Iterator[tuple[Label, str, Iterator[tuple[Label, Label]]]]:
+    """The first nodes, from the start, each with its action and each observation's next node."""
+    seen, nodes = graph.model.observations, graph.nodes
+    for at in [graph.first, *(k for k in range(min(len(nodes), most)) if k != graph.first)][:most]:
+        links = range(*graph.keys.searchsorted([at * len(seen), (at + 1) * len(seen)]))
+        onward = ((seen[graph.keys[k] % len(seen)], nodes[graph.targets[k]]) for k in links)
+        yield nodes[at], action_in_words(graph.action(nodes[at])), onward
 
 
 def json_fields(solution: "BeliefSolution", loss: float | None) -> dict[str, Any]:
@@ -82,13 +91,4 @@ def json_fields(solution: "BeliefSolution", loss: float | None) -> dict[str, Any
     size = (
         {"nodes": len(policy.nodes)} if isinstance(policy, Controller) else {"vectors": len(policy)}
     )
-    return {
-        "start": solution.start._asdict(),
-        "converged": solution.converged,
-        "loss": loss,
-        "objective": objective_fields(solution.objective),
-        "minimize": solution.model.minimize,
-        "method": solution.method,
-        "action": first_action(solution),
-        **size,
-    }
+    return answer_fields(solution, loss) | {"action": first_action(solution)} | size

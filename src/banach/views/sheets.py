@@ -82,9 +82,14 @@ class Sheet(NamedTuple):
         sums = np.bincount(self.cells, numbers[self.members], self.states.size)
         return np.where(self.states == ABSENT, np.nan, sums.reshape(self.states.shape))
 
-    def mean(self, numbers: Floats) -> Floats:
+    def amounts(self, numbers: Floats, *, shares: bool = False) -> Floats:
+        """What each cell shows: the sum of its shares, or else the mean. NaN leaves a state out,
+        and is given for a terminal cell."""
+        known = ~np.isnan(numbers)
+        sums = self.total(np.where(known, numbers, 0))
         with np.errstate(all="ignore"):
-            return self.total(numbers) / self.total(np.ones(len(numbers)))
+            found = sums if shares else sums / self.total(known.astype(np.float64))
+        return np.where(self.actions == ENDED, np.nan, found)
 
     def left_out(self, ended: Mask) -> str:
         """A sentence on the states with a decision to make that are not drawn, or nothing."""

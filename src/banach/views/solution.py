@@ -18,6 +18,7 @@ from banach.views.text import counted, lower_bound, number, printable, rough, up
 if TYPE_CHECKING:
     import pandas as pd
 
+    from banach.planning.beliefs.solution import BeliefSolution
     from banach.planning.solution import Solution
 
 _WIDTH = 100
@@ -195,8 +196,7 @@ def objective_fields(objective: Objective) -> dict[str, Any]:
     return {"name": type(objective).__name__, **stated}
 
 
-def json_fields(solution: "Solution", loss: float | None) -> dict[str, Any]:
-    """Everything but the table."""
+def answer_fields(solution: "Solution | BeliefSolution", loss: float | None) -> dict[str, Any]:
     return {
         "start": solution.start._asdict(),
         "converged": solution.converged,
@@ -204,6 +204,12 @@ def json_fields(solution: "Solution", loss: float | None) -> dict[str, Any]:
         "objective": objective_fields(solution.objective),
         "minimize": solution.model.minimize,
         "method": solution.method,
+    }
+
+
+def json_fields(solution: "Solution", loss: float | None) -> dict[str, Any]:
+    """Everything but the table."""
+    return answer_fields(solution, loss) | {
         "loops": [
             {"value": loop.value, "steps": [{"state": s, "action": a} for s, a in loop.steps]}
             for loop in solution.loops

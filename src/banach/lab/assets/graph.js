@@ -2,7 +2,7 @@
 
 import { Agent } from "./agent.js";
 import { clamp, svg } from "./dom.js";
-import { brief, precise, spelt } from "./numbers.js";
+import { brief, precise, shortened, spelt } from "./numbers.js";
 
 const KEYS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
 const MOST_FAINT_EDGES = 250;
@@ -213,8 +213,7 @@ export class GraphBoard {
     const lines = [["name", this.graph.names[state]], ...(action ? [["action", action]] : [])];
     const first = y + down * (right ? 3 : 6) + ((down - 1) / 2) * 13 * (lines.length - 1);
     return lines.map(([kind, text], k) => {
-      const letters = [...text];
-      const shown = letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : text;
+      const shown = shortened(text, most);
       const side = ["before", "", "after"][right + 1];
       return svg("text", { class: `${kind} ${side}`, x, y: first + 13 * k }, shown);
     });

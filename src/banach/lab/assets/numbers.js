@@ -17,6 +17,13 @@ export const compact = (value) =>
 
 export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** Cut in the middle, since labels often differ at their ends. */
+export function shortened(label, most) {
+  const [letters, tail] = [[...label], Math.floor((most - 1) / 3)];
+  if (letters.length <= most) return label;
+  return [...letters.slice(0, most - 1 - tail), "…", ...letters.slice(-tail)].join("");
+}
+
 /** A label that is a bare number, with the noun that tells it from an amount. */
 export const spelt = (noun, label) => (/^-?[\d.]+$/.test(label) ? `${noun} ${label}` : label);
 
@@ -26,7 +33,7 @@ export const fixed = (value, decimals) =>
 /** To some significant digits: by default, enough to follow a sum. */
 export function precise(value, digits = Math.abs(value) < 1 ? 3 : 4) {
   const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 1e7)) {
+  if (size && (size < 1e-4 || size >= 1e9)) {
     return format(value, { notation: "scientific", maximumSignificantDigits: Math.min(digits, 3) });
   }
   return size >= 1000 ? fixed(value, 0) : format(value, { maximumSignificantDigits: digits });
@@ -38,7 +45,7 @@ export function alike(...values) {
   const decimals = Math.max((size < 1 ? 2 : 3) - Math.floor(Math.log10(size)), 0);
   return (value) => {
     if (value === 0) return "0";
-    return decimals > 6 || Math.abs(value) >= 1e7 ? precise(value) : fixed(value, decimals);
+    return decimals > 6 || Math.abs(value) >= 1e9 ? precise(value) : fixed(value, decimals);
   };
 }
 

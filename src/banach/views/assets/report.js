@@ -89,7 +89,24 @@ async function unpack({ count, labels, codes, actions }) {
   }
   const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(lines.subarray(0, end - 1));
   const code = (k) => planes[k] + 256 * planes[k + count] + 65536 * planes[k + 2 * count];
-  return { names: text.split("\n"), keys: plain(text).split("\n"), action: (k) => actions[code(k)] };
+  const [names, keys] = [linesOf(text, count), linesOf(plain(text), count)];
+  return { names, keys, action: (k) => actions[code(k)] };
+}
+
+/** Kept as one text, since a million strings are slow to make and to search. */
+function linesOf(text, count) {
+  const starts = new Uint32Array(count + 1);
+  for (let k = 1; k < count; k++) starts[k] = text.indexOf("\n", starts[k - 1]) + 1;
+  starts[count] = text.length + 1;
+  return {
+    at: (k) => text.slice(starts[k], starts[k + 1] - 1),
+    forEachWith(part, act) {
+      for (let k = 0, found; (found = text.indexOf(part, starts[k])) >= 0; k++) {
+        while (starts[k + 1] <= found) k++;
+        act(k);
+      }
+    },
+  };
 }
 
 function amount(text) {
@@ -107,7 +124,7 @@ function setUpTable(table) {
 
   function draw() {
     const rows = found.slice(first, first + PAGE).map((item) => {
-      const row = Array.isArray(item) ? item : [others.names[item], others.action(item)];
+      const row = Array.isArray(item) ? item : [others.names.at(item), others.action(item)];
       const line = element("tr");
       const look = (k) => (data.numeric[k] ? "number" : row[k]?.length > 16 ? "long" : "");
       line.append(...data.header.map((_, k) => element("td", look(k), row[k])));
@@ -124,8 +141,10 @@ function setUpTable(table) {
     next.ariaDisabled = first + PAGE >= found.length;
   }
 
+  const prepare = () => data.index && (unpacking ??= unpack(data.index));
+
   async function filter() {
-    if (search.value && data.index) others = await (unpacking ??= unpack(data.index));
+    if (search.value && data.index) others = await prepare();
     const query = plain(search.value);
     const [exact, partial] = [[], []];
     const sift = (item, key, action) => {
@@ -133,7 +152,7 @@ function setUpTable(table) {
       else if (key.includes(query) || action.includes(query)) partial.push(item);
     };
     for (const row of sorted) sift(row, plain(row[0]), plain(row[1]));
-    if (query && others) others.keys.forEach((key, k) => sift(k, key, ""));
+    if (query && others) others.keys.forEachWith(query, (k) => sift(k, others.keys.at(k), ""));
     [found, first] = [exact.concat(partial), 0];
     draw();
   }
@@ -159,6 +178,7 @@ function setUpTable(table) {
       draw();
     });
   }
+  search.addEventListener("focus", prepare);
   search.addEventListener("input", filter);
   search.hidden = status.parentElement.hidden = false;
   draw();

@@ -1,17 +1,18 @@
 """The parts of a page about a POMDP's solution."""
 
+from itertools import islice
+
 import numpy as np
 
 from banach.models.alpha import AlphaPolicy
 from banach.models.controller import Controller
 from banach.planning.beliefs.solution import BeliefSolution
-from banach.views.beliefs import facts
+from banach.views.beliefs import facts, plan_rows
 from banach.views.envelope import envelope_of
 from banach.views.pages.figures import curve
 from banach.views.pages.pictures import Picture
 from banach.views.pages.tables import Table
 from banach.views.palette import action_key
-from banach.views.solution import action_in_words
 from banach.views.text import DIGITS, shortened
 from banach.views.words import payoff_noun
 
@@ -47,19 +48,10 @@ def plan_table(solution: BeliefSolution, most: int) -> tuple[Table | None, int]:
     if isinstance(policy, AlphaPolicy) and policy.links is None:
         return None, 0
     graph = policy if isinstance(policy, Controller) else policy.graph
-    seen, count = graph.model.observations, len(graph.nodes)
-    order = [graph.first, *(k for k in range(min(count, most)) if k != graph.first)][:most]
-
-    def onward(node: int) -> str:
-        links = range(*graph.keys.searchsorted([node * len(seen), (node + 1) * len(seen)]))
-        return ", ".join(
-            f"{shortened(seen[graph.keys[k] % len(seen)])} → {graph.nodes[graph.targets[k]]}"
-            for k in links[:_MOST_LINKS]
-        ) + ", …" * (len(links) > _MOST_LINKS)
-
-    columns = {
-        "node": [graph.nodes[k] for k in order],
-        "action": [action_in_words(graph.action(graph.nodes[k])) for k in order],
-        "observation → next node": list(map(onward, order)),
-    }
-    return Table.of(columns, list(columns)), count
+    columns: dict[str, list[object]] = {"node": [], "action": [], "observation → next node": []}
+    for node, action, links in plan_rows(graph, most):
+        some = [f"{shortened(seen)} → {target}" for seen, target in islice(links, _MOST_LINKS)]
+        onward = ", ".join(some) + ", …" * any(links)
+        for column, cell in zip(columns.values(), (node, action, onward), strict=True):
+            column.append(cell)
+    return Table.of(columns, list(columns)), len(graph.nodes)

@@ -91,8 +91,7 @@ def amount_figure(
 ) -> Figure:
     """Shades for the numbers. `arrows` is the grid, perhaps coarser; `idle` states get dots."""
     text: Callable[[float], str] = percent if shares else brief
-    pooled = sheet.total(numbers) if shares else sheet.mean(numbers)
-    pooled[sheet.actions == ENDED] = np.nan
+    pooled = sheet.amounts(np.where(model.ended, np.nan, numbers), shares=shares)
     figure, scale = _frame(model, sheet), Scale.of(pooled)
     places = np.sqrt(pooled / (scale.high or 1)) if shares else scale.place(pooled)
     bands = np.where(np.isnan(places), ABSENT, np.nan_to_num(places * _SHADES).round())

@@ -140,9 +140,7 @@ def draw(
     elif grid or rest:
         most = cells.MOST_CELLS
         sheet = grid_sheet(grid, kinds, most) if grid else map_sheet(x, rest[0], kinds, most)
-        drawn = np.where(np.isnan(numbers), 0, numbers)
-        pooled = sheet.total(drawn) if shares else sheet.mean(drawn)
-        pooled[sheet.actions == ENDED] = np.nan
+        pooled = sheet.amounts(numbers, shares=shares)
         ax = cells.frame(sheet, ax)
         places = cells.shade(ax, sheet, pooled, label, percent if shares else None)
         more = f"Each cell is a {'sum' if shares else 'mean'} over its states. " * sheet.pooled

@@ -59,7 +59,7 @@ def bounds(
     if isinstance(model, BeliefSolution):
         return search_bounds(model, gap, ax)
     if isinstance(model, Solution):
-        model, objective = model.model, objective or model.objective
+        objective, model = objective or model.objective, model.model
     model = require_model(model)
     if isinstance(objective, Total):
         raise ModelError(

@@ -30,10 +30,9 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
         policy: With a model: one to follow, in any form that `evaluate` takes.
     """
     subject = MarkovChain(subject) if isinstance(subject, list | np.ndarray) else subject
-    if policy is not None:
-        rule = as_policy(as_model(subject), policy)
-    else:
-        rule = None if isinstance(subject, MDP | MarkovChain) else policy_in(subject)
+    rule = None if policy is None else as_policy(as_model(subject), policy)
+    if not isinstance(subject, MDP | MarkovChain):
+        rule = policy_in(subject)
     diagram = diagram_of(subject if rule is None else rule.model, rule)
     (left, top), (width, height) = diagram.corner, diagram.size
     inches = min(1 / _UNITS_PER_INCH, 14 / max(width, height))

@@ -89,8 +89,7 @@ def values(
 
     actions = np.where(np.isnan(numbers), ENDED, 0) if rule is None else actions_of(rule)
     sheet = sheets.grid_sheet(grid, actions, cells.MOST_CELLS)
-    pooled = sheet.mean(np.where(np.isnan(numbers), 0, numbers))
-    pooled[sheet.actions == ENDED] = np.nan
+    pooled = sheet.amounts(numbers)
     ax = cells.frame(sheet, ax)
     places = cells.shade(ax, sheet, pooled, noun, None)
     own = isinstance(subject, Solution) and policy is None

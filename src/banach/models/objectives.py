@@ -5,12 +5,14 @@ from copy import copy
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import TypeAlias
+from types import FunctionType
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
 from banach.errors import ModelError
 from banach.models.labels import Label
+from banach.models.pickling import Portable
 
 StateValues: TypeAlias = ArrayLike | Mapping[Label, float] | Callable[[Label], float]
 """A number per state: in the order of `model.states`, by label, or as a function."""
@@ -71,6 +73,11 @@ class FiniteHorizon:
             given = self.final_values
             kept = dict(given) if isinstance(given, Mapping) else copy(given)
             object.__setattr__(self, "final_values", kept)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self.final_values, FunctionType):  # a solution holds it, and must pickle
+            return vars(self) | {"final_values": Portable(self.final_values)}
+        return vars(self)
 
 
 @dataclass(frozen=True)

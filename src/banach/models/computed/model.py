@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
-from importlib import import_module
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -29,6 +28,7 @@ from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP, Outcomes
 from banach.models.memory import require_memory
+from banach.models.pickling import by_value
 
 Result = TypeVar("Result")
 
@@ -86,8 +86,7 @@ class ComputedMDP(MDP):
 
     @cached_property
     def _pickled(self) -> bytes:
-        dumps: Any = import_module("numba.cloudpickle").dumps  # the functions have no module
-        return bytes(dumps((self.definition, self.given_start, self.minimize, self.cached)))
+        return by_value((self.definition, self.given_start, self.minimize, self.cached))
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # it never changes, and a copy would have to be compiled again
@@ -108,7 +107,8 @@ class ComputedMDP(MDP):
     @cached_property
     def _key(self) -> str:
         """Stands for the user's code and numbers, and for our own code that is put around them."""
-        ours = backups, Definition.process, Grid.coding, inlined, StrictCompiler.define_pipelines
+        compiling = rebuilt, inlined, StrictCompiler.define_pipelines
+        ours = backups, Definition.process, Grid.coding, *compiling
         return fingerprint(self.definition.fingerprint, source_of(*ours))[:32]
 
     def over_states(

@@ -12,9 +12,15 @@ from banach.learn.approximate.classes import Linear, Network, Tabular
 from banach.learn.approximate.features import Fourier, TileCoding
 from banach.learn.approximate.run import ApproximateRun, Diverged
 from banach.learn.comparison import compare
-from banach.learn.gradient import gradient_estimators, policy_gradient
+from banach.learn.gradient import (
+    EstimatorReport,
+    PolicyGradient,
+    gradient_estimators,
+    policy_gradient,
+)
 from banach.learn.intervals import PolicyEstimate, confidence_interval
-from banach.learn.regulator import Regulator
+from banach.learn.options import ApproximateOptions, Options, TabularOptions
+from banach.learn.regulator import Regulator, RegulatorSolution
 from banach.learn.run import Run
 from banach.learn.tabular.api import (
     double_q_learning,
@@ -36,20 +42,26 @@ from banach.learn.tabular.settings import (
 
 __all__ = [
     "Agent",
+    "ApproximateOptions",
     "ApproximateRun",
     "Boltzmann",
     "CountBonus",
     "Decay",
     "Diverged",
     "EpsilonGreedy",
+    "EstimatorReport",
     "Fourier",
     "Linear",
     "Network",
+    "Options",
     "PolicyEstimate",
+    "PolicyGradient",
     "PosteriorSampling",
     "Regulator",
+    "RegulatorSolution",
     "Run",
     "Tabular",
+    "TabularOptions",
     "TabularRun",
     "TileCoding",
     "actor_critic",

@@ -21,6 +21,7 @@ _BY_VALUES = api.q_learning, api.double_q_learning, api.sarsa, api.expected_sars
 CONTROL: dict[str, Learner] = {f.__name__: f for f in (*_BY_VALUES, api.posterior_sampling)}
 """Called as `learner(env, objective, ...)`."""
 CONTROL |= {name: getattr(approximate, name) for name in LEARNERS}
+
 PREDICTION: dict[str, Learner] = {f.__name__: f for f in (api.td, api.monte_carlo)}
 """Called as `learner(env, policy, objective, ...)`."""
 
@@ -69,13 +70,14 @@ def compare(
     finer = next(k for k in (5, 6, 7, 8, 9, 4, 3, 2, 1) if tenth % k == 0) if on_run else 1
     window = 1 if "record_every" in options else tenth
     options = {"record_every": tenth // finer, "runs": runs} | options
-    rows, attributes = [], {"interrupted": False, "exact": None}
+    rows = []
+    attributes: dict[str, Any] = {"interrupted": False, "exact": None}
     for title, learner in chosen.items():
         started = time.perf_counter()
         run = learner(env, objective=objective, steps=steps, **options)
         seconds = time.perf_counter() - started
         rows.append({"learner": title} | run.latest_every(window) | {"seconds": seconds})
-        attributes = {"interrupted": run.interrupted, "exact": getattr(run, "exact", None)}
+        attributes = {"interrupted": run.interrupted, "exact": run.exact}
         if on_run is not None:
             on_run(title, run)
         if run.interrupted:

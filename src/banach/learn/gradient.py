@@ -22,7 +22,7 @@ from banach.learn.approximate.worlds import Sampled
 from banach.learn.task import Learnable, Task, learnable, task_of
 from banach.models.matrices import floats
 from banach.models.mdp import MDP
-from banach.models.objectives import Total
+from banach.models.objectives import Discounted
 from banach.models.policy import StochasticPolicy
 from banach.planning.arguments import finite_values
 from banach.planning.operator import Operator
@@ -37,7 +37,7 @@ _NUMBERS_AT_ONCE = 1 << 22
 
 @dataclass(frozen=True)
 class PolicyGradient:
-    """In the model's own sign."""
+    """A policy's value and its exact gradient, in the model's own sign."""
 
     value: float
     """At the start."""
@@ -48,6 +48,8 @@ class PolicyGradient:
 
 @dataclass(frozen=True, repr=False)
 class EstimatorReport:
+    """How each estimator of the gradient did, beside the truth."""
+
     exact: PolicyGradient
     means: dict[str, Labelled]
     """Each estimator's mean over the episodes."""
@@ -98,22 +100,20 @@ def gradient_estimators(
     `trace_decay`. By default they are the policy's true values.
     """
     model, goal = as_model(model), learnable(objective)
-    episodes, trace = (
-        as_count(episodes, "episodes", 2),
-        as_between(trace_decay, "trace_decay", 0, 1),
-    )
+    episodes = as_count(episodes, "episodes", 2)
+    trace = as_between(trace_decay, "trace_decay", 0, 1)
     truth, values, logits, stretch = _exact(model, goal, parameters, form)
     if critic is not None:
         values = np.broadcast_to(finite_values(model, critic, "critic", default=0.0), values.shape)
-    fading = not isinstance(goal, Total) and 0 < goal.discount < 1 and len(values) == 1
-    cut = math.ceil(math.log(_NEGLIGIBLE, goal.discount)) if fading else None  # type: ignore[union-attr]
+    cut = None
+    if isinstance(goal, Discounted) and goal.discount > 0:
+        cut = math.ceil(math.log(_NEGLIGIBLE, goal.discount))
     task = task_of(model, goal, cut)
-    interface, rng = (
-        interface_of(task, None, Tabular()),
-        np.random.default_rng(stream_keys(seed, 1)),
-    )
+    interface = interface_of(task, None, Tabular())
+    rng = np.random.default_rng(stream_keys(seed, 1))
     # Episodes that would begin in a terminal state are not played. They contribute nothing.
     scale = model.sign * model.start[~model.dynamics.terminal()].sum() * stretch
+    n_states, n_actions = logits.shape
     sums: dict[str, Floats] = {}
     for batch in _episodes(task, interface, logits, episodes, rng):
         steps, lanes = batch.flat(), np.nonzero(batch.active)[1]
@@ -121,9 +121,7 @@ def gradient_estimators(
         taken = interface.actions.likelihood(
             logits[states], np.zeros(0), steps.masks, steps.actions
         )
-        cells = (lanes * len(logits) + states)[:, None] * logits.shape[1] + np.arange(
-            logits.shape[1]
-        )
+        cells = (lanes * n_states + states)[:, None] * n_actions + np.arange(n_actions)
         for name, weights in _weights(batch, task, values, model.sign * truth.value, trace).items():
             slopes = taken.slopes(weights[batch.active], 0.0)[0]
             each = np.bincount(cells.ravel(), slopes.ravel(), batch.active.shape[1] * logits.size)
@@ -163,10 +161,8 @@ def _weights(
         return np.asarray(values[places[..., 1] - 1 if task.horizon else 0, places[..., 0]])
 
     here, there = value_of(batch.rows), value_of(batch.next_rows)
-    returns, fading = (
-        to_go(batch.rewards, batch.over, task.discount),
-        discounts(batch, task.discount),
-    )
+    returns = to_go(batch.rewards, batch.over, task.discount)
+    fading = discounts(batch, task.discount)
     return {
         "whole_return": np.broadcast_to(returns[0], returns.shape),
         "reward_to_go": fading * returns,

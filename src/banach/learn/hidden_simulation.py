@@ -7,6 +7,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Mask
+from banach.learn.task import require_a_step
 from banach.linalg.reach import reachable
 from banach.models.alpha import AlphaPolicy
 from banach.models.controller import Whole, as_controller, check_alike
@@ -36,8 +37,7 @@ def simulate_hidden(
     """
     rng, believing = np.random.default_rng(stream_keys(seed, 4)), isinstance(policy, AlphaPolicy)
     act, ended = _actor(model, policy, rng), model.mdp.dynamics.terminal()
-    if ended[model.start > 0].all():
-        raise ModelError("The model starts in a terminal state, so no step can be taken.")
+    require_a_step(model.mdp)
     if believing and policy.horizon:
         limit = min(limit or policy.horizon, policy.horizon)
     if limit is None and endless and _never_ends(model):

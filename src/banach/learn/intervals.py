@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.learn.replicas import Evidence, Replicas
+from banach.learn.replicas import Replicas, Tally
 from banach.models.given import Rule, as_policy
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
@@ -44,7 +44,7 @@ def confidence_interval(
     *,
     confidence: float = 0.95,
     resamples: int | None = None,
-    seed: int = 0,
+    seed: int | None = 0,
 ) -> PolicyEstimate:
     """Choose a policy on half of each pair's steps, and score it on the other half.
 
@@ -60,10 +60,10 @@ def confidence_interval(
     resamples = max(400, _TAIL * fewest) if resamples is None else resamples
     if not isinstance(resamples, Integral) or not fewest <= resamples <= _MOST_RESAMPLES:
         raise ModelError(f"resamples must be from {fewest} to {_MOST_RESAMPLES:,}: {resamples!r}.")
-    random = np.random.default_rng(seed)
-    scoring = evidence = Evidence.of(model)
+    rng = np.random.default_rng(seed)
+    scoring = tally = Tally.of(model)
     if policy is None:
-        choosing, scoring = _halves(evidence, random)
+        choosing, scoring = _halves(tally, rng)
         policy = _choose(choosing.model(), objective)
     policy = as_policy(model, policy)
 
@@ -75,7 +75,7 @@ def confidence_interval(
         try:
             replicas = Replicas(scoring, policy, objective, side)
             value = replicas.value
-            return value, -side * np.sort(-side * replicas.draw(resamples, random))[rank]
+            return value, -side * np.sort(-side * replicas.draw(resamples, rng))[rank]
         except ModelError:
             if not isinstance(objective, Total):
                 raise
@@ -98,12 +98,12 @@ def _choose(half: MDP, objective: Objective) -> Rule | StagedPolicy:
         return solve(half, _NEARLY_TOTAL).policy
 
 
-def _halves(evidence: Evidence, random: np.random.Generator) -> tuple[Evidence, Evidence]:
+def _halves(tally: Tally, rng: np.random.Generator) -> tuple[Tally, Tally]:
     """Deal each pair's steps at random into two hands. An odd one goes to the first."""
-    seen, totals = evidence.seen, evidence.totals()
+    seen, totals = tally.seen, tally.totals()
     outcomes = np.repeat(np.arange(len(seen)), seen)
     pairs = np.repeat(np.arange(len(totals)), totals)
-    shuffled = outcomes[np.argsort(pairs << 32 | random.integers(1 << 32, size=len(pairs)))]
+    shuffled = outcomes[np.argsort(pairs << 32 | rng.integers(1 << 32, size=len(pairs)))]
     turn = np.arange(len(pairs)) - np.repeat(np.cumsum(totals) - totals, totals)
     second: NDArray[np.int64] = np.bincount(shuffled[turn % 2 == 1], minlength=len(seen))
-    return replace(evidence, seen=seen - second), replace(evidence, seen=second)
+    return replace(tally, seen=seen - second), replace(tally, seen=second)

@@ -10,6 +10,7 @@ from banach.analysis.arguments import as_count, check_result_size
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.kernels.arrays import Floats
+from banach.learn.task import check_steps_left
 from banach.models.matrices import floats
 from banach.models.objectives import Discounted, FiniteHorizon
 from banach.planning.arguments import require
@@ -35,12 +36,11 @@ class RegulatorSolution:
         return gain
 
     def act(self, state: Any, steps_left: int | None = None) -> Floats:
-        stage = 0 if steps_left is None else as_count(steps_left, "steps_left", 1)
-        if stage > len(self.gains):
-            raise ModelError(f"steps_left must be from 1 to {len(self.gains)}, not {steps_left!r}.")
+        """The best control. By default it is the first decision's."""
+        check_steps_left(steps_left, len(self.gains))
         if (x := np.ravel(floats(state, "state"))).size != len(self.cost_matrix):
             raise ModelError(f"A state must be {len(self.cost_matrix)} numbers, not {state!r}.")
-        control: Floats = -self.gains[stage - 1] @ x
+        control: Floats = -self.gains[int(steps_left or 0) - 1] @ x
         return control
 
 

@@ -28,7 +28,7 @@ _LEAST_SHARE = 1e-3  # of its own frequency, so that no logged outcome becomes i
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Tally:
     """How often each outcome of a logged model was seen, in all of the log or a part."""
 
     source: LoggedMDP
@@ -38,7 +38,7 @@ class Evidence:
     seen: NDArray[np.int64]
 
     @classmethod
-    def of(cls, model: LoggedMDP) -> "Evidence":
+    def of(cls, model: LoggedMDP) -> "Tally":
         rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
         lengths = np.diff(rows.starts)
         payoffs = model.outcomes.rewards if model.outcomes else np.repeat(model.rewards, lengths)
@@ -77,29 +77,29 @@ class Replicas:
     """
 
     def __init__(
-        self, evidence: Evidence, policy: Rule | StagedPolicy, objective: Objective, side: float
+        self, tally: Tally, policy: Rule | StagedPolicy, objective: Objective, side: float
     ) -> None:
-        self._source, self._policy, self._objective = evidence.source, policy, objective
+        self._source, self._policy, self._objective = tally.source, policy, objective
         self._side = side
-        source, sink = evidence.source, len(evidence.source.states)
+        source, sink = tally.source, len(tally.source.states)
         if isinstance(policy, StagedPolicy):
-            self._used = np.arange(evidence.rows.height, dtype=np.uint32)
+            self._used = np.arange(tally.rows.height, dtype=np.uint32)
         else:
             self._used = np.flatnonzero(policy.pair_probabilities()).astype(np.uint32)
-        entries = entries_of(evidence.rows.starts, self._used)
-        lengths = np.append(np.diff(evidence.rows.starts)[self._used], 0)
-        payoffs = source.sign * evidence.payoffs
-        extreme = side * (side * payoffs[Evidence.of(source).seen > 0]).max()
+        entries = entries_of(tally.rows.starts, self._used)
+        lengths = np.append(np.diff(tally.rows.starts)[self._used], 0)
+        payoffs = source.sign * tally.payoffs
+        extreme = side * (side * payoffs[Tally.of(source).seen > 0]).max()
 
         def extended(values: NDArray[Any], extra: float) -> NDArray[Any]:
             return np.insert(values[entries], np.cumsum(lengths, dtype=np.int64), extra)
 
         self._starts = offsets(lengths + 1)
         self._extras = self._starts[1:] - 1
-        self._columns = extended(evidence.rows.columns, sink)
+        self._columns = extended(tally.rows.columns, sink)
         self._payoffs = extended(payoffs, extreme)
-        self._seen = extended(evidence.seen, 0).astype(np.float64)
-        self._totals = np.append(evidence.totals()[self._used], 0)
+        self._seen = extended(tally.seen, 0).astype(np.float64)
+        self._totals = np.append(tally.totals()[self._used], 0)
         self._owners = np.append(source.dynamics.pair_states()[self._used], np.uint32(sink))
         unknown = self._extras[self._totals == 0]
         self._seen[unknown] = 1
@@ -140,7 +140,7 @@ class Replicas:
                 break
         return visits
 
-    def draw(self, count: int, random: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """The value in `count` replicas, each moved outward by the solver's own error bound."""
         # Scaled so that a replica varies as much as the unbiased estimate says that the mean does.
         totals = np.repeat(np.maximum(self._totals, 1), np.diff(self._starts))
@@ -149,11 +149,11 @@ class Replicas:
         at_once, values = max(1, _BATCH // len(shapes)), []
         for done in range(0, count, at_once):
             size = min(at_once, count - done)
-            weights = np.maximum(random.standard_gamma(shapes, (size, len(shapes))), floors)
+            weights = np.maximum(rng.standard_gamma(shapes, (size, len(shapes))), floors)
             sums = np.add.reduceat(weights, self._starts[:-1], axis=1)
             rows = np.searchsorted(self._extras, self._imagined)
-            steps = random.standard_gamma(self._totals[rows], (size, len(rows)))
-            odds = random.standard_exponential((size, len(rows))) / steps
+            steps = rng.standard_gamma(self._totals[rows], (size, len(rows)))
+            odds = rng.standard_exponential((size, len(rows))) / steps
             weights[:, self._imagined] = sums[:, rows] * np.minimum(odds, 1 / _LEAST_SHARE)
             solution = self._evaluate(self._stacked(weights))
             values.append(self._at_start(solution.upper if self._side > 0 else solution.lower))

@@ -14,11 +14,16 @@ from banach.display import Displayed
 from banach.errors import ModelError
 from banach.learn import history
 from banach.learn.history import History, Measures
+from banach.learn.scoring import Scorer
 from banach.learn.task import Task, as_steps
 
 if TYPE_CHECKING:
     import pandas as pd
 
+DETACHED = (
+    "A file cannot hold an environment. Give it again with `run.attach(env)`, "
+    "or on the command line with --env."
+)
 _SECONDS_PER_PART = 0.1  # between looks at the bar and at Ctrl-C
 
 
@@ -33,6 +38,7 @@ class Run(Displayed, ABC):
         self.interrupted = False
         """Whether Ctrl-C stopped the last call to `advance`."""
         self.recorded = History(record_every)
+        self.scorer: Scorer | None = None
         self._part = 1
 
     @property
@@ -45,10 +51,19 @@ class Run(Displayed, ABC):
         """What one of the runs would now do if it stopped exploring."""
 
     @abstractmethod
+    def attach(self, env: Any) -> Self:
+        """Give a run that was loaded from a file its environment again, or the id of one."""
+
+    @abstractmethod
     def _advance_to(self, step: int) -> None: ...
 
     @abstractmethod
     def _measure(self) -> Measures: ...
+
+    @property
+    def exact(self) -> float | None:
+        """The true value at the start, if scored: the optimum, or the evaluated policy's."""
+        return None if self.scorer is None else self.task.sign * self.scorer.start + 0.0
 
     @property
     def policy(self) -> Any:

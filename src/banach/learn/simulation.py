@@ -95,8 +95,12 @@ def simulate(
     if steps is None and lane["episodes"] < wanted:
         raise _unfinished(most, int(lane["episodes"]), wanted)
     trail = np.concatenate(parts)
-    ends = np.flatnonzero(trail[:, OVER]) + 1
-    return _frame(outline, trail[: ends[wanted - 1] if len(ends) >= wanted else None])
+    return _frame(outline, trail[_first_episodes(trail[:, OVER], wanted)])
+
+
+def _first_episodes(over: NDArray[Any], wanted: int) -> slice:
+    ends = np.flatnonzero(over) + 1
+    return slice(ends[wanted - 1] if len(ends) >= wanted else None)
 
 
 def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
@@ -114,10 +118,9 @@ def _computed_log(
         parts.append(next(run))
         steps, ended = steps + len(parts[-1][0]), ended + int(np.count_nonzero(parts[-1][0][:, 3]))
     trail, rewards = (np.concatenate(part)[:most] for part in zip(*parts, strict=True))
-    ends = np.flatnonzero(trail[:, 3]) + 1
-    if whole and len(ends) < wanted:
-        raise _unfinished(most, len(ends), wanted)
-    kept = slice(ends[wanted - 1] if len(ends) >= wanted else None)
+    if whole and (ended := int(np.count_nonzero(trail[:, 3]))) < wanted:
+        raise _unfinished(most, ended, wanted)
+    kept = _first_episodes(trail[:, 3], wanted)
     states, actions, successors, end = trail[kept].T
     return _log(model, states, actions, rewards[kept], successors, end == 1, end > 0)
 

@@ -1,9 +1,11 @@
 """What a learner is set to do: where its experience comes from, and what it is to optimise."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
+
+import numpy as np
 
 from banach.analysis.arguments import as_count
 from banach.errors import ModelError
@@ -108,14 +110,24 @@ def model_and_environment(source: Any) -> tuple[MDP | None, Any]:
             return None, import_module("banach.sampling.gymnasium").ByVariables(source)
         source = source.store()
     if isinstance(source, MDP):
-        if source.dynamics.terminal()[source.start > 0].all():
-            raise ModelError("The model starts in a terminal state, so no step can be taken.")
+        require_a_step(source)
         return source, None
     env = environment(source)
     try:
         return from_gymnasium(env), env
     except ModelError:
         return None, env
+
+
+def require_a_step(model: MDP) -> None:
+    if model.dynamics.terminal()[model.start > 0].all():
+        raise ModelError("The model starts in a terminal state, so no step can be taken.")
+
+
+def starting_live(model: MDP) -> MDP:
+    """Episodes that would begin in a terminal state have no step to learn from."""
+    live = np.where(model.dynamics.terminal(), 0.0, model.start)
+    return replace(model, start=live / live.sum())
 
 
 def environment(source: Any) -> Any:
@@ -142,6 +154,21 @@ def as_steps(count: Any, name: str, least: int = 0) -> int:
     if steps > MOST_STEPS:
         raise ModelError(f"`{name}` can be at most {MOST_STEPS:,}, not {count!r}.")
     return steps
+
+
+def check_steps_left(steps_left: Any, horizon: int | None) -> None:
+    if steps_left is None:
+        return
+    if horizon is None:
+        raise ModelError("steps_left goes with FiniteHorizon.")
+    if not 1 <= as_count(steps_left, "steps_left") <= horizon:
+        raise ModelError(f"steps_left must be from 1 to {horizon}, not {steps_left!r}.")
+
+
+def refuse_final_values(objective: Learnable) -> None:
+    """For a problem without a model."""
+    if isinstance(objective, FiniteHorizon) and objective.final_values is not None:
+        raise ModelError("final_values need a model's states. Add them to the last reward instead.")
 
 
 def _check_ends(model: MDP) -> None:

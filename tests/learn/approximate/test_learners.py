@@ -354,3 +354,4 @@ def test_copies_keep_what_was_changed_after_an_environment_was_built():
     env = gym.wrappers.TimeLimit(Rebuilt(), 9)
     env.unwrapped.length = 4
     assert learn.actor_critic(env, Total(), 1280).latest["episodes"] == 1280 / 4
+    assert learn.q_learning(env, Total(), 1280, runs=2).latest["episodes"] == 1280 / 4

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from banach.analysis.arguments import as_count
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical, allowed
 from banach.learn.approximate.classes import FARTHEST, Network
@@ -13,6 +12,7 @@ from banach.learn.approximate.functions import Dense, Function, Pullback
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
+from banach.learn.task import check_steps_left
 
 
 class Agent:
@@ -82,6 +82,7 @@ class Agent:
         self._recent = None
 
     def snapshot(self) -> Self:
+        """A copy that later updates do not change."""
         return copy.copy(self)
 
     def observe(self, rows: Array) -> None:
@@ -107,9 +108,11 @@ class Agent:
                 matrix[: len(shift)] *= stretch
 
     def encode(self, rows: Array) -> Array:
+        """The function's inputs for each row of observations."""
         return self._encode(rows, self.inputs)
 
     def outputs(self, rows: Array) -> Array:
+        """For each row: the logits, the mean action or the standardised action values."""
         x = self.encode(rows)
         if self.regressors is not None:
             found = [np.zeros(len(x)) if r is None else r.predict(x) for r in self.regressors]
@@ -118,9 +121,11 @@ class Agent:
         return outputs[:, :-1] if self._shared else outputs
 
     def best(self, rows: Array, masks: Array | None) -> Array:
+        """The likeliest allowed action for each row."""
         return self.interface.actions.best(self.outputs(rows), masks)
 
     def sample(self, rows: Array, masks: Array | None, rng: np.random.Generator) -> Array:
+        """An allowed action for each row, drawn from the policy."""
         return self.interface.actions.sample(self.outputs(rows), self.own, masks, rng)
 
     @property
@@ -129,6 +134,7 @@ class Agent:
         return self.parameters[self._own]
 
     def values(self, rows: Array, masks: Array | None = None) -> Array:
+        """The estimated return from each row, to be maximised."""
         if self.values_from == "outputs":
             best: Array = allowed(self.outputs(rows), masks).T.copy().max(axis=0)
             return self.targets.restore(best)
@@ -167,12 +173,7 @@ class Agent:
     def _row(self, observation: Any, left: int | None, mask: Any) -> tuple[Array, Array | None]:
         interface = self.interface
         horizon = interface.observations.horizon
-        if left is not None and as_count(left, "steps_left", 1) > (horizon or 0):
-            raise ModelError(
-                f"steps_left must be from 1 to {horizon}, not {left!r}."
-                if horizon
-                else "steps_left goes with FiniteHorizon."
-            )
+        check_steps_left(left, horizon)
         if interface.model is not None:
             observation = interface.model.states.index(observation)
             if mask is None and interface.masks is not None:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
@@ -15,36 +15,14 @@ from banach.learn.approximate.interface import Interface, interface_of, is_vecto
 from banach.learn.approximate.learner import Settings
 from banach.learn.approximate.run import LEARNERS, ApproximateRun
 from banach.learn.approximate.search import SearchSettings
-from banach.learn.history import ROWS
+from banach.learn.options import ApproximateOptions, check_names, steps_per_row
 from banach.learn.tabular.settings import Decay, as_decay
 from banach.learn.task import Learnable, Task, as_steps
-from banach.models.labels import suggestion
 from banach.sampling.streams import stream_keys
 
 MOST_LANES, MOST_RUNS = 65_536, 1024
 
 _EPSILON = Decay(1.0, 0.05, visits=10)
-
-
-class Options(TypedDict, total=False):
-    """The keywords that each of these learners takes."""
-
-    seed: int | None
-    """Default 0. None takes fresh entropy."""
-    runs: int
-    """How many independent runs to make. Default 1."""
-    lanes: int
-    """How many episodes are stepped side by side. A vector environment has its own number."""
-    normalize: bool
-    """Whether to standardise the observations. Default True."""
-    episode_steps: int | None
-    """Begin again after this many steps. It is a time limit, not an ending."""
-    score: bool
-    """Whether to solve the model, if there is one, and score against it. Default True."""
-    record_every: int | None
-    """The steps between rows of the history. By default there are 50 rows."""
-    progress: bool
-    """Whether to show a bar on a terminal. Default True."""
 
 
 class _Problem(NamedTuple):
@@ -63,11 +41,11 @@ def random_search(
     *,
     policy: PolicyClass | None = None,
     spread: float = 1.0,
-    **options: Unpack[Options],
+    **options: Unpack[ApproximateOptions],
 ) -> ApproximateRun:
     """Draw parameters, play an episode with each draw, and keep the best.
 
-    `spread` is about how far a draw moves the outputs. `Options` lists the other keywords.
+    `spread` is about how far a draw moves the outputs. `ApproximateOptions` has more keywords.
     """
     problem = _problem("random_search", env, objective, policy, Linear(), 64, options)
     return _search(problem, spread, 0.0, steps, options)
@@ -81,7 +59,7 @@ def cross_entropy(
     policy: PolicyClass | None = None,
     spread: float = 1.0,
     elite: float = 0.2,
-    **options: Unpack[Options],
+    **options: Unpack[ApproximateOptions],
 ) -> ApproximateRun:
     """Draw parameters from a Gaussian, and refit it to the `elite` share that did best."""
     problem = _problem("cross_entropy", env, objective, policy, Linear(), 64, options)
@@ -100,7 +78,7 @@ def reinforce(
     entropy: float = 0.0,
     step_size: float | Decay | None = None,
     optimizer: Any = None,
-    **options: Unpack[Options],
+    **options: Unpack[ApproximateOptions],
 ) -> ApproximateRun:
     """Play an episode in each lane, and make each action likelier by the return that followed.
 
@@ -117,15 +95,16 @@ def reinforce(
     one_of(baseline, "baseline", (None, "constant", "learned"))
     problem = _problem("reinforce", env, objective, policy, Network(), 16, options)
     size = _step_size(step_size, problem, optimizer, table=0.1, linear=0.05, network=0.01)
-    gradient = size, as_between(entropy, "entropy", 0, 1e6), optimizer
-    fields = (
+    settings = ReinforceSettings(
         *problem.shared,
-        *gradient,
+        size,
+        as_between(entropy, "entropy", 0, 1e6),
+        optimizer,
         returns,
         baseline,
         _flag(discount_visits, "discount_visits"),
     )
-    return _run(problem, ReinforceSettings(*fields), steps, options)
+    return _run(problem, settings, steps, options)
 
 
 def actor_critic(
@@ -142,7 +121,7 @@ def actor_critic(
     epochs: int | None = None,
     step_size: float | Decay | None = None,
     optimizer: Any = None,
-    **options: Unpack[Options],
+    **options: Unpack[ApproximateOptions],
 ) -> ApproximateRun:
     """Make each action likelier by its advantage, Q - V, which a critic helps to estimate.
 
@@ -190,7 +169,7 @@ def fitted_q(
     batch: int | None = None,
     memory: int | None = None,
     step_size: float | Decay | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[ApproximateOptions],
 ) -> ApproximateRun:
     """Regress Q(s, a) on r + discount * max Q(s', .), again and again.
 
@@ -211,7 +190,7 @@ def fitted_q(
     if regressor is not None:
         _check_regressor(regressor, policy := policy or Linear())
     if is_log(env):
-        _check_names(options)
+        check_names(options, ApproximateOptions)
         task, interface, log = read_log(env, objective, policy, otherwise)
         problem = _Problem("fitted_q", env, task, interface, (1, _normalize(options)))
         digits = 16 if isinstance(interface.policy, Tabular) else 4
@@ -245,12 +224,6 @@ def _check_regressor(regressor: Any, policy: Any) -> None:
         raise ModelError("With a `regressor`, `policy` can only be Linear, with dense features.")
 
 
-def _check_names(options: Options) -> None:
-    known = Options.__annotations__
-    if stray := next((name for name in options if name not in known), None):
-        raise TypeError(f"This learner has no argument {stray!r}.{suggestion(stray, known)}")
-
-
 def _problem(
     learner: str,
     source: Any,
@@ -258,9 +231,9 @@ def _problem(
     policy: PolicyClass | None,
     otherwise: PolicyClass,
     lanes: int,
-    options: Options,
+    options: ApproximateOptions,
 ) -> _Problem:
-    _check_names(options)
+    check_names(options, ApproximateOptions)
     task = posed(source, objective, options.get("episode_steps"), LEARNERS[learner].episodic)
     if is_vector(source):
         lanes = source.num_envs
@@ -271,7 +244,7 @@ def _problem(
     return _Problem(learner, source, task, interface_of(task, policy, otherwise), shared)
 
 
-def _normalize(options: Options) -> bool:
+def _normalize(options: ApproximateOptions) -> bool:
     return _flag(options.get("normalize", True), "normalize")
 
 
@@ -297,7 +270,7 @@ def _step_size(
 
 
 def _search(
-    problem: _Problem, spread: float, elite: float, steps: int, options: Options
+    problem: _Problem, spread: float, elite: float, steps: int, options: ApproximateOptions
 ) -> ApproximateRun:
     as_count(problem.shared[0], "lanes", 4)
     settings = SearchSettings(*problem.shared, as_between(spread, "spread", 1e-9, 1e4), elite)
@@ -305,11 +278,10 @@ def _search(
 
 
 def _run(
-    problem: _Problem, settings: Settings, steps: int, options: Options, log: Any = None
+    problem: _Problem, settings: Settings, steps: int, options: ApproximateOptions, log: Any = None
 ) -> ApproximateRun:
     steps, runs = as_steps(steps, "steps"), at_most(options.get("runs", 1), "runs", MOST_RUNS)
-    every = options.get("record_every")
-    every = max(1, -(-steps // ROWS)) if every is None else as_steps(every, "record_every", 1)
+    every = steps_per_row(options, steps)
     keys, score = stream_keys(options.get("seed", 0), runs).tolist(), options.get("score", True)
     learner, source, task, interface, _ = problem
     run = ApproximateRun(learner, task, interface, settings, keys, every, score)

@@ -33,7 +33,8 @@ class PolicyClass(ABC):
         object.__setattr__(self, "stack", at_most(self.stack, "stack", MOST_STACKED))
 
     @abstractmethod
-    def build(self, observations: Observations, outputs: int) -> tuple[Encoder, Function]: ...
+    def build(self, observations: Observations, outputs: int) -> tuple[Encoder, Function]:
+        """How rows become inputs, and the function that reads those."""
 
     def standardises(self, observations: Observations) -> bool:
         """Whether the inputs begin with the row's quantities, standardised."""

@@ -61,6 +61,7 @@ class Fourier:
         object.__setattr__(self, "order", as_count(self.order, "order", 1))
 
     def over(self, observations: Observations) -> tuple[Expansion, int]:
+        """A function that gives each row's waves, and their number."""
         unit, dimensions = _unit_box(self, observations)
         if dimensions * math.log(self.order + 1) > math.log(MOST_WAVES):
             raise ModelError(

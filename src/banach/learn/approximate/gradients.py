@@ -56,7 +56,7 @@ class ActorCriticSettings(GradientSettings):
         return min(max(self.batch, self.lanes), self.minibatch)
 
 
-class PolicyGradient(Learner):
+class GradientLearner(Learner):
     values_from = "critic"
     kept: ClassVar[tuple[str, ...]] = ADAMS_STATE
 
@@ -119,9 +119,9 @@ class PolicyGradient(Learner):
         return divergence
 
 
-class Reinforce(PolicyGradient):
+class Reinforce(GradientLearner):
     settings: ReinforceSettings
-    kept = (*PolicyGradient.kept, "constant", "scale")
+    kept = (*GradientLearner.kept, "constant", "scale")
     constant: float | None = None
     """The mean weight in the batch before, which cannot depend on this batch's actions."""
     scale = 0.0
@@ -156,10 +156,10 @@ class Reinforce(PolicyGradient):
         return weights * (len(weights) / (scale or 1.0))
 
 
-class ActorCritic(PolicyGradient):
+class ActorCritic(GradientLearner):
     settings: ActorCriticSettings
     episodic = False
-    kept = (*PolicyGradient.kept, "scale")
+    kept = (*GradientLearner.kept, "scale")
     scale = Moments.standard()
     """Of the latest advantages, so that the units of the rewards do not matter."""
 

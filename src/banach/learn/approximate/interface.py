@@ -14,9 +14,8 @@ from banach.learn.approximate import observations as seen
 from banach.learn.approximate.actions import Categorical, Distribution, distribution_over
 from banach.learn.approximate.classes import Linear, PolicyClass, Tabular
 from banach.learn.approximate.observations import Array, Observations
-from banach.learn.task import Task, task_of, time_limit
+from banach.learn.task import Task, refuse_final_values, task_of, time_limit
 from banach.models.mdp import MDP
-from banach.models.objectives import FiniteHorizon
 
 _MOST_INDICATORS = 1000
 _MOST_DEFAULT_ROWS = 1_000_000
@@ -70,9 +69,8 @@ def posed(source: Any, objective: Any, episode_steps: int | None, episodic: bool
         task = task_of(source, objective, episode_steps)
     if task.env is not None and task.model is not None and not _aligned(task.model, task.env):
         task = replace(task, model=None)
-    goal = task.objective
-    if task.model is None and isinstance(goal, FiniteHorizon) and goal.final_values is not None:
-        raise ModelError("final_values need a model's states. Add them to the last reward instead.")
+    if task.model is None:
+        refuse_final_values(task.objective)
     return task
 
 

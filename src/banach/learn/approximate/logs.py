@@ -17,7 +17,7 @@ from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabul
 from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.observations import Array, between, flattened, unbounded
 from banach.learn.approximate.rollouts import Batch
-from banach.learn.task import Task, learnable
+from banach.learn.task import Task, learnable, refuse_final_values
 from banach.models.logged import LoggedMDP
 from banach.models.matrices import is_pandas
 
@@ -93,8 +93,7 @@ def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Inter
     log = {role: source[header[k]] for role, k in _VECTORS.locate(header, "the log").items()}
     if not isinstance(policy, PolicyClass):
         raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")
-    if getattr(objective, "final_values", None) is not None:
-        raise ModelError("final_values need a model's states. Add them to the last reward instead.")
+    refuse_final_values(task.objective)
     if not (count := len(log["state"])):
         raise ModelError("The log has no steps.")
     for name, column in log.items():

@@ -22,7 +22,7 @@ from banach.learn.approximate.scoring import AgentScorer, greedy_pairs, has_tabl
 from banach.learn.approximate.search import CrossEntropy, RandomSearch
 from banach.learn.approximate.worlds import world_of
 from banach.learn.history import Measures
-from banach.learn.run import Run
+from banach.learn.run import DETACHED, Run
 from banach.learn.task import Task
 from banach.models.given import MappedRules
 from banach.models.labels import Labels
@@ -44,12 +44,13 @@ class Diverged(NotConverged):
 
     @property
     def run(self) -> "ApproximateRun":
+        """The run, up to where it blew up."""
         run: ApproximateRun = self.solution
         return run
 
 
 class ApproximateRun(Run):
-    """`agent`, `values` and `q` are the first run's. Numbers are in the model's own sign."""
+    """A run that keeps parameters. `values` and `q` are the first run's, in the model's sign."""
 
     followed = None
     """These learners find a policy, and evaluate no given one."""
@@ -67,7 +68,7 @@ class ApproximateRun(Run):
         super().__init__(learner, task, len(keys), record_every)
         self.interface, self.settings = interface, settings
         self.learners = [LEARNERS[learner](task, interface, settings, key) for key in keys]
-        self.scorer = None
+        self.scorer: AgentScorer | None = None
         if score and task.model is not None:
             self.scorer = AgentScorer(task.model, task.objective, None)
             gaps = self.scorer.gaps()
@@ -94,16 +95,13 @@ class ApproximateRun(Run):
         return self.learners[0].updates
 
     @property
-    def exact(self) -> float | None:
-        """The optimal value at the start, where there is a model."""
-        return None if self.scorer is None else self.task.sign * self.scorer.start + 0.0
-
-    @property
     def agent(self) -> Agent:
+        """The first run's policy, with its parameters."""
         return self.agent_of(0)
 
     @property
     def states(self) -> Labels:
+        """The order of `values`."""
         return self._model().states
 
     @property
@@ -204,10 +202,7 @@ class ApproximateRun(Run):
             return
         if each.rollouts.world is None:
             if self.task.env is None and not self.sampled:
-                raise ModelError(
-                    "A file cannot hold an environment. Give it again with `run.attach(env)`, "
-                    "or on the command line with --env."
-                )
+                raise ModelError(DETACHED)
             each.rollouts.world = world_of(self.task, self.settings.lanes, self.environment_id)
             each.rollouts.replay(self.unreplayed[k])
         each.advance_to(step)

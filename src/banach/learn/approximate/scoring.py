@@ -9,7 +9,7 @@ from banach.learn.approximate.agent import Agent
 from banach.learn.approximate.interface import Interface, by_state
 from banach.learn.approximate.observations import Array
 from banach.learn.history import Measures
-from banach.learn.tabular.scoring import Scorer
+from banach.learn.scoring import Scorer
 
 _ROWS_AT_ONCE = 1 << 14
 

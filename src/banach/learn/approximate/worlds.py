@@ -3,9 +3,6 @@
 import copy
 import reprlib
 from abc import ABC, abstractmethod
-from contextlib import suppress
-from dataclasses import replace
-from pickle import PicklingError
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +11,8 @@ from banach.errors import ModelError
 from banach.extras import require
 from banach.learn.approximate.interface import is_vector, spaces_of
 from banach.learn.approximate.observations import Array
-from banach.learn.task import Task, time_limit
+from banach.learn.copies import copy_of
+from banach.learn.task import Task, starting_live, time_limit
 from banach.models.mdp import MDP
 
 Outcome: TypeAlias = tuple[Array, Array, Array]
@@ -61,8 +59,7 @@ class Sampled(World):
     def __init__(self, model: MDP, lanes: int) -> None:
         from banach.sampling.episodes import Episodes
 
-        live = np.where(model.dynamics.terminal(), 0.0, model.start)
-        self._episodes = Episodes(replace(model, start=live / live.sum()), lanes, None, False)
+        self._episodes = Episodes(starting_live(model), lanes, None, False)
         self.observations, self.pending = self._episodes.states, True
 
     def reset(self, seed: int) -> None:
@@ -82,13 +79,8 @@ class Copies(World):
     """The user's own environment is left as it is."""
 
     def __init__(self, env: Any, lanes: int) -> None:
-        try:
-            self._envs = [_copy(env) for _ in range(lanes)]
-        except (TypeError, PicklingError) as error:
-            raise ModelError(
-                f"The environment cannot be copied ({error}). Pass a vector environment, such as "
-                "gymnasium.vector.SyncVectorEnv([make_env] * 16)."
-            ) from error
+        remedy = "Pass a vector environment, such as gymnasium.vector.SyncVectorEnv([make] * 16)."
+        self._envs = [copy_of(env, remedy) for _ in range(lanes)]
         self.observations = [None] * lanes
         self._plain = env.action_space.shape == ()
 
@@ -122,19 +114,6 @@ class Copies(World):
             self.masks = np.ones((len(self._envs), np.size(info["action_mask"])), bool)
         if self.masks is not None:
             self.masks[lane] = info.get("action_mask", True)
-
-
-def _copy(env: Any) -> Any:
-    core = env.unwrapped
-    table = getattr(core, "P", None)  # large, and never changed
-    if isinstance(core, require("gymnasium.utils", "gym").EzPickle):
-        # It would be built again from its arguments, without what the user has changed since.
-        with suppress(TypeError, PicklingError):
-            twin = object.__new__(type(core))
-            known = {id(table): table, id(core): twin}
-            vars(twin).update(copy.deepcopy(vars(core), known))
-            return copy.deepcopy(env, known)
-    return copy.deepcopy(env, {id(table): table})
 
 
 class Vector(World):

@@ -1,10 +1,10 @@
 """The tabular learners by name. Each takes a model, a Gymnasium environment or an id."""
 
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
-from banach.learn.history import ROWS
+from banach.learn.options import TabularOptions, check_names, steps_per_row
 from banach.learn.tabular import free_loops
 from banach.learn.tabular.memory import check_size
 from banach.learn.tabular.run import TabularRun
@@ -19,11 +19,11 @@ from banach.learn.tabular.settings import (
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Learnable, Task, as_steps, task_of
 from banach.models.given import Rule, as_policy
-from banach.models.labels import suggestion
 from banach.models.mdp import MDP
-from banach.models.objectives import StateValues
+from banach.models.objectives import FiniteHorizon
 from banach.models.policy import StagedPolicy
 from banach.planning.arguments import finite_values, stationary_policy
+from banach.planning.stages import require_stages
 from banach.sampling.streams import stream_keys
 
 STEPS = 1_000_000
@@ -32,36 +32,15 @@ _EXPLORING = EpsilonGreedy()
 _GREEDY_IN_THE_LIMIT = EpsilonGreedy(Decay(visits=1000))
 
 
-class Options(TypedDict, total=False):
-    """The keywords that every tabular learner takes."""
-
-    seed: int | None
-    """Default 0. None takes fresh entropy."""
-    runs: int
-    """How many independent runs to make. Default 1."""
-    step_size: float | Decay | None
-    """A constant, or a `Decay` by visits. The default decays, at a pace to suit the objective."""
-    initial_values: StateValues | None
-    """Default 0. Values better than any that can be had make a greedy learner explore."""
-    episode_steps: int | None
-    """Begin again after this many steps. It is a time limit, not an ending."""
-    score: bool
-    """Whether to solve the model, if there is one, and score against it. Default True."""
-    record_every: int | None
-    """The steps between rows of the history. By default there are 50 rows."""
-    progress: bool
-    """Whether to show a bar on a terminal. Default True."""
-
-
 def q_learning(
     env: Any,
     objective: Learnable,
     steps: int = STEPS,
     *,
     exploration: Exploration = _EXPLORING,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
-    """Learn the optimal action values, however it explores. `Options` lists the keywords."""
+    """Learn the optimal action values, however it explores. Keywords: `TabularOptions`."""
     return _control("q_learning", env, objective, steps, exploration, options)
 
 
@@ -71,7 +50,7 @@ def double_q_learning(
     steps: int = STEPS,
     *,
     exploration: Exploration = _EXPLORING,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
     """Q-learning with one table to choose and another to price, so that luck does not flatter."""
     return _control("double_q_learning", env, objective, steps, exploration, options)
@@ -83,7 +62,7 @@ def sarsa(
     steps: int = STEPS,
     *,
     exploration: Exploration = _GREEDY_IN_THE_LIMIT,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
     """Learn the values of its own exploring policy. By default that turns greedy in the limit."""
     return _control("sarsa", env, objective, steps, exploration, options)
@@ -95,7 +74,7 @@ def expected_sarsa(
     steps: int = STEPS,
     *,
     exploration: Exploration = _GREEDY_IN_THE_LIMIT,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
     """SARSA with the mean over its next action, in place of a draw."""
     return _control("expected_sarsa", env, objective, steps, exploration, options)
@@ -107,7 +86,7 @@ def posterior_sampling(
     steps: int = STEPS,
     *,
     reward_range: tuple[float, float] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
     """Explore by `PosteriorSampling`, and take values from the model that the steps so far give."""
     if options.get("step_size") is not None or options.get("initial_values") is not None:
@@ -123,7 +102,7 @@ def td(
     steps: int = STEPS,
     *,
     trace_decay: float = 0.0,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
     """Learn a policy's values by TD(lambda), where `trace_decay` is lambda.
 
@@ -142,7 +121,7 @@ def monte_carlo(
     steps: int = STEPS,
     *,
     every_visit: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[TabularOptions],
 ) -> TabularRun:
     """Learn a policy's values from whole returns: by default, from first visits.
 
@@ -156,20 +135,23 @@ def monte_carlo(
     return _run(task, settings, policy, steps, options)
 
 
-def _task(env: Any, objective: Learnable, options: Options) -> Task:
-    known = Options.__annotations__
-    if stray := next((name for name in options if name not in known), None):
-        raise TypeError(f"This learner has no argument {stray!r}.{suggestion(stray, known)}")
+def _task(env: Any, objective: Learnable, options: TabularOptions) -> Task:
+    check_names(options, TabularOptions)
     return task_of(env, objective, options.get("episode_steps"))
 
 
-def _step_size(options: Options, visits: float) -> Decay:
+def _step_size(options: TabularOptions, visits: float) -> Decay:
     given = options.get("step_size")
     return Decay(visits=visits) if given is None else as_decay(given, "step_size", 1)
 
 
 def _control(
-    learner: str, env: Any, objective: Learnable, steps: int, how: Exploration, options: Options
+    learner: str,
+    env: Any,
+    objective: Learnable,
+    steps: int,
+    how: Exploration,
+    options: TabularOptions,
 ) -> TabularRun:
     task = _task(env, objective, options)
     step_size, how = _step_size(options, task.foresight), _EXPLORING if how is None else how
@@ -178,10 +160,11 @@ def _control(
     return _run(task, settings, None, steps, options)
 
 
-def _run(task: Task, settings: Settings, policy: Any, steps: int, options: Options) -> TabularRun:
+def _run(
+    task: Task, settings: Settings, policy: Any, steps: int, options: TabularOptions
+) -> TabularRun:
     steps, runs = as_steps(steps, "steps"), as_count(options.get("runs", 1), "runs", 1)
-    every = options.get("record_every")
-    every = max(1, -(-steps // ROWS)) if every is None else as_steps(every, "record_every", 1)
+    every = steps_per_row(options, steps)
     outline = task.model or blank_model(task.env)
     check_size(outline, task, settings, runs)
     followed = None if settings.exploration else _followed(outline, policy, task)
@@ -193,11 +176,9 @@ def _run(task: Task, settings: Settings, policy: Any, steps: int, options: Optio
 
 
 def _followed(outline: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
-    if task.horizon is None:
+    if not isinstance(task.objective, FiniteHorizon):
         return stationary_policy(outline, policy)
     rule = as_policy(outline, policy)
-    if isinstance(rule, StagedPolicy) and rule.horizon < task.horizon:
-        raise ModelError(
-            f"The policy has rules for {rule.horizon:,} steps, but the horizon is {task.horizon:,}."
-        )
+    if isinstance(rule, StagedPolicy):
+        require_stages(rule, task.objective)
     return rule

@@ -45,20 +45,20 @@ def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
     if 0 < age < min(step // _PLANS, TRAIL - wait) and not _has_doubled(evidence, memory, run):
         return evidence
     evidence = with_trail(evidence, memory, run)
-    random = np.random.default_rng([int(lane["key"]), step])
+    rng = np.random.default_rng([int(lane["key"]), step])
     counts, sums, squares = evidence.moments
     means = sums / counts
     errors = np.sqrt(np.maximum(squares / counts - means**2, 0) / counts)
-    seen = np.clip(random.normal(means, errors), evidence.low, evidence.high)
+    seen = np.clip(rng.normal(means, errors), evidence.low, evidence.high)
 
     imagined = np.repeat(np.arange(memory.n_pairs), _PRIOR_OUTCOMES)
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
     shapes = np.append(counts, np.full(len(imagined), 1 / _PRIOR_OUTCOMES))
     outcomes = (
         np.append(pairs, imagined),
-        np.append(successors, random.integers(len(memory.finals), size=len(imagined))),
-        random.standard_gamma(shapes) + 1e-12,
-        np.append(seen, random.choice([evidence.low, evidence.high], len(imagined))),
+        np.append(successors, rng.integers(len(memory.finals), size=len(imagined))),
+        rng.standard_gamma(shapes) + 1e-12,
+        np.append(seen, rng.choice([evidence.low, evidence.high], len(imagined))),
     )
     # A sampled model may have a loop that pays for ever, and so no total.
     objective = _objective(task, memory, 1 - 1 / task.foresight / 10)

@@ -11,16 +11,16 @@ from banach.kernels.arrays import Floats
 from banach.kernels.learning.layout import VALUE, VISITS
 from banach.kernels.sampling import Words
 from banach.learn.history import Measures
-from banach.learn.run import Run
+from banach.learn.run import DETACHED, Run
+from banach.learn.scoring import Scorer
 from banach.learn.tabular import free_loops, posterior
 from banach.learn.tabular.evidence import Evidence, with_trail
 from banach.learn.tabular.memory import Memory
 from banach.learn.tabular.policies import GreedyPolicy
-from banach.learn.tabular.scoring import Scorer
 from banach.learn.tabular.settings import PosteriorSampling, Settings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
-from banach.learn.task import Task, model_and_environment
+from banach.learn.task import Task, check_steps_left, model_and_environment
 from banach.models.given import MappedRules, Rule
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
@@ -30,6 +30,8 @@ from banach.planning.operator import Operator
 
 
 class Transition(NamedTuple):
+    """One step, in the model's own labels and sign."""
+
     state: Label
     action: Label
     reward: float
@@ -37,7 +39,7 @@ class Transition(NamedTuple):
 
 
 class TabularRun(Run):
-    """Numbers are in the model's own sign. `values` and `q` are the first run's."""
+    """A run that keeps a table of values. Numbers are in the model's own sign."""
 
     def __init__(
         self,
@@ -53,7 +55,6 @@ class TabularRun(Run):
         self.settings, self.followed = settings, followed
         self.memory = Memory(outline, task, settings, keys)
         self._operator = Operator(outline.dynamics, 1.0)
-        self.scorer = None
         if score and task.model is not None:
             self.scorer = Scorer(task.model, task.objective, followed)
         if followed is not None:
@@ -75,16 +76,13 @@ class TabularRun(Run):
         return self.memory.outline.states
 
     @property
-    def exact(self) -> float | None:
-        """The true value at the start: the optimum, or that of the policy being evaluated."""
-        return None if self.scorer is None else self.task.sign * self.scorer.start + 0.0
-
-    @property
     def values(self) -> Floats:
+        """The first run's estimate for each of `states`."""
         return self.values_of()
 
     @property
     def q(self) -> ActionValues:
+        """The first run's estimate for each pair."""
         return self.q_of()
 
     @property
@@ -158,13 +156,7 @@ class TabularRun(Run):
         return state, outline.actions[outline.pair_actions[pair]]
 
     def _stage(self, run: int, steps_left: int | None) -> Floats:
-        horizon = self.task.horizon
-        if steps_left is not None and steps_left not in range(1, (horizon or 0) + 1):
-            raise ModelError(
-                f"steps_left must be from 1 to {horizon}, not {steps_left!r}."
-                if horizon
-                else "steps_left goes with FiniteHorizon."
-            )
+        check_steps_left(steps_left, self.task.horizon)
         stage: Floats = self._estimates(run)[int(steps_left or 0) - 1]
         return stage
 
@@ -202,10 +194,7 @@ class TabularRun(Run):
         if self.tapes is None:
             return ModelWorld(self.memory.outline, self.memory)
         if self.task.env is None:
-            raise ModelError(
-                "A file cannot hold an environment. Give it again with `run.attach(env)`, "
-                "or on the command line with --env."
-            )
+            raise ModelError(DETACHED)
         use_masks = self.task.model is None and self.followed is None
         return EnvironmentWorld(self.task.env, self.memory, use_masks, self.tapes)
 

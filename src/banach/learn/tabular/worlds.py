@@ -1,10 +1,7 @@
 """Where experience comes from: a model's compiled loop, or an environment's steps."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pickle import PicklingError
 from typing import Any
 
 import numba
@@ -13,9 +10,11 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
 from banach.kernels.threads import even_cuts, in_parallel
+from banach.learn.copies import copy_of
 from banach.learn.tabular.memory import Memory
 from banach.learn.tabular.settings import LARGEST
 from banach.learn.tabular.spaces import as_member
+from banach.learn.task import starting_live
 from banach.models.mdp import MDP
 from banach.models.policy import as_label
 from banach.sampling.alias import alias_table
@@ -29,8 +28,7 @@ _STEPS_HASHED_AHEAD = 128
 
 class ModelWorld:
     def __init__(self, model: MDP, memory: Memory) -> None:
-        live = np.where(model.dynamics.terminal(), 0.0, model.start)
-        rows, payoffs = outcome_table(replace(model, start=live / live.sum()))
+        rows, payoffs = outcome_table(starting_live(model))
         if (largest := np.abs(payoffs).max()) > LARGEST:
             raise ModelError(f"Rewards can be at most {LARGEST:g} in size, not {largest:g}.")
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
@@ -82,14 +80,7 @@ class EnvironmentWorld:
 
 
 def _copy(env: Any) -> Any:
-    table = getattr(env.unwrapped, "P", None)
-    try:
-        return copy.deepcopy(env, {id(table): table})
-    except (TypeError, PicklingError) as error:
-        raise ModelError(
-            f"Each run needs its own copy of the environment, which cannot be made ({error}). "
-            "Call the learner once for each seed."
-        ) from error
+    return copy_of(env, "Each run needs its own copy, so call the learner once for each seed.")
 
 
 class _Player:

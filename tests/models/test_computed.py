@@ -1,4 +1,6 @@
+import importlib
 import random
+import runpy
 import types
 
 import numba
@@ -94,6 +96,13 @@ def test_the_fingerprint_sees_into_a_ufunc():
     assert mark(1) == mark(1) != mark(2)
 
 
+def test_a_scripts_cached_code_can_be_loaded_without_the_script(tmp_path):
+    """Numba imports each function's module when it loads, as it does on another rank."""
+    (script := tmp_path / "model.py").write_text("def step(s, a): return s, 0")
+    step = runpy.run_path(str(script))["step"]
+    assert importlib.import_module(define(Grid(2), 1, step, *[None] * 4).step.__module__)
+
+
 def test_the_compilers_guards_pass_sound_code():
     def step(state, action):
         if state > 1:
@@ -103,19 +112,14 @@ def test_the_compilers_guards_pass_sound_code():
             total += (-1) ** -last + 2.0**-last
         return state, total + last + state**2 + (bonus if state > 1 else 0)
 
-    assert from_step(4, 1, step).store().rewards.tolist() == [step(s, 0)[1] for s in range(4)]
+    model = from_step(4, 1, step)
+    assert [model.survey_of(s, s + 1).greatest for s in range(4)] == [
+        step(s, 0)[1] for s in range(4)
+    ]
 
 
 def uses_a_dictionary(state, action):
     return state, RATES[action]
-
-
-def misses_a_case(state, action):
-    if state[0] < 1:
-        price = 1
-    elif state[0] > 1:
-        price = 2
-    return state, price
 
 
 RATES, SHORT = {0: 1.0}, np.ones(2)
@@ -128,18 +132,7 @@ RATES, SHORT = {0: 1.0}, np.ones(2)
         (lambda s, a: ((s[0] / 2,), 0), {}, "float64 for variable 'stock'"),
         (lambda s, a: (s[0], 0), {}, r"must be a tuple \(stock,\)"),
         (lambda s, a: s, {}, r"must always return \(next state, reward\)"),
-        (lambda s, a: ((s[0] + a,), 0), {}, r"action 1 in state \(2,\).*\(3,\).*stock runs from"),
-        (lambda s, a: (s, SHORT[s[0]]), {}, r"action 0 in state \(2,\).*line \d+.*IndexError"),
-        (misses_a_case, {}, r"in state \(1,\), `misses_a_case` .* raised UnboundLocalError"),
-        (lambda s, a: (s, 2 ** -s[0]), {}, r"state \(1,\).*Write 2.0 \*\* n"),
-        (lambda s, a: (s, 2 ** (40 * s[0])), {}, r"state \(2,\).*no 64-bit integer"),
         (lambda s, a, *, price=1: (s, price), {}, "keyword-only"),
-        (lambda s, a: (s, np.inf * s[0]), {}, r"reward of action 0 in state \(0,\) is nan"),
-        (
-            lambda s, a, e: (s, 0),
-            {"events": 2, "probability": lambda s, a, e: 0.5 - 0.1 * a * s[0]},
-            r"probabilities of action 1 in state \(1,\) sum to 0.8",
-        ),
         (lambda s, a, e: (s, 0), {"events": {0: 0.5, 1: 0.4}}, "sum to 0.9"),
         (lambda s, a, e: (s, 0), {"events": {0: 1.5, 1: -0.5}}, "Event 1 has probability -0.5"),
         (stay, {"events": 2}, r"must take \(state, action, event\)"),
@@ -158,24 +151,64 @@ def test_faults_are_named(step, options, message):
         from_step(**{"variables": {"stock": 3}, "actions": 2, "step": step} | options)
 
 
-def test_a_model_past_memory_is_refused_before_the_work(monkeypatch):
-    model = from_step(2**27, 1, lambda s, a: (s + 1, 0.0), start=5)
-    monkeypatch.setenv("BANACH_MEMORY_GB", "1")
-    assert banach.memory_needed(model, Discounted(0.9)) == 64 * 2**27
-    with pytest.raises(
-        ModelError, match=r"134,217,728 states needs about 8.6 GB .* 1.0 GB is free"
-    ):
-        banach.solve(model, Discounted(0.9))
+def faulty_step(state, action, event):
+    """Sound in state 0. Each of the next few has a fault of its own."""
+    (stock,) = state
+    if stock != 1:
+        reward = SHORT[2 * (stock == 2)] + 2 ** -(stock == 3) + 2 ** (64 * (stock == 4))
+    return (-action if stock == 5 else stock,), np.nan if stock == 6 else reward
 
 
-def test_no_sweep_runs_before_the_last_state_is_checked(monkeypatch, tmp_path):
-    monkeypatch.setattr("banach.models.computed.model._CHECKED_AT_ONCE", 16)
-    model, objective = from_step(99, 1, lambda s, a: (s + 1, 0.0)), Discounted(0.9)
+@pytest.fixture(scope="module")
+def faulty():
+    """One model for all the faults that show only when it runs, so that it is compiled once."""
+
+    def probability(state, action, event):
+        return 0.5 - 0.1 * action * (state[0] == 7) + (1 - 2 * event) * (state[0] == 8)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("banach.models.computed.model._CHECKED_AT_ONCE", 1)
+        return from_step({"stock": 2**20}, 2, faulty_step, 2, probability=probability)
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        (1, r"action 0 in state \(1,\), `faulty_step` \(.*py, line \d+\) raised UnboundLocalError"),
+        (2, r"action 0 in state \(2,\).*IndexError"),
+        (3, r"state \(3,\).*Write 2.0 \*\* n"),
+        (4, r"state \(4,\).*no 64-bit integer"),
+        (5, r"action 1 in state \(5,\).*\(-1,\).*stock runs from"),
+        (6, r"reward of event 0 after action 0 in state \(6,\) is nan"),
+        (7, r"probabilities of action 1 in state \(7,\) sum to 0.8"),
+        (8, r"probability of event 1 after action 0 in state \(8,\) is -0.5"),
+    ],
+)
+def test_faulty_outcomes_are_named(faulty, state, message):
+    with pytest.raises(ModelError, match=message):
+        faulty.survey_of(state, state + 1)
+
+
+def test_a_small_model_is_checked_as_it_is_built():
+    with pytest.raises(ModelError, match="in state 2, `step` leads to 3"):
+        from_step(3, 1, lambda s, a: (s + 1, 0))
+
+
+def test_a_large_model_is_checked_in_full_before_any_use(faulty, tmp_path):
     for use in (
-        lambda: banach.solve(model, objective, method="sweeps"),
-        lambda: banach.solve(model, objective, checkpoint=tmp_path / "progress"),
-        lambda: banach.certify(model, np.zeros(99), objective),
-        lambda: banach.simulate(model, steps=1),
+        lambda: banach.solve(faulty, Discounted(0), method="sweeps"),
+        lambda: banach.solve(faulty, Discounted(0), checkpoint=tmp_path / "progress"),
+        lambda: banach.certify(faulty, np.zeros(2**20), Discounted(0)),
+        lambda: banach.simulate(faulty, steps=1),
     ):
-        with pytest.raises(ModelError, match="in state 98, `step` leads to 99"):
+        with pytest.raises(ModelError, match="UnboundLocalError"):
             use()
+
+
+def test_a_model_past_memory_is_refused_before_the_work(faulty, monkeypatch):
+    monkeypatch.setenv("BANACH_MEMORY_GB", "0.01")
+    assert banach.memory_needed(faulty, Discounted(0.9)) == 64 * 2**20
+    with pytest.raises(
+        ModelError, match=r"1,048,576 states needs about 67.1 MB .* 10.0 MB is free"
+    ):
+        banach.solve(faulty, Discounted(0.9))

@@ -22,9 +22,8 @@ def test_stored_models_are_refused_with_advice(monkeypatch):
     model = banach.problems.random_mdp(states=2000)
     needed = banach.memory_needed(model, banach.Discounted(0.9))
     monkeypatch.setenv(memory.LIMIT, str(0.9 * needed / 1e9))
-    with pytest.raises(banach.ModelError, match=r"2,000 states .* needs about .* method=.sweeps"):
-        banach.solve(model, banach.Discounted(0.9))
-    assert banach.solve(model, banach.Discounted(0.9), method="sweeps").converged
+    with pytest.raises(banach.ModelError, match=r"2,000 states .* needs about .*from_step"):
+        banach.solve(model, banach.Discounted(0.9), method="policy_iteration")
     monkeypatch.setenv(memory.LIMIT, "plenty")
     with pytest.raises(banach.ModelError, match="BANACH_MEMORY_GB must be a positive number"):
         banach.solve(model, banach.Discounted(0.9))

@@ -152,6 +152,26 @@ def test_a_zero_that_ties_with_rewards_that_cancel(build):
         assert -2e-11 < solution.lower[0] <= 0 <= solution.upper[0] < 2e-11
 
 
+@pytest.mark.parametrize("discount", [0.9, 0.9999])
+def test_a_fair_bet_for_ever_is_worth_nothing(build, discount):
+    model = build(("s", "bet", "s", 0.5, -1), ("s", "bet", "s", 0.5, 1), ("t", "go", "s", 1, 5))
+    solution = banach.solve(model, Discounted(discount), method="sweeps")
+    rational.assert_holds(solution, {"s": 0, "t": 5})
+    rational.assert_six_digits(solution, 1e-11 / (1 - discount))
+
+
+def test_sweeps_take_over_where_the_usual_search_has_no_room(monkeypatch):
+    model, objective = banach.problems.inventory(), Discounted(0.9)
+    usual = banach.solve(model, objective)
+    monkeypatch.setenv("BANACH_MEMORY_GB", str(100e-9 * len(model.states)))
+    tight = banach.solve(model, objective)
+    assert tight.method.startswith("sweeps")
+    assert tight.values == pytest.approx(usual.values, rel=1e-6)
+    monkeypatch.setenv("BANACH_MEMORY_GB", str(10e-9 * len(model.states)))
+    with pytest.raises(banach.ModelError, match="of memory"):
+        banach.solve(model, objective)
+
+
 def test_what_sweeps_cannot_settle_is_refused(build, impatient):
     apart = build(("poor", "stay", "poor", 1, 1), ("rich", "stay", "rich", 1, 2))
     with pytest.raises(NotConverged, match="differ in their best gain") as failure:

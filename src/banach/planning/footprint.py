@@ -22,6 +22,13 @@ def stored_solve_bytes(n_states: int, pairs: int, entries: int, objective: Objec
     return 200 * n_states + 24 * pairs + 12 * entries * n_states // max(pairs, n_states)
 
 
+def can_search(model: MDP, objective: Objective) -> bool:
+    """Whether there is room for the usual search of stored rows."""
+    if isinstance(model, ComputedMDP):
+        return worth_storing(model)
+    return fits(memory_needed(model, objective))
+
+
 def worth_storing(model: ComputedMDP) -> bool:
     """Whether to store the rows unasked, for a method that needs them."""
     _, pairs, outcomes, *_ = model.survey
@@ -40,11 +47,12 @@ def memory_needed(model: MDP, objective: Objective) -> int:
 
 def require_room(model: MDP, objective: Objective) -> None:
     """For a search of the stored rows."""
-    states, rows = len(model.states), model.dynamics.rows
+    model = model.store() if isinstance(model, ComputedMDP) else model
+    entries = len(model.dynamics.rows.columns)
     require_memory(
-        stored_solve_bytes(states, rows.height, len(rows.columns), objective),
-        f"Solving {states:,} states with {len(rows.columns):,} stored transitions",
-        'method="sweeps" needs less, and a model from banach.from_step stores no transitions.',
+        memory_needed(model, objective),
+        f"Solving {len(model.states):,} states with {entries:,} stored transitions",
+        "A model from banach.from_step stores none.",
     )
 
 

@@ -73,7 +73,8 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> 
             read, cells = _captured(own)
             names = frozenset(_names(own.__code__))
             scope = {name: copied(part, names) for name, part in read.items()}
-            scope |= {"__name__": own.__module__ or __name__, "__builtins__": __builtins__}
+            # Loading cached code imports its module, and a script's cannot be imported.
+            scope |= {"__name__": __name__, "__builtins__": __builtins__}
             closure = tuple(CellType(copied(part, names)) for part in cells)
             defaults = copied(own.__defaults__, names)
             done[id(own)] = finish(FunctionType(own.__code__, scope, None, defaults, closure))

@@ -25,7 +25,7 @@ from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.answer import Outcome
 from banach.planning.arguments import finite_values, positive
 from banach.planning.budget import Budget
-from banach.planning.footprint import sweep_bytes, worth_storing
+from banach.planning.footprint import can_search, sweep_bytes
 from banach.planning.labelling import label, loss_of
 from banach.planning.solution import Solution
 from banach.planning.stages import require_stages
@@ -111,7 +111,8 @@ def solve(request: Request, guess: Floats | None = None) -> Solution | None:
     if not request.applies:
         if request.checkpoint is not None:
             raise ModelError(f"The method {request.method!r} keeps no checkpoint. Leave it out.")
-        return None
+        if request.method != "auto" or _can_store(request):  # else sweeps need less memory
+            return None
     job = _job(request)
     if request.team is not None:
         require_accord(request.team, _problem(request) | _settings(request, guess))
@@ -175,10 +176,7 @@ def _needs_rows(request: Request) -> Solution | None:
 
 
 def _can_store(request: Request) -> bool:
-    model = request.model
-    if not isinstance(model, ComputedMDP) or request.only_sweeps:
-        return not request.only_sweeps
-    return worth_storing(model)
+    return not request.only_sweeps and can_search(request.model, request.objective)
 
 
 def _job(request: Request) -> Job:
@@ -254,7 +252,7 @@ def _deliver(
     elif "float64" not in finding.obstacle:
         whole = "model.store()" if isinstance(request.model, ComputedMDP) else "the model"
         how = "in one process on the CPU" if request.elsewhere else 'with method="auto"'
-        fixes.append(f"If its rows fit in memory, solve {whole} {how}, which can.")
+        fixes.append(f"With memory enough to search its rows, solve {whole} {how}, which can.")
     raise NotConverged(
         f"The values cannot be certified to {asked}: {finding.obstacle}. {' '.join(fixes)}".strip(),
         _labelled(request, finding, given),

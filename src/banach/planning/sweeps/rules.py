@@ -6,6 +6,8 @@ from banach.kernels.certificate import TINY, UNIT
 
 Marked = tuple[float, float, float, float]
 
+_NOISES = 4  # A value of 0 has no relative margin, so its bounds go by its rounding noise.
+
 
 def move(value: float, below: float, above: float, stride: float, shift: float) -> Marked:
     """Towards `T v`."""
@@ -39,19 +41,21 @@ def widen(value: float, _: float, __: float, relative: float, ___: float) -> Mar
     return value + relative * abs(value), 0.0, 0.0, 0.0
 
 
-def lift(upper: float, above: float, _: float, relative: float, absolute: float) -> Marked:
+def lift(upper: float, below: float, above: float, relative: float, absolute: float) -> Marked:
     """Raise a guess at an upper bound, and mark that, unless this state passes the test."""
     if above < 0 or (above == 0 and upper >= 0):
         return upper, 0.0, 0.0, 0.0
-    rise = max(above + relative * abs(upper) + absolute, 1.01 * UNIT * abs(upper), TINY)
+    margin = relative * abs(upper) + _NOISES * (above - below) if relative else absolute
+    rise = max(above + margin, 1.01 * UNIT * abs(upper), TINY)
     return upper + rise, 1.0, 0.0, 0.0
 
 
-def press(lower: float, below: float, _: float, relative: float, absolute: float) -> Marked:
+def press(lower: float, below: float, above: float, relative: float, absolute: float) -> Marked:
     """The same for a lower bound. The second mark says that some state passed only narrowly."""
     if below > 0 or (below == 0 and lower <= 0):
         return lower, 0.0, 1.0 if below == 0 else 0.0, 0.0
-    fall = max(relative * abs(lower) + absolute - below, 1.01 * UNIT * abs(lower), TINY)
+    margin = relative * abs(lower) + _NOISES * (above - below) if relative else absolute
+    fall = max(margin - below, 1.01 * UNIT * abs(lower), TINY)
     return lower - fall, 1.0, 0.0, 0.0
 
 

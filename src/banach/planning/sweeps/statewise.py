@@ -80,10 +80,11 @@ def _mended(
     home, policy, upward = search.home, search.policy, relative > 0
     guess = search.job.copy(search.values)
     home.each(rules.widen, policy, guess, guess, guess, relative, 0.0)
-    rule, residuals = (rules.lift, search.above) if upward else (rules.press, search.below)
-    for _ in range(100 + 2 * min(search.notes.sweeps, search.patience)):
-        home.bound(guess, policy, search.below, search.above, search.discount, fixed=search.fixed)
-        moved, narrowly, _ = home.each(rule, policy, guess, residuals, residuals, *margin)
+    rule, residuals = rules.lift if upward else rules.press, (search.below, search.above)
+    steps = 1 / (1 - search.discount) if search.discount < 1 else 0  # for noise to build up
+    for _ in range(100 + 2 * int(min(search.notes.sweeps + steps, search.patience))):
+        home.bound(guess, policy, *residuals, search.discount, fixed=search.fixed)
+        moved, narrowly, _ = home.each(rule, policy, guess, *residuals, *margin)
         if moved <= 0:
             return None if strict and narrowly > 0 else guess
         search.job.check()
@@ -107,7 +108,7 @@ def _collected(search: Search) -> Floats:
     """No more than the absolute rewards that the policy collects from each state."""
     home, sizes, spare, total = search.home, search.below, search.above, 0.0
     home.each(rules.forget, search.policy, sizes, sizes, sizes, math.inf, 0.0)
-    for _ in range(min(search.notes.sweeps + 1, 200)):
+    for _ in range(min(search.notes.sweeps + 10, 200)):
         change = home.follow(sizes, search.policy, spare, search.discount, pay=Pay.SIZES).greatest
         sizes, spare, total = spare, sizes, total + change
         if change <= 0.01 * total:

@@ -8,10 +8,18 @@ from banach.kernels import sweeps
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import UNIT
 from banach.kernels.threads import even_cuts, in_parallel
-from banach.models.computed.survey import Survey
+from banach.models.computed.survey import Survey, combined
 from banach.models.mdp import MDP
 from banach.planning.sweeps.home import Pay, Span
 from banach.planning.sweeps.local import LocalHome, whole
+
+_PIECE = 1 << 16  # pairs
+
+
+def _surveyed(rewards: Floats, sizes: Floats) -> Survey:
+    sizes = np.abs(sizes)
+    extremes = (rewards - sizes).min(), (rewards + sizes).max(), (rewards + 22 * UNIT * sizes).max()
+    return Survey(0, len(rewards), 0, *map(float, extremes))
 
 
 class StoredHome(LocalHome):
@@ -22,15 +30,10 @@ class StoredHome(LocalHome):
         self.dynamics, self.breadth = model.dynamics, 2 * math.isqrt(self.n_states)
         _, rows, rewards, sizes = self.dynamics
         self._model = *rows, rewards, rewards if sizes is None else sizes
-        sizes = self.dynamics.sizes()
-        self.survey = Survey(
-            int(np.count_nonzero(model.ended)),
-            len(rewards),
-            len(rows.columns),
-            float((rewards - sizes).min()),
-            float((rewards + sizes).max()),
-            float((rewards + 22 * UNIT * sizes).max()),
-        )
+        pieces = (slice(k, k + _PIECE) for k in range(0, len(rewards), _PIECE))
+        found = combined(_surveyed(rewards[piece], self._model[-1][piece]) for piece in pieces)
+        terminal = int(np.count_nonzero(model.ended))
+        self.survey = found._replace(terminal=terminal, outcomes=len(rows.columns))
 
     def _cuts(self, work: int) -> list[int]:
         return [self.begin + cut for cut in even_cuts(self.end - self.begin, work)]

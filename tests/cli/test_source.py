@@ -100,7 +100,7 @@ def test_problems_are_listed_and_their_defaults_can_be_pasted(cli):
         ("model.csv --terminal end --start strat", "Did you mean 'start'?"),
         ("model.csv --terminal end --start start=0.5", "0.5"),
         ("model.csv --terminal end --start start=half", "STATE=PROBABILITY"),
-        ("model.csv --set a=1", "is a file"),
+        ("model.csv --set a=1", "No column stands for 'a'"),
     ],
 )
 def test_a_bad_source_gets_one_message(cli, arguments, message):
@@ -129,3 +129,34 @@ def test_a_bad_script_gets_one_message(cli, code, message):
 def test_a_missing_extra_gives_the_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     assert 'pip install ".[gym]"' in cli("solve", "Taxi-v4", "--total").complaint()
+
+
+def test_a_workbook_with_its_own_headers_and_a_sheet_of_current_practice(cli):
+    import xlsxwriter
+
+    head = ["Condition", "Decision", "Then", "Likelihood", "Monthly cost"]
+    sheets = {
+        "2025": [head, ["ok", "run", "ok", 1, 7]],
+        "2026": [head, ["ok", "run", "ok", 1, 3], ["ok", "rest", "ok", 1, 1]],
+    }
+    plain = {
+        "Model": [
+            ["state", "action", "next", "cost"],
+            ["ok", "run", "ok", 3],
+            ["ok", "rest", "ok", 1],
+        ],
+        "Practice": [["state", "action"], ["ok", "run"]],
+    }
+    for name, tables in (("own.xlsx", sheets), ("plain.xlsx", plain)):
+        with xlsxwriter.Workbook(name) as book:
+            for title, rows in tables.items():
+                sheet = book.add_worksheet(title)
+                for k, row in enumerate(rows):
+                    sheet.write_row(k, 0, row)
+    solve = ["solve", "own.xlsx", "--discount", 0.5, "--json"]
+    assert "--set state=HEADER" in cli(*solve).complaint()
+    solve += ["--set=state=Condition", "--set=next-state=Then", "--set=cost=Monthly cost"]
+    assert "--set sheet=NAME" in cli(*solve).complaint()
+    assert cli(*solve, "--set=sheet=2026").json()["start"]["value"] == pytest.approx(2)
+    habit = cli("evaluate", "plain.xlsx", "plain.xlsx", "--discount", 0.5, "--json").json()
+    assert habit["start"]["value"] == pytest.approx(6)

@@ -10,7 +10,7 @@ from banach.cli import options
 from banach.cli.objective import flagged_objective
 from banach.cli.outputs import check_apart, check_output
 from banach.cli.plotting import check_plot, save_plot
-from banach.cli.source import parse_start
+from banach.cli.source import parse_start, table_settings
 from banach.errors import ModelError
 from banach.views.text import printable
 
@@ -31,6 +31,7 @@ def fit(
     start: options.Start = None,
     minimize: options.Minimize = False,
     terminal: options.Terminal = None,
+    settings: options.Settings = None,
     confidence: Annotated[
         float, Option(metavar="C", help="The level of the confidence interval.")
     ] = 0.95,
@@ -56,7 +57,9 @@ def fit(
     for target in (output, policy_output):
         check_output(target, log)
     check_apart(output, policy_output, "--policy-output")
-    model: Any = banach.from_logs(log, minimize=minimize, terminal=terminal)
+    model: Any = banach.from_logs(
+        log, minimize=minimize, terminal=terminal, **table_settings(settings)
+    )
     if start:
         model = restate(model, start=parse_start(model.states, start))
     solution = estimate = None

@@ -32,7 +32,8 @@ Settings = Annotated[
     Option(
         "--set",
         metavar="NAME=VALUE",
-        help="A parameter of a named problem or Gymnasium environment. Repeatable.",
+        help="A parameter of a named problem or Gymnasium environment; or a table's sheet, "
+        "encoding or headers, as in state=Condition. Repeatable.",
     ),
 ]
 

@@ -35,6 +35,7 @@ class Source:
 
     def load(self, *kinds: Kind) -> Any:
         """What it describes, if that is of one of these kinds."""
+        from banach.formats.table_reader import ENDINGS
         from banach.models.pomdp import restated
 
         path = Path(self.name)
@@ -42,14 +43,14 @@ class Source:
         changes = {name: value for name, value in changes.items() if value}
         if path.is_dir() or not path.exists():
             found = _by_name(self.name, parse_settings(self.settings or []))
-        elif self.settings:
+        elif self.settings and path.suffix.lower() not in ENDINGS:
             raise ModelError(
-                f"--set is for named problems and environments, and {self.name} is a file."
+                f"--set is for tables, named problems and environments, and not for {self.name}."
             )
         elif is_script(path):
             found = read_variable(path, "model")
         else:  # a table may not be valid until its terminal states are known
-            found, changes = banach.load(path, **changes), {}
+            found, changes = banach.load(path, **changes, **table_settings(self.settings)), {}
         require_kind(found, self.name, kinds)
         if not (changes or self.start):
             return found
@@ -106,12 +107,22 @@ def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:
+    return {name: _literal(value) for name, value in _split(settings).items()}
+
+
+def table_settings(settings: list[str] | None) -> dict[str, Any]:
+    """How to read a table: its sheet, its encoding, and the header of any column."""
+    columns = _split(settings or [])
+    return {name: columns.pop(name, None) for name in ("sheet", "encoding")} | {"columns": columns}
+
+
+def _split(settings: list[str]) -> dict[str, str]:
     parameters = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
         if not equals:
             raise ModelError(f"--set takes NAME=VALUE, not {setting!r}.")
-        parameters[name.strip().replace("-", "_")] = _literal(value)
+        parameters[name.strip().replace("-", "_")] = value
     return parameters
 
 

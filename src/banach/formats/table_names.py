@@ -60,7 +60,8 @@ class Layout:
         for role in self.renamed:
             if role not in self.roles:
                 raise ModelError(
-                    f"The keys of `columns` must be among {', '.join(self.roles)}; not {role!r}."
+                    f"No column stands for {role!r}. Pair one of {', '.join(self.roles)} with your "
+                    "own header, in that order."
                 )
 
     @property

@@ -66,3 +66,8 @@ class KernelCache(_caching.FunctionCache):  # type: ignore[misc]
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a read-only or full disk costs time, and nothing else
             super().save_overload(signature, compiled)
+
+
+def is_writable() -> bool:
+    """Whether there is anywhere to keep what is compiled now."""
+    return any(locator.from_function(is_writable, __file__) for locator in _WRITABLE)

@@ -7,6 +7,7 @@ from typing import Any
 
 from banach.errors import ModelError
 from banach.extras import require
+from banach.models.pickling import by_value
 
 
 def copy_of(env: Any, remedy: str) -> Any:
@@ -24,3 +25,19 @@ def copy_of(env: Any, remedy: str) -> Any:
         return copy.deepcopy(env, {id(table): table})
     except (TypeError, PicklingError) as error:
         raise ModelError(f"The environment cannot be copied ({error}). {remedy}") from error
+
+
+def can_travel(env: Any) -> bool:
+    """Whether a pickle would hold all of it. One that is built again would lose later changes."""
+    rebuilt = require("gymnasium.utils", "gym").EzPickle
+
+    def refuse(part: object) -> bool:
+        if isinstance(part, rebuilt):
+            raise PicklingError
+        return False
+
+    try:
+        by_value(env, without=refuse)
+    except Exception:  # locks, pipes and engines each fail in a way of their own
+        return False
+    return True

@@ -1,5 +1,7 @@
 """What every learner returns: a run that can be read, stepped, stopped and resumed."""
 
+import copy
+import pickle
 import signal
 import sys
 import threading
@@ -13,15 +15,17 @@ from banach.bars import terminal_bar
 from banach.display import Displayed
 from banach.errors import ModelError
 from banach.learn import history
+from banach.learn.copies import can_travel
 from banach.learn.history import History, Measures
 from banach.learn.scoring import Scorer
 from banach.learn.task import Task, as_steps
+from banach.models.pickling import by_value
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DETACHED = (
-    "A file cannot hold an environment. Give it again with `run.attach(env)`, "
+    "The run came without its environment. Give it again with `run.attach(env)`, "
     "or on the command line with --env."
 )
 _SECONDS_PER_PART = 0.1  # between looks at the bar and at Ctrl-C
@@ -59,6 +63,24 @@ class Run(Displayed, ABC):
 
     @abstractmethod
     def _measure(self) -> Measures: ...
+
+    @abstractmethod
+    def _at_rest(self) -> dict[str, Any]:
+        """Its attributes without the live worlds, which the next step rebuilds by replaying."""
+
+    def __getstate__(self) -> bytes:
+        # As bytes, since joblib would hand large tables over read-only.
+        env = self.task.env
+        stays = env is not None and not can_travel(env)
+        return by_value(self._at_rest(), without=lambda part: stays and part is env)
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(self._at_rest(), memo))
+        return twin
 
     @property
     def exact(self) -> float | None:

@@ -7,12 +7,13 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical, allowed
-from banach.learn.approximate.classes import FARTHEST, Network
+from banach.learn.approximate.classes import FARTHEST, Encoder, Network
 from banach.learn.approximate.functions import Dense, Function, Pullback
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
 from banach.learn.task import check_steps_left
+from banach.models.pickling import Portable
 
 
 class Agent:
@@ -28,7 +29,8 @@ class Agent:
         self.interface, self.values_from = interface, values
         self._pictured = isinstance(policy, Network) and observations.image is not None
         self._shared = self._pictured and values == "critic"
-        self._encode, self.function = policy.build(observations, actions.outputs + self._shared)
+        encode, self.function = policy.build(observations, actions.outputs + self._shared)
+        self._encode: Encoder = Portable(encode)
         self._critic: Function | None = None
         parts = [self.function.initial(rng), actions.initial()]
         if values == "critic" and not self._pictured:

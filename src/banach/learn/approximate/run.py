@@ -1,6 +1,7 @@
 """A run of a learner with parameters."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -164,6 +165,14 @@ class ApproximateRun(Run):
                 each.rollouts.world, self.unreplayed[k] = None, len(each.rollouts.ticks)
             each.agent.interface = each.good.interface = each.rollouts.interface = self.interface
         return self
+
+    def _at_rest(self) -> dict[str, Any]:
+        learners, unreplayed = [copy(each) for each in self.learners], list(self.unreplayed)
+        for k, each in enumerate(learners):
+            rollouts = each.rollouts = copy(each.rollouts)
+            if rollouts.world is not None:
+                rollouts.world, unreplayed[k] = None, len(rollouts.ticks)
+        return vars(self) | {"learners": learners, "unreplayed": unreplayed}
 
     def _fits(self, env: Any) -> bool:
         return bool(getattr(env, "num_envs", self.settings.lanes) == self.settings.lanes)

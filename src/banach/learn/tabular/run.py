@@ -150,6 +150,9 @@ class TabularRun(Run):
         self.task, self._world = replace(self.task, env=env), None
         return self
 
+    def _at_rest(self) -> dict[str, Any]:
+        return vars(self) | {"_world": None}
+
     def _named(self, pair: int) -> tuple[Label, Label]:
         outline = self.memory.outline
         state = outline.states[int(self._operator.owners[pair])]

@@ -1,0 +1,86 @@
+"""The cache of compiled kernels, when it is shared, read-only, full or damaged."""
+
+import errno
+import importlib
+import sys
+import tempfile
+
+import numba
+import pytest
+
+from banach.cli.feedback import announcing_compilation
+from banach.kernels import cache
+
+pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+
+
+@pytest.fixture
+def fresh(tmp_path, monkeypatch):
+    """Gives the same kernel each time, as a new process would find it."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kept"))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "kept"))
+    source = tmp_path / "twice.py"
+    source.write_text("from banach.kernels.jit import kernel\n@kernel\ndef twice(x): return 2 * x")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("twice")
+    yield lambda: importlib.reload(module).twice
+    del sys.modules["twice"]
+
+
+def refuse_writing(monkeypatch, within="", code=errno.EROFS):
+    """Permissions would not stop root. Numba tries a folder by making a temporary file in it."""
+    make = tempfile.TemporaryFile
+
+    def attempt(*, dir):
+        if dir.startswith(str(within)):
+            raise OSError(code, "refused")
+        return make(dir=dir)
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", attempt)
+
+
+def test_two_processes_that_save_at_once_keep_their_own_code(fresh, tmp_path):
+    assert fresh()(3) == 6
+    [index] = tmp_path.rglob("*.nbi")
+    of_integers = index.read_bytes()
+    index.unlink()  # the second looks before the first has written its index
+    assert fresh()(0.25) == 0.5
+    index.write_bytes(of_integers)  # and the first writes last
+    twice = fresh()
+    assert twice(2**60 + 1) == 2**61 + 2
+    assert twice.stats.cache_hits
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_read_only_cache_is_read(fresh, tmp_path, monkeypatch, elsewhere):
+    fresh()(3)
+    refuse_writing(monkeypatch, tmp_path / "kept" if elsewhere else "")
+    twice = fresh()
+    assert (twice(4), twice(0.25)) == (8, 0.5)
+    assert len(twice.stats.cache_hits) == len(twice.stats.cache_misses) == 1
+
+
+def test_with_nowhere_to_write_the_command_line_says_so(fresh, monkeypatch, capsys):
+    refuse_writing(monkeypatch)
+    assert not cache.is_writable()
+    announcing_compilation(lambda: print(fresh()(3)))()
+    printed = capsys.readouterr()
+    assert printed.out == "6\n"
+    assert "NUMBA_CACHE_DIR" in printed.err
+
+
+def test_a_full_disk_costs_only_time(fresh, monkeypatch):
+    twice = fresh()
+    refuse_writing(monkeypatch, code=errno.ENOSPC)
+    assert twice(3) == 6
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_file_cut_short_is_replaced(fresh, tmp_path, pattern):
+    fresh()(3)
+    [file] = tmp_path.rglob(pattern)
+    file.write_bytes(file.read_bytes()[:30])
+    assert fresh()(3) == 6
+    twice = fresh()
+    assert twice(3) == 6
+    assert twice.stats.cache_hits

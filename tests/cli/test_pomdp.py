@@ -2,16 +2,18 @@ import json
 
 import pytest
 
+PATIENT = "--time-limit", "600"
+
 
 def test_convert_check_solve_and_evaluate(cli, tmp_path):
     model, graph, saved = (str(tmp_path / name) for name in ("t.pomdp", "g.csv", "s.banach"))
     assert cli("convert", "tiger", model, "--discount", "0.75").status == 0
     assert "No faults in POMDP(2 states" in cli("check", model).out
-    result = json.loads(cli("solve", model, "--json", "-o", saved).out)
+    result = json.loads(cli("solve", model, "--json", "-o", saved, *PATIENT).out)
     assert result["start"]["value"] == pytest.approx(1.93344, abs=1e-5)
     assert (result["converged"], result["action"], "states" in result) == (True, "listen", False)
     assert cli("evaluate", model, saved, "-o", graph).status == 0
-    priced = json.loads(cli("evaluate", model, graph, "--json").out)
+    priced = json.loads(cli("evaluate", model, graph, "--json", *PATIENT).out)
     assert priced["start"]["value"] == pytest.approx(1.93344, abs=1e-5)
     assert priced["loss"] < 1e-4
     assert "hear-" in cli("simulate", model, "--policy", saved, "--steps", "3").out

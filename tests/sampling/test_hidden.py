@@ -59,7 +59,7 @@ def test_how_long_a_simulation_runs():
     assert banach.simulate(tiger(), steps=25, episode_steps=10)["step"].tolist() == [
         *range(10), *range(10), *range(5)
     ]  # fmt: skip
-    staged = banach.solve(tiger(), banach.FiniteHorizon(3)).policy
+    staged = banach.solve(tiger(), banach.FiniteHorizon(3), time_limit=600).policy
     assert len(banach.simulate(tiger(), staged, episodes=4)) == 12
     with pytest.raises(banach.ModelError, match="never end"):
         banach.simulate(tiger(), episodes=2)

@@ -133,13 +133,22 @@ class Parser:
         if ":" in names:
             self._at = begin + max(names.index(":") - 1, 0)
             self._expected(f"a name, a header, or T, O or R after the {kind}s")
+        keyword, after = self._tokens[self._at : self._at + 2]
+        if keyword != _END and after not in (":", "include", "exclude"):
+            self.fail(
+                f"`{keyword}` is a keyword, so it needs a colon after it, and cannot be the name "
+                f"of one of the {kind}s."
+            )
         if len(names) == 1 and names[0].isascii() and names[0].isdigit():
             if len(names[0]) > 30 or not 1 <= int(names[0]) <= MAX_LABELS:
                 claimed = f"The header claims {names[0][:30]} {kind}s."
                 self.fail(f"{claimed} There can be from 1 to {MAX_LABELS:,}.", begin)
             return Labels(range(int(names[0])), kind)
         for k, name in enumerate(names or ["*"]):
-            if name == "*" or _NUMBER.fullmatch(name):
+            if name.endswith((",", ";")):
+                self.fail(f"Part the {kind}s with spaces alone: found {name[:40]!r}.", begin + k)
+            miswritten = len(names) == 1 and _NUMBER.search(name) and not name[0].isalpha()
+            if name == "*" or _NUMBER.fullmatch(name) or miswritten:  # as in `states: 1,000`
                 self._at = begin + k
                 self._expected(f"a count of the {kind}s or their names, which begin with a letter")
         try:

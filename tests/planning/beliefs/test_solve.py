@@ -1,12 +1,16 @@
+import tracemalloc
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from pomdp_cases import random_pomdp
 
 import banach
 from banach import POMDP, Discounted, FiniteHorizon, ModelError, baselines
+from banach.kernels import clock
 from banach.planning.beliefs import api
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.search import Search
@@ -217,3 +221,51 @@ def test_tigers_baselines_in_closed_form():
 def test_a_wide_start_with_many_observations_takes_little_memory():
     model = POMDP(banach.problems.random_mdp(states=500), np.eye(500))
     assert after(model, Discounted(0.9), 60).upper.bytes < 50e6
+
+
+def test_laying_out_a_dense_model_never_pairs_each_move_with_each_observation():
+    rng = np.random.default_rng(0)
+    hidden = banach.from_arrays(rng.dirichlet(np.ones(100), (2, 100)), np.ones((100, 2)), "ass")
+    model = POMDP(hidden, rng.dirichlet(np.ones(200), (2, 100)))
+    lay_out(tiger(), Discounted(0.9))
+    tracemalloc.start()
+    try:
+        assert list(map(len, lay_out(model, Discounted(0.9)).sets)) == [100, 100]
+        assert tracemalloc.get_traced_memory()[1] < 30e6  # those 4 million pairs take 300 MB
+    finally:
+        tracemalloc.stop()
+
+
+def test_compiling_is_not_counted_against_the_time_limit(monkeypatch):
+    now, compiling = [0.0], api.lay_out
+
+    def slowly(*arguments):
+        with global_compiler_lock:
+            now[0] += 3600
+        return compiling(*arguments)
+
+    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(numba.core.event, "timer", lambda: now[0])
+    monkeypatch.setattr(api, "lay_out", slowly)
+    solution = banach.solve(tiger())
+    assert solution.converged
+    assert solution.history["seconds"].max() == 0
+
+
+def test_the_stages_of_a_long_horizon_share_their_beliefs():
+    """The truth is by backward induction on the lead of one side in what has been heard."""
+    horizon, leads = 400, np.arange(-20, 21)
+    left = 1 / (1 + (0.15 / 0.85) ** leads)
+    heard, values = 0.15 + 0.7 * left, np.zeros(len(leads))
+    for _ in range(horizon):
+        listen = -1 + heard * np.roll(values, -1) + (1 - heard) * np.roll(values, 1)
+        values = np.maximum(listen, 10 - 110 * np.minimum(left, 1 - left) + values[20])
+    search = after(tiger(), FiniteHorizon(horizon), 1)
+    lower = search.lower
+    nodes = after(tiger(), FiniteHorizon(horizon), 45).upper
+    lower.nodes, lower.ceilings = nodes.nodes, np.full_like(nodes.q, np.inf)
+    early = np.flatnonzero(np.isin(nodes.nodes.table[: len(nodes.q), 0], range(1, 12)))
+    list(lower.visit(early, 0))
+    list(lower.share_beliefs(100, 0.0))
+    list(lower.visit(np.array([nodes.root])))
+    assert values[20] - 0.5 < lower.best_at_start(nodes.root)[1] <= values[20]

@@ -10,6 +10,7 @@ import numpy as np
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.certificate import UNIT
+from banach.kernels.clock import working_clock
 from banach.models.alpha import AlphaPolicy
 from banach.models.controller import as_controller
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
@@ -19,7 +20,7 @@ from banach.planning.arguments import require
 from banach.planning.beliefs.policies import alpha_policy
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.product import product
-from banach.planning.beliefs.search import Search, compiled_first
+from banach.planning.beliefs.search import Search
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.budget import Budget, Progress
 from banach.planning.solution import Interval
@@ -61,13 +62,24 @@ def solve(
     progress: Listener,
 ) -> BeliefSolution:
     """Search until half the gap at the start meets the accuracy, or the time is up."""
-    began, limit = time.perf_counter(), time_limit or TIME_LIMIT
-    problem = lay_out(model, plannable(objective))
-    search, compiling = compiled_first(problem, model.start)
-    began, trace, fault, reported = began + compiling, [], "", -math.inf
-    budget = Budget(None, progress)
+    with working_clock() as clock:
+        limit, budget = time_limit or TIME_LIMIT, Budget(None, progress)
+        return _solve(model, plannable(objective), accuracy, limit, budget, clock)
+
+
+def _solve(
+    model: POMDP,
+    objective: Discounted | FiniteHorizon,
+    accuracy: Accuracy,
+    limit: float,
+    budget: Budget,
+    clock: Callable[[], float],
+) -> BeliefSolution:
+    search = Search(lay_out(model, objective), model.start)
+    search.rehearse()
+    trace, fault, reported = [], "", -math.inf
     for _ in search.rounds():
-        least, most, seconds = search.least, search.upper.bound, time.perf_counter() - began
+        least, most, seconds = search.least, search.upper.bound, clock()
         trace.append((seconds, least, most))
         search.aim = 2 * _allowed(search, accuracy)
         if (converged := most - least <= search.aim) or seconds >= limit:
@@ -79,7 +91,7 @@ def solve(
             budget.report(seconds / limit, most - least)
             budget.report_gap(most - least, search.aim)
 
-    closed = search.tidy(lambda: time.perf_counter() - began < limit) if converged else None
+    closed = search.tidy(lambda: clock() < limit) if converged else None
     history = np.array([*trace[:-1], (seconds, search.least, most)])
     history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # tidying may give up a little
     if model.minimize:

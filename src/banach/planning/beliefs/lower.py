@@ -51,6 +51,9 @@ from banach.linalg.reach import reachable
 from banach.planning.beliefs.problem import Problem
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
 
+_MOST_SHARED = 20_000_000
+"""About the most numbers that one pass over shared beliefs may add."""
+
 
 def runs(firsts: Whole, lengths: Whole) -> Whole:
     """The numbers from each first on, one run after another."""
@@ -135,15 +138,49 @@ class Lower:
     def visit(self, order: Whole, mode: int = IMPROVE, least_gain: float = 0.0) -> Job:
         def some(rest: Whole) -> tuple[int, int]:
             self._make_room()
-            self.counts[WORK] = 0
-            done = kernels.back_up(
-                *(self.problem.blocks, self.nodes, rest, self.ceilings, mode, least_gain),
-                *(self.plans, self.shelves, self.memory, self.counts, self._children),
-                *(self._onward, self._scores, PIECE),
-            )
-            return done, int(self.counts[WORK]) + 20_000
+            return self._back_up(self.nodes, rest, self.ceilings, self.memory, mode, least_gain)
 
         return in_pieces(some, np.ascontiguousarray(order))
+
+    def share_beliefs(self, count: int, least_gain: float) -> Job:
+        """Under a horizon: backward induction in which every stage has the same few beliefs.
+
+        A walk gives each stage only one belief, yet what is met at one stage is met at others.
+        """
+        problem, visited = self.problem, self.visited()
+        visited = visited[self.nodes.table[visited, BLOCK] > 0]
+        if not len(visited):
+            return
+        table, n_actions = problem.blocks.table, problem.blocks.n_actions
+        shifts = np.unique(table[:, SHIFT])[-2::-1]
+        count = min(count, len(visited), _MOST_SHARED // (len(shifts) * (len(self._onward) + 64)))
+        drawn = np.random.default_rng(len(visited)).choice(visited, count, replace=False)
+        guests = np.tile(self.nodes.table[drawn], (len(shifts), 1))
+        guests[:, BLOCK] = problem.kinds[guests[:, BLOCK]] + shifts.repeat(count)
+        room = len(self._children.masses) * n_actions + 20_000
+
+        def some(rest: Whole) -> tuple[int, int]:
+            self._make_room()
+            nodes = self.nodes._replace(table=guests[rest[:1000]])
+            order, ceilings = np.arange(len(nodes.table)), np.full((1000, n_actions), np.inf)
+            memory = Memory(np.zeros_like(order), np.zeros((room, 2), np.int64), np.zeros(room))
+            slots, self.counts[SLOTS] = self.counts[SLOTS], 1
+            result = self._back_up(nodes, order, ceilings, memory, IMPROVE, least_gain)
+            self.counts[SLOTS] = slots
+            return result
+
+        yield from in_pieces(some, np.arange(len(guests)))
+
+    def _back_up(
+        self, nodes: Nodes, order: Whole, ceilings: Floats, memory: Memory, mode: int, gain: float
+    ) -> tuple[int, int]:
+        self.counts[WORK] = 0
+        done = kernels.back_up(
+            *(self.problem.blocks, nodes, order, ceilings, mode, gain),
+            *(self.plans, self.shelves, memory, self.counts, self._children),
+            *(self._onward, self._scores, PIECE),
+        )
+        return done, int(self.counts[WORK]) + 20_000
 
     def visited(self) -> Whole:
         return np.flatnonzero(self.memory.slots)

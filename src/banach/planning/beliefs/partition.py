@@ -16,6 +16,7 @@ from banach.linalg.rows import Rows
 
 _MOST_PASSES = 100
 _MOST_OVERLAP = 8
+_MOST_SIGNALS = 30_000_000
 
 
 def cover(
@@ -39,7 +40,14 @@ def cover(
         np.append(x[later[entries.row % n_states]], x[first]) for x in (actions, targets)
     )
     sights = emissions.to_scipy(n_observations)
-    cells = _cells(sources, actions, targets, sights, n_states)
+    # One observation for each arrival makes most of the joins, at a fraction of the cost of all.
+    counts = np.diff(sights.indptr) > 0
+    columns, cells = sights.indices[sights.indptr[:-1][counts]], np.arange(n_states + 1)
+    lowest = csr_array(
+        (np.ones(len(columns)), columns, np.append(0, counts.cumsum())), sights.shape
+    )
+    for signals in (lowest, sights):
+        cells = _joined(cells, sources, actions, targets, signals)
 
     arrived = np.flatnonzero(np.bincount(actions * n_states + targets, minlength=moves.shape[0]))
     seen = sights[arrived].tocoo()
@@ -63,14 +71,17 @@ def cover(
     return sets, home
 
 
-def _cells(sources: Whole, actions: Whole, targets: Whole, sights: Any, n_states: int) -> Whole:
-    """The finest partition in which a cell, an action and an observation fix the next cell."""
+def _joined(cells: Whole, sources: Whole, actions: Whole, targets: Whole, sights: Any) -> Whole:
+    """Join cells until a cell, an action and an observation fix the next cell."""
+    n_states, count = len(cells) - 1, int(cells.max()) + 1
     n_actions = sights.shape[0] // n_states
-    cells, count = np.arange(n_states + 1), n_states + 1
     for _ in range(_MOST_PASSES):
         places = cells[sources] * n_actions + actions, targets
         steps = csr_array((np.ones(len(targets)), places), (count * n_actions, n_states)).tocoo()
-        seen = sights[steps.row.astype(np.int64) % n_actions * n_states + steps.col].tocoo()
+        arrivals = steps.row.astype(np.int64) % n_actions * n_states + steps.col
+        if np.diff(sights.indptr)[arrivals].sum(dtype=np.int64) > _MOST_SIGNALS:
+            break
+        seen = sights[arrivals].tocoo()
         signals = steps.row[seen.row].astype(np.int64) * sights.shape[1] + seen.col
         order = np.argsort(signals, kind="stable")
         ends, alike = cells[steps.col[seen.row[order]]], np.diff(signals[order]) == 0

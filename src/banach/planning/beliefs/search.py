@@ -3,7 +3,6 @@
 So the result after a number of rounds does not depend on the clock, or on the number of threads.
 """
 
-import time
 from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
@@ -12,7 +11,6 @@ from banach.kernels.arrays import Floats
 from banach.kernels.beliefs.layout import BLOCK, Whole
 from banach.kernels.beliefs.lower import CLOCK
 from banach.kernels.beliefs.trials import Style
-from banach.kernels.jit import on_compile
 from banach.kernels.threads import in_parallel, thread_count
 from banach.planning.beliefs.lower import Lower
 from banach.planning.beliefs.problem import Problem
@@ -21,6 +19,7 @@ from banach.planning.beliefs.work import PIECE, Job
 
 _SHORTEST_ROUND, _LONGEST_ROUND = 200_000, 40_000_000
 _MOST_SWEEPS = 30
+_FIRST_GUESTS = 8
 
 
 class Search:
@@ -90,7 +89,7 @@ class Search:
         return max(self.lower.size_at(self.plan, self.upper.root), self.upper.splits.tops.max())
 
     def rehearse(self) -> None:
-        """Call each kernel with nothing to do."""
+        """Call each kernel with nothing to do, so that it compiles where Ctrl-C can stop it."""
         self.upper.rehearse(*self._floors)
         self.lower.rehearse()
 
@@ -142,14 +141,17 @@ class Search:
 
     def _style(self) -> Style:
         spread = max(float(self.upper.splits.tops.max()) - self.least, self._gap, 1e-300)
-        dust = min(0.05 * self._gap * self._leak / spread, 1e-3)
+        # Coarse beliefs are cheap and much reused, but only fine ones are sure to close the gap.
+        dust = min(0.3 * self._gap * self._leak**0.5 / spread, 1e-2)
+        if self.work > 1.3 * self._progress[1]:
+            dust = min(0.05 * self._gap * self._leak / spread, 1e-3)
         depth, horizon = 20.0, np.inf
         if self.problem.steps_left is not None:
             depth = horizon = float(self.problem.steps_left[0])
         return Style(self._gap, dust, faithful=0.3, depth=depth, horizon=horizon, detours=0.3)
 
     def _raise_floor(self) -> Job:
-        lower, upkeep, place = self.lower, 0, 0
+        lower, upkeep, place, guests = self.lower, 0, 0, _FIRST_GUESTS
         yield from lower.value_blind(1e-6 * self._gap, 200)
         while True:
             until = self._until(0, upkeep)
@@ -164,17 +166,12 @@ class Search:
             yield from lower.prune()
             if self.problem.steps_left is None:
                 yield from lower.close_loops(0.003 * self._gap, _MOST_SWEEPS)
-            else:  # backward induction over all the nodes
-                visited = lower.visited()
-                order = visited[np.argsort(-lower.nodes.table[visited, BLOCK], kind="stable")]
-                yield from lower.visit(order, least_gain=0.01 * self._gap * self._leak)
+                upkeep = self._done[0] - began
+                continue
+            least_gain, visited = 0.01 * self._gap * self._leak, lower.visited()
+            yield from lower.share_beliefs(guests, least_gain)
+            guests = min(guests * 3 // 2, len(visited) + _FIRST_GUESTS)
+            began = self._done[0]
+            order = visited[np.argsort(-lower.nodes.table[visited, BLOCK], kind="stable")]
+            yield from lower.visit(order, least_gain=least_gain)
             upkeep = self._done[0] - began
-
-
-def compiled_first(problem: Problem, start: Floats) -> tuple[Search, float]:
-    """A search that is ready to run, and the seconds that went to compiling it, if any did."""
-    began: list[float] = []
-    with on_compile(lambda: began.append(time.perf_counter())):
-        search = Search(problem, start)
-        search.rehearse()
-    return search, time.perf_counter() - began[0] if began else 0.0

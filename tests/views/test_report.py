@@ -135,6 +135,8 @@ def test_a_report_claims_no_more_than_is_proven():
     rough = banach.certify(machine(), 0.0, D)
     html = banach.report(rough, policy={ODD: "run", "worn": "run"}).html
     assert ("Best policy so far" in html, 'id="gain">not proven<' in html) == (True, True)
+    late = banach.report(machine(), banach.FiniteHorizon(9), policy=lambda _: "run")
+    assert "Later decisions lose too" in late.html  # at the start, running is the only choice
     idling = banach.from_function(
         "here",
         ["idle", "try"],
@@ -159,6 +161,7 @@ def test_a_pomdp_has_its_bounds_and_plan(show):
     assert float(page.inner_text("#lower")) <= solution.start.lower
     assert float(page.inner_text("#value")) == pytest.approx(solution.start.value)
     assert rows(page, "#table")[0]["action"] == solution.policy.act()
+    assert f'id="value">{solution.start.value:.9f}' in banach.report(solution, tolerance=1e-8).html
 
 
 def test_the_command_writes_the_page_or_refuses_at_once(tmp_path, capsys):

@@ -196,5 +196,9 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
             columns["share of the loss"] = [percent(x) for x in blame[states] / blame.sum()]
     count, choices = int(worse.sum()), int(np.count_nonzero(~model.dynamics.terminal()))
     words = f"Your action is surely worse{when} in {count:,} of {counted(choices, 'state')}."
-    words += f" These {LISTED} matter most." * (count > LISTED)
+    if staged and blame.sum() < 0.999 * loss:
+        words += " Here are some." * (count > LISTED)
+        words += " Later decisions lose too, and are not listed."
+    else:
+        words += f" These {LISTED} matter most." * (count > LISTED)
     return Comparison(loss, verdict, words, Table.of(columns), worse, states)

@@ -17,7 +17,7 @@ from banach.views.pages import figures
 from banach.views.pages.figures import Figure
 from banach.views.palette import Colour, action_key
 from banach.views.sheets import Sheet
-from banach.views.text import shortened
+from banach.views.text import counted, shortened
 from banach.views.variables import Choice, Codes, Variable, chosen, variables_of
 from banach.views.words import infinite_in_words, payoff_noun
 
@@ -55,8 +55,8 @@ def framing(model: MDP, names: Sequence[str] = (), axes: Sequence[Choice] = ()) 
     known = variables_of(model.states)
     if isinstance(names, str) or (names and len(names) != len(known)):
         raise ModelError(
-            f"States such as {model.states[0]!r} need a list of {len(known)} variable names, "
-            f"not {names!r}."
+            f"States such as {model.states[0]!r} need a list of "
+            f"{counted(len(known), 'variable name')}, not {names!r}."
         )
     if isinstance(axes, str) or len(axes) > 2:
         raise ModelError(f"A picture takes a list of one or two axes, not {axes!r}.")

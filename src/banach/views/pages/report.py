@@ -29,8 +29,8 @@ from banach.views.pages.listing import Listing, listing
 from banach.views.pages.pictures import Framing, Picture, framing, pictures_of
 from banach.views.pages.render import render
 from banach.views.palette import asset
-from banach.views.solution import digits_for, facts
-from banach.views.text import DIGITS, in_full, lower_bound, number, rough, shortened, upper_bound
+from banach.views.solution import digits_of, facts
+from banach.views.text import in_full, lower_bound, number, rough, shortened, upper_bound
 from banach.views.variables import ABSENT, Choice
 
 _MOST_NODES = 2000
@@ -96,8 +96,8 @@ def report(
     if policy is not None:
         own = evaluate(model, policy, objective, tolerance, time_limit)
     best = best or solve(model, objective, tolerance, time_limit)
-    digits = DIGITS if frame is None else digits_for(best, tolerance)
-    parts = _belief_parts(best, own) if frame is None else _parts(best, own, frame, digits)
+    digits = digits_of(np.array(best.start) if frame is None else best.values, tolerance)
+    parts = _belief_parts(best, own, digits) if frame is None else _parts(best, own, frame, digits)
     made = Report(_page(best, own, parts, title, digits))
     if path is not None:
         made.save(path)
@@ -115,11 +115,11 @@ def check_subject(subject: Any, variables: Sequence[str], axes: Sequence[Choice]
     return None
 
 
-def _belief_parts(best: BeliefSolution, own: BeliefSolution | None) -> dict[str, Any]:
+def _belief_parts(best: BeliefSolution, own: BeliefSolution | None, digits: int) -> dict[str, Any]:
     table, nodes = beliefs.plan_table(best, _MOST_NODES)
-    shortfall, verdict = findings.shortfall(best, own, DIGITS) if own else (0, "")
+    shortfall, verdict = findings.shortfall(best, own, digits) if own else (0, "")
     return {
-        "entries": list(beliefs.facts_of(best).items()),
+        "entries": list(beliefs.facts_of(best, digits).items()),
         "comparison": own
         and {"shortfall": shortfall, "verdict": verdict, "words": "", "table": None},
         "pictures": beliefs.pictures_of(best),

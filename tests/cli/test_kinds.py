@@ -72,6 +72,22 @@ def test_analyze_does_not_write_over_its_input(cli, model):
     assert Path("chain.csv").read_text() == CHAIN
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("run", "must end in .csv, "), ("run.mdp", "must end in"), ("folder.csv", "it is a folder")],
+)
+def test_an_output_that_would_fail_is_refused_before_the_work(cli, model, name, words):
+    Path("folder.csv").mkdir()
+    endless = "learn", "model.csv", "--discount", 0.5, "--steps", 10**15
+    assert words in cli(*endless, "-o", name).complaint()
+
+
+def test_a_fitted_model_is_saved_in_any_format_for_models(cli):
+    Path("log.csv").write_text("state,action,reward,next_state\n" + "a,go,2,a\n" * 2)
+    assert cli("fit", "log.csv", "-o", "fitted.mdp").status == 0
+    assert banach.load("fitted.mdp").rewards.tolist() == [2]
+
+
 def test_a_chain_is_checked(cli, model):
     assert cli("check", "chain.csv", "--json").json()["never_entered"] == ["a"]
     assert cli("check", "chain.csv", "--start", "b", "--json").json()["unreachable"] == ["a"]

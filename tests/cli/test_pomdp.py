@@ -44,7 +44,7 @@ def test_an_mdp_files_discount_is_the_default(cli, tmp_path):
     [
         ("solve tiger --set discount=1", "--horizon 20"),
         ("solve tiger --total", "cannot be solved under Total"),
-        ("solve tiger -o policy.txt", "does not name a format"),
+        ("solve tiger -o policy.txt", ".alpha, .pg or .dot"),
         ("solve tiger --horizon 3 --stages", "--stages is for an MDP"),
     ],
 )

@@ -10,6 +10,7 @@ import pytest
 
 import banach
 from banach.cli.feedback import announcing_compilation, progress_bar
+from banach.kernels.jit import kernel
 from banach.planning.budget import Progress
 
 BANACH = [sys.executable, "-m", "banach"]
@@ -67,9 +68,18 @@ def test_a_closed_pipe_is_quiet_and_the_file_is_still_written(tmp_path):
     assert (tmp_path / "policy.csv").exists()
 
 
-def test_compiling_is_announced_once(capsys):
-    kernels = [numba.njit(lambda: 1), numba.njit(lambda: 2)]
-    command = announcing_compilation(lambda: [kernel() for kernel in kernels])
+def test_compiling_is_announced_once(capsys, monkeypatch, tmp_path):
+    def one():
+        return 1
+
+    def two():
+        return 2
+
+    announcing_compilation(lambda: numba.njit(one)())()  # a user's function is never kept
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    kernels = [kernel(one), kernel(two)]
+    command = announcing_compilation(lambda: [each() for each in kernels])
     command()
     assert capsys.readouterr().err.count("compiling") == 1
     command()

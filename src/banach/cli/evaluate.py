@@ -11,7 +11,7 @@ from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
 from banach.cli.kinds import MODELS
 from banach.cli.objective import flagged_objective, objective_for
-from banach.cli.outputs import check_destination, check_format
+from banach.cli.outputs import check_destination, check_solution_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.policies import load_policy
 from banach.cli.script import users_code
@@ -54,7 +54,7 @@ def evaluate(
     check_destination(output, source, policy)
     model = Source(source, start, minimize, terminal, settings).load(*MODELS)
     objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
-    check_format(output, hidden)
+    check_solution_output(output, hidden)
     rule = load_policy(model, policy)
 
     def plan(progress: Any) -> Any:

@@ -47,6 +47,7 @@ def fit(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Estimate a model from logged steps. With an objective, also find and score a policy."""
+    from banach.formats.cassandra import CASSANDRA_ENDINGS
     from banach.models.assembly import restate
     from banach.views import logs
 
@@ -54,8 +55,8 @@ def fit(
     objective = flagged_objective(discount, horizon, total, must_end, average)
     if policy_output and not objective:
         raise ModelError("--policy-output needs an objective, such as --discount 0.95.")
-    for target in (output, policy_output):
-        check_output(target, log)
+    check_output(output, log, also=tuple(CASSANDRA_ENDINGS))
+    check_output(policy_output, log)
     check_apart(output, policy_output, "--policy-output")
     model: Any = banach.from_logs(
         log, minimize=minimize, terminal=terminal, **table_settings(settings)

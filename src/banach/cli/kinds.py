@@ -44,9 +44,13 @@ def in_words(thing: object) -> str:
     return kind_of(thing).value[0] or f"an object of type {type(thing).__name__}"
 
 
+def one_of(choices: list[str]) -> str:
+    return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
+
+
 def require_kind(thing: object, name: str, kinds: tuple[Kind, ...]) -> None:
     if (kind := kind_of(thing)) not in kinds:
-        wanted = " or ".join(each.value[0] for each in kinds if each is not Kind.OTHER)
+        wanted = one_of([each.value[0] for each in kinds if each is not Kind.OTHER])
         raise ModelError(
             f"{name} gives {in_words(thing)}, and this command needs {wanted}. {kind.value[1]}"
         )

@@ -3,15 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from banach.cli.kinds import one_of
 from banach.errors import ModelError
 
 Input = str | Path | None
 
 
-def check_output(output: Path | None, *inputs: Input) -> None:
-    """For a table or a .banach file."""
-    check_format(output)
+def check_output(output: Path | None, *inputs: Input, also: Sequence[str] = ()) -> None:
+    """For a table or a .banach file, or one with an ending that is `also` allowed."""
+    from banach.formats.archive import ARCHIVE_ENDINGS
+    from banach.formats.table_writer import WRITABLE
+
+    if output is not None:
+        check_ending(output, (*WRITABLE, *ARCHIVE_ENDINGS, *also))
     check_destination(output, *inputs)
+
+
+def check_solution_output(output: Path | None, for_pomdp: bool) -> None:
+    from banach.formats.belief_policy import EXPORTS
+
+    check_output(output, also=tuple(EXPORTS) if for_pomdp else ("",))  # no ending means CSV
 
 
 def check_table_output(output: Path | None, *inputs: Input) -> None:
@@ -22,21 +33,10 @@ def check_table_output(output: Path | None, *inputs: Input) -> None:
     check_destination(output, *inputs)
 
 
-def check_format(output: Path | None, for_pomdp: bool = False) -> None:
-    if output is None:
-        return
-    from banach.formats.belief_policy import EXPORTS
-    from banach.formats.files import unknown_ending
-    from banach.formats.table_writer import WRITABLE
-
-    others = EXPORTS if for_pomdp else ("",)
-    if output.suffix.lower() not in (*WRITABLE, *others) and not is_archive(output):
-        raise unknown_ending(output, WRITABLE)
-
-
 def check_ending(output: Path, endings: Sequence[str]) -> None:
     if output.suffix.lower() not in endings:
-        raise ModelError(f"Cannot write {output}: its name must end in {' or '.join(endings)}.")
+        choices = one_of([ending for ending in endings if ending])
+        raise ModelError(f"Cannot write {output}: its name must end in {choices}.")
 
 
 def check_destination(output: Path | None, *inputs: Input) -> None:
@@ -44,6 +44,8 @@ def check_destination(output: Path | None, *inputs: Input) -> None:
         return
     if not output.parent.is_dir():
         raise ModelError(f"Cannot write {output}: there is no folder {output.parent}.")
+    if output.is_dir():
+        raise ModelError(f"Cannot write {output}: it is a folder.")
     if output.exists() and any(x and Path(x).exists() and output.samefile(x) for x in inputs):
         raise ModelError(f"{output} is an input, and writing would destroy it. Give another name.")
 

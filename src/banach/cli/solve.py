@@ -12,7 +12,7 @@ from banach.cli import options, ranks
 from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
 from banach.cli.objective import flagged_objective, objective_for
-from banach.cli.outputs import check_apart, check_destination, check_format
+from banach.cli.outputs import check_apart, check_destination, check_solution_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.source import Source
 from banach.errors import ModelError
@@ -62,7 +62,7 @@ def solve(
     objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
     if hidden and stages:
         raise ModelError("--stages is for an MDP. For a POMDP, -o FILE has every stage's vectors.")
-    check_format(output, hidden)
+    check_solution_output(output, hidden)
     delivery = (BeliefDelivery if hidden else Delivery)(
         True, tolerance, as_json, output, rows, stages=stages
     )

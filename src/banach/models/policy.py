@@ -88,7 +88,8 @@ class Policy(_ByState):
 
     def positions(self, states: NDArray[np.integer]) -> Indices:
         """The position in `model.actions` of the action in each state, given by position too."""
-        return self.model.pair_actions.take(self.pairs[states])
+        actions: Indices = self.model.pair_actions[self.pairs[states]]
+        return actions
 
     def pair_probabilities(self) -> Floats:
         """The chance of each pair, given its state."""

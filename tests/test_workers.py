@@ -7,6 +7,7 @@ import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import gymnasium
 import numpy as np
@@ -17,6 +18,7 @@ import banach
 from banach import Average, Discounted, FiniteHorizon, Total, chains, learn, problems
 from banach.bars import terminal_bar
 from banach.kernels.threads import in_parallel, serial_blas
+from banach.models.given import as_policy
 
 GOAL = Discounted(0.9)
 JOBS = {
@@ -60,6 +62,13 @@ def test_threads_that_share_a_model_get_the_same_results(alone):
     with ThreadPoolExecutor(6) as pool:
         results = pool.map(lambda name: contents(crossed(do(name, model))), names)
         assert list(results) == [alone[name] for name in names]
+
+
+def test_a_library_that_another_thread_is_importing_is_not_read(monkeypatch):
+    for name in ("pandas", "scipy.sparse"):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    model = banach.from_function(0, ["stay"], lambda state, action: [(1, 0, 1)])
+    assert as_policy(model, {0: "stay"})[0] == "stay"
 
 
 def answer(jobs, replies):

@@ -12,9 +12,9 @@ QUIET_SECONDS = 0.3
 
 def _in_a_worker() -> bool:
     """Bars from several threads or processes would draw over each other."""
-    processes = sys.modules.get("multiprocessing")  # a child of it has imported it
-    in_a_child = processes is not None and processes.parent_process() is not None
-    return in_a_child or threading.current_thread() is not threading.main_thread()
+    from multiprocessing import parent_process
+
+    return parent_process() is not None or threading.current_thread() is not threading.main_thread()
 
 
 @contextmanager

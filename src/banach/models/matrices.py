@@ -14,15 +14,20 @@ from banach.models.labels import Labels
 from banach.models.memory import require_memory
 
 
+def _imported(module: str, name: str) -> Any:
+    """None until the import is done, which whoever holds one of its objects has waited for."""
+    found = sys.modules.get(module)  # another thread may be halfway through it
+    return found and vars(found).get(name)
+
+
 def is_sparse(matrix: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # whoever holds a sparse matrix has imported it
-    return sparse is not None and bool(sparse.issparse(matrix))
+    test = _imported("scipy.sparse", "issparse")
+    return test is not None and bool(test(matrix))
 
 
 def is_pandas(thing: object, kind: str) -> bool:
     """Whether this is of a pandas class such as "Series", without importing pandas to ask."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(thing, getattr(pandas, kind))
+    return isinstance(thing, _imported("pandas", kind) or ())
 
 
 def numbers(given: Any, what: str) -> Any:

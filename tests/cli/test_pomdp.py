@@ -2,18 +2,16 @@ import json
 
 import pytest
 
-PATIENT = "--time-limit", "600"
-
 
 def test_convert_check_solve_and_evaluate(cli, tmp_path):
     model, graph, saved = (str(tmp_path / name) for name in ("t.pomdp", "g.csv", "s.banach"))
     assert cli("convert", "tiger", model, "--discount", "0.75").status == 0
     assert "No faults in POMDP(2 states" in cli("check", model).out
-    result = json.loads(cli("solve", model, "--json", "-o", saved, *PATIENT).out)
+    result = json.loads(cli("solve", model, "--json", "-o", saved).out)
     assert result["start"]["value"] == pytest.approx(1.93344, abs=1e-5)
     assert (result["converged"], result["action"], "states" in result) == (True, "listen", False)
     assert cli("evaluate", model, saved, "-o", graph).status == 0
-    priced = json.loads(cli("evaluate", model, graph, "--json", *PATIENT).out)
+    priced = json.loads(cli("evaluate", model, graph, "--json").out)
     assert priced["start"]["value"] == pytest.approx(1.93344, abs=1e-5)
     assert priced["loss"] < 1e-4
     assert "hear-" in cli("simulate", model, "--policy", saved, "--steps", "3").out
@@ -26,7 +24,7 @@ def test_a_memoryless_policy_from_a_table(cli, tmp_path):
     result = json.loads(
         cli("evaluate", "tiger", str(tmp_path / "p.csv"), "--horizon", "3", "--json").out
     )
-    assert result["start"]["value"] == pytest.approx(-47)
+    assert result["start"]["value"] == pytest.approx(-45 - 0.95 - 0.95**2)
 
 
 def test_a_result_cut_short_says_so_first(cli):
@@ -50,3 +48,18 @@ def test_an_mdp_files_discount_is_the_default(cli, tmp_path):
 )
 def test_refusals(cli, words, message):
     assert message in cli(*words.split()).err
+
+
+@pytest.mark.parametrize(("flags", "value"), [((), -1.95), (("--discount", "1"), -2)])
+def test_a_horizon_keeps_the_models_own_discount(cli, flags, value):
+    result = json.loads(cli("solve", "tiger", "--horizon", "2", "--json", *flags).out)
+    assert result["start"]["value"] == pytest.approx(value)
+
+
+def test_learn_resume_and_price_what_was_learned(cli, tmp_path):
+    run, table = str(tmp_path / "run.banach"), str(tmp_path / "p.csv")
+    saving = "-o", run, "--policy-output", table
+    assert cli("learn", "tiger", "--discount", "0.5", "--steps", "3000", *saving).status == 0
+    priced = json.loads(cli("evaluate", "tiger", table, "--json").out)
+    assert priced["start"]["value"] == pytest.approx(-20)  # without memory, it only listens
+    assert "3,010 steps" in cli("learn", run, "--env", "tiger", "--steps", "10").out

@@ -35,8 +35,24 @@ def test_a_vector_environment_hears_at_the_right_rate_and_begins_again():
 def test_a_learner_sees_only_observations():
     run = banach.learn.q_learning(banach.to_gymnasium(tiger()), banach.Discounted(0.5), steps=3000)
     assert run.policy.act(2) == 0  # with nothing heard yet, it listens
-    with pytest.raises(banach.ModelError, match="beliefs=True"):
-        banach.learn.q_learning(tiger(), banach.Discounted(0.5), steps=10)
+
+
+def test_learners_take_a_pomdp_in_its_own_names_and_sign(tmp_path):
+    hidden = banach.from_function(0, ["go", "wait"], lambda s, a: [(1, 0, len(a))], minimize=True)
+    model, goal = banach.POMDP(hidden, lambda a, s: {"end": 1}), banach.Discounted(0.5)
+    run = banach.learn.q_learning(model, goal, steps=3000, runs=2)
+    assert (run.policy[None], run.policy["end"]) == ("go", "go")
+    assert banach.evaluate(model, run.policy, goal).start.value == pytest.approx(4)
+    banach.save(run, tmp_path / "run.banach")
+    again = banach.load(tmp_path / "run.banach").attach(model).advance(10)
+    assert again.values[0] == pytest.approx(4, abs=0.01)
+    with pytest.raises(banach.ModelError, match="no terminal state"):
+        banach.learn.q_learning(model, banach.Total())
+
+    run = banach.learn.reinforce(model, goal, steps=400, episode_steps=20)
+    banach.save(run, tmp_path / "run.banach")
+    assert 3.99 < banach.load(tmp_path / "run.banach").latest["return"] <= 8
+    assert run.policy.act(model.start) in (0, 1)
 
 
 @pytest.mark.parametrize("seed", [0, 2, 9])
@@ -59,7 +75,7 @@ def test_how_long_a_simulation_runs():
     assert banach.simulate(tiger(), steps=25, episode_steps=10)["step"].tolist() == [
         *range(10), *range(10), *range(5)
     ]  # fmt: skip
-    staged = banach.solve(tiger(), banach.FiniteHorizon(3), time_limit=600).policy
+    staged = banach.solve(tiger(), banach.FiniteHorizon(3)).policy
     assert len(banach.simulate(tiger(), staged, episodes=4)) == 12
     with pytest.raises(banach.ModelError, match="never end"):
         banach.simulate(tiger(), episodes=2)

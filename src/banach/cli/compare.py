@@ -49,7 +49,7 @@ def compare(
     check_plot(plot)
     check_table_output(output, source, policy)
     found = Source(source, start, minimize, terminal, settings).load_experience()
-    objective = learnable(objective_for(found, flagged))
+    objective = learnable(objective_for(found, flagged, discount))
     rule = load_policy(found, policy)
     names = learner or (["td", "td,trace-decay=0.8", "monte-carlo"] if policy else [])
     chosen = {name: learners.chosen_learner(name, rule) for name in names} or None

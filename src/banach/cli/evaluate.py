@@ -53,7 +53,8 @@ def evaluate(
     check_plot(plot)
     check_destination(output, source, policy)
     model = Source(source, start, minimize, terminal, settings).load(*MODELS)
-    objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
+    objective = objective_for(model, flagged, discount)
+    hidden = isinstance(model, banach.POMDP)
     check_solution_output(output, hidden)
     rule = load_policy(model, policy)
 

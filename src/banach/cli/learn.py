@@ -55,7 +55,7 @@ def learn(
     episode_steps: options.EpisodeSteps = None,
     score: Annotated[bool, Option(help="Solve the model, to score against it.")] = True,
     env: Annotated[
-        str | None, Option(metavar="ID", help="The environment of a saved run that had one.")
+        str | None, Option(metavar="ID", help="The environment or POMDP of a saved run.")
     ] = None,
     as_json: options.Json = False,
     plot: options.Plot = None,
@@ -69,6 +69,7 @@ def learn(
     rows: options.Rows = 10,
 ) -> None:
     """Learn from experience, scored against the exact answer. MODEL may be a run to resume."""
+    from banach.models.controller import as_controller
     from banach.views import learning
 
     check_plot(plot)
@@ -88,7 +89,7 @@ def learn(
         if env:
             raise ModelError("--env is for resuming a saved run. Give an id as MODEL to begin one.")
         flagged = flagged_objective(discount, horizon, total, must_end, average)
-        objective, rule = objective_for(found, flagged), load_policy(found, policy)
+        objective, rule = objective_for(found, flagged, discount), load_policy(found, policy)
         begin = partial(
             learners.chosen_learner(learner or ("td" if policy else "q_learning"), rule),
             found,
@@ -103,14 +104,17 @@ def learn(
         try:
             with users_code(source, policy):
                 if policy_output and not isinstance(found, banach.MDP):
-                    _check_tabular(begin(steps=0).policy)
+                    _check_tabular(begin(steps=0).policy, found)
                 run = begin() if steps is None else begin(steps=steps)
         except banach.learn.Diverged as failure:
             if output:
                 banach.save(failure.run, output, labels_as_text=True)
                 print(f"Wrote {printable(output)}.")
             raise
-        written = {path: x for path, x in ((output, run), (policy_output, run.policy)) if path}
+        learned = run.policy
+        if policy_output and isinstance(found, banach.POMDP):
+            learned = as_controller(found, learned)
+        written = {path: x for path, x in ((output, run), (policy_output, learned)) if path}
         for path, thing in written.items():
             banach.save(thing, path, labels_as_text=True)
         if as_json:
@@ -135,6 +139,7 @@ def _resume(run: Any, steps: int | None = None) -> Any:
     return run.advance(run.steps if steps is None else steps)
 
 
-def _check_tabular(policy: object) -> None:
-    if isinstance(policy, banach.learn.Agent):
+def _check_tabular(policy: object, experience: object) -> None:
+    staged = isinstance(experience, banach.POMDP) and isinstance(policy, banach.StagedPolicy)
+    if staged or isinstance(policy, banach.learn.Agent):
         raise ModelError("This policy is not a table. Keep it with -o FILE.banach.")

@@ -36,10 +36,16 @@ def flagged_objective(
     return Average() if average else None
 
 
-def objective_for(model: object, flagged: "Objective | None") -> "Objective":
-    """What the flags named, or else the discount in the model's file."""
+def objective_for(
+    model: object, flagged: "Objective | None", discount: float | None = None
+) -> "Objective":
+    """What the flags named. The model's own discount stands in for a missing `--discount`."""
+    from banach.models.objectives import FiniteHorizon
     from banach.planning.arguments import stated
 
+    own = getattr(model, "discount", None)
+    if isinstance(flagged, FiniteHorizon) and discount is None and own is not None:
+        return FiniteHorizon(flagged.horizon, own)
     objective: Objective | None = stated(model, flagged)
     if objective is None:
         raise ModelError(f"Say what to optimise, with one of {_CHOICES}.")

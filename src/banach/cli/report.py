@@ -57,7 +57,7 @@ def report(
     if solved and flagged:
         raise ModelError(f"{source} is a solution, which has its objective. Leave this one out.")
     model = found.model if solved else found
-    objective = found.objective if solved else objective_for(model, flagged)
+    objective = found.objective if solved else objective_for(model, flagged, discount)
     rule = None if policy is None else checked_policy(model, policy)
     if not solved:
         with progress_bar() as progress:

@@ -59,7 +59,8 @@ def solve(
     if ranks.speaks():
         check_destination(output, source)
     model = ranks.shared_model(Source(source, start, minimize, terminal, settings))
-    objective, hidden = objective_for(model, flagged), isinstance(model, banach.POMDP)
+    objective = objective_for(model, flagged, discount)
+    hidden = isinstance(model, banach.POMDP)
     if hidden and stages:
         raise ModelError("--stages is for an MDP. For a POMDP, -o FILE has every stage's vectors.")
     check_solution_output(output, hidden)

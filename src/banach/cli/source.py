@@ -78,6 +78,8 @@ class Source:
 def load_environment(name: str, settings: list[str] | None) -> Any:
     from banach.formats.gymnasium import make
 
+    if Path(name).is_file() or name.replace("-", "_") in banach.problems.__all__:
+        return Source(name, settings=settings).load(*MODELS)
     # From a bare id, a learner can make the environment's own vector form, which is faster.
     return make(name, **parse_settings(settings)) if settings else name
 

@@ -36,6 +36,8 @@ class Task:
     objective: Learnable
     episode_steps: int | None
     """When the learner cuts an episode short and begins again."""
+    negated: bool = False
+    """Whether the environment's rewards stand for a POMDP's costs."""
 
     @property
     def discount(self) -> float:
@@ -47,7 +49,7 @@ class Task:
 
     @property
     def sign(self) -> float:
-        return 1.0 if self.model is None else self.model.sign
+        return (-1.0 if self.negated else 1.0) if self.model is None else self.model.sign
 
     @property
     def longest_episode(self) -> int | None:
@@ -62,19 +64,20 @@ class Task:
         return min(self.horizon or math.inf, 1 / max(1 - self.discount, 1e-16))
 
 
-def task_of(source: Any, objective: Any, episode_steps: int | None) -> Task:
+def task_of(source: Any, objective: Any, episode_steps: int | None, beliefs: bool = False) -> Task:
     """Check a learner's first arguments, and choose a limit for episodes that may never end."""
     goal = learnable(objective)
-    model, env = model_and_environment(source)
-    if isinstance(goal, Total) and model is not None:
-        _check_ends(model)
+    model, env = model_and_environment(source, beliefs)
+    hidden = source.mdp if isinstance(source, POMDP) else None
+    if isinstance(goal, Total) and (known := model or hidden) is not None:
+        _check_ends(known)
     if episode_steps is not None:
         episode_steps = as_steps(episode_steps, "episode_steps", 1)
     elif time_limit(env) is None and isinstance(goal, Discounted):
         episode_steps = min(max(100, round(10 / (1 - goal.discount))), MOST_STEPS)
     elif time_limit(env) is None and isinstance(goal, Total):
         episode_steps = max(10_000, 0 if model is None else 10 * len(model.states))
-    task = Task(model, env, goal, episode_steps)
+    task = Task(model, env, goal, episode_steps, hidden is not None and hidden.minimize)
     if task.horizon and task.longest_episode != task.horizon:
         raise ModelError(
             f"Episodes are cut after {task.longest_episode:,} steps, so the last decisions of a "
@@ -94,16 +97,21 @@ def learnable(objective: Any) -> Learnable:
     return require(objective, *kinds)
 
 
-def model_and_environment(source: Any) -> tuple[MDP | None, Any]:
+def model_and_environment(source: Any, beliefs: bool = False) -> tuple[MDP | None, Any]:
     """A model alone; or an environment, with its exact model if it has one.
 
     A computed model is stored, for exact scores. If it is too large, it is only stepped.
+    A POMDP is stepped too, and shows its last observation, or with `beliefs` its belief.
     """
     if isinstance(source, POMDP):
-        raise ModelError(
-            "To learn in a POMDP, say what the learner sees: pass banach.to_gymnasium(model) for "
-            "the last observation, or banach.to_gymnasium(model, beliefs=True) for the belief."
+        require_extra("gymnasium", "gym")
+        from banach.sampling.hidden_gymnasium import ByLabels, HiddenEnvironment
+
+        require_a_step(source.mdp)
+        live = POMDP.of_rows(
+            starting_live(source.mdp), source.observations, source.emissions, source.payoffs
         )
+        return None, HiddenEnvironment(live, None, True) if beliefs else ByLabels(live)
     if isinstance(source, ComputedMDP):
         if not worth_storing(source):
             require_extra("gymnasium", "gym")

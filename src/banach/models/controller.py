@@ -12,6 +12,7 @@ from banach.models.boundary import is_mapping
 from banach.models.distributions import Wording, distributions, offsets
 from banach.models.labels import Label, Labels, named
 from banach.models.matrices import floats
+from banach.models.policy import Policy, StagedPolicy
 from banach.models.pomdp import POMDP, require_pomdp
 
 if TYPE_CHECKING:
@@ -171,6 +172,10 @@ def as_controller(model: POMDP, policy: Any) -> Controller:
         return Controller.of_arrays(
             model, policy.nodes, policy.first, policy.choices, policy.keys, policy.targets
         )
+    if isinstance(policy, StagedPolicy):
+        raise ModelError("In a POMDP, a rule that depends on the steps left must be a Controller.")
+    if isinstance(policy, Policy):  # a learner's table, which has a row for the end too
+        policy = {key: action for key, action in policy.items() if action is not None}
     seen, rule = model.observations, policy
     if is_mapping(policy):
         rule = {key if key is None else seen[_position(seen, key)]: x for key, x in policy.items()}

@@ -66,9 +66,30 @@ _EVALUATORS: dict[type[Objective], tuple[str, ...]] = {
 
 
 @overload
-def solve(model: MDP, *arguments: Any, **options: Any) -> Solution: ...
+def solve(
+    model: MDP,
+    objective: Objective | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+    method: str = "auto",
+    *,
+    progress: Listener | None = None,
+    warm_start: Solution | StateValues | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_every: float | None = None,
+    device: str = "cpu",
+    comm: Any = None,
+) -> Solution: ...
 @overload
-def solve(model: POMDP, *arguments: Any, **options: Any) -> "BeliefSolution": ...
+def solve(
+    model: POMDP,
+    objective: Objective | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+    method: str = "auto",
+    *,
+    progress: Listener | None = None,
+) -> "BeliefSolution": ...
 def solve(
     model: MDP | POMDP,
     objective: Objective | None = None,
@@ -142,9 +163,27 @@ def solve(
 
 
 @overload
-def evaluate(model: MDP, *arguments: Any, **options: Any) -> Solution: ...
+def evaluate(
+    model: MDP,
+    policy: Any,
+    objective: Objective | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+    method: str = "auto",
+    *,
+    progress: Listener | None = None,
+) -> Solution: ...
 @overload
-def evaluate(model: POMDP, *arguments: Any, **options: Any) -> "BeliefSolution": ...
+def evaluate(
+    model: POMDP,
+    policy: Any,
+    objective: Objective | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = None,
+    method: str = "auto",
+    *,
+    progress: Listener | None = None,
+) -> "BeliefSolution": ...
 def evaluate(
     model: MDP | POMDP,
     policy: Any,

@@ -52,6 +52,20 @@ class HiddenEnvironment(gymnasium.Env[Any, int]):
         return episodes.beliefs[0].copy() if len(episodes.beliefs) else episodes.seen.item()
 
 
+class ByLabels(HiddenEnvironment):
+    """For tabular learners: observations and actions are labels, and None comes first."""
+
+    def __init__(self, model: POMDP) -> None:
+        super().__init__(model, None, False)
+        self.shown, self.spec = [*model.observations, None], None
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        return super().step(self.model.actions.index(action))
+
+    def _shown(self) -> Any:
+        return self.shown[super()._shown()]
+
+
 class HiddenVectorEnvironment(VectorEnv[Any, Any, Any]):
     """Many episodes at once, as in `VectorEnvironment`."""
 

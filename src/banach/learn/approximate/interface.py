@@ -66,7 +66,7 @@ def posed(source: Any, objective: Any, episode_steps: int | None, episodic: bool
         task = replace(task, env=source, episode_steps=task.episode_steps if episodic else None)
         task = replace(task, episode_steps=episode_steps or task.episode_steps)
     else:
-        task = task_of(source, objective, episode_steps)
+        task = task_of(source, objective, episode_steps, beliefs=True)
     if task.env is not None and task.model is not None and not _aligned(task.model, task.env):
         task = replace(task, model=None)
     if task.model is None:

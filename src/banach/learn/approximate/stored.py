@@ -58,6 +58,7 @@ def pack_approximate_run(run: ApproximateRun) -> Record:
         "model": model and pack_mdp(model),
         "objective": pack_objective(model, task.objective),
         "episode_steps": task.episode_steps,
+        "negated": task.negated,
         "interface": _packed([interface.policy, interface.observations, interface.actions]),
         "settings": _packed(run.settings),
         "scored": run.scorer is not None,
@@ -73,7 +74,8 @@ def pack_approximate_run(run: ApproximateRun) -> Record:
 def unpack_approximate_run(record: Record) -> ApproximateRun:
     model, limit = record["model"] and unpack_mdp(record["model"]), record["episode_steps"]
     objective = learnable(unpack_objective(record["objective"]))
-    task = Task(model, None, objective, limit and as_steps(limit, "episode_steps"))
+    limit = limit and as_steps(limit, "episode_steps")
+    task = Task(model, None, objective, limit, bool(record["negated"]))
     policy, observations, actions = _unpacked(record["interface"])
     interface, saved = Interface(policy, observations, actions, model), record["learners"]
     made = task, interface, _unpacked(record["settings"]), [0] * len(saved), 1, record["scored"]

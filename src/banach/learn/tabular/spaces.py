@@ -59,8 +59,14 @@ def _members(space: Any, role: str) -> Sequence[Label]:
 
 def blank_model(env: Any) -> MDP:
     """The environment's states and actions, where nothing is known of what they lead to."""
+    from banach.sampling.hidden_gymnasium import ByLabels
+
     states = _members(env.observation_space, "observation")
-    actions = _members(env.action_space, "action")
+    actions, end, minimize = _members(env.action_space, "action"), END, False
+    if isinstance(env, ByLabels):
+        states, actions, minimize = env.shown, list(env.model.actions), env.model.minimize
+        while end in states:
+            end += "_"
     count = len(states) * len(actions)
     if count > MOST_PAIRS:
         raise ModelError(
@@ -71,10 +77,10 @@ def blank_model(env: Any) -> MDP:
     to_the_end = np.full(count, len(states), np.uint32)
     rows = Rows(np.arange(count + 1, dtype=np.uint32), to_the_end, np.ones(count))
     return MDP(
-        Labels([*states, END], "state"),
+        Labels([*states, end], "state"),
         Labels(actions, "action"),
         np.append(np.full(len(states), 1 / len(states)), 0.0),
-        False,
+        minimize,
         Dynamics(first_pair, rows, np.zeros(count)),
         np.tile(np.arange(len(actions), dtype=np.uint32), len(states)),
     )

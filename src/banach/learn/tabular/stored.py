@@ -54,7 +54,7 @@ def unpack_tabular_run(record: Record) -> TabularRun:
     outline, saved, limit = unpack_mdp(record["model"]), record["settings"], record["episode_steps"]
     objective = learnable(unpack_objective(record["objective"]))
     limit = limit and as_steps(limit, "episode_steps")
-    task = Task(outline if record["known"] else None, None, objective, limit)
+    task = Task(outline if record["known"] else None, None, objective, limit, outline.minimize)
     exploration = _unpack_exploration(saved["exploration"])
     step_size = Decay(**saved["step_size"])
     settings = Settings(**saved | {"step_size": step_size, "exploration": exploration})

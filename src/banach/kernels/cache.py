@@ -14,7 +14,7 @@ _UNREADABLE = (OSError, EOFError, pickle.UnpicklingError)
 
 # In order: NUMBA_CACHE_DIR, beside the source, the user's own. Each stands only if it is writable.
 _WRITABLE = _caching.CompileResultCacheImpl._locator_classes
-_READABLE = [
+_READABLE: list[Any] = [
     type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
     for locator in _WRITABLE[:2]
 ]

@@ -8,6 +8,7 @@ import banach
 from banach import POMDP, Discounted, ModelError
 from banach.formats.cassandra import from_text
 from banach.models.emissions import joint
+from banach.models.restating import with_discount
 
 HEAD = "discount: 0.5\nvalues: reward\nstates: a b c\nactions: go stay\nobservations: x y\n"
 PLAIN = HEAD + "T: * identity\nO: * uniform\n"
@@ -143,7 +144,7 @@ def test_faults_give_the_line(text, message):
 @pytest.mark.parametrize("ending", ["pomdp", "banach"])
 @pytest.mark.parametrize("seed", range(12))
 def test_write_then_read(tmp_path, seed, ending):
-    model = banach.models.pomdp.with_discount(random_pomdp(seed).model(), 1 / 3)
+    model = with_discount(random_pomdp(seed).model(), 1 / 3)
     banach.save(model, tmp_path / f"m.{ending}")
     again = banach.load(tmp_path / f"m.{ending}")
     assert (again.discount, again.minimize) == (1 / 3, model.minimize)

@@ -9,9 +9,9 @@ import pytest
 
 import banach
 from banach import Discounted, ModelError, from_step
-from banach.models.assembly import restate
 from banach.models.computed.definition import define
 from banach.models.computed.grid import Grid
+from banach.models.restating import restate
 
 
 def stay(state, action):

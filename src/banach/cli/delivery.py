@@ -73,7 +73,6 @@ class Delivery:
         return solution
 
     def _show(self, solution: "Solution", output: Path | None) -> None:
-        from banach.formats.policy import policy_table
         from banach.views.json import print_json
         from banach.views.solution import json_fields
 
@@ -81,7 +80,7 @@ class Delivery:
             "states": solution.to_frame() if self.as_json or output else solution.head(self.rows)
         }
         if self.lists_stages:
-            tables["stages"] = policy_table(solution.policy)
+            tables["stages"] = solution.policy.to_frame()
         # Before printing, which a closed pipe would cut short.
         written = output and _write(solution, tables.get("stages", tables["states"]), output)
         loss = solution.loss if self.loss else None

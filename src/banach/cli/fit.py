@@ -48,7 +48,7 @@ def fit(
 ) -> None:
     """Estimate a model from logged steps. With an objective, also find and score a policy."""
     from banach.formats.cassandra import CASSANDRA_ENDINGS
-    from banach.models.assembly import restate
+    from banach.models.restating import restate
     from banach.views import logs
 
     check_plot(plot)

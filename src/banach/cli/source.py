@@ -36,7 +36,7 @@ class Source:
     def load(self, *kinds: Kind) -> Any:
         """What it describes, if that is of one of these kinds."""
         from banach.formats.table_reader import ENDINGS
-        from banach.models.pomdp import restated
+        from banach.models.restating import restate
 
         path = Path(self.name)
         changes: dict[str, Any] = {"minimize": self.minimize, "terminal": self.terminal}
@@ -62,7 +62,7 @@ class Source:
             changes["start"] = parse_start(found.states, self.start)
         if kind is Kind.CHAIN:
             return banach.MarkovChain(found, **changes)
-        return restated(found, **changes)
+        return restate(found, **changes)
 
     def load_experience(self, *kinds: Kind) -> Any:
         """Something to take steps in, or one of these other kinds. It need not have a table."""

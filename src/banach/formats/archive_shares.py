@@ -58,7 +58,7 @@ class _SavedModel:
         self.outline = Outline(*plain, self.first_pair, self.pair_actions)
 
     def restate(self, start: Start, minimize: bool, terminal: Terminal) -> None:
-        """As `assembly.restate` does for a whole model."""
+        """As `restating.restate` does for a whole model."""
         old, faults = self.outline, Faults()
         if minimize and not old.minimize and self.logged:
             raise ModelError(

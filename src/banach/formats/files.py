@@ -19,7 +19,8 @@ from banach.formats.table_writer import WRITABLE, write_table
 from banach.models.boundary import Start, Terminal
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
-from banach.models.pomdp import POMDP, restated
+from banach.models.pomdp import POMDP
+from banach.models.restating import restate
 
 
 class _Kind(NamedTuple):
@@ -122,7 +123,7 @@ def load(
 
     thing = read_cassandra(path) if ending in CASSANDRA_ENDINGS else read_archive(path, build)
     if isinstance(thing, MDP | POMDP):
-        return restated(thing, start=start, minimize=minimize or None, terminal=terminal)
+        return restate(thing, start=start, minimize=minimize or None, terminal=terminal)
     if isinstance(thing, MarkovChain) and not minimize and terminal is None:
         return MarkovChain(thing, start=start)
     if start is not None or minimize or terminal is not None:

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from banach.kernels.arrays import NONE
 from banach.models.given import Rule, as_policy, from_columns
 from banach.models.mdp import MDP
 from banach.models.policy import StagedPolicy
-from banach.models.policy import check_stage_rows as check_stage_rows
 
 _LAYOUT = Layout(("state", "action"), ("probability", "steps_left"), foreign=("next_state",))
 
@@ -36,7 +34,3 @@ def read_policy(model: MDP, path: str | os.PathLike[str]) -> Rule | StagedPolicy
     table.faults.refuse()
     taken = [*actions, None], np.minimum(choices, len(actions))
     return from_columns(model, (states, sources), taken, chances, steps_left)
-
-
-def policy_table(policy: Rule | StagedPolicy) -> Any:
-    return policy.to_frame()

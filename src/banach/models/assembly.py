@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,6 @@ from banach.linalg.rows import Rows
 from banach.models.boundary import (
     Start,
     Terminal,
-    has_default_start,
     start_distribution,
     terminal_mask,
 )
@@ -32,7 +31,6 @@ from banach.models.distributions import (
 from banach.models.dynamics import Dynamics
 from banach.models.faults import Faults, InvalidModel
 from banach.models.labels import Labels, suggestion
-from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP, Outcomes
 
 _MOST_SUGGESTED = 20  # each suggestion compares many names
@@ -218,47 +216,3 @@ def _check_rewards(draft: Draft) -> None:
         )
 
     draft.faults.add_where(~np.isfinite(draft.rewards), describe)
-
-
-def restate(
-    model: MDP, *, start: Start = None, minimize: bool | None = None, terminal: Terminal = None
-) -> MDP:
-    """The same model with another start, the other sense, or more terminal states."""
-    if start is None and terminal is None and minimize in (None, model.minimize):
-        return model
-    from banach.models.computed.model import ComputedMDP  # which is built on this module
-
-    if isinstance(model, ComputedMDP):
-        return model.restated(start, minimize, terminal)
-    faults, already = Faults(), model.dynamics.terminal()
-    if start is None and not has_default_start(model):
-        start = model.start
-    rows, rewards = model.outcomes or (model.dynamics.rows, model.rewards)
-    draft = Draft(
-        model.states,
-        model.actions,
-        model.dynamics.pair_states(),
-        model.pair_actions,
-        Rows(rows.starts, rows.columns.copy(), rows.weights.copy()),
-        rewards.copy(),
-        by_outcome=model.outcomes is not None,
-        stored=True,
-        faults=faults,
-    )
-    ended = already | terminal_mask(model.states, terminal, faults)
-    changed = assemble(
-        draft,
-        start=start,
-        minimize=model.minimize if minimize is None else minimize,
-        terminal=ended,
-        keep_action_order=True,
-    )
-    changed = replace(changed, discount=model.discount)
-    if not isinstance(model, LoggedMDP):
-        return changed
-    if changed.minimize != model.minimize and model.never_left:
-        raise ModelError(
-            "The log's states that were never left are valued at the worst, and changing the "
-            "sense would make them the best. Fit the log again, with minimize."
-        )
-    return LoggedMDP.of(changed, model.counts[~ended[draft.pair_states]])

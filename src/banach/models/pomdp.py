@@ -12,9 +12,7 @@ from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import Rows, owners_of
-from banach.models.assembly import restate
-from banach.models.boundary import Start, Terminal, start_distribution
-from banach.models.distributions import entries_of, offsets
+from banach.models.boundary import Start, start_distribution
 from banach.models.emissions import emissions_from, joint, paying
 from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
@@ -57,7 +55,7 @@ class POMDP(Displayed):
         rewards: Callable[[Any, Any, Any, Any], float] | None = None,
         discount: float | None = None,
     ) -> None:
-        _check_actions(mdp := _stored(mdp))
+        _check_actions(mdp := with_rows(mdp))
         if discount is not None:
             mdp = replace(mdp, discount=stated_discount(discount))
         observations, emissions = emissions_from(mdp, observe, observation_names)
@@ -251,35 +249,7 @@ def _check_actions(mdp: object) -> None:
     faults.refuse()
 
 
-def with_discount(model: object, discount: float) -> MDP | POMDP:
-    if isinstance(model, POMDP):
-        mdp = replace(model.mdp, discount=stated_discount(discount))
-        return POMDP.of_rows(mdp, model.observations, model.emissions, model.payoffs)
-    if not isinstance(model, MDP):
-        raise ModelError(f"Only a model carries a discount, and not a {type(model).__name__}.")
-    return replace(_stored(model), discount=stated_discount(discount))
-
-
-def _stored(mdp: MDP) -> MDP:
+def with_rows(mdp: MDP) -> MDP:
     """A model whose rows are computed is stored first."""
     stored: MDP = mdp.store() if hasattr(mdp, "store") else mdp
     return stored
-
-
-def restated(
-    model: MDP | POMDP,
-    *,
-    start: Start = None,
-    minimize: bool | None = None,
-    terminal: Terminal = None,
-) -> MDP | POMDP:
-    """`restate`, for either kind of model."""
-    if isinstance(model, MDP):
-        return restate(model, start=start, minimize=minimize, terminal=terminal)
-    before, payoffs = model.mdp, model.payoffs
-    after = restate(before, start=start, minimize=minimize, terminal=terminal)
-    if payoffs is not None and terminal is not None:
-        counts = np.bincount(joint(before, model.emissions).pairs)
-        kept = np.flatnonzero(~after.dynamics.terminal()[before.dynamics.pair_states()])
-        payoffs = payoffs[entries_of(offsets(counts), kept.astype(np.uint32))]
-    return POMDP.of_rows(after, model.observations, model.emissions, payoffs)

@@ -11,6 +11,7 @@ from pomdp_cases import random_pomdp
 import banach
 from banach import POMDP, Discounted, FiniteHorizon, ModelError, baselines
 from banach.kernels import clock
+from banach.models.restating import restate
 from banach.planning.beliefs import api
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.search import Search
@@ -90,7 +91,7 @@ def test_bounds_hold_whenever_it_stops_and_no_vector_exceeds_its_backup(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_with_the_state_in_view_it_is_the_mdp(seed):
     mdp = banach.problems.random_mdp(states=12, seed=seed)
-    known = banach.models.assembly.restate(mdp, start=0)
+    known = restate(mdp, start=0)
     start = banach.solve(POMDP(known, np.eye(12)), Discounted(0.99), time_limit=LONG).start
     truth = banach.solve(known, Discounted(0.99), tolerance=1e-9).start
     assert start.lower <= truth.upper

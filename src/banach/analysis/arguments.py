@@ -7,7 +7,6 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Mask
-from banach.models.arguments import require_model
 from banach.models.boundary import Terminal, terminal_mask
 from banach.models.chain import MarkovChain
 from banach.models.faults import Faults
@@ -20,9 +19,6 @@ MAX_RESULT = 500_000_000
 def as_chain(chain: Any) -> MarkovChain:
     """The chain, or one made from a matrix."""
     return chain if isinstance(chain, MarkovChain) else MarkovChain(chain)
-
-
-as_model = require_model
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.tabular.settings import LARGEST
+from banach.models.arguments import require_model
 from banach.models.mdp import MDP
-from banach.planning.arguments import require_model
 from banach.views.layout import graph_layout, grid_of
 from banach.views.text import printable
 from banach.views.variables import ABSENT

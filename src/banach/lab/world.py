@@ -12,13 +12,13 @@ from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Mask
 from banach.lab.scene import MOST_LOOKAHEAD
 from banach.learn import exact
+from banach.models.arguments import stationary_policy
 from banach.models.given import Rule
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted
 from banach.models.policy import StochasticPolicy
 from banach.planning import textbook
 from banach.planning.api import evaluate, solve
-from banach.planning.arguments import stationary_policy
 from banach.planning.solution import Solution
 
 _TRUTH = 1e-10  # of the largest value: far below the least error that a chart shows

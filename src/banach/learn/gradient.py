@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_count, as_model
+from banach.analysis.arguments import as_between, as_count
 from banach.analysis.chains.policies import marginals, pair_occupancy
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
@@ -20,6 +20,7 @@ from banach.learn.approximate.interface import Interface, by_state, interface_of
 from banach.learn.approximate.rollouts import Batch, Rollouts
 from banach.learn.approximate.worlds import Sampled
 from banach.learn.task import Learnable, Task, learnable, task_of
+from banach.models.arguments import require_model
 from banach.models.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted
@@ -80,7 +81,7 @@ def policy_gradient(
 
     `parameters` is states x actions, the same at every step. By default the policy is uniform.
     """
-    return _exact(as_model(model), learnable(objective), parameters, form)[0]
+    return _exact(require_model(model), learnable(objective), parameters, form)[0]
 
 
 def gradient_estimators(
@@ -99,7 +100,7 @@ def gradient_estimators(
     `critic` gives the values that serve as the baseline and in the advantage, whose lambda is
     `trace_decay`. By default they are the policy's true values.
     """
-    model, goal = as_model(model), learnable(objective)
+    model, goal = require_model(model), learnable(objective)
     episodes = as_count(episodes, "episodes", 2)
     trace = as_between(trace_decay, "trace_decay", 0, 1)
     truth, values, logits, stretch = _exact(model, goal, parameters, form)

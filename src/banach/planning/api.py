@@ -10,6 +10,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.team import joined
+from banach.models.arguments import require_model, stationary_policy
 from banach.models.given import as_policy, as_values
 from banach.models.induced import induced
 from banach.models.labels import suggestion
@@ -27,14 +28,7 @@ from banach.models.pomdp import POMDP
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import Answer, Outcome
-from banach.planning.arguments import (
-    finite_values,
-    positive,
-    require,
-    require_model,
-    stated,
-    stationary_policy,
-)
+from banach.planning.arguments import finite_values, positive, require, stated
 from banach.planning.budget import Budget, Progress
 from banach.planning.discounted import certify_discounted, solve_discounted
 from banach.planning.footprint import require_room

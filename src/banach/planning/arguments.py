@@ -9,8 +9,6 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.certificate import LARGEST
-from banach.models.arguments import require_model as require_model
-from banach.models.arguments import stationary_policy as stationary_policy
 from banach.models.given import as_values
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, StateValues

@@ -1,11 +1,11 @@
 """The memory that a solve needs, estimated before it starts."""
 
+from banach.models.arguments import require_model
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.memory import fits, require_memory
 from banach.models.objectives import Average, FiniteHorizon, Objective, Total
 from banach.models.split import SplitMDP
-from banach.planning.arguments import require_model
 
 _CHEAP = 1e9  # bytes
 

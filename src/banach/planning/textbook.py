@@ -14,6 +14,7 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.kernels.certificate import TINY, UNIT
 from banach.linalg.krylov import largest
+from banach.models.arguments import require_model, stationary_policy
 from banach.models.induced import induced
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, StateValues
@@ -21,7 +22,7 @@ from banach.models.policy import Policy, StochasticPolicy
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.action_values import ActionValues
 from banach.planning.answer import look_ahead
-from banach.planning.arguments import finite_values, require, require_model, stationary_policy
+from banach.planning.arguments import finite_values, require
 from banach.planning.budget import Budget
 from banach.planning.discounted import solve_discounted
 from banach.planning.operator import Operator

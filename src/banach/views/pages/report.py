@@ -14,12 +14,12 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.atomic import replacing
+from banach.models.arguments import require_model
 from banach.models.controller import Controller
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
 from banach.models.pomdp import POMDP
 from banach.planning.api import evaluate, solve
-from banach.planning.arguments import require_model
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.limits import check_size

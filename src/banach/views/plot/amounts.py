@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from banach.analysis import chains, information
-from banach.analysis.arguments import as_chain, as_model
+from banach.analysis.arguments import as_chain
 from banach.analysis.chains.shares import visits
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.run import Run
+from banach.models.arguments import require_model
 from banach.models.chain import MarkovChain
 from banach.models.given import as_values
 from banach.models.matrices import floats
@@ -112,7 +113,7 @@ def long_run(subject: MDP | MarkovChain, chain: MarkovChain, ax: Axes | None = N
 @styled
 def empowerment(model: MDP, steps: int = 1, *, ax: Axes | None = None) -> Axes:
     """How much the next `steps` actions can decide about the state reached, in bits."""
-    check_size(as_model(model))
+    check_size(require_model(model))
     bits = np.asarray(information.empowerment(model, steps))
     return draw(model, bits, "bits", f"Empowerment over {counted(steps, 'step')}", "", False, ax)
 

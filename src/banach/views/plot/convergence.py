@@ -12,12 +12,13 @@ from banach.analysis.arguments import as_count
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.exact import start_value
+from banach.models.arguments import require_model
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.planning import textbook
 from banach.planning.api import certify, solve
-from banach.planning.arguments import finite_values, require, require_model
+from banach.planning.arguments import finite_values, require
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.limits import check_size

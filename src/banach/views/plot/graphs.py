@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import FancyBboxPatch, Polygon
 
-from banach.analysis.arguments import as_model
+from banach.models.arguments import require_model
 from banach.models.chain import MarkovChain
 from banach.models.given import as_policy
 from banach.models.mdp import MDP
@@ -30,7 +30,7 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
         policy: With a model: one to follow, in any form that `evaluate` takes.
     """
     subject = MarkovChain(subject) if isinstance(subject, list | np.ndarray) else subject
-    rule = None if policy is None else as_policy(as_model(subject), policy)
+    rule = None if policy is None else as_policy(require_model(subject), policy)
     if not isinstance(subject, MDP | MarkovChain):
         rule = policy_in(subject)
     diagram = diagram_of(subject if rule is None else rule.model, rule)

@@ -41,6 +41,10 @@ class Convolution(Dense):
         super().__init__([*shapes, (flat, _HIDDEN), (_HIDDEN, outputs)])
         self._apply = jax.jit(self._forward)
         self._add_gradient = jax.jit(self._backward, donate_argnums=0)
+        self._made_from = observations, outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Convolution, self._made_from  # compiled functions cannot be pickled
 
     def apply(self, parameters: Array, x: Array) -> Array:
         layers = jax.device_put(self.layers(parameters))

@@ -79,3 +79,11 @@ def test_how_long_a_simulation_runs():
     assert len(banach.simulate(tiger(), staged, episodes=4)) == 12
     with pytest.raises(banach.ModelError, match="never end"):
         banach.simulate(tiger(), episodes=2)
+
+
+def test_a_learner_follows_a_controller_only_if_it_has_no_memory():
+    model, goal = tiger(), banach.Discounted(0.5)
+    listening = banach.Controller(model, ["listen"], [[0, 0]])
+    assert banach.learn.td(model, listening, goal, steps=3000).values[0] == pytest.approx(-2, 0.01)
+    with pytest.raises(banach.ModelError, match="has memory"):
+        banach.learn.td(model, banach.solve(model).policy.graph, goal)

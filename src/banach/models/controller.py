@@ -116,6 +116,17 @@ class Controller:
         onward[linked] = self.targets[near[linked]]
         return onward
 
+    def as_rule(self) -> dict[Label, Any]:
+        """The action after each observation, and after None, if it remembers nothing else."""
+        sights = self.model.observations.take(self.keys % len(self.model.observations)).tolist()
+        nodes = {None: self.first} | dict(zip(sights, self.targets.tolist(), strict=True))
+        if [nodes[sight] for sight in sights] != self.targets.tolist():
+            raise ModelError(
+                "This controller has memory, and a table knows only the last observation. "
+                "Price it with `evaluate`."
+            )
+        return {sight: self._action(node) for sight, node in nodes.items()}
+
     def to_frame(self) -> "pd.DataFrame":
         """A row per link: node, action, observation, next_node. The start's rows come first.
 

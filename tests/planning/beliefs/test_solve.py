@@ -205,6 +205,9 @@ def test_a_discount_of_one_needs_a_horizon():
     assert policy.act([0.97, 0.03], steps_left=1) == "open-right"
     with pytest.raises(ModelError, match="from 1 to 3"):
         policy.act(steps_left=4)
+    for other in (FiniteHorizon(2), Discounted(0.9)):
+        with pytest.raises(ModelError, match="a plan for a horizon of 3"):
+            banach.evaluate(tiger(), policy, other)
 
 
 def test_tigers_baselines_in_closed_form():

@@ -19,6 +19,7 @@ from banach.learn.tabular.settings import (
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Learnable, Task, as_steps, task_of
 from banach.models.arguments import stationary_policy
+from banach.models.controller import Controller
 from banach.models.given import Rule, as_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon
@@ -177,6 +178,8 @@ def _run(
 
 
 def _followed(outline: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
+    if isinstance(policy, Controller):
+        policy = policy.as_rule()
     if not isinstance(task.objective, FiniteHorizon):
         return stationary_policy(outline, policy)
     rule = as_policy(outline, policy)

@@ -99,10 +99,8 @@ def _solve(
     lower, upper = history[-1, 1:].tolist()
     middle = (lower + upper) / 2 * (abs(lower + upper) > _TINY or lower * upper > 0) + 0.0
     policy = alpha_policy(model, search, closed)
-    method = (
-        f"heuristic search over {len(search.upper.q) - search.upper.root:,} beliefs, "
-        f"for {seconds:.2g} s"
-    )
+    count = len(search.upper.q) - search.upper.root
+    method = f"heuristic search over {count:,} belief{'s' * (count > 1)}, for {seconds:.2g} s"
     solution = BeliefSolution(
         *(model, objective, Interval(middle, lower, upper), policy, converged, method),
         trace=history,
@@ -150,6 +148,11 @@ def evaluate(
         raise ModelError(
             "This policy acts on the belief and has no finite graph, so it cannot be priced "
             "exactly. Estimate its value with banach.simulate."
+        )
+    if planned and policy.horizon not in (None, getattr(objective, "horizon", None)):
+        raise ModelError(
+            f"This policy is a plan for a horizon of {policy.horizon:,}, so it can be priced only "
+            "under that horizon."
         )
     controller = as_controller(model, policy.graph if planned else policy)
     if model.mdp.ended[model.start > 0].all():

@@ -33,7 +33,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.casts import at
-from banach.kernels.jit import kernel, subroutine
+from banach.kernels.jit import helper, kernel, subroutine
 
 
 class Splits(NamedTuple):
@@ -61,7 +61,7 @@ class Scratch(NamedTuple):
     """The bound on each child."""
 
 
-@subroutine
+@helper
 def split_value(
     q: Floats,
     corner: int,

@@ -172,6 +172,17 @@ def test_sweeps_take_over_where_the_usual_search_has_no_room(monkeypatch):
         banach.solve(model, objective)
 
 
+def test_rules_that_outgrow_memory_are_refused_on_the_way(monkeypatch):
+    def exhaust(_):
+        monkeypatch.setenv("BANACH_MEMORY_GB", "1e-9")
+
+    monkeypatch.setattr("banach.planning.sweeps.horizon._BETWEEN_CHECKS", 0)
+    with pytest.raises(banach.ModelError, match=r"past step 2 of 9.*Shorten the horizon"):
+        banach.solve(
+            banach.problems.inventory(), FiniteHorizon(9), method="sweeps", progress=exhaust
+        )
+
+
 def test_what_sweeps_cannot_settle_is_refused(build, impatient):
     apart = build(("poor", "stay", "poor", 1, 1), ("rich", "stay", "rich", 1, 2))
     with pytest.raises(NotConverged, match="differ in their best gain") as failure:

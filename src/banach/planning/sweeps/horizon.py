@@ -12,6 +12,7 @@ import numpy as np
 from banach.formats.archive import Record
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import LARGEST, UNIT
+from banach.models.memory import require_memory
 from banach.planning.accuracy import Bounds, carried_on
 from banach.planning.answer import Answer, Outcome, look_ahead
 from banach.planning.horizon import future_weight
@@ -28,6 +29,8 @@ from banach.planning.sweeps.job import (
     unbounded,
 )
 
+_BETWEEN_CHECKS = 1 << 26  # bytes of rules
+
 
 class Course(NamedTuple):
     horizon: int
@@ -43,7 +46,7 @@ class Timetable(Sequence[Indices]):
     """`timetable[k - 1]` is the rule with k steps left. Each new rule is kept compressed."""
 
     def __init__(self, horizon: int, saved: Record | None = None) -> None:
-        self._horizon = horizon
+        self._horizon, self._unchecked = horizon, 0
         self._firsts: list[int] = saved["firsts"].tolist() if saved else []
         self._packed: list[bytes] = []
         if saved and self._firsts:
@@ -61,6 +64,14 @@ class Timetable(Sequence[Indices]):
         if not self._packed or packed != self._packed[-1]:
             self._firsts.append(stage)
             self._packed.append(packed)
+            self._unchecked += len(packed)
+        if self._unchecked > _BETWEEN_CHECKS:  # how well rules compress is not known beforehand
+            self._unchecked = 0
+            require_memory(
+                _BETWEEN_CHECKS + 56 * len(rule),  # and the bounds at the end
+                f"Going on past step {stage + 1:,} of {self._horizon:,}, with a rule for each,",
+                "Shorten the horizon, or use a discount.",
+            )
 
     def record(self) -> Record:
         return {

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at
-from banach.kernels.jit import helper, subroutine
+from banach.kernels.jit import helper
 
 Whole: TypeAlias = NDArray[np.int64]
 
@@ -87,7 +87,7 @@ def expected(nodes: Nodes, node: int, values: Floats, offset: int) -> float:
     return total
 
 
-@subroutine
+@helper
 def step(blocks: Blocks, nodes: Nodes, node: int, action: int, children: Children) -> int:
     """Find a node's children under an action. Returns the work done."""
     block, first = nodes.table[node, BLOCK], nodes.table[node, FIRST]

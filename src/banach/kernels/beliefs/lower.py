@@ -28,7 +28,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, kernel, subroutine, vector_subroutine
+from banach.kernels.jit import helper, kernel, subroutine, vector_helper
 
 WIDTH = 64
 """Vectors in a tile, where they lie side by side, state after state."""
@@ -72,7 +72,7 @@ class Memory(NamedTuple):
     worth: Floats
 
 
-@vector_subroutine
+@vector_helper
 def best_plan(
     shelves: Shelves,
     block: int,

@@ -33,7 +33,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.casts import at
-from banach.kernels.jit import helper, kernel, subroutine
+from banach.kernels.jit import helper, kernel
 
 
 class Splits(NamedTuple):
@@ -99,7 +99,7 @@ def split_value(
     return best
 
 
-@subroutine
+@helper
 def look_ahead(
     q: Floats,
     blocks: Blocks,

@@ -138,6 +138,7 @@ def test_a_workbook_with_its_own_headers_and_a_sheet_of_current_practice(cli):
     sheets = {
         "2025": [head, ["ok", "run", "ok", 1, 7]],
         "2026": [head, ["ok", "run", "ok", 1, 3], ["ok", "rest", "ok", 1, 1]],
+        "Practice": [head[:2], ["ok", "run"]],
     }
     plain = {
         "Model": [
@@ -158,5 +159,9 @@ def test_a_workbook_with_its_own_headers_and_a_sheet_of_current_practice(cli):
     solve += ["--set=state=Condition", "--set=next-state=Then", "--set=cost=Monthly cost"]
     assert "--set sheet=NAME" in cli(*solve).complaint()
     assert cli(*solve, "--set=sheet=2026").json()["start"]["value"] == pytest.approx(2)
+    Path("usual.csv").write_text("state,action\nok,run\n")
+    for policy in ("own.xlsx", "usual.csv"):
+        habit = cli("evaluate", solve[1], policy, *solve[2:], "--set=sheet=2026").json()
+        assert habit["start"]["value"] == pytest.approx(6)
     habit = cli("evaluate", "plain.xlsx", "plain.xlsx", "--discount", 0.5, "--json").json()
     assert habit["start"]["value"] == pytest.approx(6)

@@ -81,7 +81,7 @@ def analyze(
         flagged = None if policy else flagged_objective(discount, None, total, must_end, average)
         if empowerment is not None:  # first, as it may be refused
             columns["empowerment"] = information.empowerment(found, empowerment)
-        rule, origin = _policy(found, policy, flagged)
+        rule, origin = _policy(found, policy, flagged, settings)
         chain, payoff = chains.under(found, rule), "cost" if found.minimize else "reward"
         columns = _policy_columns(found, rule) | columns
     if discount is not None:
@@ -122,12 +122,14 @@ def _refuse_for_chain(source: str, **flags: object) -> None:
         raise ModelError(f"--{given[0]} is for a decision process, and {source} is a chain.")
 
 
-def _policy(model: "MDP", path: Path | None, flagged: "Objective | None") -> tuple[Any, str]:
+def _policy(
+    model: "MDP", path: Path | None, flagged: "Objective | None", settings: list[str] | None
+) -> tuple[Any, str]:
     """The policy to follow, and what to call it."""
     from banach.views.solution import objective_in_words
 
     if path is not None:
-        return checked_policy(model, path), f"the policy in {printable(path.name)}"
+        return checked_policy(model, path, settings), f"the policy in {printable(path.name)}"
     if flagged is None and model.discount is None:
         raise ModelError(
             "A decision process needs a policy to follow. Give --policy FILE, or say what the "

@@ -50,7 +50,7 @@ def compare(
     check_table_output(output, source, policy)
     found = Source(source, start, minimize, terminal, settings).load_experience()
     objective = learnable(objective_for(found, flagged, discount))
-    rule = load_policy(found, policy)
+    rule = load_policy(found, policy, settings)
     names = learner or (["td", "td,trace-decay=0.8", "monte-carlo"] if policy else [])
     chosen = {name: learners.chosen_learner(name, rule) for name in names} or None
     curves: dict[str, banach.learn.Run] = {}

@@ -56,7 +56,7 @@ def evaluate(
     objective = objective_for(model, flagged, discount)
     hidden = isinstance(model, banach.POMDP)
     check_solution_output(output, hidden)
-    rule = load_policy(model, policy)
+    rule = load_policy(model, policy, settings)
 
     def plan(progress: Any) -> Any:
         with users_code(policy):

@@ -89,7 +89,10 @@ def learn(
         if env:
             raise ModelError("--env is for resuming a saved run. Give an id as MODEL to begin one.")
         flagged = flagged_objective(discount, horizon, total, must_end, average)
-        objective, rule = objective_for(found, flagged, discount), load_policy(found, policy)
+        objective, rule = (
+            objective_for(found, flagged, discount),
+            load_policy(found, policy, settings),
+        )
         begin = partial(
             learners.chosen_learner(learner or ("td" if policy else "q_learning"), rule),
             found,

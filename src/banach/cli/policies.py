@@ -5,9 +5,10 @@ from typing import Any
 
 import banach
 from banach.cli.script import is_script, read_variable, users_code
+from banach.cli.source import table_settings
 
 
-def load_policy(experience: Any, path: Path | None) -> Any:
+def load_policy(experience: Any, path: Path | None, settings: list[str] | None) -> Any:
     """In any form that `banach.evaluate` takes, for a model or an environment.
 
     It may be a function, so use it within `users_code`.
@@ -22,7 +23,7 @@ def load_policy(experience: Any, path: Path | None) -> Any:
     if isinstance(experience, banach.POMDP):
         return read_belief_policy(experience, path)
     if isinstance(experience, banach.MDP):
-        return read_policy(experience, path)
+        return read_policy(experience, path, table_settings(settings)["columns"])
     from banach.learn.tabular.spaces import blank_model
     from banach.learn.task import model_and_environment
 
@@ -30,12 +31,12 @@ def load_policy(experience: Any, path: Path | None) -> Any:
     return read_policy(model or blank_model(env), path)
 
 
-def checked_policy(model: Any, path: Path) -> Any:
+def checked_policy(model: Any, path: Path, settings: list[str] | None) -> Any:
     """`load_policy`, worked out for every state now, so that a fault comes before any solve."""
     from banach.models.controller import as_controller
     from banach.models.given import as_policy
 
-    given = load_policy(model, path)
+    given = load_policy(model, path, settings)
     if isinstance(given, banach.AlphaPolicy) and isinstance(model, banach.POMDP):
         return given
     with users_code(path):

@@ -58,7 +58,7 @@ def report(
         raise ModelError(f"{source} is a solution, which has its objective. Leave this one out.")
     model = found.model if solved else found
     objective = found.objective if solved else objective_for(model, flagged, discount)
-    rule = None if policy is None else checked_policy(model, policy)
+    rule = None if policy is None else checked_policy(model, policy, settings)
     if not solved:
         with progress_bar() as progress:
             found = banach.solve(model, objective, tolerance, time_limit, progress=progress)

@@ -43,7 +43,7 @@ def simulate(
     check_plot(plot)
     check_table_output(output, source, policy)
     found = Source(source, start, minimize, terminal, settings).load_experience()
-    rule = load_policy(found, policy)
+    rule = load_policy(found, policy, settings)
     with users_code(source, policy):
         log = banach.simulate(
             found, rule, steps, episodes=episodes, episode_steps=episode_steps, seed=seed

@@ -1,7 +1,10 @@
 """Policies from files."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,14 +21,19 @@ from banach.models.policy import StagedPolicy
 _LAYOUT = Layout(("state", "action"), ("probability", "steps_left"), foreign=("next_state",))
 
 
-def read_policy(model: MDP, path: str | os.PathLike[str]) -> Rule | StagedPolicy:
-    """Read a saved policy or solution, or a table of state, action, [probability], [steps_left]."""
+def read_policy(
+    model: MDP, path: str | os.PathLike[str], headers: Mapping[str, Any] | None = None
+) -> Rule | StagedPolicy:
+    """Read a saved policy or solution, or a table of state, action, [probability], [steps_left].
+
+    `headers` are those of the model's table, which the policy's may share.
+    """
     if Path(path).suffix.lower() in ARCHIVE_ENDINGS:
         saved = read_archive(path, lambda _, record: "policy" in record and unpack_policy(record))
         if saved is False:
             raise ModelError(f"{Path(path).name} holds no policy or solution.")
         return as_policy(model, saved)
-    table = read_table(path, _LAYOUT)
+    table = read_table(path, replace(_LAYOUT, aliases=headers or {}))
     states, (sources,) = table.labels("state", kind="state")
     actions, (choices,) = table.labels("action", kind="action", allow_empty=True)
     idle = choices == NONE

@@ -7,7 +7,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.table_columns import Table
-from banach.formats.table_names import Layout, listing
+from banach.formats.table_names import Layout, listing, renaming
 from banach.formats.table_reader import read_table
 from banach.formats.table_steps import Steps, group_pairs, read_steps
 from banach.kernels.arrays import NONE, Floats, Indices
@@ -101,7 +101,7 @@ def _probabilities(table: Table, steps: Steps, starts: Indices) -> Floats:
         return np.ones(len(table))  # one outcome each, and no column that might say otherwise
     raise ModelError(
         f"There is no 'probability' column in {table.source}, which has {listing(header)}."
-        f"{suggestion('probability', header)} Add or rename one. "
+        f"{suggestion('probability', header)} Add or rename one.{renaming('probability')} "
         "If the rows are logged steps, use `from_logs` or `banach fit`."
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.formats.table_names import NUMERIC, listing
+from banach.formats.table_names import NUMERIC, listing, renaming
 from banach.formats.table_text import (
     PLAIN_INTEGER,
     Ambiguous,
@@ -210,7 +210,8 @@ class Table:
         if not present:
             raise ModelError(
                 f"There is no 'reward' or 'cost' column in {self.source}, which has "
-                f"{listing(self.header)}.{suggestion('reward', self.header)} Add or rename one."
+                f"{listing([name for name in self.header if name != ''])}."
+                f"{suggestion('reward', self.header)} Add or rename one.{renaming('cost')}"
             )
         return present[0]
 

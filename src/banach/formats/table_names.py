@@ -48,6 +48,8 @@ class Layout:
     optional: tuple[str, ...] = ()
     renamed: Mapping[str, Any] = field(default_factory=dict)
     """The user's own header for some of them."""
+    aliases: Mapping[str, Any] = field(default_factory=dict)
+    """Headers that serve where a column's own name is absent."""
     foreign: tuple[str, ...] = ()
     """Columns of another kind of table. A workbook's sheet that has them all is the last choice."""
 
@@ -76,7 +78,8 @@ class Layout:
             if role in self.renamed:
                 ranks = [{_key(self.renamed[role])}]
             else:
-                ranks = [{_key(role)} - taken, _KEYS[role] - taken]
+                ranks = [{_key(role)} - taken, {_key(self.aliases.get(role, role))} - taken]
+                ranks.append(_KEYS[role] - taken)
             for names in ranks:
                 if positions := [k for k, key in enumerate(keys) if key in names]:
                     found[role] = positions
@@ -113,13 +116,15 @@ class Layout:
         used = {k for positions in self._candidates(header).values() for k in positions}
         wanted = self.renamed.get(role, role)
         hint = suggestion(wanted, (name for k, name in enumerate(header) if k not in used))
-        renaming = (
-            f' For another header, pass columns={{"{role}": "HEADER"}} or --set {role}=HEADER.'
-        ) * ("next_state" in self.required and role not in self.renamed)
+        remedy = renaming(role) * ("next_state" in self.required and role not in self.renamed)
         return ModelError(
             f"There is no {wanted!r} column in {source}, which has {listing(header)}.{hint} "
-            f"The table needs a header row that names {', '.join(self.required)}.{renaming}"
+            f"The table needs a header row that names {', '.join(self.required)}.{remedy}"
         )
+
+
+def renaming(role: str) -> str:
+    return f' For another header, pass columns={{"{role}": "HEADER"}} or --set {role}=HEADER.'
 
 
 def listing(header: Sequence[Any]) -> str:

@@ -81,7 +81,7 @@ def _read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
     if not headers:
         heads = (row for grid in grids.values() for row in grid[:HEADER_WITHIN])
         raise layout.not_found(heads, path.name)
-    other_kind = Layout(layout.foreign)
+    other_kind = Layout(layout.foreign, aliases=layout.aliases)
     headers = {
         name: k for name, k in headers.items() if other_kind.missing(grids[name][k])
     } or headers

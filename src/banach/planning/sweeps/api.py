@@ -43,7 +43,7 @@ from banach.planning.sweeps.results import ComputedSolution, ahead_of
 from banach.planning.sweeps.stored import StoredHome
 from banach.planning.sweeps.total import sweep_total
 
-_PATIENCE = 1000
+_PATIENCE = 300
 """Sweeps after which a model that is cheap to store goes to the methods that need its rows."""
 
 

@@ -12,7 +12,7 @@ from types import ModuleType
 import gymnasium
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import banach
 from banach import Average, Discounted, FiniteHorizon, Total, chains, learn, problems
@@ -144,13 +144,13 @@ def test_blas_is_serial_until_the_last_learner_leaves():
     def counts():
         return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
-    with threadpool_limits(2, "blas"):
-        before = counts()
-        with serial_blas:
-            with serial_blas:
-                pass
-            assert set(counts()) <= {1}
-        assert counts() == before
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        with serial_blas:  # the first to come is not the last to leave
+            other.submit(serial_blas.__enter__).result()
+        assert set(counts()) <= {1}
+        other.submit(serial_blas.__exit__).result()
+    assert sorted(counts()) == sorted(before)
 
 
 def test_only_the_main_thread_draws_a_bar(monkeypatch):

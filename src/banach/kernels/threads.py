@@ -77,11 +77,14 @@ class _SerialBlas:
         self._lock, self._limit, self._users = threading.Lock(), ExitStack(), 0
 
     def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import OpenBLASController, threadpool_limits
 
         with self._lock:
             if not self._users:
-                self._limit.enter_context(threadpool_limits(limits=1, user_api="blas"))
+                # Only the thread that set a limit may lift it, until that thread lets go.
+                self._limit.callback(OpenBLASController.clear_controlling_thread)
+                self._limit.callback(threadpool_limits(1, "blas").restore_original_limits)
+                OpenBLASController.clear_controlling_thread()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:

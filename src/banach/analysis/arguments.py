@@ -1,6 +1,5 @@
 """Checks on what users pass to the analyses."""
 
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -19,19 +18,6 @@ MAX_RESULT = 500_000_000
 def as_chain(chain: Any) -> MarkovChain:
     """The chain, or one made from a matrix."""
     return chain if isinstance(chain, MarkovChain) else MarkovChain(chain)
-
-
-def as_count(value: Any, name: str, least: int = 0) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
-    if isinstance(value, bool) or not whole or value < least:
-        raise ModelError(f"`{name}` must be a whole number, at least {least}; not {value!r}.")
-    return int(value)
-
-
-def as_between(value: Any, name: str, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise ModelError(f"`{name}` must be a number from {low:g} to {high:g}, not {value!r}.")
-    return float(value)
 
 
 def as_subset(states: Labels, chosen: Terminal, what: str) -> Mask:

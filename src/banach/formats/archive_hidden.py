@@ -4,8 +4,9 @@ import numpy as np
 
 from banach.formats.archive import Record, vector
 from banach.formats.archive_models import offsets_in, pack_mdp, rows_in, unpack_mdp
+from banach.kernels.arrays import Integers
 from banach.models.alpha import AlphaPolicy, Bundle, Links
-from banach.models.controller import Controller, Whole
+from banach.models.controller import Controller
 from banach.models.distributions import Wording, check_rows, offsets, tidy_rows
 from banach.models.emissions import check_emissions, joint, unused
 from banach.models.faults import Faults
@@ -96,8 +97,8 @@ def _links(record: Record, model: POMDP, count: int) -> Links:
     return Links(record["first"], keys, targets)
 
 
-def _positions(record: Record, name: str, count: int) -> Whole:
-    positions: Whole = vector(record, name, np.int64)
+def _positions(record: Record, name: str, count: int) -> Integers:
+    positions: Integers = vector(record, name, np.int64)
     if positions.min(initial=0) < 0 or positions.max(initial=0) >= count:
         raise ValueError(f"one of its {name} is out of range")
     return positions

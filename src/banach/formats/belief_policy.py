@@ -14,9 +14,9 @@ from banach.formats.archive_hidden import unpack_belief_policy
 from banach.formats.atomic import replacing
 from banach.formats.table_names import Layout
 from banach.formats.table_reader import read_table
-from banach.kernels.arrays import NONE
+from banach.kernels.arrays import NONE, Integers
 from banach.models.alpha import AlphaPolicy
-from banach.models.controller import Controller, Whole, as_controller
+from banach.models.controller import Controller, as_controller
 from banach.models.pomdp import POMDP
 
 EXPORTS = (".alpha", ".pg", ".dot")
@@ -72,7 +72,9 @@ def _graphviz(policy: AlphaPolicy | Controller) -> Iterator[str]:
     yield "}"
 
 
-def _by_node(keys: Whole, targets: Whole, count: int, width: int) -> Iterator[tuple[Any, Any]]:
+def _by_node(
+    keys: Integers, targets: Integers, count: int, width: int
+) -> Iterator[tuple[Any, Any]]:
     for begin, end in pairwise(np.searchsorted(keys, np.arange(count + 1) * width).tolist()):
         yield (keys[begin:end] % width).tolist(), targets[begin:end].tolist()
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.cassandra_parser import Parser
-from banach.formats.cassandra_table import MAX_ENTRIES, TooLarge, Whole
+from banach.formats.cassandra_table import MAX_ENTRIES, TooLarge
 from banach.formats.table_delimited import as_utf8
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Integers
 from banach.linalg.rows import Rows
 from banach.models.assembly import Draft, assemble
 from banach.models.distributions import Wording, check_rows, tidy_rows
@@ -75,7 +75,7 @@ def _start(file: Parser) -> Floats:
     return start
 
 
-def _rows(file: Parser, name: str, start: Floats) -> tuple[Rows, Whole]:
+def _rows(file: Parser, name: str, start: Floats) -> tuple[Rows, Integers]:
     try:
         return file.tables[name].rows(start)
     except TooLarge as large:
@@ -83,7 +83,7 @@ def _rows(file: Parser, name: str, start: Floats) -> tuple[Rows, Whole]:
         file.fail(f"This makes {count:,} entries of {name}. The limit is {MAX_ENTRIES:,}.", token)
 
 
-def _place(file: Parser, tokens: Whole) -> Callable[[int, int], str]:
+def _place(file: Parser, tokens: Integers) -> Callable[[int, int], str]:
     def place(begin: int, end: int) -> str:
         if begin == end:
             return ""

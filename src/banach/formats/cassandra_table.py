@@ -3,16 +3,13 @@
 from array import array
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Integers
 from banach.linalg.rows import Rows
 from banach.models.distributions import offsets
-
-Whole: TypeAlias = NDArray[np.int64]
 
 ANY = -1
 IDENTITY, RESET = np.inf, -np.inf
@@ -50,13 +47,13 @@ class Table:
         self._tokens.frombytes((given.astype(np.int64) + token + 1).tobytes())
 
     @cached_property
-    def _writes(self) -> tuple[Whole, Floats, Whole]:
+    def _writes(self) -> tuple[Integers, Floats, Integers]:
         """With one more at the end, which stands for no write at all."""
         cells = np.array(self._cells, np.int64).reshape(-1, len(self.shape))
         return cells, np.append(self._values, 0.0), np.append(np.array(self._tokens, np.int64), -1)
 
     @cached_property
-    def _patterns(self) -> list[tuple[list[int], Whole, Whole]]:
+    def _patterns(self) -> list[tuple[list[int], Integers, Integers]]:
         """For each placing of wildcards: the axes named, their keys, and the last write to each."""
         cells = self._writes[0]
         kinds, found = (cells != ANY) @ (1 << np.arange(len(self.shape))), []
@@ -67,7 +64,7 @@ class Table:
             found.append((axes, keys, writes[last]))
         return found
 
-    def _keys(self, cells: Sequence[NDArray[np.integer]], axes: list[int]) -> Whole:
+    def _keys(self, cells: Sequence[NDArray[np.integer]], axes: list[int]) -> Integers:
         keys = np.zeros(len(cells[0]), np.int64)
         for axis in axes:
             keys = keys * self.shape[axis] + cells[axis]
@@ -77,7 +74,7 @@ class Table:
         """Whether any write tells positions on this axis apart."""
         return any(axis in axes for axes, _, _ in self._patterns)
 
-    def _last(self, *cells: NDArray[np.integer]) -> Whole:
+    def _last(self, *cells: NDArray[np.integer]) -> Integers:
         """The last write that covers each cell, or each whole row if the last axis is left out."""
         last = np.full(len(cells[0]), -1)
         for axes, keys, writes in self._patterns:
@@ -90,7 +87,7 @@ class Table:
     def values(self, *cells: NDArray[np.integer]) -> Floats:
         return self._writes[1][self._last(*cells)]
 
-    def rows(self, start: Floats) -> tuple[Rows, Whole]:
+    def rows(self, start: Floats) -> tuple[Rows, Integers]:
         """The nonzeros of T or O, a row for each action and state, with the token of each."""
         (_, values, tokens), (n_actions, n_states, width) = self._writes, self.shape
         every = np.arange(n_actions * n_states)
@@ -119,7 +116,7 @@ class Table:
         starts = offsets(np.bincount(row[kept], minlength=len(every)))
         return Rows(starts, columns[kept].astype(np.uint32), weights[kept]), tokens[last[kept]]
 
-    def _named_cells(self) -> list[Whole]:
+    def _named_cells(self) -> list[Integers]:
         """The cells of the nonzero writes that name a column."""
         (cells, values, tokens), (n_actions, n_states, width) = self._writes, self.shape
         parts = []
@@ -133,6 +130,6 @@ class Table:
         return parts
 
 
-def _check(lengths: Whole, tokens: Whole) -> None:
+def _check(lengths: Integers, tokens: Integers) -> None:
     if (total := int(lengths.sum())) > MAX_ENTRIES:
         raise TooLarge(total, int(tokens[lengths.argmax()]))

@@ -63,11 +63,11 @@ def as_utf8(data: Data, encoding: str | None) -> Data:
         sample = data[: _SAMPLE + 1]
         guess = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS)
         encoding = guess["encoding"]
-    if encoding is None or encoding.lower() in ("ascii", "utf-8", "utf-8-sig"):
+    if encoding is None or str(encoding).lower() in ("ascii", "utf-8", "utf-8-sig"):
         return data
     try:
         return str(data, encoding).encode()
-    except LookupError:
+    except (LookupError, TypeError):
         raise ModelError(f"There is no text encoding {encoding!r}.") from None
 
 

@@ -4,16 +4,12 @@ The table that is drawn from has a row per pair, then the start distribution, th
 staying in a terminal state. `draws` holds each episode's row of the table, then the entry drawn.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.arrays import Floats, Indices, Integers, Mask
 from banach.kernels.casts import at, signed
 from banach.kernels.jit import kernel
-
-Integers: TypeAlias = NDArray[np.int64]
 
 
 @kernel

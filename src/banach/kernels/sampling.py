@@ -9,13 +9,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats, Indices, Integers
 from banach.kernels.casts import at
 from banach.kernels.jit import helper, kernel
 from banach.kernels.machine import high_product
 
 Words: TypeAlias = NDArray[np.uint64]
-Positions: TypeAlias = NDArray[np.int64]
 
 _STRIDE = at(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = at(0xBF58476D1CE4E5B9), at(0x94D049BB133111EB)
@@ -109,9 +108,9 @@ def walk(
     starts: Indices,
     cells: Words,
     keys: Words,
-    steps: Positions,
-    places: Positions,
-    paths: Positions,
+    steps: Integers,
+    places: Integers,
+    paths: Integers,
 ) -> None:
     """Take `length` steps in each of some lanes.
 
@@ -127,7 +126,7 @@ def walk(
 
 @kernel
 def mend(
-    begin: int, end: int, stride: int, starts: Indices, cells: Words, key: int, path: Positions
+    begin: int, end: int, stride: int, starts: Indices, cells: Words, key: int, path: Integers
 ) -> int:
     """Take some steps of one run, each from the state before it. Returns how many were drawn.
 
@@ -147,7 +146,7 @@ def mend(
 
 
 @kernel
-def draw_first(starts: Indices, cells: Words, keys: Words, paths: Positions) -> None:
+def draw_first(starts: Indices, cells: Words, keys: Words, paths: Integers) -> None:
     """Begin each run with a draw from row 0."""
     for run in range(len(keys)):
         paths[run, 0] = draw(starts, cells, at(0), random_word(keys[run], at(0)))

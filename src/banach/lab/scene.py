@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from banach.analysis.arguments import as_between
 from banach.errors import ModelError
+from banach.models.numbers import as_between
 
 MOST_SIDE = 40
 MOST_DISCOUNT = 0.999

@@ -25,10 +25,10 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.lab.scene import read_scene
 from banach.lab.studio import ALGORITHMS, Studio
+from banach.models.numbers import as_between, as_count
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8642

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_between
 from banach.errors import ModelError, NotConverged
 from banach.lab.frames import panel_frame
 from banach.lab.graph import Graph
@@ -28,6 +27,7 @@ from banach.lab.scene import (
 from banach.lab.track import Track, spacing_for
 from banach.lab.world import World
 from banach.models.mdp import MDP
+from banach.models.numbers import as_between
 from banach.problems import gridworld
 from banach.views.text import printable
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_count
 from banach.analysis.chains.policies import marginals, pair_occupancy
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
@@ -23,6 +22,7 @@ from banach.learn.task import Learnable, Task, learnable, task_of
 from banach.models.arguments import require_model
 from banach.models.matrices import floats
 from banach.models.mdp import MDP
+from banach.models.numbers import as_between, as_count
 from banach.models.objectives import Discounted
 from banach.models.policy import StochasticPolicy
 from banach.planning.arguments import finite_values

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Mask
+from banach.kernels.arrays import Integers, Mask
 from banach.learn.task import require_a_step
 from banach.linalg.reach import reachable
 from banach.models.alpha import AlphaPolicy
-from banach.models.controller import Whole, as_controller, check_alike
+from banach.models.controller import as_controller, check_alike
 from banach.models.pomdp import POMDP
 from banach.sampling.observer import HiddenEpisodes
 from banach.sampling.streams import stream_keys
 
 _MOST_LANES, _MOST_BELIEVED = 4096, 2_000_000
 
-Actor = Callable[[HiddenEpisodes, Whole, int], Any]
+Actor = Callable[[HiddenEpisodes, Integers, int], Any]
 """The actions of the lanes given, after a number of steps."""
 
 
@@ -77,7 +77,7 @@ def _actor(model: POMDP, policy: Any, rng: np.random.Generator) -> Actor:
     starts, actions, chances = controller.choices
     marks = np.append(0, np.cumsum(chances))
 
-    def act(world: HiddenEpisodes, lanes: Whole, step: int) -> Any:
+    def act(world: HiddenEpisodes, lanes: Integers, step: int) -> Any:
         if step:
             excused = model.finished[world.states[lanes]]
             nodes[lanes] = controller.follow(nodes[lanes], world.seen[lanes], excused)

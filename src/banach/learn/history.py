@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from banach.analysis.arguments import as_count
 from banach.formats.archive import Record
 from banach.kernels.arrays import Floats
+from banach.models.numbers import as_count
 
 if TYPE_CHECKING:
     import pandas as pd

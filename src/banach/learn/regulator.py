@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_count, check_result_size
+from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.kernels.arrays import Floats
 from banach.learn.task import check_steps_left
 from banach.models.matrices import floats
+from banach.models.numbers import as_count
 from banach.models.objectives import Discounted, FiniteHorizon
 from banach.planning.arguments import require
 

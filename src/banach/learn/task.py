@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_count
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.formats.gymnasium import from_gymnasium, make
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
+from banach.models.numbers import as_count
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Total
 from banach.models.pomdp import POMDP
 from banach.planning.arguments import require

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats, Mask
+from banach.kernels.arrays import Floats, Integers, Mask
 from banach.linalg.reach import reachable
 from banach.linalg.rows import Rows
 from banach.models.boundary import Start
-from banach.models.controller import Controller, Whole
+from banach.models.controller import Controller
 from banach.models.labels import Label, Labels
 from banach.models.pomdp import POMDP
 
@@ -26,7 +26,7 @@ _MOST_REFINEMENTS = 64
 class Bundle(NamedTuple):
     """Vectors, to be maximised, that are stored for the same states."""
 
-    states: Whole
+    states: Integers
     values: Floats
     """A row per vector."""
     floor: float
@@ -39,8 +39,8 @@ class Links(NamedTuple):
     """Each vector's plan, as in `Controller`."""
 
     first: int
-    keys: Whole
-    targets: Whole
+    keys: Integers
+    targets: Integers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +49,7 @@ class AlphaPolicy:
 
     model: POMDP
     bundles: tuple[Bundle, ...]
-    choices: Whole
+    choices: Integers
     """Each vector's position in `model.actions`, bundle after bundle."""
     finished: Mask
     """States in which every vector is 0."""
@@ -69,7 +69,7 @@ class AlphaPolicy:
         return list(self.model.actions.take(self.choices).tolist())
 
     @property
-    def steps_left(self) -> Whole | None:
+    def steps_left(self) -> Integers | None:
         """Under a horizon: the stage of each vector."""
         stages = [bundle.steps_left for bundle in self.bundles]
         return np.repeat(stages, np.diff(self._firsts)) if self.horizon else None
@@ -100,14 +100,14 @@ class AlphaPolicy:
         score = self.best(self.model.belief(belief)[None], steps_left)[1]
         return float(self.model.sign * score[0]) + 0.0
 
-    def best(self, beliefs: Floats, steps_left: int | None = None) -> tuple[Whole, Floats]:
+    def best(self, beliefs: Floats, steps_left: int | None = None) -> tuple[Integers, Floats]:
         """For each row: the best vector's number, and its value, to be maximised."""
         stage = 0 if self.horizon is None else self.horizon if steps_left is None else steps_left
         if self.horizon and stage not in range(1, self.horizon + 1):
             raise ModelError(f"steps_left must be from 1 to {self.horizon}, not {steps_left!r}.")
         live = beliefs * ~self.finished if self.finished.any() else beliefs
         held, mass = live > 0, live.sum(axis=1)
-        spread, present = np.count_nonzero(held, axis=1), held.any(axis=0)
+        spread, present = np.count_nonzero(held, axis=1), np.asarray(held.any(axis=0))
         winners, scores = np.zeros(len(live), np.int64), np.full(len(live), -np.inf)
         stocked = self._stages.get(int(stage), [])
         for number in [k for k in stocked if present[self.bundles[k].states].any()]:
@@ -159,7 +159,7 @@ class AlphaPolicy:
         return frame
 
     @cached_property
-    def _firsts(self) -> Whole:
+    def _firsts(self) -> Integers:
         return np.cumsum([0, *(len(bundle.values) for bundle in self.bundles)])
 
     @cached_property
@@ -173,7 +173,7 @@ class AlphaPolicy:
         return f"AlphaPolicy({len(self):,} vectors, first action {self.act()!r})"
 
 
-def _twins(actions: Whole, starts: Whole, seen: Whole, targets: Whole) -> Whole:
+def _twins(actions: Integers, starts: Integers, seen: Integers, targets: Integers) -> Integers:
     """For each plan, one that behaves just as it does. Each is its own if that takes long to tell.
 
     This is Moore's refinement, with a plan's action and its links' classes summed into one hash.
@@ -189,7 +189,7 @@ def _twins(actions: Whole, starts: Whole, seen: Whole, targets: Whole) -> Whole:
         np.add.at(marks, owners, codes[classes[targets]] * salts[seen])
         _, firsts, classes = np.unique(marks, return_index=True, return_inverse=True)
         if len(firsts) == count:
-            twins: Whole = firsts[classes]
+            twins: Integers = firsts[classes]
             theirs = np.arange(len(seen)) + (starts[twins] - starts[:-1])[owners]
             same = np.array_equal(np.diff(starts)[twins], np.diff(starts)) and all(
                 np.array_equal(x[k], x)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banach.errors import ModelError
+from banach.kernels.arrays import Integers
 from banach.linalg.rows import Rows
 from banach.models.boundary import is_mapping
 from banach.models.distributions import Wording, distributions, offsets
@@ -17,8 +17,6 @@ from banach.models.pomdp import POMDP, require_pomdp
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Whole = NDArray[np.int64]
 
 
 class Controller:
@@ -38,9 +36,9 @@ class Controller:
     """The position of the node to begin in."""
     choices: Rows
     """Nodes x actions."""
-    keys: Whole
+    keys: Integers
     """`node * len(observations) + observation` for each link, ascending."""
-    targets: Whole
+    targets: Integers
 
     def __init__(self, model: POMDP, actions: Any, successors: Any, start: Label = None) -> None:
         self.model, chosen = require_pomdp(model), _entries(actions, "actions")
@@ -70,7 +68,13 @@ class Controller:
 
     @classmethod
     def of_arrays(
-        cls, model: POMDP, nodes: Labels, first: int, choices: Rows, keys: Whole, targets: Whole
+        cls,
+        model: POMDP,
+        nodes: Labels,
+        first: int,
+        choices: Rows,
+        keys: Integers,
+        targets: Integers,
     ) -> "Controller":
         """A controller from parts that are already checked."""
         made = cls.__new__(cls)
@@ -100,7 +104,7 @@ class Controller:
         at, seen = self.nodes.index(node), self.model.observations.index(observation)
         return self.nodes[int(self.follow(np.array([at]), np.array([seen]), False)[0])]
 
-    def follow(self, nodes: Any, observations: Any, excused: Any) -> Whole:
+    def follow(self, nodes: Any, observations: Any, excused: Any) -> Integers:
         """`next` for positions. Where a missing link is `excused`, the node stays as it is."""
         wanted = nodes.astype(np.int64) * len(self.model.observations) + observations
         near = np.searchsorted(self.keys, wanted)
@@ -112,7 +116,7 @@ class Controller:
                 f"The policy does not say what to do after observation "
                 f"{self.model.observations[observations[k]]!r} in node {self.nodes[nodes[k]]!r}."
             )
-        onward: Whole = nodes.astype(np.int64)
+        onward: Integers = nodes.astype(np.int64)
         onward[linked] = self.targets[near[linked]]
         return onward
 

@@ -1,6 +1,6 @@
 """What to optimise."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from copy import copy
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -87,7 +87,7 @@ class Total:
     must_end: bool = False
 
     def __post_init__(self) -> None:
-        if self.must_end not in (True, False):
+        if isinstance(self.must_end, Sized) or self.must_end not in (True, False):
             raise ModelError(f"must_end must be True or False, not {self.must_end!r}.")
 
 

@@ -122,8 +122,7 @@ class POMDP(Displayed):
             return self.mdp.dynamics.sizes()
         cases = joint(self.mdp, self.emissions)
         chances = cases.chances * np.repeat(self.mdp.dynamics.rows.weights, np.diff(cases.starts))
-        sizes: Floats = np.bincount(cases.pairs, chances * np.abs(self.payoffs))
-        return sizes
+        return np.asarray(np.bincount(cases.pairs, chances * np.abs(self.payoffs)), np.float64)
 
     @cached_property
     def finished(self) -> Mask:

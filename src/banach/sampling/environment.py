@@ -1,11 +1,11 @@
 """Models as Gymnasium environments."""
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, overload
 
 from banach.errors import ModelError
 from banach.extras import require
 from banach.models.mdp import MDP
+from banach.models.numbers import as_count
 from banach.models.pomdp import POMDP
 
 if TYPE_CHECKING:
@@ -57,17 +57,14 @@ def to_gymnasium(
         raise ModelError(f"to_gymnasium takes an MDP or a POMDP, not a {type(model).__name__}.")
     if beliefs and isinstance(model, MDP):
         raise ModelError("beliefs=True is for a POMDP. An MDP shows its state.")
-    for name, count in (("num_envs", num_envs), ("episode_steps", episode_steps)):
-        given: object = count
-        if given is not None and (not isinstance(given, Integral) or int(given) < 1):
-            raise ModelError(f"{name} must be a whole number, at least 1, not {count!r}.")
-    limit = None if episode_steps is None else int(episode_steps)
+    num_envs = None if num_envs is None else as_count(num_envs, "num_envs", 1)
+    limit = None if episode_steps is None else as_count(episode_steps, "episode_steps", 1)
     if isinstance(model, POMDP):
         from banach.sampling.hidden_gymnasium import HiddenEnvironment, HiddenVectorEnvironment
 
         if num_envs is None:
             return HiddenEnvironment(model, limit, bool(beliefs))
-        return HiddenVectorEnvironment(model, limit, bool(beliefs), int(num_envs))
+        return HiddenVectorEnvironment(model, limit, bool(beliefs), num_envs)
     if num_envs is None:
         return Environment(model, limit, bool(strict))
-    return VectorEnvironment(model, limit, bool(strict), int(num_envs))
+    return VectorEnvironment(model, limit, bool(strict), num_envs)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.sampling import Positions, Words, draw_first, mend, walk
+from banach.kernels.arrays import Floats, Integers
+from banach.kernels.sampling import Words, draw_first, mend, walk
 from banach.kernels.threads import even_cuts, in_parallel
 from banach.models.matrices import rows_from
 from banach.sampling.alias import AliasTable, alias_table
@@ -13,7 +13,7 @@ _MANY_RUNS, _RUNS_PER_CALL = 4, 1 << 10
 _STRETCHES, _SHORTEST_STRETCH = 32, 200
 
 
-def walks(table: AliasTable, start: Floats, steps: int, keys: Words) -> Positions:
+def walks(table: AliasTable, start: Floats, steps: int, keys: Words) -> Integers:
     """A row for each key: the position of the first state, and of the state after each step."""
     paths = np.empty((len(keys), steps + 1), np.int64)
     draw_first(*alias_table(rows_from(start)), keys, paths)
@@ -35,15 +35,15 @@ def _walk_abreast(
     table: AliasTable,
     length: int,
     keys: Words,
-    steps: Positions,
-    places: Positions,
-    paths: Positions,
+    steps: Integers,
+    places: Integers,
+    paths: Integers,
 ) -> None:
     cuts = even_cuts(len(keys), 4 * len(keys) * length)
     in_parallel(walk, cuts, length, *table, keys, steps, places, paths)
 
 
-def _walk_alone(table: AliasTable, key: int, path: Positions) -> None:
+def _walk_alone(table: AliasTable, key: int, path: Integers) -> None:
     """One run, in stretches that go abreast from guessed states and are then mended.
 
     Walks that use the same random numbers tend to meet, and then stay together. The result is

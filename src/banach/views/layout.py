@@ -111,7 +111,8 @@ def _drifts(known: list[Variable], moves: _Moves, actions: int) -> Floats:
     """Actions x variables: how each changes each, leaving out jumps such as a restart."""
     steps = np.array([each.codes[moves.targets] - each.codes[moves.sources] for each in known])
     chances = moves.chances * (np.abs(steps).max(axis=0) <= 2)
-    return np.array([np.bincount(moves.actions, chances * step, actions) for step in steps]).T
+    sums = [np.bincount(moves.actions, chances * step, actions) for step in steps]
+    return np.array(sums, np.float64).T
 
 
 def graph_layout(count: int, sources: ArrayLike, targets: ArrayLike, first: int = 0) -> Floats:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_chain
+from banach.analysis.arguments import as_chain
 from banach.analysis.chains.limits import long_run
 from banach.analysis.chains.steps import squarings, stepping, steps_per_squaring
 from banach.analysis.chains.structure import structure_of
@@ -13,6 +13,7 @@ from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats
 from banach.linalg.rows import Rows
 from banach.models.boundary import Start
+from banach.models.numbers import as_between
 
 MAX_WORK = 5e10
 """The most products of a probability with a transition, when stepping."""

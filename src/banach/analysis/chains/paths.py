@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.analysis.arguments import as_chain, as_count, check_result_size
+from banach.analysis.arguments import as_chain, check_result_size
 from banach.analysis.chains.policies import rule_at_step
 from banach.analysis.chains.structure import structure_of
 from banach.errors import ModelError
@@ -18,6 +18,7 @@ from banach.models.arguments import require_model
 from banach.models.boundary import Start, start_of
 from banach.models.labels import Label, Labels, encode
 from banach.models.mdp import MDP
+from banach.models.numbers import as_count
 from banach.sampling.streams import stream_keys
 from banach.sampling.walks import walks
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_count, check_result_size
+from banach.analysis.arguments import check_result_size
 from banach.analysis.chains.steps import occupancy
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
@@ -20,6 +20,7 @@ from banach.models.given import as_policy
 from banach.models.induced import induced
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
+from banach.models.numbers import as_count
 from banach.models.objectives import Discounted
 from banach.models.policy import StagedPolicy
 

@@ -55,7 +55,7 @@ def _over_horizon(model: MDP, policy: Any, objective: FiniteHorizon) -> tuple[Fl
             rows = under(model, policy.at(left) if staged else policy).rows
             backward, work = rows.to_scipy(len(now)).T, work + 4 * len(rows.columns)
         total += now
-        now, work = objective.discount * (backward @ now), work + backward.nnz
+        now, work = objective.discount * np.asarray(backward @ now), work + backward.nnz
         if not now.any():
             break
         if step + 1 == _MOST_STEPS or work > _MOST_WORK:

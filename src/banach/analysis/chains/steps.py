@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_chain, as_count
+from banach.analysis.arguments import as_chain
 from banach.analysis.chains.classes import period
 from banach.analysis.chains.limits import long_run, transient_visits
 from banach.analysis.chains.structure import structure_of
@@ -17,6 +17,7 @@ from banach.linalg.refinement import TOLERANCE
 from banach.linalg.rows import Rows
 from banach.linalg.systems import solve_system
 from banach.models.boundary import Start
+from banach.models.numbers import as_between, as_count
 from banach.models.objectives import Discounted
 
 MAX_SQUARED = 3000

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_count, as_subset
+from banach.analysis.arguments import as_subset
 from banach.analysis.information.terms import nats_per_unit, row_sums
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError, NotConverged
@@ -15,6 +15,7 @@ from banach.models.arguments import require_model
 from banach.models.boundary import Terminal
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
+from banach.models.numbers import as_between, as_count
 
 MAX_STEPS = 1000
 MAX_SEQUENCES = 2**20

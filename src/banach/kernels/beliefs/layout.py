@@ -5,16 +5,11 @@ A *choice* is a block with an action. It has *arrivals*, the states that it can 
 Beliefs are not normalised after a step: a child's mass is the chance of its observation.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats, Indices, Integers
 from banach.kernels.casts import at
 from banach.kernels.jit import helper
-
-Whole: TypeAlias = NDArray[np.int64]
 
 # Columns of `Blocks.table`. SHIFT is added to the targets of its edges.
 SIZE, CORNER, ROW, CHOICE, SHIFT = range(5)
@@ -34,9 +29,9 @@ LARGEST = 1e100
 
 
 class Blocks(NamedTuple):
-    table: Whole
-    choices: Whole
-    edges: Whole
+    table: Integers
+    choices: Integers
+    edges: Integers
     move_starts: Indices
     """Row `ROW + action * SIZE + place` lists the arrivals from a state."""
     move_arrivals: Indices
@@ -57,7 +52,7 @@ class Blocks(NamedTuple):
 class Nodes(NamedTuple):
     """Sparse beliefs, heaviest entry first. The corners come first, then the start."""
 
-    table: Whole
+    table: Integers
     places: Indices
     weights: Floats
 
@@ -67,7 +62,7 @@ class Children(NamedTuple):
 
     places: Indices
     weights: Floats
-    lengths: Whole
+    lengths: Integers
     masses: Floats
     ahead: Floats
     """Zeros between calls."""

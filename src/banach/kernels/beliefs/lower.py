@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats, Indices, Integers
 from banach.kernels.beliefs.layout import (
     ARRIVAL,
     ARRIVALS,
@@ -22,7 +22,6 @@ from banach.kernels.beliefs.layout import (
     Blocks,
     Children,
     Nodes,
-    Whole,
     expected,
     raised,
     step,
@@ -48,27 +47,27 @@ PLAN, SEEN = range(2)
 class Plans(NamedTuple):
     """A plan takes an action, and then follows the plan linked to the edge that is observed."""
 
-    table: Whole
+    table: Integers
     values: Floats
-    links: Whole
+    links: Integers
 
 
 class Shelves(NamedTuple):
     """The plans in use, for each block as a list of tiles, the newest first."""
 
-    heads: Whole
-    tiles: Whole
-    plans: Whole
-    born: Whole
+    heads: Integers
+    tiles: Integers
+    plans: Integers
+    born: Integers
     cells: Floats
 
 
 class Memory(NamedTuple):
     """The best plan found at each node and at each of its children, so far as it has looked."""
 
-    slots: Whole
+    slots: Integers
     """A node's own slot, before those of its edges; or 0."""
-    found: Whole
+    found: Integers
     worth: Floats
 
 
@@ -136,7 +135,7 @@ def _value_plan(blocks: Blocks, plans: Plans, plan: int, onward: Floats) -> int:
 
 @kernel
 def value_plans(
-    blocks: Blocks, plans: Plans, order: Whole, onward: Floats, allowed: int
+    blocks: Blocks, plans: Plans, order: Integers, onward: Floats, allowed: int
 ) -> tuple[int, int]:
     """A Gauss-Seidel sweep, until the work allowed is spent. Returns plans done and work."""
     done, work = 0, 0
@@ -147,7 +146,7 @@ def value_plans(
 
 
 @subroutine
-def _shelve(size: int, plans: Plans, plan: int, shelves: Shelves, counts: Whole) -> None:
+def _shelve(size: int, plans: Plans, plan: int, shelves: Shelves, counts: Integers) -> None:
     block, heads = plans.table[plan, BLOCK], shelves.heads
     if heads[block, NEWEST] < 0 or heads[block, FILLED] == WIDTH:
         tile = counts[TILES]
@@ -169,14 +168,18 @@ def _shelve(size: int, plans: Plans, plan: int, shelves: Shelves, counts: Whole)
 
 
 @kernel
-def shelve(table: Whole, plans: Plans, chosen: Whole, shelves: Shelves, counts: Whole) -> None:
+def shelve(
+    table: Integers, plans: Plans, chosen: Integers, shelves: Shelves, counts: Integers
+) -> None:
     """Put plans in use, in order of birth. There must be room."""
     for plan in chosen:
         _shelve(table[plans.table[plan, BLOCK], SIZE], plans, plan, shelves, counts)
 
 
 @helper
-def _recall(memory: Memory, slot: int, worth: float, plan: int, counts: Whole, work: int) -> None:
+def _recall(
+    memory: Memory, slot: int, worth: float, plan: int, counts: Integers, work: int
+) -> None:
     """Take in what `best_plan` found among the plans that a slot had not seen."""
     if memory.found[slot, SEEN] == 0 or (plan >= 0 and worth >= memory.worth[slot]):
         memory.found[slot, PLAN], memory.worth[slot] = plan, worth
@@ -192,14 +195,14 @@ LOOK, IMPROVE, DRAFT = range(3)
 def back_up(
     blocks: Blocks,
     nodes: Nodes,
-    order: Whole,
+    order: Integers,
     ceilings: Floats,
     mode: int,
     least_gain: float,
     plans: Plans,
     shelves: Shelves,
     memory: Memory,
-    counts: Whole,
+    counts: Integers,
     children: Children,
     onward: Floats,
     scores: Floats,

@@ -1,7 +1,6 @@
 """What the agent sees of a step that has been drawn, and what it then believes."""
 
-from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.beliefs.layout import Whole
+from banach.kernels.arrays import Floats, Indices, Integers, Mask
 from banach.kernels.casts import signed
 from banach.kernels.jit import kernel
 from banach.kernels.sampling import Words, draw
@@ -21,10 +20,10 @@ def observe(
     payoffs: Floats,
     words: Words,
     moved: Mask,
-    before: Whole,
-    actions: Whole,
-    after: Whole,
-    seen: Whole,
+    before: Integers,
+    actions: Integers,
+    after: Integers,
+    seen: Integers,
     rewards: Floats,
     beliefs: Floats,
     ahead: Floats,

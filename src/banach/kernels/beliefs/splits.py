@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.beliefs.layout import FIRST, LENGTH, Children, Nodes, Whole
+from banach.kernels.arrays import Floats, Integers
+from banach.kernels.beliefs.layout import FIRST, LENGTH, Children, Nodes
 from banach.kernels.beliefs.upper import Splits
 from banach.kernels.casts import at, signed
 from banach.kernels.jit import helper, subroutine, vector_subroutine
@@ -25,9 +25,9 @@ LISTING, COLUMN = range(2)
 class Index(NamedTuple):
     """The nodes of each block that are not corners, as a list of pages, the newest first."""
 
-    heads: Whole
-    older: Whole
-    entries: Whole
+    heads: Integers
+    older: Integers
+    entries: Integers
     inverses: Floats
     """Of the two heaviest weights."""
     gains: Floats
@@ -37,11 +37,11 @@ class Index(NamedTuple):
 class Program(NamedTuple):
     """Scratch space, with a column for each node on the shortlist."""
 
-    marks: Whole
+    marks: Integers
     numbers: Floats
     tableau: Floats
-    basis: Whole
-    rows: Whole
+    basis: Integers
+    rows: Integers
     """The row of each place."""
 
 
@@ -102,7 +102,7 @@ def _shortlist(
 
 
 @vector_subroutine
-def _simplex(tableau: Floats, height: int, width: int, basis: Whole, columns: Whole) -> int:
+def _simplex(tableau: Floats, height: int, width: int, basis: Integers, columns: Integers) -> int:
     """Maximise. The last row has the costs, negated; the last column, the limits. Returns work."""
     goal, limit, work = at(height - 1), at(width - 1), 0
     for _ in range(3 * width):
@@ -146,7 +146,7 @@ def find_split(
     length: int,
     index: Index,
     block: int,
-    listings: Whole,
+    listings: Integers,
     splits: Splits,
     slot: int,
     dense: Floats,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import (
     BLOCK,
     CHOICE,
@@ -20,7 +20,6 @@ from banach.kernels.beliefs.layout import (
     Blocks,
     Children,
     Nodes,
-    Whole,
     step,
 )
 from banach.kernels.beliefs.lower import ACTION, Shelves, best_plan
@@ -53,17 +52,17 @@ AT, TAKEN, BRANCH = range(3)
 
 class Graph(NamedTuple):
     q: Floats
-    scanned: Whole
+    scanned: Integers
     """For each node and action: 0, or 1 more than the nodes listed when its splits were made."""
-    notes: Whole
-    listings: Whole
+    notes: Integers
+    listings: Integers
     """Each node's position in the index, or 0."""
-    buckets: Whole
+    buckets: Integers
     floors: Floats
     """For each slot: a lower bound on its child."""
-    seen: Whole
+    seen: Integers
     """The birth of the latest plan that went into that."""
-    counts: Whole
+    counts: Integers
 
 
 class Style(NamedTuple):
@@ -84,7 +83,7 @@ class Style(NamedTuple):
 
 
 @helper
-def _draw(counts: Whole) -> float:
+def _draw(counts: Integers) -> float:
     counts[DRAWS] += 1
     return (random_word(at(1), counts[DRAWS]) >> at(11)) * 2.0**-53
 
@@ -100,7 +99,7 @@ def _best_action(q: Floats, node: int) -> int:
 
 @subroutine
 def _regain(
-    table: Whole, nodes: Nodes, node: int, graph: Graph, gains: Floats, sums: Floats
+    table: Integers, nodes: Nodes, node: int, graph: Graph, gains: Floats, sums: Floats
 ) -> None:
     """Note in the index how far a node's Q lies below that of its corners."""
     q, first = graph.q, nodes.table[node, FIRST]
@@ -119,7 +118,7 @@ def _regain(
 
 @kernel
 def regain(
-    table: Whole, nodes: Nodes, first: int, last: int, graph: Graph, gains: Floats, sums: Floats
+    table: Integers, nodes: Nodes, first: int, last: int, graph: Graph, gains: Floats, sums: Floats
 ) -> None:
     for node in range(first, last):
         _regain(table, nodes, node, graph, gains, sums)
@@ -300,14 +299,14 @@ def explore(
     index: Index,
     splits: Splits,
     shelves: Shelves,
-    plans: Whole,
+    plans: Integers,
     clock: int,
     children: Children,
     scratch: Scratch,
     program: Program,
     scores: Floats,
-    trail: Whole,
-    walked: Whole,
+    trail: Integers,
+    walked: Integers,
     allowed: int,
     patience: int,
 ) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import (
     BLOCK,
     CHOICE,
@@ -27,7 +27,6 @@ from banach.kernels.beliefs.layout import (
     Blocks,
     Children,
     Nodes,
-    Whole,
     expected,
     raised,
     step,
@@ -42,7 +41,7 @@ class Splits(NamedTuple):
     There is one more row than slots, where a new split is tried out.
     """
 
-    slots: Whole
+    slots: Integers
     """Where those of a node's edges begin."""
     nodes: NDArray[np.int32]
     shares: Floats
@@ -146,7 +145,7 @@ def look_ahead(
 @kernel
 def sweep(
     q: Floats,
-    pairs: Whole,
+    pairs: Integers,
     blocks: Blocks,
     nodes: Nodes,
     children: Children,

@@ -4,7 +4,6 @@ import math
 import sys
 from typing import Any, NamedTuple, Unpack
 
-from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular, at_most, one_of
@@ -18,6 +17,7 @@ from banach.learn.approximate.search import SearchSettings
 from banach.learn.options import ApproximateOptions, check_names, steps_per_row
 from banach.learn.tabular.settings import Decay, as_decay
 from banach.learn.task import Learnable, Task, as_steps
+from banach.models.numbers import as_between, as_count
 from banach.sampling.streams import stream_keys
 
 MOST_LANES, MOST_RUNS = 65_536, 1024

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.extras import require
 from banach.learn.approximate.features import Fourier, TileCoding
 from banach.learn.approximate.functions import Function, LogLookup, Lookup, Perceptron, checked_size
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array, Features, Observations
+from banach.models.numbers import as_between, as_count
 
 Encoder: TypeAlias = Callable[[Array, Moments], Array]
 

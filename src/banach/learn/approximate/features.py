@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from banach.analysis.arguments import as_count
 from banach.errors import ModelError
 from banach.learn.approximate.functions import checked_size
 from banach.learn.approximate.observations import Array, Observations
+from banach.models.numbers import as_count
 
 Expansion: TypeAlias = Callable[[Array], Array]
 Bound: TypeAlias = float | Sequence[float] | None

@@ -2,7 +2,6 @@
 
 from typing import Any, Unpack
 
-from banach.analysis.arguments import as_between, as_count
 from banach.errors import ModelError
 from banach.learn.options import TabularOptions, check_names, steps_per_row
 from banach.learn.tabular import free_loops
@@ -22,6 +21,7 @@ from banach.models.arguments import stationary_policy
 from banach.models.controller import Controller
 from banach.models.given import Rule, as_policy
 from banach.models.mdp import MDP
+from banach.models.numbers import as_between, as_count
 from banach.models.objectives import FiniteHorizon
 from banach.models.policy import StagedPolicy
 from banach.planning.arguments import finite_values

@@ -3,9 +3,9 @@
 from dataclasses import astuple, dataclass
 from typing import Any, TypeAlias
 
-from banach.analysis.arguments import as_between
 from banach.errors import ModelError
 from banach.kernels.learning import layout
+from banach.models.numbers import as_between
 
 LARGEST = 1e150
 """Keeps values from overflowing to -inf, which would mark their actions as not allowed."""

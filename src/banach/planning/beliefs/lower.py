@@ -8,7 +8,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Mask
+from banach.kernels.arrays import Floats, Integers, Mask
 from banach.kernels.beliefs import lower as kernels
 from banach.kernels.beliefs.layout import (
     BLOCK,
@@ -21,7 +21,6 @@ from banach.kernels.beliefs.layout import (
     SIZE,
     TARGET,
     Nodes,
-    Whole,
 )
 from banach.kernels.beliefs.lower import (
     ACTION,
@@ -55,10 +54,10 @@ _MOST_SHARED = 20_000_000
 """About the most numbers that one pass over shared beliefs may add."""
 
 
-def runs(firsts: Whole, lengths: Whole) -> Whole:
+def runs(firsts: Integers, lengths: Integers) -> Integers:
     """The numbers from each first on, one run after another."""
     ends = np.cumsum(lengths)
-    found: Whole = np.repeat(firsts - ends + lengths, lengths) + np.arange(lengths.sum())
+    found: Integers = np.repeat(firsts - ends + lengths, lengths) + np.arange(lengths.sum())
     return found
 
 
@@ -91,13 +90,13 @@ class Lower:
         self._onward, self._scores = np.zeros(len(self._children.ahead)), np.zeros(WIDTH)
         self._restock(np.arange(count))
 
-    def shapes(self, table: Whole) -> tuple[Whole, Whole]:
+    def shapes(self, table: Integers) -> tuple[Integers, Integers]:
         """How many values and links each of these plans has."""
         blocks = self.problem.blocks
         choices = blocks.table[table[:, BLOCK], CHOICE] + table[:, ACTION]
         return blocks.table[table[:, BLOCK], SIZE], blocks.choices[choices, EDGES]
 
-    def edges(self, table: Whole) -> Whole:
+    def edges(self, table: Integers) -> Integers:
         """The edge of each link of these plans."""
         blocks = self.problem.blocks
         choices = blocks.choices[blocks.table[table[:, BLOCK], CHOICE] + table[:, ACTION]]
@@ -107,7 +106,7 @@ class Lower:
     def bytes(self) -> int:
         return sum(x.nbytes for part in (self.plans, self.shelves, self.memory) for x in part)
 
-    def in_use(self) -> Whole:
+    def in_use(self) -> Integers:
         tiles = self.counts[TILES]
         return np.sort(self.shelves.plans[:tiles][self.shelves.born[:tiles] > 0])
 
@@ -127,7 +126,7 @@ class Lower:
     def rehearse(self) -> None:
         kernels.value_plans(self.problem.blocks, self.plans, np.zeros(0, np.int64), self._onward, 0)
 
-    def worth(self, plans: Whole, nodes: Whole) -> Floats:
+    def worth(self, plans: Integers, nodes: Integers) -> Floats:
         """Of each plan at the node beside it."""
         lengths = self.nodes.table[nodes, LENGTH]
         entries = runs(self.nodes.table[nodes, FIRST], lengths)
@@ -135,8 +134,8 @@ class Lower:
         terms = self.plans.values[cells] * self.nodes.weights[entries]
         return np.add.reduceat(terms, np.cumsum(lengths) - lengths)
 
-    def visit(self, order: Whole, mode: int = IMPROVE, least_gain: float = 0.0) -> Job:
-        def some(rest: Whole) -> tuple[int, int]:
+    def visit(self, order: Integers, mode: int = IMPROVE, least_gain: float = 0.0) -> Job:
+        def some(rest: Integers) -> tuple[int, int]:
             self._make_room()
             return self._back_up(self.nodes, rest, self.ceilings, self.memory, mode, least_gain)
 
@@ -159,7 +158,7 @@ class Lower:
         guests[:, BLOCK] = problem.kinds[guests[:, BLOCK]] + shifts.repeat(count)
         room = len(self._children.masses) * n_actions + 20_000
 
-        def some(rest: Whole) -> tuple[int, int]:
+        def some(rest: Integers) -> tuple[int, int]:
             self._make_room()
             nodes = self.nodes._replace(table=guests[rest[:1000]])
             order, ceilings = np.arange(len(nodes.table)), np.full((1000, n_actions), np.inf)
@@ -172,7 +171,13 @@ class Lower:
         yield from in_pieces(some, np.arange(len(guests)))
 
     def _back_up(
-        self, nodes: Nodes, order: Whole, ceilings: Floats, memory: Memory, mode: int, gain: float
+        self,
+        nodes: Nodes,
+        order: Integers,
+        ceilings: Floats,
+        memory: Memory,
+        mode: int,
+        gain: float,
     ) -> tuple[int, int]:
         self.counts[WORK] = 0
         done = kernels.back_up(
@@ -182,7 +187,7 @@ class Lower:
         )
         return done, int(self.counts[WORK]) + 20_000
 
-    def visited(self) -> Whole:
+    def visited(self) -> Integers:
         return np.flatnonzero(self.memory.slots)
 
     def value_blind(self, error: float, most: int) -> Job:
@@ -215,17 +220,17 @@ class Lower:
         self._restock(numbers[used])
         yield 300_000 + 4 * len(values) + 20 * len(links) + 10 * len(found)
 
-    def closure(self, seeds: Whole) -> Mask:
+    def closure(self, seeds: Integers) -> Mask:
         """The plans that these lead to, and themselves."""
         starts = np.append(self.plans.table[: self.counts[PLANS], LINK], self.counts[LINKS])
         return reachable(starts, self.plans.links[: self.counts[LINKS]], seeds)
 
-    def favourites(self) -> Whole:
+    def favourites(self) -> Integers:
         """The best plan at each node, when it was last visited, and one for each block."""
         best = self.memory.found[self.memory.slots[self.visited()]]
         return np.append(best[best[:, SEEN] > 0, PLAN], self.shelves.heads[:, USUAL])
 
-    def close_loops(self, error: float, most: int) -> Generator[int, None, Whole]:
+    def close_loops(self, error: float, most: int) -> Generator[int, None, Integers]:
         """After `prune`: let each plan in use give way to its backup everywhere, and price that.
 
         Backups alone lengthen plans a step at a time. This finds the ones that go round for ever.
@@ -279,14 +284,14 @@ class Lower:
             best = values
         self.plans.values[begin:end] = best
 
-    def _restock(self, used: Whole) -> None:
+    def _restock(self, used: Integers) -> None:
         heads = np.full((len(self.problem.blocks.table), 3), -1)
         tiles, lanes = np.zeros((0, 2), np.int64), np.zeros((0, WIDTH), np.int64)
         self.shelves = Shelves(heads, tiles, lanes, lanes.copy(), np.zeros(0))
         self.counts[[TILES, CELLS]] = 0
         self._shelve(used)
 
-    def _shelve(self, chosen: Whole) -> None:
+    def _shelve(self, chosen: Integers) -> None:
         table = self.problem.blocks.table
         tiles = -(-np.bincount(self.plans.table[chosen, BLOCK], minlength=len(table)) // WIDTH)
         self._grow_shelves(int(tiles.sum()), int(tiles @ table[:, SIZE]) * WIDTH)

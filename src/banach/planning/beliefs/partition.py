@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from banach.kernels.beliefs.layout import Whole
+from banach.kernels.arrays import Integers
 from banach.linalg.reach import reachable
 from banach.linalg.rows import Rows
 
@@ -20,8 +20,8 @@ _MOST_SIGNALS = 30_000_000
 
 
 def cover(
-    moves: Any, emissions: Rows, n_observations: int, start: Whole
-) -> tuple[list[Whole], Any]:
+    moves: Any, emissions: Rows, n_observations: int, start: Integers
+) -> tuple[list[Integers], Any]:
     """The sets, and a function from an action, a next state and an observation to one of them.
 
     `moves` has the row `action * n_states + state`.
@@ -63,15 +63,17 @@ def cover(
         used, homes = np.unique(keys // per_action, return_inverse=True)
         sets = [np.flatnonzero(later & (cells[:-1] == cell)) for cell in used]
 
-    def home(action: Whole, state: Whole, observation: Whole) -> Whole:
+    def home(action: Integers, state: Integers, observation: Integers) -> Integers:
         wanted = cells[state] * per_action + action * n_observations + observation
-        found: Whole = homes[np.searchsorted(keys, wanted)]
+        found: Integers = homes[np.searchsorted(keys, wanted)]
         return found
 
     return sets, home
 
 
-def _joined(cells: Whole, sources: Whole, actions: Whole, targets: Whole, sights: Any) -> Whole:
+def _joined(
+    cells: Integers, sources: Integers, actions: Integers, targets: Integers, sights: Any
+) -> Integers:
     """Join cells until a cell, an action and an observation fix the next cell."""
     n_states, count = len(cells) - 1, int(cells.max()) + 1
     n_actions = sights.shape[0] // n_states
@@ -94,7 +96,7 @@ def _joined(cells: Whole, sources: Whole, actions: Whole, targets: Whole, sights
     return np.zeros_like(cells)
 
 
-def _merged(groups: list[Whole]) -> tuple[list[Whole], Whole]:
+def _merged(groups: list[Integers]) -> tuple[list[Integers], Integers]:
     """Join sets that are much alike, so that they share their plans and bounds."""
     sets: list[set[int]] = []
     holders: dict[int, list[int]] = {}

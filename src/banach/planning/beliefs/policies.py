@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from banach.kernels.beliefs.layout import BLOCK, FIRST, Whole
+from banach.kernels.arrays import Integers
+from banach.kernels.beliefs.layout import BLOCK, FIRST
 from banach.kernels.beliefs.lower import ACTION, LINK
 from banach.models.alpha import AlphaPolicy, Bundle, Links
 from banach.models.pomdp import POMDP
@@ -12,7 +13,7 @@ from banach.planning.beliefs.lower import runs
 from banach.planning.beliefs.search import Search
 
 
-def alpha_policy(model: POMDP, search: Search, closed: Whole | None) -> AlphaPolicy:
+def alpha_policy(model: POMDP, search: Search, closed: Integers | None) -> AlphaPolicy:
     """The `closed` plans, or else those best at some belief; and all that they lead to."""
     problem, lower = search.problem, search.lower
     seeds = lower.favourites() if closed is None else closed

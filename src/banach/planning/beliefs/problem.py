@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from banach.errors import ModelError
-from banach.kernels.arrays import NONE, Floats, Mask
+from banach.kernels.arrays import NONE, Floats, Integers, Mask
 from banach.kernels.beliefs.layout import (
     ARRIVAL,
     ARRIVALS,
@@ -21,7 +21,6 @@ from banach.kernels.beliefs.layout import (
     SLACK,
     Blocks,
     Children,
-    Whole,
 )
 from banach.kernels.certificate import UNIT
 from banach.models.distributions import offsets
@@ -36,11 +35,11 @@ MAX_STAGED = 20_000_000
 
 class Problem(NamedTuple):
     blocks: Blocks
-    sets: list[Whole]
+    sets: list[Integers]
     """The states of each kind of block. Under a horizon, every stage has one of each kind."""
-    kinds: Whole
-    steps_left: Whole | None
-    observations: Whole
+    kinds: Integers
+    steps_left: Integers | None
+    observations: Integers
     """Of each edge."""
     finished: Mask
     """States that are worth 0 whatever is done. Beliefs leave them out."""
@@ -142,7 +141,7 @@ def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = F
     )
 
 
-def _span(blocks: Blocks, steps_left: Whole | None) -> Floats:
+def _span(blocks: Blocks, steps_left: Integers | None) -> Floats:
     """For each block: more than the discounted number of steps to come, by enough for rounding."""
     leak = 1 - blocks.discount - 8 * blocks.margin
     span = np.full(len(blocks.table), 1 / leak if leak > 0 else np.inf)
@@ -167,8 +166,8 @@ def _rewards(model: POMDP) -> tuple[Floats, Floats]:
 
 
 def _steps(
-    model: POMDP, moves: Any, sets: list[Whole], home: Any
-) -> tuple[Whole, Whole, tuple[Any, ...], Whole, int]:
+    model: POMDP, moves: Any, sets: list[Integers], home: Any
+) -> tuple[Integers, Integers, tuple[Any, ...], Integers, int]:
     """The choices, the edges, the moves and sights, each edge's observation, and the room."""
     n_states, n_actions, n_seen = len(model.states), len(model.actions), len(model.observations)
     lengths = np.array([len(states) for states in sets])

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Integers
 from banach.kernels.distributions import UNORDERED
 from banach.linalg.rows import Rows
-from banach.models.controller import Controller, Whole
+from banach.models.controller import Controller
 from banach.models.distributions import expectations, offsets, tidy_rows
 from banach.models.dynamics import Dynamics
 from banach.models.given import as_values
@@ -26,8 +26,8 @@ def product(controller: Controller, objective: Objective) -> tuple[MDP, Objectiv
     ended, first = model.mdp.dynamics.terminal(), np.flatnonzero(model.start)
     frontier = controller.first * n_states + first
     known, total = set(frontier.tolist()), 0
-    layers: list[Whole] = []
-    steps: list[tuple[Whole, Whole, Floats, Floats, Floats]] = []
+    layers: list[Integers] = []
+    steps: list[tuple[Integers, Integers, Floats, Floats, Floats]] = []
     while len(frontier):
         layers.append(frontier)
         last = horizon is not None and len(layers) >= horizon
@@ -57,13 +57,13 @@ def product(controller: Controller, objective: Objective) -> tuple[MDP, Objectiv
 
 
 def _step(
-    controller: Controller, pairs: Whole, last: bool, so_far: int
-) -> tuple[Whole, Whole, Floats, Floats, Floats]:
+    controller: Controller, pairs: Integers, last: bool, so_far: int
+) -> tuple[Integers, Integers, Floats, Floats, Floats]:
     """For each pair: how many outcomes, their pairs and chances, the reward and its size."""
     model, n_states = controller.model, len(controller.model.states)
     dynamics, (nodes, states) = model.mdp.dynamics, np.divmod(pairs, n_states)
 
-    def spread(rows: Rows, chosen: Whole) -> tuple[Rows, Whole]:
+    def spread(rows: Rows, chosen: Integers) -> tuple[Rows, Integers]:
         counts = rows.starts[chosen + 1].astype(np.int64) - rows.starts[chosen]
         if so_far + counts.sum() > MAX_TRANSITIONS:
             raise ModelError(

@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.beliefs.layout import BLOCK, Whole
+from banach.kernels.arrays import Floats, Integers
+from banach.kernels.beliefs.layout import BLOCK
 from banach.kernels.beliefs.lower import CLOCK
 from banach.kernels.beliefs.trials import Style
 from banach.kernels.threads import in_parallel, thread_count
@@ -45,7 +45,7 @@ class Search:
                 self._progress = gap, self.work
             yield
 
-    def tidy(self, going_on: Callable[[], bool]) -> Whole | None:
+    def tidy(self, going_on: Callable[[], bool]) -> Integers | None:
         """After the last round: a closed set of plans that still meets the aim, if one is found.
 
         Its graph is usually far smaller than the chain of backups that led to it.
@@ -54,7 +54,7 @@ class Search:
         if self.problem.steps_left is not None:
             return None
 
-        def job() -> Generator[int, None, Whole]:
+        def job() -> Generator[int, None, Integers]:
             yield from lower.prune()
             return (yield from lower.close_loops(1e-3 * self.aim, 100))
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
+from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs import trials
-from banach.kernels.beliefs.layout import BLOCK, CORNER, SIZE, Nodes, Whole
+from banach.kernels.beliefs.layout import BLOCK, CORNER, SIZE, Nodes
 from banach.kernels.beliefs.lower import WIDTH, Shelves
 from banach.kernels.beliefs.splits import NEWEST, PAGE, Index, Program
 from banach.kernels.beliefs.trials import (
@@ -104,7 +104,7 @@ class Upper:
         if self.graph.counts[TURN] > self.root:
             self.graph.counts[TURN] = 0
 
-    def take_walked(self) -> Whole:
+    def take_walked(self) -> Integers:
         walked = self._walked[: self.graph.counts[WALKED]].copy()
         self.graph.counts[WALKED] = 0
         return walked
@@ -113,7 +113,7 @@ class Upper:
         self,
         style: Style,
         shelves: Shelves,
-        plans: Whole,
+        plans: Integers,
         clock: int,
         allowed: int,
         revisiting: bool = False,
@@ -147,7 +147,7 @@ class Upper:
         )
         return int(counts[WORK]) + 30_000
 
-    def rehearse(self, shelves: Shelves, plans: Whole, clock: int) -> None:
+    def rehearse(self, shelves: Shelves, plans: Integers, clock: int) -> None:
         self.explore(Style(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
         arguments = self.problem.blocks, self.nodes, self.children, self.splits, self._scratch
         sweep(self.q, np.zeros(0, np.int64), *arguments, 0)

@@ -5,8 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.beliefs.layout import Whole
+from banach.kernels.arrays import Floats, Integers
 
 Job: TypeAlias = Iterator[int]
 """Yields the work of each piece, counted roughly in nanoseconds. No clock steers the search."""
@@ -25,7 +24,7 @@ def with_room(array: Any, needed: int) -> Any:
     return longer
 
 
-def in_pieces(kernel: Callable[[Whole], tuple[int, int]], order: Whole) -> Job:
+def in_pieces(kernel: Callable[[Integers], tuple[int, int]], order: Integers) -> Job:
     """Run a kernel that takes what is left of `order`, and returns how many it did and the work."""
     while len(order):
         done, work = kernel(order)

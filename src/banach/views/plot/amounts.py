@@ -163,8 +163,8 @@ def draw(
 def _profile(x: Variable, numbers: Floats, label: str, shares: bool, ax: Axes | None) -> Axes:
     ax, kept = style.axes_for(ax), (x.codes != ABSENT) & np.isfinite(numbers)
     used, codes = np.unique(x.codes[kept], return_inverse=True)
-    along, heights = np.array(x.levels, float)[used], np.bincount(codes, numbers[kept])
-    heights = heights if shares else heights / np.bincount(codes)
+    along, sums = np.array(x.levels, float)[used], np.bincount(codes, numbers[kept])
+    heights = sums if shares else sums / np.bincount(codes)
     colour, few = TOKENS["series-1"], 1 < len(along) <= 60
     if shares and few:
         ax.bar(along, heights, 0.8 * np.diff(along).min(), color=colour)

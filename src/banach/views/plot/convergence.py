@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from banach.analysis.arguments import as_count
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.exact import start_value
 from banach.models.arguments import require_model
 from banach.models.labels import Label
 from banach.models.mdp import MDP
+from banach.models.numbers import as_count
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
 from banach.planning import textbook
 from banach.planning.api import certify, solve

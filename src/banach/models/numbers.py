@@ -1,0 +1,19 @@
+"""Checks on the counts and rates that users pass."""
+
+from numbers import Integral, Real
+from typing import Any
+
+from banach.errors import ModelError
+
+
+def as_count(value: Any, name: str, least: int = 0) -> int:
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if isinstance(value, bool) or not whole or value < least:
+        raise ModelError(f"`{name}` must be a whole number, at least {least}; not {value!r}.")
+    return int(value)
+
+
+def as_between(value: Any, name: str, low: float, high: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise ModelError(f"`{name}` must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)

@@ -258,3 +258,10 @@ def test_simulated_episodes_join_up(source):
     over = log["terminated"] | log["truncated"]
     assert (over.sum(), over.iloc[-1], log["step"].max()) == (50, True, 5)
     assert (log["state"].shift(-1) == log["next_state"])[~over].all()
+
+
+def test_an_excerpt_has_the_historys_rows():
+    run = learn.q_learning(banach.problems.gridworld(), banach.Discounted(0.9), 5000, runs=2)
+    excerpt = run.excerpt(5)
+    assert excerpt.step.tolist() == [1000, 2000, 3000, 4000, 5000]
+    assert excerpt.equals(run.history.iloc[10::10].reset_index(drop=True))

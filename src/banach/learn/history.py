@@ -46,12 +46,12 @@ def column(rows: dict[int, Measures], name: str) -> Floats:
     return np.array([row[name] for row in rows.values()], np.float64)
 
 
-def columns(rows: dict[int, Measures], last: int | None = None) -> dict[str, Floats]:
-    """Each measure as rows x runs, with returns as means. `last` keeps only so many rows."""
-    kept = dict(list(rows.items())[-(last or 0) :])
+def columns(rows: dict[int, Measures], steps: list[int]) -> dict[str, Floats]:
+    """Each measure at these recorded steps, as rows x runs, with returns as means."""
+    kept, places = {step: rows[step] for step in steps}, np.searchsorted(list(rows), steps)
     episodes = column(rows, "episodes")
     return {
-        name: _recent_mean(column(rows, name), episodes)[-len(kept) :]
+        name: _recent_mean(column(rows, name), episodes)[places]
         if name in RETURNS
         else column(kept, name)
         for name in next(iter(rows.values()))
@@ -87,16 +87,21 @@ def with_bands(measures: dict[str, Floats]) -> dict[str, Any]:
     return result
 
 
-def mean_frame(rows: dict[int, Measures]) -> "pd.DataFrame":
+def mean_frame(rows: dict[int, Measures], most: int | None = None) -> "pd.DataFrame":
+    """`most` keeps only so many rows, evenly spaced and ending with the last."""
     import pandas as pd
 
-    return pd.DataFrame({"step": list(rows)} | with_bands(columns(rows)))
+    steps = list(rows)
+    if most is not None:
+        places = np.linspace(len(steps) - 1, 0, most, endpoint=False).round().astype(int)
+        steps = [steps[place] for place in np.unique(places)]
+    return pd.DataFrame({"step": steps} | with_bands(columns(rows, steps)))
 
 
 def long_frame(rows: dict[int, Measures]) -> "pd.DataFrame":
     import pandas as pd
 
-    measures = columns(rows)
+    measures = columns(rows, list(rows))
     runs = measures["episodes"].shape[1]
     keys = {"run": np.repeat(np.arange(runs), len(rows)), "step": np.tile(list(rows), runs)}
     frame = pd.DataFrame(keys | {name: values.T.ravel() for name, values in measures.items()})

@@ -19,6 +19,7 @@ from banach.learn.copies import can_travel
 from banach.learn.history import History, Measures
 from banach.learn.scoring import Scorer
 from banach.learn.task import Task, as_steps
+from banach.models.numbers import as_count
 from banach.models.pickling import by_value
 
 if TYPE_CHECKING:
@@ -97,6 +98,10 @@ class Run(Displayed, ABC):
         """A row per recorded step. Several runs give means, with `_lower` and `_upper` bands."""
         return history.mean_frame(self._rows())
 
+    def excerpt(self, rows: int) -> "pd.DataFrame":
+        """Evenly spaced rows of `history`, without the work of scoring the others."""
+        return history.mean_frame(self._rows(), as_count(rows, "rows", 1))
+
     @property
     def histories(self) -> "pd.DataFrame":
         """A row per run and recorded step."""
@@ -110,7 +115,7 @@ class Run(Displayed, ABC):
     def latest_every(self, steps: int) -> dict[str, Any]:
         """`latest`, with returns as if only multiples of `steps` had been recorded."""
         rows = {at: row for at, row in self._rows().items() if at % steps == 0 or at == self.steps}
-        row = history.with_bands(history.columns(rows, last=1))
+        row = history.with_bands(history.columns(rows, list(rows)[-1:]))
         return {"step": self.steps} | {name: values.item() for name, values in row.items()}
 
     def to_frame(self) -> "pd.DataFrame":

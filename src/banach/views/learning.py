@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from banach.errors import ModelError
 from banach.views.json import print_json
 from banach.views.solution import objective_in_words
@@ -41,7 +39,7 @@ def _measures_table(frame: "pd.DataFrame", *leading: str) -> str:
 
 def run_facts(run: "TabularRun") -> dict[str, str]:
     """What was learned."""
-    task, history = run.task, run.history
+    task, latest = run.task, run.latest
     goal = objective_in_words(task.objective, task.sign < 0)
     verb = "Minimize" if task.sign < 0 else "Maximize"
     entries = {
@@ -50,21 +48,17 @@ def run_facts(run: "TabularRun") -> dict[str, str]:
     }
     if run.exact is not None:
         entries["Exact"] = f"{number(run.exact)} at the start"
-    if "loss" in history:
-        loss = _measure(history.iloc[-1].to_dict(), "loss")
+    if "loss" in latest:
+        loss = _measure(latest, "loss")
         entries["Loss"] = f"{loss} at the start, for the greedy policy"
     return entries
 
 
 def run_report(run: "TabularRun", rows: int) -> str:
     """The facts, and some evenly spaced rows of the history."""
-    history = run.history
     lines = [f"{name:11}{words}" for name, words in run_facts(run).items()]
     if rows:
-        shown = np.unique(
-            np.linspace(len(history) - 1, 0, rows, endpoint=False).round().astype(int)
-        )
-        lines += ["", _measures_table(history.iloc[shown], "step", "episodes")]
+        lines += ["", _measures_table(run.excerpt(rows), "step", "episodes")]
         lines += [_BANDS] * (run.runs > 1)
     return "\n".join(lines)
 

@@ -5,8 +5,11 @@ Left alone, Numba reads a variable that was never set as 0, and so too `2 ** -1`
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
+import dis
 import operator
+import re
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 from numba import types
@@ -54,7 +57,23 @@ def _call(guard: Callable[..., None], arguments: list[Any], scope: Any, place: A
     return [function, _assigned(ir.Expr.call(function.target, arguments, (), place), scope, place)]
 
 
-def _guarded(statement: Any, flags: dict[str, Any], counts: set[str], scope: Any) -> Iterator[Any]:
+def _put_aside(code: CodeType) -> Iterator[str]:
+    """From Python 3.12, a comprehension moves its variable to the stack, whether set or not."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_FAST_AND_CLEAR":
+            yield instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _put_aside(instruction.argval)
+
+
+def _is_named(variable: Any, name: str) -> bool:
+    """Numba numbers a name's later values, and wraps the names of a function that it inlines."""
+    return re.fullmatch(rf"(.*_)?{name}([._]\d+)*", variable.name) is not None
+
+
+def _guarded(
+    statement: Any, flags: dict[str, Any], counts: set[str], loops: tuple[str, ...], scope: Any
+) -> Iterator[Any]:
     """`flags` has a variable that says whether each doubtful one is set."""
     place = statement.loc
     value: Any = getattr(statement, "value", None)
@@ -62,8 +81,8 @@ def _guarded(statement: Any, flags: dict[str, Any], counts: set[str], scope: Any
     read = statement.list_vars()
     if assigns:
         read.remove(statement.target)
-    # A comprehension puts its variable aside on the stack, whether that is set or not.
-    aside = assigns and isinstance(value, ir.Var) and statement.target.is_temp
+    moved = assigns and isinstance(value, ir.Var) and statement.target.is_temp
+    aside = moved and any(_is_named(value, loop) for loop in loops)
     for variable in () if aside else read:
         if variable.name in flags:
             yield from _call(_require_set, [flags[variable.name]], scope, place)
@@ -106,8 +125,9 @@ class _AddGuards(FunctionPass):
             for name, values in build_definitions(blocks).items()
             if all(isinstance(x, ir.Const) and x.value in range(9) for x in values)
         }
+        known = flags, counts, tuple(_put_aside(state.func_id.code)), entry.scope
         for block in blocks.values():
-            block.body = [y for x in block.body for y in _guarded(x, flags, counts, entry.scope)]
+            block.body = [y for x in block.body for y in _guarded(x, *known)]
         unset = ir.Const(False, entry.loc)
         entry.body[:0] = [ir.Assign(unset, flag, entry.loc) for flag in flags.values()]
         state.func_ir._definitions = build_definitions(blocks)

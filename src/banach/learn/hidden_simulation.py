@@ -7,8 +7,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Integers, Mask
-from banach.learn.task import require_a_step
-from banach.linalg.reach import reachable
+from banach.learn.task import can_end, require_a_step
 from banach.models.alpha import AlphaPolicy
 from banach.models.controller import as_controller, check_alike
 from banach.models.pomdp import POMDP
@@ -40,7 +39,7 @@ def simulate_hidden(
     require_a_step(model.mdp)
     if believing and policy.horizon:
         limit = min(limit or policy.horizon, policy.horizon)
-    if limit is None and endless and _never_ends(model):
+    if limit is None and endless and not can_end(model.mdp):
         raise ModelError("This model's episodes never end. Limit their length with episode_steps.")
     widest = max(1, min(_MOST_LANES, _MOST_BELIEVED // len(model.states)))
     parts: list[list[Any]] = []
@@ -56,13 +55,6 @@ def simulate_hidden(
             parts.append(_run(world, act, running, most - steps))
             steps, episodes = steps + len(parts[-1][0]), episodes + int(running.sum())
     return [np.concatenate(column)[:most] for column in zip(*parts, strict=True)]
-
-
-def _never_ends(model: POMDP) -> bool:
-    dynamics = model.mdp.dynamics
-    starts = dynamics.rows.starts[dynamics.first_pair]
-    reached = reachable(starts, dynamics.rows.columns, np.flatnonzero(model.start))
-    return not (reached & dynamics.terminal()).any()
 
 
 def _actor(model: POMDP, policy: Any, rng: np.random.Generator) -> Actor:

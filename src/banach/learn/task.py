@@ -179,9 +179,14 @@ def refuse_final_values(objective: Learnable) -> None:
         raise ModelError("final_values need a model's states. Add them to the last reward instead.")
 
 
-def _check_ends(model: MDP) -> None:
+def can_end(model: MDP) -> bool:
+    """Whether some actions may lead from the start to a terminal state."""
     operator = Operator(model.dynamics, 1.0)
-    if not (operator.graph.reached(model.start > 0) & operator.terminal).any():
+    return bool((operator.graph.reached(model.start > 0) & operator.terminal).any())
+
+
+def _check_ends(model: MDP) -> None:
+    if not can_end(model):
         raise ModelError(
             "Learners take Total only where episodes end, and no terminal state can be reached "
             "from this model's start. Use Discounted or FiniteHorizon."

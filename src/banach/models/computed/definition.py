@@ -65,7 +65,9 @@ class Definition:
         if self.events is not None:
             event = _spelt(self.events, "e", names)
         names["chances"] = np.array(self.chances or ())
-        weight = f"np.float64(probability(s, {action}, {event}))" if probability else "chances[e]"
+        weight = "chances[np.uint64(e)]"
+        if probability:
+            weight = f"np.float64(probability(s, {action}, {event}))"
         decode, encode, inside = map(jit, self.states.coding())
         return Process(
             len(self.states),
@@ -77,7 +79,7 @@ class Definition:
             inside,
             jit(written("s", "bool(ended(s))" if terminal else "False", **names)),
             jit(written("s, a", f"bool(allowed(s, {action}))" if allowed else "True", **names)),
-            jit(written("s, a, e", weight.replace("[e]", "[np.uint64(e)]"), **names)),
+            jit(written("s, a, e", weight, **names)),
             jit(written("s, a, e", f"step(s, {action}, {event})", **names)),
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Integers
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.boundary import is_mapping
 from banach.models.distributions import Wording, distributions, offsets
 from banach.models.labels import Label, Labels, named
@@ -146,7 +146,7 @@ class Controller:
                 "next_node": pd.Series(self.nodes.take(self.targets), dtype=object),
             }
         )
-        owners = np.repeat(np.arange(len(self.nodes)), np.diff(self.choices.starts))
+        owners = owners_of(self.choices.starts)
         columns = {"at": owners, "node": self.nodes.take(owners)}
         columns["action"] = self.model.actions.take(self.choices.columns)
         if len(owners) > len(self.nodes):

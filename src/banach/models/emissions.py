@@ -8,7 +8,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.arrays import stacked
 from banach.models.assembly import Draft, assemble
 from banach.models.boundary import is_mapping
@@ -62,7 +62,7 @@ def joint(mdp: MDP, emissions: Rows) -> Joint:
             f"To treat each apart, the limit is {MAX_JOINT:,}."
         )
     entries, starts = entries_of(emissions.starts, arrived), offsets(counts)
-    pairs = np.repeat(np.arange(rows.height, dtype=np.uint32), np.diff(starts[rows.starts]))
+    pairs = owners_of(starts[rows.starts], np.uint32)
     seen = emissions.columns[entries], emissions.weights[entries]
     return Joint(starts, pairs, np.repeat(rows.columns, counts), *seen)
 

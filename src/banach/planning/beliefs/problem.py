@@ -56,7 +56,7 @@ class Problem(NamedTuple):
     @property
     def leak(self) -> float:
         """At most 1 less the factor by which a backup contracts."""
-        return 1 - self.blocks.discount - 8 * self.blocks.margin
+        return _leak(self.blocks)
 
     def children(self) -> Children:
         edges = max(int(self.blocks.choices[:, EDGES].max()), 1)
@@ -141,9 +141,13 @@ def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = F
     )
 
 
+def _leak(blocks: Blocks) -> float:
+    return 1 - blocks.discount - 8 * blocks.margin
+
+
 def _span(blocks: Blocks, steps_left: Integers | None) -> Floats:
     """For each block: more than the discounted number of steps to come, by enough for rounding."""
-    leak = 1 - blocks.discount - 8 * blocks.margin
+    leak = _leak(blocks)
     span = np.full(len(blocks.table), 1 / leak if leak > 0 else np.inf)
     if steps_left is not None:
         span = np.minimum(span, steps_left * (1 + 16 * blocks.margin * steps_left))

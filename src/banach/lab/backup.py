@@ -8,8 +8,10 @@ from banach.lab.track import Snapshot
 from banach.lab.world import World
 from banach.planning import textbook
 
+TIED = 1e-12
+"""Values this close, as a share of their size, are shown as equal."""
+
 _MOST_TERMS = 5
-_TIED = 1e-12
 
 
 def backup(world: World, snapshot: Snapshot, state: int) -> dict[str, Any]:
@@ -21,7 +23,7 @@ def backup(world: World, snapshot: Snapshot, state: int) -> dict[str, Any]:
         result = textbook.bellman_expectation(model, snapshot.policy, basis, objective)[state]
     else:
         result = textbook.bellman_optimality(model, basis, objective)[state]
-        shares = np.isclose(q, result, rtol=_TIED, atol=0).astype(np.float64)
+        shares = np.isclose(q, result, rtol=TIED, atol=0).astype(np.float64)
     rows = [
         {
             "action": int(model.pair_actions[pair]),

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.lab.backup import backup
+from banach.lab.backup import TIED, backup
 from banach.lab.scene import Panel, Scene
 from banach.lab.track import Snapshot, Track
 from banach.models.policy import Policy
-
-_TIED = 1e-12
 
 
 def panel_frame(track: Track, panel: Panel, scene: Scene, state: int | None) -> dict[str, Any]:
@@ -63,6 +61,6 @@ def _shares(track: Track, snapshot: Snapshot) -> Floats:
     if not (track.greedy and isinstance(snapshot.policy, Policy)):
         return shares
     owners, chosen = track.world.owners, snapshot.policy.pairs
-    differs = ~np.isclose(snapshot.q, snapshot.q[chosen[owners]], rtol=_TIED, atol=0)
+    differs = ~np.isclose(snapshot.q, snapshot.q[chosen[owners]], rtol=TIED, atol=0)
     decided = (np.bincount(owners, differs) > 0) | (np.bincount(owners) == 1)
     return np.where(decided[owners], shares, 0.0)

@@ -7,6 +7,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.tabular.settings import LARGEST
+from banach.linalg.rows import owners_of
 from banach.models.arguments import require_model
 from banach.models.mdp import MDP
 from banach.views.layout import graph_layout, grid_of
@@ -23,7 +24,7 @@ class Graph:
     def __init__(self, model: MDP) -> None:
         self.model = _checked(require_model(model))
         dynamics, count = model.dynamics, len(model.states)
-        self._pairs = np.repeat(np.arange(dynamics.rows.height), np.diff(dynamics.rows.starts))
+        self._pairs = owners_of(dynamics.rows.starts)
         links = dynamics.pair_states()[self._pairs].astype(np.int64) * count + dynamics.rows.columns
         distinct, self._edge_of_entry = np.unique(links, return_inverse=True)
         self._sources, self._targets = np.divmod(distinct, count)

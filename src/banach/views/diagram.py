@@ -12,6 +12,7 @@ from rich.cells import cell_len
 from banach.analysis.chains.policies import under
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
+from banach.linalg.rows import owners_of
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
 from banach.models.policy import Policy
@@ -91,7 +92,7 @@ def diagram_of(
             notes[state] = shortened(subject.actions[actions[state]]) if sure else "at random"
             tints[state] = by_action[actions[state]] if sure else tints[state]
 
-    entries = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+    entries = owners_of(rows.starts)
     kept = ~ended[owners[entries]]
     _check_size(int(kept.sum()), "transitions", MOST_ARROWS)
     entries, targets, chances = entries[kept], rows.columns[kept], rows.weights[kept]

@@ -65,9 +65,7 @@ def grid_of(model: MDP, known: list[Variable] | None = None) -> Grid | None:
     order = [1, 0] if np.abs(agreement[::-1]).trace() > np.abs(agreement).trace() else [0, 1]
     axes = []
     for way, (k, word) in enumerate(zip(order, ("row", "column"), strict=True)):
-        name, levels, codes = known[k]
-        if agreement[way, k] < 0:
-            levels, codes = levels[::-1], np.where(codes == ABSENT, ABSENT, len(levels) - 1 - codes)
+        name, levels, codes = known[k].flipped() if agreement[way, k] < 0 else known[k]
         if name == f"state[{k}]":
             name = word if order == [0, 1] else "yx"[way]
         axes.append(Variable(name, levels, codes))

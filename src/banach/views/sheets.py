@@ -140,7 +140,7 @@ def grid_sheet(grid: Grid, actions: Codes, most: int) -> Sheet:
 def map_sheet(x: Variable, y: Variable, actions: Codes, most: int, kind: Kind = "map") -> Sheet:
     """With y rising up the page."""
     spans = -(-len(y.levels) // most), -(-len(x.levels) // most)
-    return _sheet(kind, _flipped(y), x, actions, np.arange(len(actions)), *spans)
+    return _sheet(kind, y.flipped(), x, actions, np.arange(len(actions)), *spans)
 
 
 def line_sheet(model: MDP, x: Variable, actions: Codes, most: int) -> Sheet:
@@ -154,8 +154,8 @@ def line_sheet(model: MDP, x: Variable, actions: Codes, most: int) -> Sheet:
     spread[acting] = y.codes[codes]
     y = y._replace(codes=spread)
     if not x.numeric:
-        return map_sheet(y, _flipped(x), actions, most, "line")
-    return map_sheet(x, y if y.numeric else _flipped(y), actions, min(most, 120), "line")
+        return map_sheet(y, x.flipped(), actions, most, "line")
+    return map_sheet(x, y if y.numeric else y.flipped(), actions, min(most, 120), "line")
 
 
 def stages_sheet(policy: StagedPolicy, y: Variable, most: int) -> Sheet:
@@ -166,7 +166,7 @@ def stages_sheet(policy: StagedPolicy, y: Variable, most: int) -> Sheet:
     members = members[:: max(1, len(members) // (16 * most))]
     actions = np.concatenate([actions_of(policy, left)[members] for left in stages])
     x = Variable("steps left", stages, np.repeat(np.arange(len(stages)), len(members)))
-    y = _flipped(y._replace(codes=np.tile(y.codes[members], len(stages))))
+    y = y._replace(codes=np.tile(y.codes[members], len(stages))).flipped()
     return _sheet("stages", y, x, actions, np.tile(members, len(stages)), height, 1)
 
 
@@ -245,11 +245,6 @@ def indifferent(solution: Solution) -> Mask:
         matters |= (q != 0) | (solution.values[owners] != 0)
     unlike = np.bincount(owners, matters, dynamics.n_states)
     return np.asarray((unlike == 0) & (np.diff(dynamics.first_pair) > 1))
-
-
-def _flipped(y: Variable) -> Variable:
-    codes = np.where(y.codes == ABSENT, ABSENT, len(y.levels) - 1 - y.codes)
-    return Variable(y.name, y.levels[::-1], codes)
 
 
 def _sheet(

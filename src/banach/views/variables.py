@@ -36,6 +36,11 @@ class Variable(NamedTuple):
     def numeric(self) -> bool:
         return isinstance(self.levels, range) or _all_numbers(self.levels)
 
+    def flipped(self) -> "Variable":
+        """With its levels in the opposite order."""
+        codes = np.where(self.codes == ABSENT, ABSENT, len(self.levels) - 1 - self.codes)
+        return Variable(self.name, self.levels[::-1], codes)
+
 
 def variables_of(states: Labels) -> list[Variable]:
     """The parts of the commonest form of label. A label of another form has none of them."""

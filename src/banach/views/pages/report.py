@@ -29,6 +29,7 @@ from banach.views.pages.listing import Listing, listing
 from banach.views.pages.pictures import Framing, Picture, framing, pictures_of
 from banach.views.pages.render import render
 from banach.views.palette import asset
+from banach.views.sheets import ENDED
 from banach.views.solution import digits_of, facts
 from banach.views.text import in_full, lower_bound, number, rough, shortened, upper_bound
 from banach.views.variables import ABSENT, Choice
@@ -212,7 +213,7 @@ def _data(best: Solution, listed: Listing, pictures: list[Picture]) -> dict[str,
         used, codes = np.unique(sheet.actions, return_inverse=True)
         alone = sheet.kind != "stages" and not sheet.pooled
         rows = np.where(sheet.states == ABSENT, ABSENT, row_of[sheet.states])
-        names = {-1: "", -2: "(terminal)"}
+        names = {ABSENT: "", ENDED: "(terminal)"}
         sheets.append(
             {
                 "axes": [

@@ -156,3 +156,10 @@ def find_periods(
                 while lag and period != 1:
                     period, lag = lag, period % lag
         periods[label] = period
+
+
+@kernel
+def invert(order: Indices, rank: Indices) -> None:
+    """Give each node in `order` its place there."""
+    for i in range(len(order)):
+        rank[order[i]] = i

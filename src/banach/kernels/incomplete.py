@@ -33,12 +33,6 @@ def _pop(heap: Indices, size: int) -> int:
 
 
 @kernel
-def invert(order: Indices, rank: Indices) -> None:
-    for i in range(len(order)):
-        rank[order[i]] = i
-
-
-@kernel
 def eliminate_rows(
     begin: int,
     allowance: int,

@@ -101,14 +101,19 @@ def inlined(function: Callable[..., Any], /, reorder: bool = False, careful: boo
     return njit(**options)(function)
 
 
+def filled(template: Callable[..., Any], names: dict[str, Any]) -> Callable[..., Any]:
+    """A plain copy of `template` that sees other global names."""
+    return FunctionType(template.__code__, template.__globals__ | names)
+
+
 def specialised(
     template: Function, names: dict[str, Any], key: str | None, reorder: bool = False
 ) -> Function:
-    """A kernel from a copy of `template` that sees other global names.
+    """A kernel from a `filled` copy of `template`.
 
     It is cached only under a `key`, which must stand for all that those names hold.
     """
-    copy: Any = FunctionType(template.__code__, template.__globals__ | names)
+    copy: Any = filled(template, names)
     if key is None:
         njit: Any = numba.njit
         return cast(Function, njit(**_OPTIONS, fastmath=_reordered(reorder))(copy))

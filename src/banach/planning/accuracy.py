@@ -61,6 +61,9 @@ class Accuracy(NamedTuple):
     relative: float = SIX_DIGITS
     floor: float = FLOOR
 
+    def in_words(self) -> str:
+        return "six significant digits" if self.tolerance is None else f"{self.tolerance:g}"
+
     def tighter(self, factor: float) -> "Accuracy":
         """For one part of a result whose errors add up."""
         tolerance = None if self.tolerance is None else self.tolerance / factor

@@ -10,6 +10,11 @@ from banach.kernels.arrays import Floats, Indices
 from banach.planning.accuracy import Bounds
 from banach.planning.operator import Operator
 
+# Why an answer is out of digits, in the user's words.
+ROUNDING = "rounding in float64 builds up over too many steps"
+OVERFLOW = "the values overflow float64"
+TOO_FINE = "float64 cannot hold so large a value so finely"
+
 
 class Outcome(Enum):
     CONVERGED = auto()

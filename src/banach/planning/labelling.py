@@ -14,7 +14,15 @@ from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
 from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.accuracy import Accuracy
-from banach.planning.answer import Answer, Lookahead, Outcome, look_ahead
+from banach.planning.answer import (
+    OVERFLOW,
+    ROUNDING,
+    TOO_FINE,
+    Answer,
+    Lookahead,
+    Outcome,
+    look_ahead,
+)
 from banach.planning.operator import Operator
 from banach.planning.schedule import Schedule
 from banach.planning.solution import Loop, Solution
@@ -54,7 +62,7 @@ def label(
             for value, pairs in answer.loops
         ),
         evaluated=given is not None,
-        _bias=partial(_bias, model.sign, answer.bias),
+        _bias=partial(bias_of, model.sign, answer.bias),
         _loss=partial(loss_of, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
         _lookahead=partial(_look_ahead, model, objective, answer),
     )
@@ -80,25 +88,24 @@ def deliver(solution: Solution, answer: Answer, accuracy: Accuracy) -> Solution:
     with np.errstate(all="ignore"):
         radius = bounds.radius()
         worst = int(np.nan_to_num(radius / accuracy.allowed(bounds.values)).argmax())
-    asked = "six significant digits" if accuracy.tolerance is None else f"{accuracy.tolerance:g}"
     if accuracy.unreachable(bounds):
-        cause = "float64 cannot hold so large a value so finely"
+        cause = TOO_FINE
     elif np.abs(solution.model.rewards).max() > 1e290:
-        cause = "the values overflow float64"
+        cause = OVERFLOW
     else:
-        cause = "rounding in float64 builds up over too many steps"
+        cause = ROUNDING
     state, value = solution.model.states[worst], solution.values[worst]
-    fix = "Rescale the rewards" if "overflow" in cause else "Ask for less"
+    fix = "Rescale the rewards" if cause == OVERFLOW else "Ask for less"
     if np.isfinite(bounds.widest):
         fix = f"A tolerance of {2 * bounds.widest:.1e} can be met"
     raise NotConverged(
-        f"The values cannot be certified to {asked}: {cause}. "
+        f"The values cannot be certified to {accuracy.in_words()}: {cause}. "
         f"State {state!r} has {value:.9g} ± {radius[worst]:.1e}. {fix}.",
         solution,
     )
 
 
-def _bias(sign: float, bias: Callable[[], Floats] | None) -> Floats | None:
+def bias_of(sign: float, bias: Callable[[], Floats] | None) -> Floats | None:
     with np.errstate(all="ignore"):
         return None if bias is None else sign * bias() + 0.0
 

@@ -135,6 +135,19 @@ def survey(
     return True, terminal, pairs, outcomes, -losses, gains, best
 
 
+def mark_reached(begin: int, end: int, shift: int, marks: Mask) -> None:
+    """Mark each block of `2**shift` states that holds a successor."""
+    for position in range(begin, end):
+        state = decode(at(position))
+        for action in range(0 if ended(state) else n_actions):
+            if allowed(state, action):
+                for event in range(n_events):
+                    if normalised or weight(state, action, event) > 0:
+                        block = encode(step(state, action, event)[0]) >> at(shift)
+                        if not marks[block]:  # threads share the marks, so write seldom
+                            marks[block] = True
+
+
 def mark_allowed(begin: int, end: int, first: int, marks: Mask) -> None:
     """A row of `marks` for each state from `first` on."""
     for row in range(begin, end):

@@ -207,9 +207,9 @@ class Evaluator:
                 return plan.factor(*system).solve
             self._move_to(Rung.INCOMPLETE)
         order = self._rows.graph().in_waves(self._rows.components())
-        room = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 14)
+        cap = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 14)
         most = self._allowance / 3
-        rough = factor_by_rows(*system, order, drop=self._drop, max_entries=room, max_work=most)
+        rough = factor_by_rows(*system, order, drop=self._drop, max_entries=cap, max_work=most)
         return np.copy if rough is None else rough.solve
 
     def _eliminate(self, rows: Rows, leak: Floats, discount: float) -> RowFactor | None:

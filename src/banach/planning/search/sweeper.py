@@ -4,6 +4,7 @@ import numpy as np
 
 from banach.kernels import bellman
 from banach.kernels.arrays import Floats, Indices
+from banach.kernels.graph import invert
 from banach.linalg.graph import Components
 from banach.models.distributions import entries_of
 from banach.planning.operator import Operator
@@ -69,7 +70,7 @@ def _flows_one_way(operator: Operator, components: Components, labels: Indices) 
     if not len(places):
         return True
     rank = np.empty_like(labels)
-    rank[components.order] = np.arange(len(rank), dtype=np.uint32)
+    invert(components.order, rank)
     sample = components.order[places[:: len(places) // 200 + 1]]
     starts, targets = operator.graph
     own = np.repeat(rank[sample], starts[sample + 1] - starts[sample])

@@ -22,11 +22,11 @@ from banach.models.objectives import Average, Discounted, FiniteHorizon, Objecti
 from banach.models.policy import Policy, StagedPolicy
 from banach.models.split import SplitMDP, checksums_of
 from banach.planning.accuracy import Accuracy, Bounds
-from banach.planning.answer import Outcome
+from banach.planning.answer import OVERFLOW, Outcome
 from banach.planning.arguments import finite_values, positive
 from banach.planning.budget import Budget
 from banach.planning.footprint import can_search, sweep_bytes
-from banach.planning.labelling import label, loss_of
+from banach.planning.labelling import bias_of, label, loss_of
 from banach.planning.solution import Solution
 from banach.planning.stages import require_stages
 from banach.planning.sweeps.average import certify_average, sweep_average
@@ -244,10 +244,9 @@ def _deliver(
         return _labelled(request, finding, given)
     if job.home.agree(_can_store(request)):
         return None
-    tolerance, widest = request.accuracy.tolerance, finding.answer.bounds.widest
-    asked = "six significant digits" if tolerance is None else f"{tolerance:g}"
+    asked, widest = request.accuracy.in_words(), finding.answer.bounds.widest
     fixes = [f"A tolerance of {2 * widest:.1e} can be met."] * math.isfinite(widest)
-    if "overflow" in finding.obstacle:
+    if finding.obstacle == OVERFLOW:
         fixes = ["Rescale the rewards."]
     elif "float64" not in finding.obstacle:
         whole = "model.store()" if isinstance(request.model, ComputedMDP) else "the model"
@@ -293,9 +292,6 @@ def _labelled(
             return loss_of(lower if best is None else best.lower, upper.view)
         return loss_of(lower, (upper if best is None else best.upper).view)
 
-    def bias() -> Floats | None:
-        return None if answer.bias is None else model.sign * answer.bias() + 0.0
-
     onward = finding.onward or maximised
     return ComputedSolution(
         model,
@@ -307,7 +303,7 @@ def _labelled(
         answer.outcome == Outcome.CONVERGED,
         answer.method,
         evaluated=given is not None,
-        _bias=bias,
+        _bias=partial(bias_of, model.sign, answer.bias),
         _loss=loss,
         _lookahead=partial(ahead_of, model, objective, onward),
         _onward=onward,

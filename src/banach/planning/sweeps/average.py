@@ -7,11 +7,11 @@ import numpy as np
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import LARGEST
 from banach.planning.accuracy import UNDERFLOW, Bounds
-from banach.planning.answer import Outcome, look_ahead
+from banach.planning.answer import OVERFLOW, ROUNDING, Outcome, look_ahead
 from banach.planning.budget import OutOfTime
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Home, Pay, Span
-from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Finding, Job, Stalled, around
+from banach.planning.sweeps.job import SLOW, Finding, Job, Stalled, around
 from banach.planning.sweeps.search import DAMPED, Search
 
 _GAINS = (

@@ -15,6 +15,7 @@ from banach.extras import require
 from banach.kernels import sweeps
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import backups
+from banach.kernels.jit import filled
 from banach.models.computed.functions import rebuilt
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.survey import Survey
@@ -67,18 +68,14 @@ def _plain(function: Callable[..., Any], /, reorder: bool = False) -> Any:
     return function
 
 
-def _filled(template: Callable[..., Any], **names: Any) -> Callable[..., Any]:
-    return FunctionType(template.__code__, template.__globals__ | names)
-
-
 def loop_for(model: ComputedMDP, template: Callable[..., Any]) -> Callable[..., Any]:
     """One of `kernels.computed.loops` around a model's functions, none of them compiled yet."""
     process = model.definition.process(_plain)
-    return _filled(template, **process._asdict(), **backups(process, _plain)._asdict())
+    return filled(template, process._asdict() | backups(process, _plain)._asdict())
 
 
 def rule_loop(rule: Rule) -> Callable[..., Any]:
-    return _filled(loops.apply_rule, rule=rule)
+    return filled(loops.apply_rule, {"rule": rule})
 
 
 def _kernel(kind: str, loop: Callable[..., Any]) -> Any:

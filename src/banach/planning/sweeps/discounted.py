@@ -5,11 +5,11 @@ import math
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds, carried_on
-from banach.planning.answer import Outcome
+from banach.planning.answer import OVERFLOW, ROUNDING, Outcome
 from banach.planning.budget import OutOfTime
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Span
-from banach.planning.sweeps.job import OVERFLOW, ROUNDING, Finding, Job, Stalled, around, unbounded
+from banach.planning.sweeps.job import Finding, Job, Stalled, around, unbounded
 from banach.planning.sweeps.search import Search
 from banach.planning.sweeps.statewise import statewise_bounds
 

@@ -14,20 +14,11 @@ from banach.kernels.arrays import Floats, Indices
 from banach.kernels.certificate import LARGEST, UNIT
 from banach.models.memory import require_memory
 from banach.planning.accuracy import Bounds, carried_on
-from banach.planning.answer import Answer, Outcome, look_ahead
+from banach.planning.answer import OVERFLOW, ROUNDING, Answer, Outcome, look_ahead
 from banach.planning.horizon import future_weight
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Pay, Span, Vector
-from banach.planning.sweeps.job import (
-    OVERFLOW,
-    ROUNDING,
-    SLOW,
-    Finding,
-    Job,
-    around,
-    suffice,
-    unbounded,
-)
+from banach.planning.sweeps.job import SLOW, Finding, Job, around, suffice, unbounded
 
 _BETWEEN_CHECKS = 1 << 26  # bytes of rules
 
@@ -105,7 +96,8 @@ class _Induction:
         self.job, self.home, self.course = job, job.home, course
         self.policy = self.home.put(np.zeros(self.home.n_states, np.uint32))
         self.below, self.above, self._holding = job.zeros(), job.zeros(), False
-        ends = course.final.min(), course.final.max(), *job.home.survey[3:5]
+        survey = job.home.survey
+        ends = course.final.min(), course.final.max(), survey.least, survey.greatest
         self.one_sign = not min(ends) < 0 < max(ends)
         if (saved := job.saved()) is None:
             self.restart(statewise=False)

@@ -15,8 +15,6 @@ from banach.planning.budget import Budget, OutOfTime
 from banach.planning.sweeps.checkpoint import Checkpoint
 from banach.planning.sweeps.home import Home, Vector
 
-ROUNDING = "rounding in float64 builds up over too many steps"
-OVERFLOW = "the values overflow float64"
 SLOW = "sweeps have stopped making progress"
 
 _PIECE = 1 << 16

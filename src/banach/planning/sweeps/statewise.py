@@ -10,9 +10,10 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.kernels.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds
+from banach.planning.answer import OVERFLOW, ROUNDING, TOO_FINE
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Pay, Vector
-from banach.planning.sweeps.job import OVERFLOW, ROUNDING, SLOW, Stalled, between, suffice
+from banach.planning.sweeps.job import SLOW, Stalled, between, suffice
 from banach.planning.sweeps.search import Search
 
 _ATTEMPTS = 5
@@ -31,7 +32,7 @@ def statewise_bounds(search: Search, follow: bool, must_end: bool = False) -> Bo
         slack = (0.0, share * tolerance) if tolerance else (share * accuracy.relative, 0.0)
         top = _settle(search, slack, follow)
         if tolerance and 8 * UNIT * top > tolerance:
-            raise Stalled("float64 cannot hold so large a value so finely")
+            raise Stalled(TOO_FINE)
         relative = width * (min(tolerance / top, 0.1) if tolerance and top else accuracy.relative)
         search.save(now=True)
         bounds = _enclose(search, relative, slack, must_end)

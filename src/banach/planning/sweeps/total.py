@@ -7,11 +7,11 @@ import numpy as np
 from banach.kernels.arrays import NONE, Indices
 from banach.kernels.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds
-from banach.planning.answer import Outcome
+from banach.planning.answer import OVERFLOW, Outcome
 from banach.planning.budget import OutOfTime
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.home import Span
-from banach.planning.sweeps.job import OVERFLOW, SLOW, Finding, Job, Stalled, between
+from banach.planning.sweeps.job import SLOW, Finding, Job, Stalled, between
 from banach.planning.sweeps.search import Search
 from banach.planning.sweeps.statewise import statewise_bounds
 

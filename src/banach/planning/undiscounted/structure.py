@@ -7,6 +7,7 @@ import numpy as np
 
 from banach.kernels import structure as kernels
 from banach.kernels.arrays import NONE, Indices, Mask
+from banach.kernels.graph import invert
 from banach.kernels.threads import in_parallel
 from banach.linalg.graph import Graph
 from banach.planning.budget import Budget
@@ -118,7 +119,7 @@ def towards(operator: Operator, active: Mask, targets: Mask) -> Indices:
         graph = operator.reverse_graph if active.all() else graph_of(operator, active).reverse()
         order = graph.breadth_first(np.flatnonzero(targets).astype(np.uint32))
         rank = choice.copy()
-        rank[order] = np.arange(len(order), dtype=np.uint32)
+        invert(order, rank)
         model = operator.dynamics.first_pair, *operator.dynamics.rows
         in_parallel(kernels.choose_descents, operator.cuts, *model, active, rank, choice)
         choice[targets] = NONE

@@ -6,7 +6,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Mask
-from banach.kernels.computed.reach import mark_reached
+from banach.kernels.computed import loops
 from banach.kernels.team import Team
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.survey import Survey, combined
@@ -52,7 +52,7 @@ class ComputedPart(Part):
 
     def mark_reached(self, shift: int, marks: Mask) -> None:
         model = self._model
-        list(model.over_states(model.kernel(mark_reached), *self._own, shift, marks))
+        list(model.over_states(model.kernel(loops.mark_reached), *self._own, shift, marks))
 
 
 class StoredPart(Part):

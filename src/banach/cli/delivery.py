@@ -93,10 +93,10 @@ class Delivery:
 
     def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
         from banach.models.policy import StagedPolicy
-        from banach.views.solution import digits_for, state_table, summary
+        from banach.views.solution import digits_of, state_table, summary
         from banach.views.stages import stages_table
 
-        digits = digits_for(solution, self.tolerance)
+        digits = digits_of(solution.values, self.tolerance)
         print(summary(solution, optimal=self.optimal, loss=loss, digits=digits))
         if not self.rows:
             return

@@ -26,10 +26,6 @@ _NUMERIC = ("value", "lower", "upper", "bias", "margin")
 _MOST_LOOPS, _MOST_STEPS = 3, 8
 
 
-def digits_for(solution: "Solution", tolerance: float | None) -> int:
-    return digits_of(solution.values, tolerance)
-
-
 def digits_of(values: Floats, tolerance: float | None) -> int:
     """Enough significant digits to show the accuracy that was asked for."""
     if not tolerance or not math.isfinite(tolerance):

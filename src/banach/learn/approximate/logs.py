@@ -18,6 +18,7 @@ from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.observations import Array, between, flattened, unbounded
 from banach.learn.approximate.rollouts import Batch
 from banach.learn.task import Task, learnable, refuse_final_values
+from banach.linalg.rows import owners_of
 from banach.models.logged import LoggedMDP
 from banach.models.matrices import is_pandas
 
@@ -50,7 +51,7 @@ def read_log(
     task = posed(source, objective, None, episodic=False)
     interface = interface_of(task, policy, otherwise)
     rows = source.dynamics.rows if source.outcomes is None else source.outcomes.rows
-    pairs = np.repeat(np.arange(rows.height), np.diff(rows.starts))
+    pairs = owners_of(rows.starts)
     paid = source.rewards[pairs] if source.outcomes is None else source.outcomes.rewards
     # A state that was never left has one made-up step, as in the logged model.
     counts = np.rint(rows.weights * np.maximum(source.counts, 1)[pairs]).astype(np.intp)

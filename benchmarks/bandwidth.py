@@ -12,7 +12,7 @@ import numpy as np
 from families import FAMILIES
 
 import banach
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.planning.operator import Operator
 from banach.planning.search.improver import Improver
 

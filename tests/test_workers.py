@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_info
 import banach
 from banach import Average, Discounted, FiniteHorizon, Total, chains, learn, problems
 from banach.bars import terminal_bar
-from banach.kernels.threads import in_parallel, serial_blas
-from banach.models.given import as_policy
+from banach.kernels.runtime.threads import in_parallel, serial_blas
+from banach.models.policies.coerce import as_policy
 
 GOAL = Discounted(0.9)
 JOBS = {

@@ -17,26 +17,26 @@ if TYPE_CHECKING:  # for editors, type checkers and the API reference
     from banach.formats.files import load as load
     from banach.formats.files import save as save
     from banach.formats.gymnasium import from_gymnasium as from_gymnasium
-    from banach.formats.logs import from_logs as from_logs
-    from banach.formats.table import from_table as from_table
+    from banach.formats.tables.logs import from_logs as from_logs
+    from banach.formats.tables.mdp import from_table as from_table
     from banach.learn.simulation import simulate as simulate
-    from banach.models.alpha import AlphaPolicy as AlphaPolicy
-    from banach.models.arrays import from_arrays as from_arrays
+    from banach.models.build.arrays import from_arrays as from_arrays
+    from banach.models.build.function import from_function as from_function
+    from banach.models.build.pairs import from_pairs as from_pairs
     from banach.models.chain import MarkovChain as MarkovChain
     from banach.models.computed.model import ComputedMDP as ComputedMDP
     from banach.models.computed.model import from_step as from_step
-    from banach.models.controller import Controller as Controller
-    from banach.models.function import from_function as from_function
     from banach.models.mdp import MDP as MDP
     from banach.models.objectives import Average as Average
     from banach.models.objectives import Discounted as Discounted
     from banach.models.objectives import FiniteHorizon as FiniteHorizon
     from banach.models.objectives import Total as Total
-    from banach.models.pairs import from_pairs as from_pairs
-    from banach.models.policy import Policy as Policy
-    from banach.models.policy import StagedPolicy as StagedPolicy
-    from banach.models.policy import StochasticPolicy as StochasticPolicy
-    from banach.models.pomdp import POMDP as POMDP
+    from banach.models.policies.policy import Policy as Policy
+    from banach.models.policies.policy import StagedPolicy as StagedPolicy
+    from banach.models.policies.policy import StochasticPolicy as StochasticPolicy
+    from banach.models.pomdp.alpha import AlphaPolicy as AlphaPolicy
+    from banach.models.pomdp.controller import Controller as Controller
+    from banach.models.pomdp.model import POMDP as POMDP
     from banach.planning import textbook as textbook
     from banach.planning.api import certify as certify
     from banach.planning.api import evaluate as evaluate
@@ -50,32 +50,32 @@ if TYPE_CHECKING:  # for editors, type checkers and the API reference
     from banach.views.pages.report import report as report
 
 _HOMES = {
-    "AlphaPolicy": "models.alpha",
+    "AlphaPolicy": "models.pomdp.alpha",
     "Average": "models.objectives",
     "BeliefSolution": "planning.beliefs.solution",
     "ComputedMDP": "models.computed.model",
-    "Controller": "models.controller",
+    "Controller": "models.pomdp.controller",
     "Discounted": "models.objectives",
     "FiniteHorizon": "models.objectives",
     "MDP": "models.mdp",
     "MarkovChain": "models.chain",
     "ModelError": "errors",
     "NotConverged": "errors",
-    "POMDP": "models.pomdp",
-    "Policy": "models.policy",
+    "POMDP": "models.pomdp.model",
+    "Policy": "models.policies.policy",
     "Solution": "planning.solution",
-    "StagedPolicy": "models.policy",
-    "StochasticPolicy": "models.policy",
+    "StagedPolicy": "models.policies.policy",
+    "StochasticPolicy": "models.policies.policy",
     "Total": "models.objectives",
     "certify": "planning.api",
     "evaluate": "planning.api",
-    "from_arrays": "models.arrays",
-    "from_function": "models.function",
+    "from_arrays": "models.build.arrays",
+    "from_function": "models.build.function",
     "from_gymnasium": "formats.gymnasium",
-    "from_logs": "formats.logs",
-    "from_pairs": "models.pairs",
+    "from_logs": "formats.tables.logs",
+    "from_pairs": "models.build.pairs",
     "from_step": "models.computed.model",
-    "from_table": "formats.table",
+    "from_table": "formats.tables.mdp",
     "load": "formats.files",
     "memory_needed": "planning.footprint",
     "report": "views.pages.report",

@@ -10,7 +10,7 @@ import pytest
 
 import banach
 from banach.cli.feedback import announcing_compilation, progress_bar
-from banach.kernels.jit import kernel
+from banach.kernels.runtime.jit import kernel
 from banach.planning.budget import Progress
 
 BANACH = [sys.executable, "-m", "banach"]

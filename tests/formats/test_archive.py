@@ -12,7 +12,7 @@ import pytest
 
 import banach
 from banach import ModelError
-from banach.models.given import as_policy
+from banach.models.policies.coerce import as_policy
 
 LABELS = [
     *(1, "1", 2.5, None, False, -(10**30), float("inf"), "\ud800", b"x", 2j),

@@ -6,9 +6,9 @@ from pomdp_cases import random_pomdp
 
 import banach
 from banach import POMDP, Discounted, ModelError
-from banach.formats.cassandra import from_text
-from banach.models.emissions import joint
-from banach.models.restating import with_discount
+from banach.formats.cassandra.reader import from_text
+from banach.models.build.modify import with_discount
+from banach.models.pomdp.emissions import joint
 
 HEAD = "discount: 0.5\nvalues: reward\nstates: a b c\nactions: go stay\nobservations: x y\n"
 PLAIN = HEAD + "T: * identity\nO: * uniform\n"

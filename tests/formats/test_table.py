@@ -10,7 +10,7 @@ import xlsxwriter
 
 import banach
 from banach import ModelError
-from banach.formats import table_delimited
+from banach.formats.tables import delimited as table_delimited
 
 HEADER = "state,action,next_state,probability,reward\n"
 CLEAN = HEADER + (

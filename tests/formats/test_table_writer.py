@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import banach
 from banach import ModelError
 from banach.formats.policy import read_policy
-from banach.formats.table_text import guard, read_label
-from banach.formats.table_writer import write_table
-from banach.models.given import as_policy
+from banach.formats.tables.cells import guard, read_label
+from banach.formats.tables.writer import write_table
+from banach.models.policies.coerce import as_policy
 
 ENDINGS = [".csv", ".tsv", ".xlsx", ".parquet"]
 RISKY = ["=1+1", "+x", "-x", "@x", "\t=x", "007", "1.0", "1e5", "1/2", "1-2", "MAR1", "TRUE", "5%"]

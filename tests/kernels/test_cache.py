@@ -9,7 +9,7 @@ import numba
 import pytest
 
 from banach.cli.feedback import announcing_compilation
-from banach.kernels import cache
+from banach.kernels.runtime import cache
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
 
@@ -20,7 +20,9 @@ def fresh(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kept"))
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "kept"))
     source = tmp_path / "twice.py"
-    source.write_text("from banach.kernels.jit import kernel\n@kernel\ndef twice(x): return 2 * x")
+    source.write_text(
+        "from banach.kernels.runtime.jit import kernel\n@kernel\ndef twice(x): return 2 * x"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     module = importlib.import_module("twice")
     yield lambda: importlib.reload(module).twice

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from banach.kernels.learning.layout import LANE
-from banach.kernels.machine import high_product, private, put_back
+from banach.kernels.runtime.intrinsics import high_product, private, put_back
 
 
 def test_the_high_product_is_that_of_whole_numbers():

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from banach.kernels import fronts
+from banach.kernels.linalg import fronts
 from banach.linalg import assembly
 from banach.linalg.elimination import plan_elimination
 from banach.linalg.rows import Rows

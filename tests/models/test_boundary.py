@@ -4,7 +4,7 @@ import pytest
 
 import banach
 from banach.models.computed.definition import define
-from banach.models.computed.grid import Grid
+from banach.models.computed.variables import Grid
 
 
 def ended(names, terminal):

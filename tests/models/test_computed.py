@@ -9,9 +9,9 @@ import pytest
 
 import banach
 from banach import Discounted, ModelError, from_step
+from banach.models.build.modify import restate
 from banach.models.computed.definition import define
-from banach.models.computed.grid import Grid
-from banach.models.restating import restate
+from banach.models.computed.variables import Grid
 
 
 def stay(state, action):

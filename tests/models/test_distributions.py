@@ -8,9 +8,9 @@ import pytest
 from scipy import sparse
 
 import banach
-from banach.models import distributions
-from banach.models.given import as_policy
-from banach.models.induced import induced
+from banach.models.build import distributions
+from banach.models.policies.coerce import as_policy
+from banach.models.policies.induced import induced
 
 U = Fraction(1, 2**53)
 

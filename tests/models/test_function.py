@@ -5,7 +5,7 @@ import pytest
 
 import banach
 from banach import ModelError
-from banach.models import function
+from banach.models.build import function
 
 
 def walk(state, action):

@@ -7,7 +7,7 @@ from scipy import sparse
 
 import banach
 from banach import ModelError
-from banach.models.given import as_policy, as_values
+from banach.models.policies.coerce import as_policy, as_values
 
 OFFERED = {"good": ["run", "fix"], "worn": ["fix", "run"], "broken": ["sell"], "sold": []}
 NEXT = {"good": "worn", "worn": "broken", "broken": "sold"}

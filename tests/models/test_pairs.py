@@ -6,7 +6,7 @@ from scipy import sparse
 
 import banach
 from banach import ModelError
-from banach.models.restating import restate
+from banach.models.build.modify import restate
 
 STATES, ACTIONS = [0, 0, 1, 2], [0, 1, 0, 1]
 ROWS = [[0.7, 0.2, 0.1], [0, 1, 0], [0.5, 0, 0.5], [0, 0, 1]]

@@ -17,7 +17,7 @@ from elsewhere import OBJECTIVES, assert_exact, report, road, small, swept
 import banach
 from banach import Discounted, ModelError
 from banach.cli import run
-from banach.kernels import certificate
+from banach.kernels.bellman import certificate
 from banach.kernels.computed.backups import Process, backups
 from banach.models.computed.functions import rebuilt
 

@@ -9,7 +9,7 @@ import pytest
 from elsewhere import road
 
 import banach
-from banach.kernels import sweeps
+from banach.kernels.bellman import sweeps
 from banach.kernels.computed import loops
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.cuda import loop_for, on_device, refusal, rule_loop
@@ -38,7 +38,7 @@ def compiled(monkeypatch):
     from numba.cuda import dispatcher
     from numba.cuda.cudadrv import devices
 
-    from banach.kernels import cuda as gpu
+    from banach.kernels.bellman import cuda as gpu
 
     device, cubins = SimpleNamespace(compute_capability=CAPABILITY), []
     monkeypatch.setattr(dispatcher, "get_current_device", lambda: device)

@@ -20,9 +20,9 @@ from elsewhere import OBJECTIVES, assert_exact, assert_identical, report, road, 
 import banach
 from banach import Average, Discounted, FiniteHorizon, ModelError, NotConverged, Total
 from banach.cli import ranks, run
-from banach.formats import archive_parts
-from banach.kernels.team import joined
-from banach.kernels.threads import thread_count
+from banach.formats.archive import parts as archive_parts
+from banach.kernels.runtime.mpi import joined
+from banach.kernels.runtime.threads import thread_count
 from banach.models.split import SplitMDP
 from banach.planning.sweeps import search
 from banach.planning.sweeps.ranks.home import RanksHome

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, stats
 
 import banach
-from banach.kernels import threads
+from banach.kernels.runtime import threads
 from banach.planning.operator import Operator
 from banach.planning.search.improver import distinct_rows
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from banach.kernels.sampling import fill_words
-from banach.models.matrices import rows_from
+from banach.kernels.sampling.draws import fill_words
+from banach.models.build.matrices import rows_from
 from banach.sampling.alias import alias_table
 from banach.sampling.streams import stream_keys
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Mask
-from banach.models.boundary import Terminal, terminal_mask
+from banach.models.build.boundary import Terminal, terminal_mask
+from banach.models.build.faults import Faults
 from banach.models.chain import MarkovChain
-from banach.models.faults import Faults
 from banach.models.labels import Labels
 
 MAX_RESULT = 500_000_000

@@ -105,7 +105,7 @@ def analyze(
 
 
 def _load(source: Source) -> "MDP | MarkovChain":
-    from banach.formats.chain_table import from_table, is_chain_table
+    from banach.formats.tables.chain import from_table, is_chain_table
 
     # Unlike `banach.load`, this takes a table with rewards and no actions for a chain.
     if source.settings or not is_chain_table(Path(source.name)):
@@ -161,7 +161,7 @@ def _deliver(
     output: Path | None,
     rows: int,
 ) -> None:
-    from banach.formats.table_writer import write_table
+    from banach.formats.tables.writer import write_table
     from banach.views import chain as view
     from banach.views.json import print_json
 

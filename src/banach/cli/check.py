@@ -24,9 +24,9 @@ def check(
     ] = 1000,
 ) -> None:
     """List every fault in a model or chain, and the states that cannot be reached."""
-    from banach.models.assembly import InvalidDraft
-    from banach.models.boundary import start_distribution
-    from banach.models.faults import InvalidModel
+    from banach.models.build.assemble import InvalidDraft
+    from banach.models.build.boundary import start_distribution
+    from banach.models.build.faults import InvalidModel
     from banach.models.reach import Reach, draft_reach, model_reach
 
     faults: Any = ()

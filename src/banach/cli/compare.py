@@ -40,7 +40,7 @@ def compare(
     output: options.TableOutput = None,
 ) -> None:
     """Run several learners on one problem, and score them in one table."""
-    from banach.formats.table_writer import write_table
+    from banach.formats.tables.writer import write_table
     from banach.learn.task import learnable
     from banach.views.json import print_json
     from banach.views.learning import comparison_report

@@ -37,7 +37,7 @@ def convert(
     check_destination(target, source)
     thing = Source(source, start, minimize, terminal, settings).load(*Kind)
     if discount is not None:
-        from banach.models.restating import with_discount
+        from banach.models.build.modify import with_discount
 
         thing = with_discount(thing, discount)
     banach.save(thing, target, labels_as_text=labels_as_text)

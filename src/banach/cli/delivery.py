@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def _write(solution: "Solution", table: "pd.DataFrame", path: Path) -> str:
     """Write the file, and say what went into it."""
-    from banach.formats.table_writer import write_table
+    from banach.formats.tables.writer import write_table
 
     if is_archive(path):
         banach.save(solution, path, labels_as_text=True)
@@ -92,7 +92,7 @@ class Delivery:
             print(f"\nWrote {written} to {printable(output)}.")
 
     def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
-        from banach.models.policy import StagedPolicy
+        from banach.models.policies.policy import StagedPolicy
         from banach.views.solution import digits_of, state_table, summary
         from banach.views.stages import stages_table
 

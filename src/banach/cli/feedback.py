@@ -18,8 +18,8 @@ def announcing_compilation(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**options: Any) -> None:
-        from banach.kernels.cache import is_writable
-        from banach.kernels.jit import on_compile
+        from banach.kernels.runtime.cache import is_writable
+        from banach.kernels.runtime.jit import on_compile
 
         @functools.cache
         def announce() -> None:

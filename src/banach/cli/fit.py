@@ -47,8 +47,8 @@ def fit(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Estimate a model from logged steps. With an objective, also find and score a policy."""
-    from banach.formats.cassandra import CASSANDRA_ENDINGS
-    from banach.models.restating import restate
+    from banach.formats.cassandra.reader import CASSANDRA_ENDINGS
+    from banach.models.build.modify import restate
     from banach.views import logs
 
     check_plot(plot)

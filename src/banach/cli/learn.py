@@ -69,7 +69,7 @@ def learn(
     rows: options.Rows = 10,
 ) -> None:
     """Learn from experience, scored against the exact answer. MODEL may be a run to resume."""
-    from banach.models.controller import as_controller
+    from banach.models.pomdp.controller import as_controller
     from banach.views import learning
 
     check_plot(plot)

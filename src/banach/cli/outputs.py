@@ -11,8 +11,8 @@ Input = str | Path | None
 
 def check_output(output: Path | None, *inputs: Input, also: Sequence[str] = ()) -> None:
     """For a table or a .banach file, or one with an ending that is `also` allowed."""
-    from banach.formats.archive import ARCHIVE_ENDINGS
-    from banach.formats.table_writer import WRITABLE
+    from banach.formats.archive.container import ARCHIVE_ENDINGS
+    from banach.formats.tables.writer import WRITABLE
 
     if output is not None:
         check_ending(output, (*WRITABLE, *ARCHIVE_ENDINGS, *also))
@@ -20,13 +20,13 @@ def check_output(output: Path | None, *inputs: Input, also: Sequence[str] = ()) 
 
 
 def check_solution_output(output: Path | None, for_pomdp: bool) -> None:
-    from banach.formats.belief_policy import EXPORTS
+    from banach.formats.cassandra.policies import EXPORTS
 
     check_output(output, also=tuple(EXPORTS) if for_pomdp else ("",))  # no ending means CSV
 
 
 def check_table_output(output: Path | None, *inputs: Input) -> None:
-    from banach.formats.table_writer import check_writable
+    from banach.formats.tables.writer import check_writable
 
     if output is not None:
         check_writable(output)
@@ -56,6 +56,6 @@ def check_apart(output: Path | None, other: Path | None, flag: str) -> None:
 
 
 def is_archive(path: Path | None) -> bool:
-    from banach.formats.archive import ARCHIVE_ENDINGS
+    from banach.formats.archive.container import ARCHIVE_ENDINGS
 
     return path is not None and path.suffix.lower() in ARCHIVE_ENDINGS

@@ -13,7 +13,7 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
 
     It may be a function, so use it within `users_code`.
     """
-    from banach.formats.belief_policy import read_belief_policy
+    from banach.formats.cassandra.policies import read_belief_policy
     from banach.formats.policy import read_policy
 
     if path is None:
@@ -33,8 +33,8 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
 
 def checked_policy(model: Any, path: Path, settings: list[str] | None) -> Any:
     """`load_policy`, worked out for every state now, so that a fault comes before any solve."""
-    from banach.models.controller import as_controller
-    from banach.models.given import as_policy
+    from banach.models.policies.coerce import as_policy
+    from banach.models.pomdp.controller import as_controller
 
     given = load_policy(model, path, settings)
     if isinstance(given, banach.AlphaPolicy) and isinstance(model, banach.POMDP):

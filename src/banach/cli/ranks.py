@@ -15,7 +15,7 @@ from banach.errors import ModelError
 from banach.extras import require
 
 if TYPE_CHECKING:
-    from banach.kernels.team import Team
+    from banach.kernels.runtime.mpi import Communicator
 
 SWITCH = "BANACH_MPI"
 """An environment variable. Set to 0, it makes each process work alone."""
@@ -27,7 +27,7 @@ _LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "PMIX_RANK"),
 )
 
-team: "Team | None" = None
+team: "Communicator | None" = None
 """The ranks that share the command being run, if any do."""
 
 
@@ -93,7 +93,7 @@ def share(command: Callable[[], None], arguments: Sequence[str], size: int, rank
 
 
 def _in_team(command: Callable[[], None], world: Any, arguments: Sequence[str]) -> None:
-    from banach.kernels.team import joined
+    from banach.kernels.runtime.mpi import joined
 
     global team
     try:
@@ -114,7 +114,7 @@ def shared_model(source: Source) -> Any:
         return source.load(*MODELS)
     import numba
 
-    from banach.formats.archive_shares import deal, load_share
+    from banach.formats.archive.shares import deal, load_share
     from banach.models.computed.model import ComputedMDP
     from banach.models.mdp import MDP
 

@@ -36,7 +36,7 @@ def simulate(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Follow a policy, by default a random one, and log each step."""
-    from banach.formats.table_writer import write_table
+    from banach.formats.tables.writer import write_table
     from banach.views.json import print_json
     from banach.views.learning import log_report
 

@@ -35,8 +35,8 @@ class Source:
 
     def load(self, *kinds: Kind) -> Any:
         """What it describes, if that is of one of these kinds."""
-        from banach.formats.table_reader import ENDINGS
-        from banach.models.restating import restate
+        from banach.formats.tables.reader import ENDINGS
+        from banach.models.build.modify import restate
 
         path = Path(self.name)
         changes: dict[str, Any] = {"minimize": self.minimize, "terminal": self.terminal}

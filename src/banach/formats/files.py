@@ -7,20 +7,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from banach.errors import ModelError
-from banach.formats import chain_table
-from banach.formats.archive import ARCHIVE_ENDINGS, Record, newer, read_archive, write_archive
-from banach.formats.belief_policy import EXPORTS, export_policy
-from banach.formats.cassandra import CASSANDRA_ENDINGS, read_cassandra
-from banach.formats.cassandra_writer import write_cassandra
-from banach.formats.table import from_table, to_table
-from banach.formats.table_names import Layout
-from banach.formats.table_reader import ENDINGS, read_table
-from banach.formats.table_writer import WRITABLE, write_table
-from banach.models.boundary import Start, Terminal
+from banach.formats.archive.container import (
+    ARCHIVE_ENDINGS,
+    Record,
+    newer,
+    read_archive,
+    write_archive,
+)
+from banach.formats.cassandra.policies import EXPORTS, export_policy
+from banach.formats.cassandra.reader import CASSANDRA_ENDINGS, read_cassandra
+from banach.formats.cassandra.writer import write_cassandra
+from banach.formats.tables import chain as chain_table
+from banach.formats.tables.headers import Layout
+from banach.formats.tables.mdp import from_table, to_table
+from banach.formats.tables.reader import ENDINGS, read_table
+from banach.formats.tables.writer import WRITABLE, write_table
+from banach.models.build.boundary import Start, Terminal
+from banach.models.build.modify import restate
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
-from banach.models.pomdp import POMDP
-from banach.models.restating import restate
+from banach.models.pomdp.model import POMDP
 
 
 class _Kind(NamedTuple):
@@ -103,7 +109,7 @@ def load(
     if any(reading.values()) and (ending not in ENDINGS or comm is not None):
         raise ModelError("`columns`, `sheet` and `encoding` are for a table, read without `comm`.")
     if comm is not None:
-        from banach.formats.archive_shares import load_split
+        from banach.formats.archive.shares import load_split
 
         return load_split(path, comm, start, minimize, terminal)
     if ending in ENDINGS:

@@ -12,11 +12,11 @@ import numpy as np
 from banach.errors import ModelError
 from banach.extras import require
 from banach.linalg.rows import Rows
-from banach.models.assembly import Draft, assemble
-from banach.models.boundary import Start, Terminal, terminal_mask
-from banach.models.distributions import offsets
+from banach.models.build.assemble import Draft, assemble
+from banach.models.build.boundary import Start, Terminal, terminal_mask
+from banach.models.build.distributions import offsets
+from banach.models.build.matrices import floats
 from banach.models.labels import Label, Labels, encode
-from banach.models.matrices import floats
 from banach.models.mdp import MDP
 
 if TYPE_CHECKING:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.archive import ARCHIVE_ENDINGS, read_archive
-from banach.formats.archive_models import unpack_policy
-from banach.formats.table_names import Layout
-from banach.formats.table_reader import read_table
+from banach.formats.archive.container import ARCHIVE_ENDINGS, read_archive
+from banach.formats.archive.models import unpack_policy
+from banach.formats.tables.headers import Layout
+from banach.formats.tables.reader import read_table
 from banach.kernels.arrays import NONE
-from banach.models.given import Rule, as_policy, from_columns
 from banach.models.mdp import MDP
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import Rule, as_policy, from_columns
+from banach.models.policies.policy import StagedPolicy
 
 _LAYOUT = Layout(("state", "action"), ("probability", "steps_left"), foreign=("next_state",))
 

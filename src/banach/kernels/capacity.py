@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, kernel
+from banach.kernels.runtime.jit import helper, kernel
 
 TOO_LARGE, STUCK = -1, -2
 MOST_ITERATIONS = 1_000_000

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at
-from banach.kernels.jit import helper, kernel
+from banach.kernels.runtime.jit import helper, kernel
 
 Flags: TypeAlias = NDArray[np.uint8]
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Indices
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import kernel
-from banach.kernels.prefetch import prefetch
+from banach.kernels.runtime.jit import kernel
+from banach.kernels.runtime.prefetch import prefetch
 
 Bytes: TypeAlias = NDArray[np.uint8]
 

@@ -18,7 +18,7 @@ from banach.lab.world import World
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.scoring import tabulated
 from banach.learn.run import Run
-from banach.models.policy import StochasticPolicy
+from banach.models.policies.policy import StochasticPolicy
 
 Kind = TypeVar("Kind", bound=Run)
 

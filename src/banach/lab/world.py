@@ -13,10 +13,10 @@ from banach.kernels.arrays import Floats, Mask
 from banach.lab.scene import MOST_LOOKAHEAD
 from banach.learn import exact
 from banach.models.arguments import stationary_policy
-from banach.models.given import Rule
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted
-from banach.models.policy import StochasticPolicy
+from banach.models.policies.coerce import Rule
+from banach.models.policies.policy import StochasticPolicy
 from banach.planning import textbook
 from banach.planning.api import evaluate, solve
 from banach.planning.solution import Solution

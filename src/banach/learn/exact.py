@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats, Mask
 from banach.learn.task import Learnable
-from banach.models.distributions import offsets
+from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
-from banach.models.given import Rule
-from banach.models.induced import induced
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import Rule
+from banach.models.policies.induced import induced
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.api import evaluate, solve
 from banach.planning.arguments import finite_values
 from banach.planning.operator import Operator

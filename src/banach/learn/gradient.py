@@ -20,11 +20,11 @@ from banach.learn.approximate.rollouts import Batch, Rollouts
 from banach.learn.approximate.worlds import Sampled
 from banach.learn.task import Learnable, Task, learnable, task_of
 from banach.models.arguments import require_model
-from banach.models.matrices import floats
+from banach.models.build.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count
 from banach.models.objectives import Discounted
-from banach.models.policy import StochasticPolicy
+from banach.models.policies.policy import StochasticPolicy
 from banach.planning.arguments import finite_values
 from banach.planning.operator import Operator
 from banach.sampling.streams import stream_keys

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from banach.formats.archive import Record
+from banach.formats.archive.container import Record
 from banach.kernels.arrays import Floats
 from banach.models.numbers import as_count
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.learn.replicas import Replicas, Tally
-from banach.models.given import Rule, as_policy
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, Objective, Total
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import Rule, as_policy
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.api import solve
 
 _TAIL = 10  # resamples beyond each end of the interval, by default

@@ -11,7 +11,7 @@ from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.kernels.arrays import Floats
 from banach.learn.task import check_steps_left
-from banach.models.matrices import floats
+from banach.models.build.matrices import floats
 from banach.models.numbers import as_count
 from banach.models.objectives import Discounted, FiniteHorizon
 from banach.planning.arguments import require

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import Rows
-from banach.models.assembly import Draft, assemble
-from banach.models.distributions import entries_of, offsets
-from banach.models.given import Rule, as_values, converted
+from banach.models.build.assemble import Draft, assemble
+from banach.models.build.distributions import entries_of, offsets
 from banach.models.labels import Labels
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import Rule, as_values, converted
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.api import evaluate
 from banach.planning.solution import Solution
 

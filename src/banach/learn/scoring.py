@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning.scores import score
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.learn import exact
 from banach.learn.history import Measures
 from banach.learn.task import Learnable
-from banach.models.given import Rule
 from banach.models.mdp import MDP
 from banach.models.objectives import Total
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import Rule
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.operator import Operator
 
 _MOST_WAITING_BYTES = 1 << 28

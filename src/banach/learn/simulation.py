@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
-from banach.learn.hidden_simulation import simulate_hidden
+from banach.learn.pomdp_simulation import simulate_hidden
 from banach.learn.tabular.memory import TRAIL, Memory, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
 from banach.learn.tabular.spaces import blank_model
@@ -17,11 +17,11 @@ from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
 from banach.learn.task import Task, as_steps, model_and_environment
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import sure_choices
-from banach.models.given import as_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Total
-from banach.models.policy import StagedPolicy
-from banach.models.pomdp import POMDP
+from banach.models.policies.coerce import as_policy
+from banach.models.policies.policy import StagedPolicy
+from banach.models.pomdp.model import POMDP
 from banach.sampling.computed import stretches
 from banach.sampling.streams import stream_keys
 

@@ -14,7 +14,7 @@ from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Total
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.model import POMDP
 from banach.planning.arguments import require
 from banach.planning.footprint import worth_storing
 from banach.planning.operator import Operator
@@ -105,7 +105,7 @@ def model_and_environment(source: Any, beliefs: bool = False) -> tuple[MDP | Non
     """
     if isinstance(source, POMDP):
         require_extra("gymnasium", "gym")
-        from banach.sampling.hidden_gymnasium import ByLabels, HiddenEnvironment
+        from banach.sampling.pomdp_gymnasium import ByLabels, HiddenEnvironment
 
         require_a_step(source.mdp)
         live = POMDP.of_rows(

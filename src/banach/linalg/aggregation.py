@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.aggregation import spread_groups
 from banach.kernels.arrays import NONE, Floats
+from banach.kernels.linalg.aggregation import spread_groups
 from banach.linalg.elimination import Factor, plan_elimination
 from banach.linalg.rows import Rows, owners_of
 from banach.linalg.submatrices import keep_entries

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels import assembly as kernels
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.fronts import Tree
-from banach.kernels.threads import thread_count
+from banach.kernels.linalg import assembly as kernels
+from banach.kernels.linalg.fronts import Tree
+from banach.kernels.runtime.threads import thread_count
 from banach.linalg.dissection import Ordering
 from banach.linalg.graph import Graph
 

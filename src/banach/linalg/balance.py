@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from banach.errors import NotConverged
-from banach.kernels import wide
 from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.linalg import wide
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
 from banach.linalg.refinement import Operator, Refinement, Stalled, settle
 from banach.linalg.rows import Rows

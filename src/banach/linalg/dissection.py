@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels import dissection as kernels
 from banach.kernels.arrays import MAX_ENTRIES, NONE, Indices, Mask
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.linalg import dissection as kernels
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
 

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banach.kernels import fronts as kernels
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.assembly import collect_inflows
-from banach.kernels.fronts import BLOCK, PANEL, TILE_ROWS, Matrix, workspace_size
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.linalg import fronts as kernels
+from banach.kernels.linalg.assembly import collect_inflows
+from banach.kernels.linalg.fronts import BLOCK, PANEL, TILE_ROWS, Matrix, workspace_size
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.assembly import Fronts, find_fronts, schedule
 from banach.linalg.dissection import Dissection, Ordering, undirected
 from banach.linalg.graph import Graph

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.graph import (
+from banach.kernels.linalg.graph import (
     find_periods,
     group_stably,
     label_components,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import MAX_ENTRIES, NONE, Floats, Indices
-from banach.kernels.graph import invert
-from banach.kernels.incomplete import eliminate_rows, substitute
+from banach.kernels.linalg.graph import invert
+from banach.kernels.linalg.incomplete import eliminate_rows, substitute
 from banach.linalg.graph import Components
 from banach.linalg.rows import Rows
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.vectors import combine, dot
+from banach.kernels.linalg.vectors import combine, dot
 
 LinearMap = Callable[[Floats], Floats]
 

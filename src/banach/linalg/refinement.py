@@ -10,10 +10,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from banach.kernels import products as kernels
 from banach.kernels.arrays import Floats
-from banach.kernels.threads import even_cuts, in_parallel
-from banach.kernels.vectors import combine, dot
+from banach.kernels.linalg import products as kernels
+from banach.kernels.linalg.vectors import combine, dot
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.aggregation import aggregate
 from banach.linalg.graph import Components, Graph
 from banach.linalg.incomplete import RowFactor, factor_by_rows

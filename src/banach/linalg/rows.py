@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.rows import copy_rows, measure_rows
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.linalg.rows import copy_rows, measure_rows
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -3,8 +3,8 @@
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.submatrices import count_columns, restrict_rows, scatter_columns
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.linalg.submatrices import count_columns, restrict_rows, scatter_columns
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.rows import Rows
 
 _MOST_SCATTERING = 4  # each thread needs a counter for every column

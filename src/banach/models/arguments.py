@@ -3,10 +3,10 @@
 from typing import Any
 
 from banach.errors import ModelError
-from banach.models.given import Rule, as_policy
 from banach.models.mdp import MDP
-from banach.models.policy import StagedPolicy
-from banach.models.pomdp import POMDP
+from banach.models.policies.coerce import Rule, as_policy
+from banach.models.policies.policy import StagedPolicy
+from banach.models.pomdp.model import POMDP
 
 
 def require_model(model: object) -> MDP:

@@ -11,13 +11,13 @@ from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.linalg.rows import Rows, owners_of
-from banach.models.boundary import Start, is_mapping, start_of
-from banach.models.distributions import Wording, check_rows, tidy_rows
-from banach.models.faults import Faults
+from banach.models.build.boundary import Start, is_mapping, start_of
+from banach.models.build.distributions import Wording, check_rows, tidy_rows
+from banach.models.build.faults import Faults
+from banach.models.build.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
 from banach.models.labels import Label, Labels, encode, named
-from banach.models.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
 from banach.models.mdp import MDP
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
     import pandas as pd

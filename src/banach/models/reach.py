@@ -7,11 +7,11 @@ import numpy as np
 from banach.kernels.arrays import Indices, Mask
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
-from banach.models.assembly import InvalidDraft
-from banach.models.boundary import Start, has_default_start, start_distribution
+from banach.models.build.assemble import InvalidDraft
+from banach.models.build.boundary import Start, has_default_start, start_distribution
+from banach.models.build.distributions import grouped
+from banach.models.build.faults import Faults
 from banach.models.chain import MarkovChain
-from banach.models.distributions import grouped
-from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
 

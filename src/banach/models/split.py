@@ -10,9 +10,9 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.team import Team
+from banach.kernels.runtime.mpi import Communicator
 from banach.linalg.rows import Rows, owners_of
-from banach.models.boundary import Start, start_of
+from banach.models.build.boundary import Start, start_of
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP, Outcomes
@@ -61,7 +61,7 @@ class SplitMDP(MDP):
     def __init__(
         self,
         outline: Outline,
-        team: Team,
+        team: Communicator,
         cuts: list[int],
         share: Dynamics,
         read: Callable[[int, int], MDP],

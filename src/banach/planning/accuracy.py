@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import TINY, UNIT, add_outward
+from banach.kernels.bellman.certificate import TINY, UNIT, add_outward
 
 SIX_DIGITS = 5e-7
 FLOOR = 1e-11

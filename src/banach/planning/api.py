@@ -9,10 +9,8 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.kernels.team import joined
+from banach.kernels.runtime.mpi import joined
 from banach.models.arguments import require_model, stationary_policy
-from banach.models.given import as_policy, as_values
-from banach.models.induced import induced
 from banach.models.labels import suggestion
 from banach.models.mdp import MDP
 from banach.models.objectives import (
@@ -23,8 +21,10 @@ from banach.models.objectives import (
     StateValues,
     Total,
 )
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
-from banach.models.pomdp import POMDP
+from banach.models.policies.coerce import as_policy, as_values
+from banach.models.policies.induced import induced
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.pomdp.model import POMDP
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import Answer, Outcome

@@ -8,10 +8,10 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.kernels.certificate import LARGEST
-from banach.models.given import as_values
+from banach.kernels.bellman.certificate import LARGEST
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, StateValues
+from banach.models.policies.coerce import as_values
 
 Kind = TypeVar("Kind")
 

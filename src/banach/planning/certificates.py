@@ -7,8 +7,8 @@ returns is checked by `Operator.shape` or `Operator.residuals`, which allow for 
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import LARGEST, TINY, UNIT, gather_needs
-from banach.kernels.threads import in_parallel
+from banach.kernels.bellman.certificate import LARGEST, TINY, UNIT, gather_needs
+from banach.kernels.runtime.threads import in_parallel
 from banach.linalg.krylov import largest
 from banach.planning.accuracy import Bounds, bounds_around, carried_on
 from banach.planning.operator import Operator

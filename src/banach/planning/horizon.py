@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import TINY, UNIT, finish_stage
+from banach.kernels.bellman.certificate import TINY, UNIT, finish_stage
 from banach.planning.accuracy import SIX_DIGITS, Accuracy, Bounds, bounds_around, carried_on
 from banach.planning.answer import Answer, Outcome, look_ahead
 from banach.planning.budget import Budget, OutOfTime

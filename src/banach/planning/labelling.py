@@ -8,11 +8,11 @@ import numpy as np
 
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import UNIT
-from banach.models.given import MappedRules
+from banach.kernels.bellman.certificate import UNIT
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import MappedRules
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import (
     OVERFLOW,

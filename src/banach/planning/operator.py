@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels import bellman, certificate, structure
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.bellman import certificate, structure
+from banach.kernels.bellman import search as bellman
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.graph import Components, Graph
-from banach.models.distributions import entries_of, offsets
+from banach.models.build.distributions import entries_of, offsets
 from banach.models.dynamics import Dynamics
 
 _NOTHING = np.empty(0)

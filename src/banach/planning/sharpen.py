@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.certificate import UNIT
+from banach.kernels.bellman.certificate import UNIT
 from banach.linalg.krylov import largest
 from banach.planning.accuracy import SIX_DIGITS, Accuracy
 from banach.planning.answer import Answer, Outcome

@@ -10,11 +10,11 @@ import numpy as np
 
 from banach.display import Displayed
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.certificate import TINY, UNIT
+from banach.kernels.bellman.certificate import TINY, UNIT
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import Objective
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.action_values import ActionValues
 from banach.planning.answer import Lookahead
 from banach.planning.operator import Operator

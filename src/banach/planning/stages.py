@@ -4,10 +4,10 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.models.induced import induced
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.induced import induced
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.arguments import finite_values
 from banach.planning.horizon import Stages
 from banach.planning.operator import Operator

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from banach.formats.archive import Record, vector
-from banach.formats.archive_models import (
+from banach.formats.archive.container import Record, vector
+from banach.formats.archive.models import (
     pack_objective,
     pack_policy,
     unpack_objective,

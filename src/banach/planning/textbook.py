@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.certificate import TINY, UNIT
+from banach.kernels.bellman.certificate import TINY, UNIT
 from banach.linalg.krylov import largest
 from banach.models.arguments import require_model, stationary_policy
-from banach.models.induced import induced
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, StateValues
-from banach.models.policy import Policy, StochasticPolicy
+from banach.models.policies.induced import induced
+from banach.models.policies.policy import Policy, StochasticPolicy
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.action_values import ActionValues
 from banach.planning.answer import look_ahead

@@ -3,10 +3,10 @@
 from banach.problems._bandits import bandit, bayesian_bandit
 from banach.problems._cube import pocket_cube
 from banach.problems._gridworld import gridworld
-from banach.problems._hidden import rock_sample, tiger
 from banach.problems._inventory import inventory
 from banach.problems._pacman import pacman
 from banach.problems._perishable import perishable_inventory
+from banach.problems._pomdps import rock_sample, tiger
 from banach.problems._portfolio import portfolio
 from banach.problems._queue import queue_control
 from banach.problems._random import random_mdp

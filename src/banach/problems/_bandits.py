@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from banach.errors import ModelError
-from banach.models.function import MAX_STATES, from_function
+from banach.models.build.function import MAX_STATES, from_function
 from banach.models.mdp import MDP
 from banach.problems._checks import check_chances, check_counts, check_list
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from banach.errors import ModelError
-from banach.models.function import MAX_STATES, from_function
+from banach.models.build.function import MAX_STATES, from_function
 from banach.models.mdp import MDP
 from banach.problems._checks import check_chances, check_numbers
 from banach.problems._maps import MOVES, Cell, marked, moved, read_map

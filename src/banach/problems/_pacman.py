@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from banach.errors import ModelError
-from banach.models.function import from_function
+from banach.models.build.function import from_function
 from banach.models.mdp import MDP
 from banach.problems._checks import check_chances, check_numbers
 from banach.problems._maps import MOVES, Cell, marked, moved, read_map

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from banach.errors import ModelError
-from banach.models.function import from_function
+from banach.models.build.function import from_function
 from banach.models.mdp import MDP
 from banach.problems._checks import check_counts, check_numbers
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from banach.errors import ModelError
+from banach.models.build.pairs import from_pairs
 from banach.models.mdp import MDP
-from banach.models.pairs import from_pairs
 from banach.problems._checks import check_counts
 
 _MAX_TRANSITIONS = 200_000_000

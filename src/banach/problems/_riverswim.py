@@ -1,6 +1,6 @@
 """A test of exploration."""
 
-from banach.models.function import from_function
+from banach.models.build.function import from_function
 from banach.models.mdp import MDP
 from banach.problems._checks import check_counts, check_numbers
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Indices
-from banach.kernels.sampling import Words, fill_cells
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.sampling.draws import Words, fill_cells
 from banach.linalg.rows import Rows
 
 _ENTRIES_PER_CALL = 1 << 24  # keeps Ctrl-C prompt

@@ -6,7 +6,7 @@ from banach.errors import ModelError
 from banach.extras import require
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
     from banach.sampling.gymnasium import Environment, VectorEnvironment
@@ -60,7 +60,7 @@ def to_gymnasium(
     num_envs = None if num_envs is None else as_count(num_envs, "num_envs", 1)
     limit = None if episode_steps is None else as_count(episode_steps, "episode_steps", 1)
     if isinstance(model, POMDP):
-        from banach.sampling.hidden_gymnasium import HiddenEnvironment, HiddenVectorEnvironment
+        from banach.sampling.pomdp_gymnasium import HiddenEnvironment, HiddenVectorEnvironment
 
         if num_envs is None:
             return HiddenEnvironment(model, limit, bool(beliefs))

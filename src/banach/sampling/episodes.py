@@ -4,8 +4,8 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.kernels.episodes import choose_rows, settle
-from banach.kernels.sampling import walk
+from banach.kernels.sampling.draws import walk
+from banach.kernels.sampling.episodes import choose_rows, settle
 from banach.linalg.rows import Rows
 from banach.models.mdp import MDP
 from banach.sampling.alias import alias_table

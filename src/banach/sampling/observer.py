@@ -3,8 +3,8 @@
 import numpy as np
 
 from banach.kernels.beliefs.sampling import observe
-from banach.models.emissions import joint
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.emissions import joint
+from banach.models.pomdp.model import POMDP
 from banach.sampling.alias import alias_table
 from banach.sampling.episodes import Episodes
 

@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.sampling import Words, fill_words
+from banach.kernels.sampling.draws import Words, fill_words
 
 
 def stream_keys(seed: int | None, runs: int) -> Words:

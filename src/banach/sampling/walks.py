@@ -3,9 +3,9 @@
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
-from banach.kernels.sampling import Words, draw_first, mend, walk
-from banach.kernels.threads import even_cuts, in_parallel
-from banach.models.matrices import rows_from
+from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.sampling.draws import Words, draw_first, mend, walk
+from banach.models.build.matrices import rows_from
 from banach.sampling.alias import AliasTable, alias_table
 
 _STEPS_PER_CALL = 1 << 21  # keeps Ctrl-C prompt

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banach.models.controller import Controller
 from banach.models.labels import Label
+from banach.models.pomdp.controller import Controller
 from banach.views import text
 from banach.views.solution import (
     action_in_words,

@@ -6,8 +6,8 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.models.alpha import AlphaPolicy
 from banach.models.labels import Label
+from banach.models.pomdp.alpha import AlphaPolicy
 from banach.views.text import shortened
 from banach.views.variables import Codes
 

@@ -10,7 +10,7 @@ from banach.kernels.arrays import NONE, Floats, Mask
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Total
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.operator import Operator
 from banach.planning.solution import Solution
 from banach.views.layout import Grid, grid_of

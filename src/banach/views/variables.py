@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.models.computed.grid import Grid
+from banach.models.computed.variables import Grid
 from banach.models.labels import Label, Labels, encode, suggestion
 
 Codes: TypeAlias = NDArray[np.int64]

@@ -8,7 +8,7 @@ from banach.analysis.chains.shares import Visits
 from banach.kernels.arrays import Floats
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
-from banach.models.policy import StagedPolicy
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.solution import Solution
 from banach.views.text import counted
 

@@ -7,7 +7,7 @@ from chain_cases import FORK, random_matrix, random_model
 from scipy import stats
 
 from banach import MarkovChain, ModelError, chains
-from banach.kernels import threads
+from banach.kernels.runtime import threads
 
 WEATHER = MarkovChain([[0.9, 0.1], [0.5, 0.5]], ["sun", "rain"])
 

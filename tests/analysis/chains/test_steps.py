@@ -5,7 +5,7 @@ from chain_cases import FORK, random_circulation, random_matrix, random_model
 import banach
 from banach import ModelError, chains
 from banach.linalg import systems
-from banach.models.given import as_policy
+from banach.models.policies.coerce import as_policy
 
 
 @pytest.mark.parametrize("steps", [0, 1, 2, 7, 1001])

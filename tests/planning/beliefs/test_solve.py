@@ -10,8 +10,8 @@ from pomdp_cases import random_pomdp
 
 import banach
 from banach import POMDP, Discounted, FiniteHorizon, ModelError, baselines
-from banach.kernels import clock
-from banach.models.restating import restate
+from banach.kernels.runtime import clock
+from banach.models.build.modify import restate
 from banach.planning.beliefs import api
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.search import Search

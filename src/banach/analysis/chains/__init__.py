@@ -27,8 +27,8 @@ from banach.analysis.chains.policies import marginals, pair_occupancy, under
 from banach.analysis.chains.spectrum import spectral_gap
 from banach.analysis.chains.steps import distribution, occupancy
 from banach.analysis.chains.summary import summarize
-from banach.formats.chain_table import from_table
-from banach.models.sequences import from_sequences
+from banach.formats.tables.chain import from_table
+from banach.models.build.sequences import from_sequences
 
 __all__ = [
     "absorbing_states",

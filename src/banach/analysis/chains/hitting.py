@@ -12,7 +12,7 @@ from banach.kernels.arrays import Floats, Mask
 from banach.linalg.graph import Graph
 from banach.linalg.submatrices import keep_entries, restrict
 from banach.linalg.systems import solve_system
-from banach.models.boundary import Terminal
+from banach.models.build.boundary import Terminal
 
 
 def _possible_and_sure(structure: Structure, targets: Mask) -> tuple[Mask, Mask]:

@@ -11,7 +11,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.submatrices import restrict
 from banach.linalg.systems import solve_system
-from banach.models.boundary import Start
+from banach.models.build.boundary import Start
 from banach.models.chain import MarkovChain
 from banach.models.labels import Labels
 

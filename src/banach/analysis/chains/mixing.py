@@ -12,7 +12,7 @@ from banach.analysis.chains.structure import structure_of
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats
 from banach.linalg.rows import Rows
-from banach.models.boundary import Start
+from banach.models.build.boundary import Start
 from banach.models.numbers import as_between
 
 MAX_WORK = 5e10

@@ -12,10 +12,10 @@ from banach.analysis.chains.policies import rule_at_step
 from banach.analysis.chains.structure import structure_of
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.chains import look_up
+from banach.kernels.linalg.chains import look_up
 from banach.linalg.rows import Rows
 from banach.models.arguments import require_model
-from banach.models.boundary import Start, start_of
+from banach.models.build.boundary import Start, start_of
 from banach.models.labels import Label, Labels, encode
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count

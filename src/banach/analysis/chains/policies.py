@@ -13,16 +13,16 @@ from banach.kernels.arrays import Floats, Mask
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import keep_entries
 from banach.models.arguments import require_model, stationary_policy
-from banach.models.boundary import Start, start_of
+from banach.models.build.boundary import Start, start_of
+from banach.models.build.distributions import mixtures, offsets
 from banach.models.chain import MarkovChain
-from banach.models.distributions import mixtures, offsets
-from banach.models.given import as_policy
-from banach.models.induced import induced
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
 from banach.models.objectives import Discounted
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import as_policy
+from banach.models.policies.induced import induced
+from banach.models.policies.policy import StagedPolicy
 
 
 def under(model: MDP, policy: Any, *, pairs: bool = False) -> MarkovChain:

@@ -8,10 +8,10 @@ from banach.analysis.chains.limits import long_run
 from banach.analysis.chains.policies import under
 from banach.analysis.chains.steps import occupancy
 from banach.kernels.arrays import Floats
-from banach.models.given import as_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import as_policy
+from banach.models.policies.policy import StagedPolicy
 
 _MOST_STEPS, _MOST_WORK = 20_000, 10**9
 

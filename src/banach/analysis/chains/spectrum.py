@@ -21,7 +21,7 @@ from banach.linalg.refinement import Operator
 from banach.linalg.rows import owners_of
 from banach.linalg.submatrices import keep_entries
 from banach.linalg.systems import cheap_plan
-from banach.models.matrices import rows_from
+from banach.models.build.matrices import rows_from
 
 Rates: TypeAlias = NDArray[np.complex128]
 

@@ -16,7 +16,7 @@ from banach.kernels.arrays import Floats
 from banach.linalg.refinement import TOLERANCE
 from banach.linalg.rows import Rows
 from banach.linalg.systems import solve_system
-from banach.models.boundary import Start
+from banach.models.build.boundary import Start
 from banach.models.numbers import as_between, as_count
 from banach.models.objectives import Discounted
 

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.chains import mark_exits
+from banach.kernels.linalg.chains import mark_exits
 from banach.linalg.balance import recurrent_shares
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows

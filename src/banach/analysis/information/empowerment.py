@@ -10,9 +10,9 @@ from banach.analysis.labelled import Labelled
 from banach.errors import ModelError, NotConverged
 from banach.kernels import capacity as kernels
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.models.arguments import require_model
-from banach.models.boundary import Terminal
+from banach.models.build.boundary import Terminal
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count

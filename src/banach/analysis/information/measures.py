@@ -21,10 +21,9 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.distributions import HAS_ZERO, UNORDERED
 from banach.linalg.rows import Rows, owners_of
-from banach.models.boundary import is_mapping
-from banach.models.distributions import Wording, distributions, tidy_rows
-from banach.models.labels import Label, Labels, encode, named
-from banach.models.matrices import (
+from banach.models.build.boundary import is_mapping
+from banach.models.build.distributions import Wording, distributions, tidy_rows
+from banach.models.build.matrices import (
     floats,
     is_pandas,
     is_sparse,
@@ -32,6 +31,7 @@ from banach.models.matrices import (
     rows_from,
     rows_from_entries,
 )
+from banach.models.labels import Label, Labels, encode, named
 
 
 def entropy(p: Any, base: float = 2) -> float:

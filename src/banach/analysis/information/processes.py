@@ -8,12 +8,12 @@ from banach.analysis.arguments import as_chain
 from banach.analysis.chains import long_run
 from banach.analysis.information.terms import nats_per_unit, row_entropies, row_sums
 from banach.analysis.labelled import Labelled
-from banach.kernels.chains import look_up
+from banach.kernels.linalg.chains import look_up
 from banach.linalg.rows import Rows, owners_of
 from banach.models.arguments import stationary_policy
-from banach.models.boundary import Start
-from banach.models.induced import induced
+from banach.models.build.boundary import Start
 from banach.models.mdp import MDP
+from banach.models.policies.induced import induced
 
 
 def entropy_rate(chain: Any, start: Start = None, base: float = 2) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from banach.kernels.arrays import Floats, Indices, Integers
 from banach.kernels.casts import at
-from banach.kernels.jit import helper
+from banach.kernels.runtime.jit import helper
 
 # Columns of `Blocks.table`. SHIFT is added to the targets of its edges.
 SIZE, CORNER, ROW, CHOICE, SHIFT = range(5)

@@ -27,7 +27,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, kernel, subroutine, vector_helper
+from banach.kernels.runtime.jit import helper, kernel, subroutine, vector_helper
 
 WIDTH = 64
 """Vectors in a tile, where they lie side by side, state after state."""

@@ -2,8 +2,8 @@
 
 from banach.kernels.arrays import Floats, Indices, Integers, Mask
 from banach.kernels.casts import signed
-from banach.kernels.jit import kernel
-from banach.kernels.sampling import Words, draw
+from banach.kernels.runtime.jit import kernel
+from banach.kernels.sampling.draws import Words, draw
 
 
 @kernel

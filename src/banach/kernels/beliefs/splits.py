@@ -8,7 +8,7 @@ from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import FIRST, LENGTH, Children, Nodes
 from banach.kernels.beliefs.upper import Splits
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, subroutine, vector_subroutine
+from banach.kernels.runtime.jit import helper, subroutine, vector_subroutine
 
 PAGE = 32
 """Nodes on a page of the index."""

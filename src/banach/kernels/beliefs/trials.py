@@ -39,8 +39,8 @@ from banach.kernels.beliefs.splits import (
 )
 from banach.kernels.beliefs.upper import Scratch, Splits, look_ahead, split_value
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, kernel, subroutine
-from banach.kernels.sampling import random_word
+from banach.kernels.runtime.jit import helper, kernel, subroutine
+from banach.kernels.sampling.draws import random_word
 
 # Entries of `Graph.counts`.
 NODES, ENTRIES, SLOTS, PAGES, DRAWS, WALKED, WORK, DETOUR, TURN = range(9)

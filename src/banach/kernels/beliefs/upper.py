@@ -32,7 +32,7 @@ from banach.kernels.beliefs.layout import (
     step,
 )
 from banach.kernels.casts import at
-from banach.kernels.jit import helper, kernel
+from banach.kernels.runtime.jit import helper, kernel
 
 
 class Splits(NamedTuple):

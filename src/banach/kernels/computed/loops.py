@@ -10,11 +10,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.bellman.certificate import LARGEST, TINY, UNIT
 from banach.kernels.casts import at, signed
-from banach.kernels.certificate import LARGEST, TINY, UNIT
 from banach.kernels.computed.backups import Backups, Process
 from banach.kernels.distributions import SUM_TOLERANCE
-from banach.kernels.jit import Function, inlined, specialised
+from banach.kernels.runtime.jit import Function, inlined, specialised
 
 n_actions = n_events = 0
 normalised = False

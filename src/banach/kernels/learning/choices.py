@@ -5,7 +5,6 @@ from typing import Any
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper
 from banach.kernels.learning.layout import (
     ARRIVALS,
     BOLTZMANN,
@@ -17,7 +16,8 @@ from banach.kernels.learning.layout import (
     VISITS,
     Lane,
 )
-from banach.kernels.sampling import random_word
+from banach.kernels.runtime.jit import helper
+from banach.kernels.sampling.draws import random_word
 
 _ONE = at(1)
 

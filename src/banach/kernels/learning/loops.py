@@ -5,12 +5,12 @@ Step t of a run uses the random words 4t to 4t + 3 of its stream, so a run can s
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at, signed
-from banach.kernels.jit import helper, kernel, light_kernel
 from banach.kernels.learning import layout, updates
 from banach.kernels.learning.choices import choose, expected_value
 from banach.kernels.learning.layout import ARRIVALS, VALUE, VISITS, Lane, Lanes
-from banach.kernels.machine import private, put_back
-from banach.kernels.sampling import Words, draw, draw_with_side, random_word
+from banach.kernels.runtime.intrinsics import private, put_back
+from banach.kernels.runtime.jit import helper, kernel, light_kernel
+from banach.kernels.sampling.draws import Words, draw, draw_with_side, random_word
 
 _ACTION, _OUTCOME, _COIN, _START = map(at, range(4))
 _ONE = at(1)

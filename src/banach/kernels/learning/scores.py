@@ -4,8 +4,8 @@ import math
 
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.casts import at
-from banach.kernels.jit import kernel
 from banach.kernels.learning.layout import VALUE, VISITS
+from banach.kernels.runtime.jit import kernel
 
 
 @kernel

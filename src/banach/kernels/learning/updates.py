@@ -6,7 +6,6 @@ value, and a time limit is not an ending.
 
 from banach.kernels.arrays import Floats
 from banach.kernels.casts import at
-from banach.kernels.jit import helper
 from banach.kernels.learning.choices import decayed, greedy
 from banach.kernels.learning.layout import (
     ARRIVALS,
@@ -18,6 +17,7 @@ from banach.kernels.learning.layout import (
     VISITS,
     Lane,
 )
+from banach.kernels.runtime.jit import helper
 
 _FAINTEST_TRACE = 1e-9  # as a share of the step size
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
-from banach.formats.table_names import Layout
-from banach.formats.table_reader import ENDINGS
+from banach.formats.tables.headers import Layout
+from banach.formats.tables.reader import ENDINGS
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular
@@ -19,8 +19,8 @@ from banach.learn.approximate.observations import Array, between, flattened, unb
 from banach.learn.approximate.rollouts import Batch
 from banach.learn.task import Task, learnable, refuse_final_values
 from banach.linalg.rows import owners_of
+from banach.models.build.matrices import is_pandas
 from banach.models.logged import LoggedMDP
-from banach.models.matrices import is_pandas
 
 _VECTORS = Layout(("state", "action", "reward", "next_state"), ("terminated",))
 
@@ -45,7 +45,7 @@ def read_log(
     if not isinstance(source, LoggedMDP):
         import pandas as pd
 
-        from banach.formats.logs import from_logs
+        from banach.formats.tables.logs import from_logs
 
         source = from_logs(pd.DataFrame(source) if isinstance(source, Mapping) else source)
     task = posed(source, objective, None, episodic=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats
-from banach.kernels.threads import serial_blas
+from banach.kernels.runtime.threads import serial_blas
 from banach.learn.approximate.agent import Agent
 from banach.learn.approximate.classes import Linear
 from banach.learn.approximate.fitted import FittedQ
@@ -25,10 +25,10 @@ from banach.learn.approximate.worlds import world_of
 from banach.learn.history import Measures
 from banach.learn.run import DETACHED, Run
 from banach.learn.task import Task
-from banach.models.given import MappedRules
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.policy import Policy, StagedPolicy
+from banach.models.policies.coerce import MappedRules
+from banach.models.policies.policy import Policy, StagedPolicy
 from banach.planning.action_values import ActionValues
 
 LEARNERS: dict[str, type[Learner]] = {

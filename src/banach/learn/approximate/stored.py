@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.archive import Record
-from banach.formats.archive_models import pack_mdp, pack_objective, unpack_mdp, unpack_objective
+from banach.formats.archive.container import Record
+from banach.formats.archive.models import pack_mdp, pack_objective, unpack_mdp, unpack_objective
 from banach.learn.approximate.actions import Categorical, Gaussian
 from banach.learn.approximate.classes import Linear, Network, Tabular
 from banach.learn.approximate.features import Fourier, TileCoding

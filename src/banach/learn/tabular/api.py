@@ -18,12 +18,12 @@ from banach.learn.tabular.settings import (
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Learnable, Task, as_steps, task_of
 from banach.models.arguments import stationary_policy
-from banach.models.controller import Controller
-from banach.models.given import Rule, as_policy
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count
 from banach.models.objectives import FiniteHorizon
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import Rule, as_policy
+from banach.models.policies.policy import StagedPolicy
+from banach.models.pomdp.controller import Controller
 from banach.planning.arguments import finite_values
 from banach.planning.stages import require_stages
 from banach.sampling.streams import stream_keys

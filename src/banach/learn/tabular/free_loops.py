@@ -15,7 +15,7 @@ from banach.learn.tabular.evidence import Evidence, with_trail
 from banach.learn.tabular.memory import TRAIL, Memory
 from banach.learn.task import Task
 from banach.linalg.rows import Rows
-from banach.models.distributions import offsets
+from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
 from banach.models.objectives import Total
 from banach.planning.budget import Budget

@@ -8,13 +8,13 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning import layout
 from banach.kernels.learning.layout import FIRST, PLAN, SECOND, VALUE
-from banach.kernels.sampling import Words
+from banach.kernels.sampling.draws import Words
 from banach.learn.exact import final_values
 from banach.learn.tabular.settings import Settings
 from banach.learn.task import Task
-from banach.models.given import Rule
 from banach.models.mdp import MDP
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import Rule
+from banach.models.policies.policy import StagedPolicy
 
 MOST_NUMBERS = 500_000_000
 TRAIL = 1 << 16

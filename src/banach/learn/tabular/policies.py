@@ -5,7 +5,7 @@ from typing import Any
 from banach.kernels.arrays import Indices
 from banach.learn.tabular.spaces import as_member
 from banach.models.mdp import MDP
-from banach.models.policy import Policy
+from banach.models.policies.policy import Policy
 
 
 class GreedyPolicy(Policy):

@@ -16,8 +16,8 @@ from banach.learn.tabular.evidence import Evidence, with_trail
 from banach.learn.tabular.memory import TRAIL, Memory
 from banach.learn.task import Learnable, Task
 from banach.linalg.rows import Rows
-from banach.models.assembly import Draft, assemble
-from banach.models.distributions import offsets
+from banach.models.build.assemble import Draft, assemble
+from banach.models.build.distributions import offsets
 from banach.models.objectives import Discounted, FiniteHorizon, Total
 from banach.sampling.episodes import outcome_table
 

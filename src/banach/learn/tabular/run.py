@@ -9,7 +9,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.learning.layout import VALUE, VISITS
-from banach.kernels.sampling import Words
+from banach.kernels.sampling.draws import Words
 from banach.learn.history import Measures
 from banach.learn.run import DETACHED, Run
 from banach.learn.scoring import Scorer
@@ -21,10 +21,10 @@ from banach.learn.tabular.settings import PosteriorSampling, Settings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
 from banach.learn.task import Task, check_steps_left, model_and_environment
-from banach.models.given import MappedRules, Rule
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
-from banach.models.policy import StagedPolicy
+from banach.models.policies.coerce import MappedRules, Rule
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.action_values import ActionValues
 from banach.planning.operator import Operator
 

@@ -59,7 +59,7 @@ def _members(space: Any, role: str) -> Sequence[Label]:
 
 def blank_model(env: Any) -> MDP:
     """The environment's states and actions, where nothing is known of what they lead to."""
-    from banach.sampling.hidden_gymnasium import ByLabels
+    from banach.sampling.pomdp_gymnasium import ByLabels
 
     states = _members(env.observation_space, "observation")
     actions, end, minimize = _members(env.action_space, "action"), END, False

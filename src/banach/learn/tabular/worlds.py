@@ -9,14 +9,14 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.learn.copies import copy_of
 from banach.learn.tabular.memory import Memory
 from banach.learn.tabular.settings import LARGEST
 from banach.learn.tabular.spaces import as_member
 from banach.learn.task import starting_live
 from banach.models.mdp import MDP
-from banach.models.policy import as_label
+from banach.models.policies.policy import as_label
 from banach.sampling.alias import alias_table
 from banach.sampling.episodes import outcome_table
 

@@ -17,11 +17,11 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from banach.errors import ModelError
 from banach.kernels.computed.backups import Jit, Process
 from banach.kernels.distributions import SUM_TOLERANCE
-from banach.kernels.jit import inlined
-from banach.models.boundary import terminal_positions
+from banach.kernels.runtime.jit import inlined
+from banach.models.build.boundary import terminal_positions
+from banach.models.build.faults import Faults
 from banach.models.computed.functions import draws_at_random, fingerprint, rebuilt
-from banach.models.computed.grid import Grid, written
-from banach.models.faults import Faults
+from banach.models.computed.variables import Grid, written
 from banach.models.labels import Labels, named
 
 MOST_CHOICES = 10_000_000

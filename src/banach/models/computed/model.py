@@ -13,18 +13,18 @@ from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices, Mask
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import Backups, Process, backups
-from banach.kernels.computed.strict import StrictCompiler
-from banach.kernels.jit import Function, inlined
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.jit import Function, inlined
+from banach.kernels.runtime.strict import StrictCompiler
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.rows import Rows
-from banach.models.assembly import Draft, assemble
-from banach.models.boundary import Start, is_mapping, start_distribution
+from banach.models.build.assemble import Draft, assemble
+from banach.models.build.boundary import Start, is_mapping, start_distribution
+from banach.models.build.faults import Faults
+from banach.models.computed.checking import ModelStats, combined, fault_at, survey_part
 from banach.models.computed.definition import Definition, among, checked, define
 from banach.models.computed.functions import fingerprint, rebuilt, source_of
-from banach.models.computed.grid import Grid
-from banach.models.computed.survey import Survey, combined, fault_at, survey_part
+from banach.models.computed.variables import Grid
 from banach.models.dynamics import Dynamics
-from banach.models.faults import Faults
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP, Outcomes
 from banach.models.memory import require_memory
@@ -121,17 +121,17 @@ class ComputedMDP(MDP):
             cuts = [first + cut for cut in even_cuts(count, count * width)]
             yield from in_parallel(task, cuts, *arguments)
 
-    def survey_of(self, begin: int, end: int) -> Survey:
+    def survey_of(self, begin: int, end: int) -> ModelStats:
         """Check some of the states."""
         parts = []
         for part in self.over_states(survey_part, begin, end, self.kernel(loops.survey), self.sign):
-            if not isinstance(part, Survey):
+            if not isinstance(part, ModelStats):
                 raise fault_at(self.definition, *part)
             parts.append(part)
         return combined(parts)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> ModelStats:
         """What a check of every outcome found. The first use runs it."""
         found = self.survey_of(0, len(self.states))
         if not found.pairs:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Indices
-from banach.models.boundary import is_mapping
+from banach.models.build.boundary import is_mapping
+from banach.models.build.matrices import is_pandas, is_sparse
 from banach.models.computed.model import ComputedMDP
-from banach.models.given import known_states
 from banach.models.labels import Label, Labels
-from banach.models.matrices import is_pandas, is_sparse
-from banach.models.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import known_states
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 
 
 class ComputedPolicy(Policy):

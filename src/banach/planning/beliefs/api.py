@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError, NotConverged
-from banach.kernels.certificate import UNIT
-from banach.kernels.clock import working_clock
-from banach.models.alpha import AlphaPolicy
-from banach.models.controller import as_controller
+from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.runtime.clock import working_clock
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.alpha import AlphaPolicy
+from banach.models.pomdp.controller import as_controller
+from banach.models.pomdp.model import POMDP
 from banach.planning.accuracy import FLOOR, SIX_DIGITS, Accuracy
 from banach.planning.arguments import require
 from banach.planning.beliefs.policies import alpha_policy

@@ -6,9 +6,9 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats
 from banach.kernels.beliefs.layout import CORNER, FIRST
-from banach.models.alpha import AlphaPolicy, Bundle
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
-from banach.models.pomdp import POMDP, require_pomdp
+from banach.models.pomdp.alpha import AlphaPolicy, Bundle
+from banach.models.pomdp.model import POMDP, require_pomdp
 from banach.planning.api import solve
 from banach.planning.arguments import finite_values, stated
 from banach.planning.beliefs.api import plannable

@@ -7,8 +7,8 @@ import numpy as np
 from banach.kernels.arrays import Integers
 from banach.kernels.beliefs.layout import BLOCK, FIRST
 from banach.kernels.beliefs.lower import ACTION, LINK
-from banach.models.alpha import AlphaPolicy, Bundle, Links
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.alpha import AlphaPolicy, Bundle, Links
+from banach.models.pomdp.model import POMDP
 from banach.planning.beliefs.lower import runs
 from banach.planning.beliefs.search import Search
 

@@ -22,10 +22,10 @@ from banach.kernels.beliefs.layout import (
     Blocks,
     Children,
 )
-from banach.kernels.certificate import UNIT
-from banach.models.distributions import offsets
+from banach.kernels.bellman.certificate import UNIT
+from banach.models.build.distributions import offsets
 from banach.models.objectives import Discounted, FiniteHorizon
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.model import POMDP
 from banach.planning.arguments import finite_values
 from banach.planning.beliefs.partition import cover
 

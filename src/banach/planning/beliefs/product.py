@@ -8,13 +8,13 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.distributions import UNORDERED
 from banach.linalg.rows import Rows
-from banach.models.controller import Controller
-from banach.models.distributions import expectations, offsets, tidy_rows
+from banach.models.build.distributions import expectations, offsets, tidy_rows
 from banach.models.dynamics import Dynamics
-from banach.models.given import as_values
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Objective
+from banach.models.policies.coerce import as_values
+from banach.models.pomdp.controller import Controller
 
 MAX_TRANSITIONS = 100_000_000
 

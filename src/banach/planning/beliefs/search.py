@@ -11,7 +11,7 @@ from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import BLOCK
 from banach.kernels.beliefs.lower import CLOCK
 from banach.kernels.beliefs.trials import Style
-from banach.kernels.threads import in_parallel, thread_count
+from banach.kernels.runtime.threads import in_parallel, thread_count
 from banach.planning.beliefs.lower import Lower
 from banach.planning.beliefs.problem import Problem
 from banach.planning.beliefs.upper import Upper

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from banach.formats.archive import Record, vector
-from banach.formats.archive_hidden import pack_belief_policy, unpack_belief_policy
-from banach.formats.archive_models import pack_objective, unpack_objective
+from banach.formats.archive.container import Record, vector
+from banach.formats.archive.models import pack_objective, unpack_objective
+from banach.formats.archive.pomdp import pack_belief_policy, unpack_belief_policy
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Interval
 

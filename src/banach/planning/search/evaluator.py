@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.certificate import TINY
+from banach.kernels.bellman.certificate import TINY
 from banach.linalg.elimination import EliminationPlan, plan_elimination
 from banach.linalg.incomplete import Room, RowFactor, factor_by_rows
 from banach.linalg.krylov import LinearMap, bicgstab, largest

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from banach.kernels import bellman
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.rows import find_twins
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.bellman import search as bellman
+from banach.kernels.linalg.rows import find_twins
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.rows import Rows
 from banach.planning.operator import Operator
 from banach.planning.search.policy_rows import PolicyRows

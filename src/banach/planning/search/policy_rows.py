@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from banach.kernels import bellman
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.rows import swap_rows
-from banach.kernels.threads import in_parallel
+from banach.kernels.bellman import search as bellman
+from banach.kernels.linalg.rows import swap_rows
+from banach.kernels.runtime.threads import in_parallel
 from banach.linalg.graph import Components, Graph
 from banach.linalg.rows import Rows
 from banach.planning.operator import Operator

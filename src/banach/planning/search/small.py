@@ -3,7 +3,7 @@
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.small import ELIMINATED, GAVE_UP, iterate_policies
+from banach.kernels.bellman.small import ELIMINATED, GAVE_UP, iterate_policies
 from banach.planning.operator import Operator
 from banach.planning.search.evaluator import Rung
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from banach.kernels import bellman
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.graph import invert
+from banach.kernels.bellman import search as bellman
+from banach.kernels.linalg.graph import invert
 from banach.linalg.graph import Components
-from banach.models.distributions import entries_of
+from banach.models.build.distributions import entries_of
 from banach.planning.operator import Operator
 
 _PASSES = 6  # the sweeps of all the cycles together may cost this many passes over the model

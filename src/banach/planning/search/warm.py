@@ -6,8 +6,10 @@ stall some later solve, such as one in the middle of a user's estimation loop.
 
 from functools import cache
 
-from banach.kernels import bellman, certificate, graph, incomplete, rows, small, vectors
-from banach.kernels.jit import prepare
+from banach.kernels.bellman import certificate, small
+from banach.kernels.bellman import search as bellman
+from banach.kernels.linalg import graph, incomplete, rows, vectors
+from banach.kernels.runtime.jit import prepare
 
 HAND_WRITTEN = 1000
 """Up to this many transitions, a quick first answer matters more."""

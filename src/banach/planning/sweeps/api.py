@@ -11,15 +11,15 @@ import numpy as np
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats
-from banach.kernels.team import Team
+from banach.kernels.runtime.mpi import Communicator
 from banach.models.computed.functions import fingerprint
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy, sure_choices
-from banach.models.given import MappedRules, converted
 from banach.models.mdp import MDP
 from banach.models.memory import require_memory
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
-from banach.models.policy import Policy, StagedPolicy
+from banach.models.policies.coerce import MappedRules, converted
+from banach.models.policies.policy import Policy, StagedPolicy
 from banach.models.split import SplitMDP, checksums_of
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.answer import OVERFLOW, Outcome
@@ -57,7 +57,7 @@ class Request:
     checkpoint: str | os.PathLike[str] | None = None
     checkpoint_every: float | None = None
     device: str = "cpu"
-    team: Team | None = None
+    team: Communicator | None = None
 
     def __post_init__(self) -> None:
         if self.device not in ("cpu", "cuda"):

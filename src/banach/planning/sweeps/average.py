@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import LARGEST
+from banach.kernels.bellman.certificate import LARGEST
 from banach.planning.accuracy import UNDERFLOW, Bounds
 from banach.planning.answer import OVERFLOW, ROUNDING, Outcome, look_ahead
 from banach.planning.budget import OutOfTime

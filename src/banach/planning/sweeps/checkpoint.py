@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from banach.errors import ModelError
-from banach.formats.archive import Record, read_archive, write_archive
+from banach.formats.archive.container import Record, read_archive, write_archive
 from banach.planning.sweeps.home import Home
 
 EVERY = 60.0

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.extras import require
-from banach.kernels import sweeps
+from banach.kernels.bellman import sweeps
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import backups
-from banach.kernels.jit import filled
+from banach.kernels.runtime.jit import filled
+from banach.models.computed.checking import ModelStats
 from banach.models.computed.functions import rebuilt
 from banach.models.computed.model import ComputedMDP
-from banach.models.computed.survey import Survey
 from banach.models.mdp import MDP
 from banach.models.memory import in_words
 from banach.planning.sweeps.computed import ComputedHome
@@ -27,10 +27,10 @@ from banach.planning.sweeps.stored import StoredHome
 
 
 def _gpu() -> Any:
-    """`banach.kernels.cuda`, if there is anything for it to run on."""
+    """`banach.kernels.bellman.cuda`, if there is anything for it to run on."""
     if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") == "0":
         require("numba_cuda", "cuda")
-    gpu = import_module("banach.kernels.cuda")
+    gpu = import_module("banach.kernels.bellman.cuda")
     if not gpu.cuda.is_available():
         raise ModelError(
             "No NVIDIA GPU with a working driver was found; `numba -s` shows what is missing. "
@@ -128,7 +128,7 @@ class CudaHome:
                 "it fewer states. A model from banach.from_step stores no transitions."
             )
 
-    def _surveyed(self, model: ComputedMDP) -> Survey:
+    def _surveyed(self, model: ComputedMDP) -> ModelStats:
         """The CPU checks indices, which a GPU does not. A GPU's exp or log may round otherwise."""
         from numba.core.errors import NumbaError
 

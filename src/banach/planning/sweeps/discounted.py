@@ -3,7 +3,7 @@
 import math
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import LARGEST, UNIT
+from banach.kernels.bellman.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds, carried_on
 from banach.planning.answer import OVERFLOW, ROUNDING, Outcome
 from banach.planning.budget import OutOfTime

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
-from banach.models.computed.survey import Survey
+from banach.models.computed.checking import ModelStats
 
 Vector: TypeAlias = Any
 """A number for each state, wherever the home keeps it. Drivers never look inside one."""
@@ -44,7 +44,7 @@ class Home(Protocol):
     def n_states(self) -> int: ...
 
     @property
-    def survey(self) -> Survey:
+    def survey(self) -> ModelStats:
         """Of the whole model."""
 
     @property

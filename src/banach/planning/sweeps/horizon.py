@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banach.formats.archive import Record
+from banach.formats.archive.container import Record
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import LARGEST, UNIT
+from banach.kernels.bellman.certificate import LARGEST, UNIT
 from banach.models.memory import require_memory
 from banach.planning.accuracy import Bounds, carried_on
 from banach.planning.answer import OVERFLOW, ROUNDING, Answer, Outcome, look_ahead

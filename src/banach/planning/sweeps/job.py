@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.formats.archive import Record
+from banach.formats.archive.container import Record
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.planning.accuracy import Accuracy, Bounds, bounds_around
 from banach.planning.answer import Answer

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.computed import loops
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.models.computed.functions import fingerprint
 from banach.planning.sweeps.home import Rule, Span
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Mask
-from banach.kernels.certificate import UNIT
+from banach.kernels.bellman.certificate import UNIT
 from banach.kernels.computed import loops
-from banach.kernels.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.memory import require_memory
 from banach.models.objectives import Objective
-from banach.models.policy import StagedPolicy
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.accuracy import Bounds
 from banach.planning.action_values import ActionValues
 from banach.planning.answer import Lookahead, look_ahead

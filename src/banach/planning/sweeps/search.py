@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from banach.formats.archive import Record
+from banach.formats.archive.container import Record
 from banach.kernels.arrays import Floats, Indices
 from banach.planning.accuracy import Bounds
 from banach.planning.answer import Answer, Outcome

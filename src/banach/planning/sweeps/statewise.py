@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.certificate import LARGEST, UNIT
+from banach.kernels.bellman.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds
 from banach.planning.answer import OVERFLOW, ROUNDING, TOO_FINE
 from banach.planning.sweeps import rules

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from banach.kernels import sweeps
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.certificate import UNIT
-from banach.kernels.threads import even_cuts, in_parallel
-from banach.models.computed.survey import Survey, combined
+from banach.kernels.bellman import sweeps
+from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.models.computed.checking import ModelStats, combined
 from banach.models.mdp import MDP
 from banach.planning.sweeps.home import Pay, Span
 from banach.planning.sweeps.local import LocalHome, whole
@@ -16,10 +16,10 @@ from banach.planning.sweeps.local import LocalHome, whole
 _PIECE = 1 << 16  # pairs
 
 
-def _surveyed(rewards: Floats, sizes: Floats) -> Survey:
+def _surveyed(rewards: Floats, sizes: Floats) -> ModelStats:
     sizes = np.abs(sizes)
     extremes = (rewards - sizes).min(), (rewards + sizes).max(), (rewards + 22 * UNIT * sizes).max()
-    return Survey(0, len(rewards), 0, *map(float, extremes))
+    return ModelStats(0, len(rewards), 0, *map(float, extremes))
 
 
 class StoredHome(LocalHome):

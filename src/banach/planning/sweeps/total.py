@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from banach.kernels.arrays import NONE, Indices
-from banach.kernels.certificate import LARGEST, UNIT
+from banach.kernels.bellman.certificate import LARGEST, UNIT
 from banach.planning.accuracy import Bounds
 from banach.planning.answer import OVERFLOW, Outcome
 from banach.planning.budget import OutOfTime

@@ -19,7 +19,7 @@ from banach.planning.undiscounted.bias import (
     raising_gain,
     with_bias,
 )
-from banach.planning.undiscounted.settling import between, bound_gains
+from banach.planning.undiscounted.multichain import between, bound_gains
 
 _PATIENCE = 5_000
 """Proposals are given up when this many of them do not halve the gap."""

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.certificate import UNIT
+from banach.kernels.bellman.certificate import UNIT
 from banach.linalg.krylov import largest
 from banach.models.dynamics import Dynamics
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.budget import Budget
 from banach.planning.operator import Operator
 from banach.planning.search.newton import Search
-from banach.planning.undiscounted.ending import ending_policy
 from banach.planning.undiscounted.gains import Gains, class_gains
+from banach.planning.undiscounted.multichain import Bounded, between, bound_gains, has_one_gain
 from banach.planning.undiscounted.quotient import Quotient
-from banach.planning.undiscounted.settling import Bounded, between, bound_gains, has_one_gain
+from banach.planning.undiscounted.shortest_path import ending_policy
 from banach.planning.undiscounted.structure import Classes, end_components, every_pair, owning
 
 RESIDUAL = 1e-12

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.certificate import TINY, UNIT
-from banach.models.distributions import entries_of, grouped, offsets
+from banach.kernels.bellman.certificate import TINY, UNIT
+from banach.models.build.distributions import entries_of, grouped, offsets
 from banach.models.dynamics import Dynamics
 from banach.planning.budget import Budget, OutOfTime
 from banach.planning.operator import Operator

@@ -4,7 +4,7 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.distributions import UNORDERED
-from banach.models.distributions import grouped, tidy_rows
+from banach.models.build.distributions import grouped, tidy_rows
 from banach.models.dynamics import Dynamics
 from banach.planning.operator import Operator
 from banach.planning.undiscounted.structure import Classes, towards

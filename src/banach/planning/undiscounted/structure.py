@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels import structure as kernels
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.graph import invert
-from banach.kernels.threads import in_parallel
+from banach.kernels.bellman import structure as kernels
+from banach.kernels.linalg.graph import invert
+from banach.kernels.runtime.threads import in_parallel
 from banach.linalg.graph import Graph
 from banach.planning.budget import Budget
 from banach.planning.operator import Operator

@@ -3,17 +3,17 @@
 import numpy as np
 
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.certificate import UNIT
+from banach.kernels.bellman.certificate import UNIT
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.answer import Answer, Outcome
 from banach.planning.budget import Budget, OutOfTime
 from banach.planning.certificates import unbounded
 from banach.planning.operator import Operator
-from banach.planning.undiscounted.ending import ending_policy, solve_ending
 from banach.planning.undiscounted.faults import Fault, NoTotal
 from banach.planning.undiscounted.loops import Loops, sort_loops
+from banach.planning.undiscounted.multichain import bound_gains
 from banach.planning.undiscounted.quotient import Quotient
-from banach.planning.undiscounted.settling import bound_gains
+from banach.planning.undiscounted.shortest_path import ending_policy, solve_ending
 from banach.planning.undiscounted.structure import (
     every_pair,
     graph_of,

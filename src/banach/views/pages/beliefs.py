@@ -4,8 +4,8 @@ from itertools import islice
 
 import numpy as np
 
-from banach.models.alpha import AlphaPolicy
-from banach.models.controller import Controller
+from banach.models.pomdp.alpha import AlphaPolicy
+from banach.models.pomdp.controller import Controller
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.views.beliefs import facts, plan_rows
 from banach.views.envelope import envelope_of

@@ -8,7 +8,7 @@ import numpy as np
 from banach.learn.run import Run
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.model import POMDP
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views import learning

@@ -8,7 +8,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.models.mdp import MDP
-from banach.models.policy import StagedPolicy
+from banach.models.policies.policy import StagedPolicy
 from banach.planning.solution import Solution
 from banach.views import sheets
 from banach.views.diagram import Diagram, diagram_of, reads_as_graph

@@ -15,10 +15,10 @@ import numpy as np
 from banach.errors import ModelError
 from banach.formats.atomic import replacing
 from banach.models.arguments import require_model
-from banach.models.controller import Controller
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.controller import Controller
+from banach.models.pomdp.model import POMDP
 from banach.planning.api import evaluate, solve
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution

@@ -13,11 +13,11 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.run import Run
 from banach.models.arguments import require_model
+from banach.models.build.matrices import floats
 from banach.models.chain import MarkovChain
-from banach.models.given import as_values
-from banach.models.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, StateValues
+from banach.models.policies.coerce import as_values
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.layout import grid_of

@@ -9,8 +9,8 @@ from matplotlib.patches import FancyBboxPatch, Polygon
 
 from banach.models.arguments import require_model
 from banach.models.chain import MarkovChain
-from banach.models.given import as_policy
 from banach.models.mdp import MDP
+from banach.models.policies.coerce import as_policy
 from banach.views.diagram import FONT, SMALL_FONT, Box, diagram_of
 from banach.views.plot import style
 from banach.views.plot.style import TOKENS, styled

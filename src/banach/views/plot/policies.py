@@ -10,13 +10,13 @@ from matplotlib.colors import Normalize, to_rgba
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.run import Run
-from banach.models.alpha import AlphaPolicy
 from banach.models.chain import MarkovChain
-from banach.models.given import as_policy, as_values
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import StateValues
-from banach.models.policy import StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import as_policy, as_values
+from banach.models.policies.policy import StagedPolicy, StochasticPolicy
+from banach.models.pomdp.alpha import AlphaPolicy
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views import sheets

@@ -3,7 +3,7 @@
 from typing import Any
 
 from banach.errors import ModelError
-from banach.models.pomdp import POMDP
+from banach.models.pomdp.model import POMDP
 from banach.views.limits import check_size
 from banach.views.sheets import AnyPolicy
 

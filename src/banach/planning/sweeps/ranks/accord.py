@@ -1,11 +1,11 @@
 """What the ranks settle before they sweep."""
 
 from banach.errors import ModelError
-from banach.kernels.team import Team
+from banach.kernels.runtime.mpi import Communicator
 from banach.models.memory import require_memory
 
 
-def require_accord(team: Team, request: dict[str, str]) -> None:
+def require_accord(team: Communicator, request: dict[str, str]) -> None:
     """Ranks with different problems would each solve a mixture of them."""
     first, *others = team.collect(request)
     for rank, other in enumerate(others, 1):
@@ -17,7 +17,7 @@ def require_accord(team: Team, request: dict[str, str]) -> None:
                 )
 
 
-def require_team_memory(team: Team, each: int, n_states: int) -> None:
+def require_team_memory(team: Communicator, each: int, n_states: int) -> None:
     """Every rank ends up with the whole solution, and neighbours draw on one memory."""
     require_memory(
         each * team.neighbours,

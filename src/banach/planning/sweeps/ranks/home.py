@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.team import Team
+from banach.kernels.runtime.mpi import Communicator
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.planning.sweeps.home import Pay, Rule, Span
@@ -29,7 +29,7 @@ class RanksHome:
     Finding out which are really read takes a pass, so it waits until swapping has cost as much.
     """
 
-    def __init__(self, model: MDP, team: Team) -> None:
+    def __init__(self, model: MDP, team: Communicator) -> None:
         self.part = (
             ComputedPart(model, team) if isinstance(model, ComputedMDP) else StoredPart(model, team)
         )

@@ -7,9 +7,9 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Mask
 from banach.kernels.computed import loops
-from banach.kernels.team import Team
+from banach.kernels.runtime.mpi import Communicator
+from banach.models.computed.checking import ModelStats, combined
 from banach.models.computed.model import ComputedMDP
-from banach.models.computed.survey import Survey, combined
 from banach.models.mdp import MDP
 from banach.models.split import SplitMDP, balanced_cuts, share_of
 from banach.planning.sweeps.computed import ComputedHome
@@ -25,7 +25,7 @@ class Part:
     """Rank r sweeps the states from `cuts[r]` up to `cuts[r + 1]`."""
     home: ComputedHome | StoredHome | None
     """None where no state has an action, in which case there may be no state."""
-    survey: Survey
+    survey: ModelStats
     """Of the whole model."""
     first_choice = 0
     """What to add to the home's code for a choice, to get the whole model's."""
@@ -40,7 +40,7 @@ class Part:
 class ComputedPart(Part):
     setup_seconds = 0.5  # to compile
 
-    def __init__(self, model: ComputedMDP, team: Team) -> None:
+    def __init__(self, model: ComputedMDP, team: Communicator) -> None:
         self._model, self.cuts = model, _sampled_cuts(model, team.size)
         self._own = begin, end = self.cuts[team.rank], self.cuts[team.rank + 1]
         if team.agree("survey" not in vars(model)):
@@ -56,7 +56,7 @@ class ComputedPart(Part):
 
 
 class StoredPart(Part):
-    def __init__(self, model: MDP, team: Team) -> None:
+    def __init__(self, model: MDP, team: Communicator) -> None:
         if isinstance(model, SplitMDP):
             if (model.rank, len(model.cuts) - 1) != (team.rank, team.size):
                 raise ModelError("This model was split over other ranks. Load it with this comm.")

@@ -13,7 +13,7 @@ from banach.linalg.rows import Rows
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.policy import Policy, StagedPolicy
+from banach.models.policies.policy import Policy, StagedPolicy
 from banach.models.split import SplitMDP, share_of
 from banach.planning.accuracy import Bounds
 from banach.planning.answer import Lookahead, look_ahead

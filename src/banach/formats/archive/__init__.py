@@ -1,0 +1,1 @@
+"""The `.banach` file: one versioned format for models, policies and results."""

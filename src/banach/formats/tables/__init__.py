@@ -1,0 +1,1 @@
+"""Tables of transitions and logs: delimited text, workbooks, Parquet and data frames."""

@@ -1,0 +1,306 @@
+"""A table's columns, read as labels, numbers or flags, whatever they were stored in."""
+
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.errors import ModelError
+from banach.formats.tables.cells import (
+    PLAIN_INTEGER,
+    Ambiguous,
+    decimal_marks,
+    read_labels,
+    read_number,
+)
+from banach.formats.tables.headers import NUMERIC, listing, renaming
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.texts import note_first_rows
+from banach.models.build.distributions import gathered
+from banach.models.build.faults import Faults
+from banach.models.labels import Labels, in_order, numbering, suggestion
+
+_FLAGS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0", "x", "wahr", "vrai"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0", "0.0", "", "none", "falsch", "faux"], False),
+}
+
+
+class Cells(NamedTuple):
+    """A column as its distinct values, with None for an empty cell, and each row's position."""
+
+    values: list[Any]
+    codes: Indices
+
+    @classmethod
+    def of(cls, column: Sequence[Any]) -> "Cells":
+        positions = numbering()
+        codes = np.fromiter(map(positions.__getitem__, column), np.uint32, len(column))
+        return cls(list(positions), codes)
+
+
+Column = Cells | NDArray[Any]
+"""An array holds numbers, with NaN for an empty cell. It is handed on uncopied, so read it once."""
+
+
+def _cells(column: Column) -> Cells:
+    if isinstance(column, Cells):
+        return column
+    values, codes = np.unique(column, return_inverse=True)
+    return Cells([None if x != x else x for x in values.tolist()], codes.astype(np.uint32))
+
+
+def _empty(column: Column) -> Mask:
+    if not isinstance(column, Cells):
+        return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
+    blank = [x is None or (isinstance(x, str) and not x.strip()) for x in column.values]
+    return np.array(blank, bool).take(column.codes)
+
+
+@dataclass
+class Table:
+    """The wanted columns by their standard names. Bad cells are added to `faults`."""
+
+    source: str
+    """What to call it in a message."""
+    header: list[Any]
+    columns: dict[str, Column]
+    lines: Sequence[int] | NDArray[np.integer]
+    """Each row's number as the user sees it."""
+    unit: str = "row"
+    written: bool = False
+    """Whether labels are text that a person may have typed, rather than typed values."""
+    point_is_decimal: bool = True
+    """Whether 1.234 is a little over 1 when no other cell shows the decimal mark."""
+    faults: Faults = field(default_factory=Faults)
+
+    def __post_init__(self) -> None:
+        blank = np.ones(len(self), bool)
+        for column in sorted(self.columns.values(), key=lambda part: isinstance(part, Cells)):
+            if blank.any():
+                blank &= _empty(column)
+        if blank.any():
+            self.columns = {role: _rows(part, ~blank) for role, part in self.columns.items()}
+            self.lines = np.asarray(self.lines)[~blank]
+        if not len(self):
+            raise ModelError(f"There are no rows below the header of {self.source}.")
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def place(self, rows: Sequence[int] | NDArray[np.integer]) -> str:
+        """Names some rows, with a leading space: " (lines 4 and 5)"."""
+        shown = [str(self.lines[row]) for row in rows[:6]]
+        if len(rows) > 6:
+            shown.append(f"{len(rows) - 6:,} more")
+        if len(shown) < 2:
+            return f" ({self.unit} {shown[0]})" if shown else ""
+        return f" ({self.unit}s {', '.join(shown[:-1])} and {shown[-1]})"
+
+    def at(self, row: int) -> str:
+        return f"{self.unit.capitalize()} {self.lines[row]} of {self.source}"
+
+    def require(self, role: str, empty: Mask) -> None:
+        """Report the rows whose cell is empty."""
+        self.faults.add_where(
+            empty, lambda row: f"{self.at(row)} has no {role}. Fill it in, or remove the row."
+        )
+
+    def labels(
+        self, *roles: str, kind: str, allow_empty: bool = False
+    ) -> tuple[Labels, list[Indices]]:
+        """One set of labels for these columns, and each row's position in it: NONE if empty.
+
+        Integers are sorted. Other labels are in the order first seen, row by row.
+        """
+        columns = [self.columns[role] for role in roles]
+        if (numbered := _small_integers(columns, kind)) is not None:
+            return numbered
+        parts = [_cells(column) for column in columns]
+        found, renamed = _merged(parts, _written_names if self.written else _typed_names)
+        order = _first_seen(parts, renamed, len(found))
+        places = np.arange(len(order), dtype=np.uint32)
+        labels, (places,) = in_order(found[order].tolist(), kind, places)
+        ranks = np.full(len(found), NONE, np.uint32)
+        ranks[order] = places
+        codes = [
+            gathered(ranks[numbers], part.codes)
+            for part, numbers in zip(parts, renamed, strict=True)
+        ]
+        if not allow_empty:
+            for role, column in zip(roles, codes, strict=True):
+                self.require(role, column == NONE)
+        return labels, codes
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        columns = (part for role, part in self.columns.items() if role in NUMERIC)
+        return decimal_marks(x for part in columns if isinstance(part, Cells) for x in part.values)
+
+    def numbers(self, role: str, optional: Mask | bool = False) -> Floats:
+        """The column, with NaN for each bad cell. Only `optional` rows may be empty."""
+        column, required = self.columns[role], ~np.asarray(optional)
+        if not isinstance(column, Cells):
+            result = column.astype(np.float64, copy=not column.flags.owndata)
+            self.faults.add_where(
+                np.isnan(result) & required,
+                lambda row: f"{self.at(row)}: the {role} is empty or NaN. Give a number.",
+            )
+            return result
+        mark = next(iter(self._marks)) if len(self._marks) == 1 else None
+        parsed, problems = np.full(len(column.values), np.nan), {}
+        for k, cell in enumerate(column.values):
+            try:
+                parsed[k] = self._number(cell, mark)
+            except Ambiguous:
+                problems[k] = (
+                    "is ambiguous: its mark may be decimal or may group thousands. "
+                    "Remove the mark, or add a 0 at the end if it is decimal"
+                )
+            except (TypeError, ValueError, OverflowError):
+                if isinstance(cell, datetime.date):
+                    problems[k] = "is a date. To type a fraction in a spreadsheet, write =1/3"
+        result, empty = parsed.take(column.codes), _empty(column)
+
+        def describe(row: int) -> str:
+            code = int(column.codes[row])
+            problem = problems.get(code, "is not a number. Write it like 0.25, 1/4 or 25%")
+            return f"{self.at(row)}: the {role} {str(column.values[code])[:60]!r} {problem}."
+
+        self.require(role, empty & required)
+        self.faults.add_where(np.isnan(result) & ~empty, describe)
+        return result
+
+    def _number(self, cell: Any, mark: str | None) -> float:
+        if not isinstance(cell, str):
+            return float(cell)
+        if not self._marks and self.point_is_decimal and "," not in cell:
+            mark = "."
+        return read_number(cell, mark)
+
+    def flags(self, role: str) -> Mask:
+        """A true-or-false column. An empty cell, or a missing column, is false."""
+        if role not in self:
+            return np.zeros(len(self), bool)
+        values, codes = _cells(self.columns[role])
+        read = [_FLAGS.get(str(value).strip().casefold()) for value in values]
+        self.faults.add_where(
+            np.array([flag is None for flag in read])[codes],
+            lambda row: (
+                f"{self.at(row)}: {role} must be true or false, not {values[codes[row]]!r}."
+            ),
+        )
+        return np.array([bool(flag) for flag in read]).take(codes)
+
+    def payoff(self) -> str:
+        """Which of "reward" and "cost" the table has."""
+        present = [role for role in ("reward", "cost") if role in self]
+        if len(present) == 2:
+            raise ModelError(
+                f"There is both a reward and a cost column in {self.source}. "
+                "Combine them into one, such as the reward minus the cost."
+            )
+        if not present:
+            raise ModelError(
+                f"There is no 'reward' or 'cost' column in {self.source}, which has "
+                f"{listing([name for name in self.header if name != ''])}."
+                f"{suggestion('reward', self.header)} Add or rename one.{renaming('cost')}"
+            )
+        return present[0]
+
+
+def _rows(column: Column, kept: Mask) -> Column:
+    return Cells(column.values, column.codes[kept]) if isinstance(column, Cells) else column[kept]
+
+
+def _merged(
+    parts: list[Cells], read: Callable[[list[list[Any]]], list[list[Any]]]
+) -> tuple[NDArray[Any], list[Indices]]:
+    """None and then the distinct labels; and for each column, its values' positions among them."""
+    lists = {id(part.values): part.values for part in parts}  # columns may share one
+    names = read(list(lists.values()))
+    if len(names) == 1 and names[0] == parts[0].values and None not in names[0]:
+        found = np.fromiter([None, *names[0]], object)  # distinct already, so spare the hashing
+        return found, [np.arange(1, len(found), dtype=np.uint32)] * len(parts)
+    positions = numbering()
+    positions[None]
+    numbers = {
+        key: np.fromiter(map(positions.__getitem__, x), np.uint32, len(x))
+        for key, x in zip(lists, names, strict=True)
+    }
+    return np.fromiter(positions, object), [numbers[id(part.values)] for part in parts]
+
+
+def _first_seen(parts: list[Cells], renamed: list[Indices], count: int) -> NDArray[np.intp]:
+    """The labels that occur, but for number 0, in the order that reading row by row meets them."""
+    never = np.int64(NONE) * len(parts)
+    places = np.full(count, never)
+    for k, (part, numbers) in enumerate(zip(parts, renamed, strict=True)):
+        firsts = np.full(len(numbers), NONE, np.uint32)
+        note_first_rows(part.codes, firsts)
+        np.minimum.at(places, numbers, firsts.astype(np.int64) * len(parts) + k)
+    places[0] = never
+    return np.argsort(places)[: np.count_nonzero(places < never)]
+
+
+def _small_integers(columns: list[Column], kind: str) -> tuple[Labels, list[Indices]] | None:
+    """Number compact integers without hashing or sorting them."""
+    arrays = [part for part in columns if not isinstance(part, Cells) and part.dtype.kind in "iu"]
+    if len(arrays) < len(columns):
+        return None
+    low, high = min(int(part.min()) for part in arrays), max(int(part.max()) for part in arrays)
+    if high - low > min(4 * len(arrays[0]), 2**31) or high >= 2**63:
+        return None
+    codes = [part.astype(np.uint32, copy=bool(low)) for part in arrays]
+    used = np.zeros(high - low + 1, bool)
+    for part in codes:
+        if low:
+            part -= np.uint32(low % 2**32)  # modular, like the cast
+        if not used.all():
+            used[part] = True
+    if used.all():
+        return Labels(range(low, high + 1), kind), codes
+    ranks = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
+    return Labels((np.flatnonzero(used) + low).tolist(), kind), [ranks[part] for part in codes]
+
+
+def _whole(value: Any) -> Any:
+    """Spreadsheets, and pandas columns with gaps, keep integers as floats."""
+    return (
+        int(value) if type(value) is float and value.is_integer() and abs(value) < 2**53 else value
+    )
+
+
+def _written_names(columns: list[list[Any]]) -> list[list[Any]]:
+    """Integers if every label is written as a plain integer, and otherwise text."""
+    texts = [
+        [x.strip() if type(x) is str else "" if x is None else _shown(x) for x in cells]
+        for cells in columns
+    ]
+    if all(not text or PLAIN_INTEGER.fullmatch(text) for cells in texts for text in cells):
+        return [[int(text) if text else None for text in cells] for cells in texts]
+    return list(map(read_labels, texts))
+
+
+def _shown(value: Any) -> str:
+    return str(value).upper() if isinstance(value, bool) else str(_whole(value))
+
+
+def _typed_names(columns: list[list[Any]]) -> list[list[Any]]:
+    """A frame's own values, except where one column has 1 and another has "1" or 1.0."""
+    kinds = [set(map(type, cells)) - {type(None)} for cells in columns]
+    if {int} in kinds and {float} in kinds:
+        whole = [[_whole(x) for x in cells] for cells in columns]
+        return whole if all(type(x) is not float for cells in whole for x in cells) else columns
+    if {str} in kinds and ({int} in kinds or {float} in kinds):
+        texts = {x for cells in columns for x in cells if type(x) is str}
+        if any(PLAIN_INTEGER.fullmatch(text) for text in texts):
+            return [[x if x is None else _shown(x) for x in cells] for cells in columns]
+    return columns

@@ -1,0 +1,149 @@
+"""Models estimated from logged steps."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.errors import ModelError
+from banach.formats.tables.columns import Table
+from banach.formats.tables.headers import Layout
+from banach.formats.tables.reader import read_table
+from banach.formats.tables.steps import Steps, read_steps, run_starts, with_label
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.linalg.rows import Rows
+from banach.models.build.assemble import Draft, assemble, pair_keys
+from banach.models.build.boundary import Start, Terminal, terminal_mask
+from banach.models.logged import LoggedMDP
+
+NO_DATA = "(no data)"
+"""The only action of a state that was never left."""
+
+
+def from_logs(
+    source: Any,
+    *,
+    start: Start = None,
+    minimize: bool = False,
+    terminal: Terminal = None,
+    columns: Mapping[str, Any] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> LoggedMDP:
+    """Estimate a model from rows of state, action, reward or cost, next_state and `terminated`.
+
+    Probabilities are frequencies, and only logged actions are allowed. A state that is entered,
+    but never left and not marked terminated, is listed in `never_left`; it pays the worst logged
+    reward for ever, or 0 if that is worse. The start is uniform over the states that were left.
+    The arguments are those of `from_table`, and `terminated` is optional.
+    """
+    optional = ("reward", "cost", "terminated", "probability", "count")
+    layout = Layout(("state", "action", "next_state"), optional, columns or {})
+    table = read_table(source, layout, sheet=sheet, encoding=encoding)
+    payoff = table.payoff()
+    minimize = minimize or payoff == "cost"
+    steps = read_steps(table)
+    rewards = table.numbers(payoff, steps.declares)
+    table.faults.add_where(
+        np.isinf(rewards),
+        lambda row: f"{table.at(row)}: the {payoff} is {rewards[row]}. Give a finite number.",
+    )
+    ended = steps.ended | terminal_mask(steps.states, terminal, table.faults)
+    table.faults.refuse()
+    _refuse_model_table(table, steps)
+    used = ~ended[steps.sources]
+    if not used.any():
+        raise ModelError(f"Every step in {table.source} starts in a terminal state.")
+    if not used.all():
+        steps, rewards = _only(steps, used), rewards[used]
+
+    left = np.bincount(steps.sources, minlength=len(ended)) > 0
+    unknown = np.flatnonzero(~left & ~ended).astype(np.uint32)
+    if len(unknown):
+        _refuse_respelt(table, steps, left, unknown)
+        worst = max(rewards.max(), 0.0) if minimize else min(rewards.min(), 0.0)
+        steps = _with_stays(steps, unknown)
+        rewards = np.append(rewards, np.full(len(unknown), worst))
+    draft, counts = _frequencies(steps, rewards)
+    if "count" in table and len(draft.rewards) == len(rewards):  # no step is there twice
+        raise ModelError(
+            f"The rows of {table.source} seem to be tallies, with a count, and each would be read "
+            "as one step. Repeat each row that many times or, if the column means something "
+            "else, rename it."
+        )
+    counts[~left[draft.pair_states]] = 0
+    if start is None:
+        start = left / np.count_nonzero(left)
+    return LoggedMDP.of(assemble(draft, start=start, minimize=minimize, terminal=ended), counts)
+
+
+def _refuse_model_table(table: Table, steps: Steps) -> None:
+    """A log may note each action's propensity, but those would not sum to 1 in every pair."""
+    if "probability" not in table:
+        return
+    chances = table.numbers("probability", optional=True)[~steps.declares]
+    keys = pair_keys(steps.sources, steps.choices)[~steps.declares]
+    sums = np.bincount(np.unique(keys, return_inverse=True)[1], chances)
+    if (chances < 1).any() and np.allclose(sums, 1, atol=0.02):
+        raise ModelError(
+            f"The rows of {table.source} are outcomes with probabilities, not logged steps. "
+            "Use `from_table` or `banach solve`."
+        )
+
+
+def _refuse_respelt(table: Table, steps: Steps, left: Mask, unknown: Indices) -> None:
+    """Catch a next_state column written another way, as pandas writes 2.0 where it has gaps."""
+
+    def bare(state: int) -> str:
+        return str(steps.states[state]).casefold().removesuffix(".0")
+
+    if left[steps.successors].any():
+        return
+    spellings = {bare(state): state for state in np.flatnonzero(left).tolist()}
+    for state in unknown.tolist():
+        if (other := spellings.get(bare(state))) is not None:
+            raise ModelError(
+                f"No next state in {table.source} is among its states: one column has "
+                f"{steps.states[other]!r} and the other {steps.states[state]!r}. Spell them alike."
+            )
+
+
+def _only(steps: Steps, rows: Mask) -> Steps:
+    return steps._replace(
+        sources=steps.sources[rows], choices=steps.choices[rows], successors=steps.successors[rows]
+    )
+
+
+def _with_stays(steps: Steps, states: Indices) -> Steps:
+    """One more step for each of these states, which stays there by the action `NO_DATA`."""
+    return steps._replace(
+        actions=with_label(steps.actions, NO_DATA),
+        sources=np.append(steps.sources, states),
+        choices=np.append(steps.choices, np.full_like(states, len(steps.actions))),
+        successors=np.append(steps.successors, states),
+    )
+
+
+def _frequencies(steps: Steps, rewards: Floats) -> tuple[Draft, NDArray[np.int64]]:
+    """A draft with an outcome for each distinct step, sorted; and the steps behind each pair."""
+    levels, paid = np.unique(rewards, return_inverse=True)
+    keys = steps.sources.astype(np.int64)
+    for codes, size in (
+        (steps.choices, len(steps.actions)),
+        (steps.successors, len(steps.states)),
+        (paid, len(levels)),
+    ):
+        if (int(keys.max()) + 1) * size >= 2**63:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * size + codes
+    order = np.argsort(keys)
+    outcome_starts = run_starts(keys[order])
+    samples = order[outcome_starts[:-1]]
+    sources, choices = steps.sources[samples], steps.choices[samples]
+    starts = run_starts(sources, choices)
+    counts = np.diff(outcome_starts[starts]).astype(np.int64)
+    weights = np.diff(outcome_starts) / np.repeat(counts, np.diff(starts))
+    rows = Rows(starts, steps.successors[samples], weights)
+    pairs = sources[starts[:-1]], choices[starts[:-1]]
+    return Draft(steps.states, steps.actions, *pairs, rows, rewards[samples], True), counts

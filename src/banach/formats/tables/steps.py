@@ -1,0 +1,95 @@
+"""What tables of transitions and logs have in common: rows that lead from a pair to a state."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.formats.tables.columns import Table
+from banach.kernels.arrays import NONE, Indices, Mask
+from banach.models.build.assemble import pair_keys
+from banach.models.build.distributions import grouped
+from banach.models.build.matrices import check_size
+from banach.models.labels import Labels
+
+
+class Steps(NamedTuple):
+    """Each row's state, action and successor, which are NONE where a cell was empty."""
+
+    states: Labels
+    actions: Labels
+    sources: Indices
+    choices: Indices
+    successors: Indices
+    ended: Mask
+    """The states that the `terminated` column makes terminal."""
+    declares: Mask
+    """The rows that only say that their state is terminal."""
+
+
+def read_steps(table: Table) -> Steps:
+    check_size(len(table), "rows")
+    states, (sources, successors) = table.labels(
+        "state", "next_state", kind="state", allow_empty=True
+    )
+    actions, (choices,) = table.labels("action", kind="action", allow_empty=True)
+    stops = table.flags("terminated")
+    declares = stops & (choices == NONE) & (successors == NONE)
+    table.require("state", sources == NONE)
+    table.require("action", (choices == NONE) & ~declares)
+    table.require("next_state", (successors == NONE) & ~stops)
+
+    def among(*columns: Indices) -> Mask:
+        found = np.zeros(len(states), bool)
+        for column in columns:
+            found[column[column != NONE]] = True
+        return found
+
+    ended = among(sources[declares])
+    if (stops := stops & ~declares).any():
+        # A state that is only ever entered to stop is terminal. Other stops lead to a new one.
+        ended |= among(successors[stops]) & ~among(sources, successors[~stops])
+        astray = stops & ~np.append(ended, False)[np.minimum(successors, len(states))]
+        if astray.any():
+            successors[astray] = len(states)
+            states, ended = with_label(states, "end"), np.append(ended, True)
+    return Steps(states, actions, sources, choices, successors, ended, declares)
+
+
+def with_label(labels: Labels, name: str) -> Labels:
+    """The labels and one more, whose name is changed if it is taken."""
+    while name in labels:
+        name += "_"
+    return Labels([*labels, name], labels.kind)
+
+
+def group_pairs(steps: Steps) -> tuple[Indices, Indices | None]:
+    """Offsets of each pair's rows, and the order that brings them together: None if they are.
+
+    Rows without a state or an action are left out.
+    """
+    sources, choices, order = steps.sources, steps.choices, None
+    if max(sources.max(), choices.max()) == NONE:
+        order = np.flatnonzero((sources != NONE) & (choices != NONE)).astype(np.uint32)
+        sources, choices = sources[order], choices[order]
+    starts = run_starts(sources, choices)
+    if len(starts) - 1 <= len(steps.states) * len(steps.actions):
+        keys = pair_keys(sources[starts[:-1]], choices[starts[:-1]])
+        if (keys[1:] > keys[:-1]).all() or np.diff(np.sort(keys)).all():
+            return starts, order
+    if (room := len(steps.states) * len(steps.actions)) <= min(4 * len(sources), 2**31):
+        bounds, ranked = grouped(sources * np.uint32(len(steps.actions)) + choices, room)
+        starts = bounds[np.append(bounds[1:] > bounds[:-1], True)]
+    else:
+        ranked = np.argsort(pair_keys(sources, choices), kind="stable").astype(np.uint32)
+        starts = run_starts(sources[ranked], choices[ranked])
+    return starts, ranked if order is None else order[ranked]
+
+
+def run_starts(*columns: NDArray[np.integer]) -> Indices:
+    """Offsets of the runs of rows that are equal in every column."""
+    changes = np.zeros(len(columns[0]) + 1, bool)
+    changes[[0, -1]] = True
+    for column in columns:
+        changes[1:-1] |= column[1:] != column[:-1]
+    return np.flatnonzero(changes).astype(np.uint32)

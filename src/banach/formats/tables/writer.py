@@ -1,0 +1,159 @@
+"""Writing a table so that its labels stay text, and read back as they were."""
+
+import csv
+import io
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.formats.atomic import replacing
+from banach.formats.tables.cells import PLAIN_INTEGER, guard
+from banach.formats.tables.columns import Cells
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WRITABLE = (".csv", ".tsv", ".xlsx", ".parquet")
+
+_NUMBERS = "iufb"
+_ROWS_AT_ONCE = 1 << 17  # between chances for Ctrl-C
+_MOST_SHEET_ROWS = 1_048_575
+_MOST_CELL_CHARACTERS = 32_767
+
+
+def check_writable(path: str | os.PathLike[str]) -> str:
+    """The path's ending, if a table can be written there. No ending means CSV."""
+    ending = Path(path).suffix.lower() or ".csv"
+    if ending not in WRITABLE:
+        raise ModelError(
+            f"A table cannot be written as {Path(path).name}. "
+            f"End the name in {', '.join(WRITABLE[:-1])} or {WRITABLE[-1]}."
+        )
+    return ending
+
+
+def write_table(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
+    """Replace a .csv, .tsv, .xlsx or .parquet file with the frame's columns, atomically."""
+    ending = check_writable(path)
+    if ending == ".xlsx" and len(frame) > _MOST_SHEET_ROWS:
+        raise ModelError(
+            f"A sheet holds {_MOST_SHEET_ROWS:,} rows, and this table has {len(frame):,}. "
+            "Write .csv or .parquet."
+        )
+    with replacing(path) as draft:
+        if ending == ".parquet":
+            _write_parquet(frame, draft)
+        elif ending == ".xlsx":
+            _write_workbook(frame, draft)
+        else:
+            _write_delimited(frame, draft, "\t" if ending == ".tsv" else ",")
+
+
+def _is_integer(label: Any) -> bool:
+    return isinstance(label, int | np.integer) and not isinstance(label, bool)
+
+
+def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> Cells:
+    """A column of labels, each as an integer or as text."""
+    codes, found = column.factorize()
+    labels: list[Any] = found.tolist()
+    cells = [int(label) if _is_integer(label) else str(label) for label in labels]
+    if len(set(map(str, cells))) < len(cells):
+        raise ModelError(
+            f"Two labels in the {column.name} column are spelt alike, such as 1 and '1', so a "
+            "table would merge them. Rename one, or save as .banach."
+        )
+    if protect and all(isinstance(x, str) and PLAIN_INTEGER.fullmatch(x) for x in cells):
+        cells = [f"'{cell}" for cell in cells]  # or they would come back as integers
+    elif protect:
+        cells = [protect(cell) if isinstance(cell, str) else cell for cell in cells]
+    return Cells([*cells, None], np.where(codes < 0, len(cells), codes).astype(np.uint32))
+
+
+def _as_arrow(
+    frame: "pd.DataFrame", protect: Callable[[str], str] | None
+) -> tuple[dict[str, Any], str]:
+    """The columns as Arrow arrays, and all the distinct text in them."""
+    import pyarrow as pa
+
+    columns, texts = {}, list[str]()
+    for name, column in frame.items():
+        if column.dtype.kind in _NUMBERS:
+            columns[str(name)] = pa.array(column, from_pandas=True)
+            continue
+        cells, codes = _spelt(column, protect)
+        if not all(type(cell) is int and abs(cell) < 2**63 for cell in cells[:-1]):
+            cells = [*map(str, cells[:-1]), None]
+            texts += cells[:-1]
+        columns[str(name)] = pa.array(cells).take(codes)
+    return columns, "".join(texts)
+
+
+def _write_delimited(frame: "pd.DataFrame", path: Path, separator: str) -> None:
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    columns, text = _as_arrow(frame, guard)
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(map(guard, columns))
+    # A spreadsheet may split on any separator, and find a formula in the second half.
+    quoting = "needed" if any(mark in text for mark in ',;\t"\r\n') else "none"
+    options = arrow_csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style=quoting
+    )
+    with path.open("wb") as file:
+        plain = text.isascii() and header.getvalue().isascii()
+        file.write(header.getvalue().encode("utf-8" if plain else "utf-8-sig"))  # Excel needs it
+        for batch in pa.table(columns).to_batches(_ROWS_AT_ONCE):
+            arrow_csv.write_csv(batch, file, options)
+
+
+def _write_parquet(frame: "pd.DataFrame", path: Path) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    with path.open("wb") as file:
+        parquet.write_table(pa.table(_as_arrow(frame, None)[0]), file)
+
+
+class _AllDigits(float):
+    """XlsxWriter formats numbers to 16 digits, which could move a bound past the truth."""
+
+    def __format__(self, _: str) -> str:
+        return float.__repr__(self)
+
+
+def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
+    import xlsxwriter
+
+    def listed(column: "pd.Series[Any]") -> list[Any]:
+        if column.dtype.kind in _NUMBERS:
+            return column.tolist()
+        cells, codes = _spelt(column, lambda label: guard(label, typed=True))
+        return [cells[code] for code in codes.tolist()]
+
+    columns = [listed(column) for _, column in frame.items()]
+    with path.open("wb") as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        for k, (name, cells) in enumerate(zip(frame.columns, columns, strict=True)):
+            for row, cell in enumerate([str(name), *cells]):
+                _write_cell(sheet, row, k, cell)
+
+
+def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
+    if isinstance(cell, bool):
+        sheet.write_boolean(row, column, cell)
+    elif isinstance(cell, int) and abs(cell) < 10**15:
+        sheet.write_number(row, column, cell)
+    elif isinstance(cell, float) and math.isfinite(cell):
+        sheet.write_number(row, column, _AllDigits(cell))
+    elif isinstance(cell, str | int) or (isinstance(cell, float) and math.isinf(cell)):
+        if len(text := str(cell)) > _MOST_CELL_CHARACTERS:
+            raise ModelError(f"The label {text[:40]!r}... is too long for a sheet. Write .csv.")
+        sheet.write_string(row, column, text)

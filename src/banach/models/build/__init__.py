@@ -1,0 +1,1 @@
+"""From a user's description to a validated model."""

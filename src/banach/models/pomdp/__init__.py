@@ -1,0 +1,1 @@
+"""The partially observable decision process, and its policies."""

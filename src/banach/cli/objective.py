@@ -40,13 +40,12 @@ def objective_for(
     model: object, flagged: "Objective | None", discount: float | None = None
 ) -> "Objective":
     """What the flags named. The model's own discount stands in for a missing `--discount`."""
-    from banach.models.objectives import FiniteHorizon
-    from banach.planning.arguments import stated
+    from banach.models.objectives import FiniteHorizon, stated_objective
 
     own = getattr(model, "discount", None)
     if isinstance(flagged, FiniteHorizon) and discount is None and own is not None:
         return FiniteHorizon(flagged.horizon, own)
-    objective: Objective | None = stated(model, flagged)
+    objective: Objective | None = stated_objective(model, flagged)
     if objective is None:
         raise ModelError(f"Say what to optimise, with one of {_CHOICES}.")
     return objective

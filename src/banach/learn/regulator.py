@@ -13,8 +13,7 @@ from banach.kernels.arrays import Floats
 from banach.learn.task import check_steps_left
 from banach.models.build.matrices import floats
 from banach.models.numbers import as_count
-from banach.models.objectives import Discounted, FiniteHorizon
-from banach.planning.arguments import require
+from banach.models.objectives import Discounted, FiniteHorizon, require_objective
 
 _FLAT = 1e-13  # the share of a matrix below which a direction is taken for rounding
 
@@ -203,7 +202,7 @@ def _checked(objective: Any) -> Discounted | FiniteHorizon:
     kinds: tuple[type[Discounted | FiniteHorizon], ...] = Discounted, FiniteHorizon
     if getattr(objective, "final_values", None) is not None:
         raise ModelError("A regulator takes `final_cost`, not final_values.")
-    return require(objective, *kinds)
+    return require_objective(objective, *kinds)
 
 
 def _span(moves: Floats, seeds: Floats) -> Floats:

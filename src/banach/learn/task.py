@@ -13,9 +13,8 @@ from banach.formats.gymnasium import from_gymnasium, make
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Total
+from banach.models.objectives import Average, Discounted, FiniteHorizon, Total, require_objective
 from banach.models.pomdp.model import POMDP
-from banach.planning.arguments import require
 from banach.planning.footprint import worth_storing
 from banach.planning.operator import Operator
 
@@ -94,7 +93,7 @@ def learnable(objective: Any) -> Learnable:
             "FiniteHorizon or, where episodes end, Total."
         )
     kinds: tuple[type[Learnable], ...] = Discounted, FiniteHorizon, Total
-    return require(objective, *kinds)
+    return require_objective(objective, *kinds)
 
 
 def model_and_environment(source: Any, beliefs: bool = False) -> tuple[MDP | None, Any]:

@@ -1,5 +1,6 @@
-"""Checks on the counts and rates that users pass."""
+"""Checks on the counts, rates and flags that users pass."""
 
+from collections.abc import Sized
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,3 +18,9 @@ def as_between(value: Any, name: str, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         raise ModelError(f"`{name}` must be a number from {low:g} to {high:g}, not {value!r}.")
     return float(value)
+
+
+def as_flag(value: Any, name: str) -> bool:
+    if isinstance(value, Sized) or value not in (True, False):
+        raise ModelError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

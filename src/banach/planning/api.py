@@ -20,6 +20,8 @@ from banach.models.objectives import (
     Objective,
     StateValues,
     Total,
+    require_objective,
+    stated_objective,
 )
 from banach.models.policies.coerce import as_policy, as_values
 from banach.models.policies.induced import induced
@@ -28,7 +30,7 @@ from banach.models.pomdp.model import POMDP
 from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import Answer, Outcome
-from banach.planning.arguments import finite_values, positive, require, stated
+from banach.planning.arguments import finite_values, positive
 from banach.planning.budget import Budget, Progress
 from banach.planning.discounted import certify_discounted, solve_discounted
 from banach.planning.footprint import require_room
@@ -278,7 +280,7 @@ def _plan(
 
 
 def _objective(model: MDP | POMDP, given: Objective | None) -> Objective:
-    return require(stated(model, given), *_OBJECTIVES)
+    return require_objective(stated_objective(model, given), *_OBJECTIVES)
 
 
 def _guess(model: MDP, objective: Objective, method: str, given: Solution | StateValues) -> Floats:

@@ -16,13 +16,13 @@ from banach.kernels.bellman.certificate import TINY, UNIT
 from banach.linalg.krylov import largest
 from banach.models.arguments import require_model, stationary_policy
 from banach.models.mdp import MDP
-from banach.models.objectives import Discounted, FiniteHorizon, StateValues
+from banach.models.objectives import Discounted, FiniteHorizon, StateValues, require_objective
 from banach.models.policies.induced import induced
 from banach.models.policies.policy import Policy, StochasticPolicy
 from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.action_values import ActionValues
 from banach.planning.answer import look_ahead
-from banach.planning.arguments import finite_values, require
+from banach.planning.arguments import finite_values
 from banach.planning.budget import Budget
 from banach.planning.discounted import solve_discounted
 from banach.planning.operator import Operator
@@ -61,7 +61,7 @@ class Step(NamedTuple):
 
 def action_values(model: MDP, values: StateValues, objective: OneStep) -> ActionValues:
     """Q(s, a) = r(s, a) + discount * E[V(next)]."""
-    require(objective, Discounted, FiniteHorizon)
+    require_objective(objective, Discounted, FiniteHorizon)
     return _q(model, objective.discount, _given(model, values))
 
 
@@ -84,7 +84,10 @@ def bellman_expectation(model: MDP, policy: Any, values: StateValues, objective:
 
 def linear_evaluation(model: MDP, policy: Any, objective: Discounted) -> Floats:
     """The solution V of (I - discount * P) V = r."""
-    rule, discount = stationary_policy(model, policy), require(objective, Discounted).discount
+    rule, discount = (
+        stationary_policy(model, policy),
+        require_objective(objective, Discounted).discount,
+    )
     return model.sign * _solve_linear(rule, discount).values + 0.0
 
 
@@ -92,7 +95,10 @@ def iterative_evaluation(
     model: MDP, policy: Any, objective: Discounted, values: StateValues = 0.0
 ) -> Iterator[Step]:
     """V <- T_policy V."""
-    rule, discount = stationary_policy(model, policy), require(objective, Discounted).discount
+    rule, discount = (
+        stationary_policy(model, policy),
+        require_objective(objective, Discounted).discount,
+    )
     now, settled = _given(model, values), _Settling(discount)
     for number in count(1):
         q = _q(model, discount, now)
@@ -104,7 +110,7 @@ def iterative_evaluation(
 
 def value_iteration(model: MDP, objective: Discounted, values: StateValues = 0.0) -> Iterator[Step]:
     """V <- T V."""
-    discount = require(objective, Discounted).discount
+    discount = require_objective(objective, Discounted).discount
     now, settled = _given(model, values), _Settling(discount)
     for number in count(1):
         before, step = now, _back_up(number, model, discount, now)
@@ -116,7 +122,7 @@ def value_iteration(model: MDP, objective: Discounted, values: StateValues = 0.0
 
 def q_value_iteration(model: MDP, objective: Discounted) -> Iterator[Step]:
     """Q(s, a) <- r(s, a) + discount * E[max over b of Q(next, b)], from Q = 0."""
-    discount = require(objective, Discounted).discount
+    discount = require_objective(objective, Discounted).discount
     q = ActionValues(model, np.zeros(len(require_model(model).pair_actions)))
     settled = _Settling(discount)
     for number in count(1):
@@ -130,7 +136,9 @@ def q_value_iteration(model: MDP, objective: Discounted) -> Iterator[Step]:
 def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> Iterator[Step]:
     """Evaluate, then improve. An action gives way only to one that is surely better, so ties
     and rounding cannot make it go round for ever."""
-    operator = Operator(require_model(model).dynamics, require(objective, Discounted).discount)
+    operator = Operator(
+        require_model(model).dynamics, require_objective(objective, Discounted).discount
+    )
     myopic = greedy(ActionValues(model, model.rewards))
     rule = myopic if policy is None else stationary_policy(model, policy)
     for number in count(1):
@@ -151,7 +159,7 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
 
 def backward_induction(model: MDP, objective: FiniteHorizon) -> Iterator[Step]:
     """V_k = T V_(k-1), from the final values up to k = horizon."""
-    final = require(objective, FiniteHorizon).final_values
+    final = require_objective(objective, FiniteHorizon).final_values
     now = require_model(model).sign * finite_values(model, final, "final values", default=0.0)
     for steps_left in range(1, objective.horizon + 1):
         step = _back_up(steps_left, model, objective.discount, now)

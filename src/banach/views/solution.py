@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
+from banach.models.objectives import Objective, Total
 from banach.views import text
 from banach.views.text import counted, lower_bound, number, printable, rough, upper_bound
 
@@ -38,15 +37,7 @@ def digits_of(values: Floats, tolerance: float | None) -> int:
 
 def objective_in_words(objective: Objective, minimize: bool) -> str:
     """Such as "the expected cost, discounted by 0.95 a step"."""
-    noun = "cost" if minimize else "reward"
-    if isinstance(objective, Discounted):
-        return f"the expected {noun}, discounted by {objective.discount} a step"
-    if isinstance(objective, FiniteHorizon):
-        discounted = f", discounted by {objective.discount} a step" * (objective.discount < 1)
-        return f"the expected {noun} over {counted(objective.horizon, 'decision')}{discounted}"
-    if isinstance(objective, Average):
-        return f"the long-run average {noun} per step"
-    return f"the expected total {noun}" + ", among policies that surely end" * objective.must_end
+    return objective.sentence("cost" if minimize else "reward")
 
 
 def facts(
@@ -188,7 +179,7 @@ def action_in_words(action: object) -> str:
 
 
 def objective_fields(objective: Objective) -> dict[str, Any]:
-    stated = {part.name: getattr(objective, part.name) for part in fields(objective) if part.repr}
+    stated = {name: value for name, value in vars(objective).items() if name != "final_values"}
     return {"name": type(objective).__name__, **stated}
 
 

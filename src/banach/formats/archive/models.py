@@ -18,23 +18,15 @@ from banach.models.chain import MarkovChain
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import (
-    Average,
-    Discounted,
-    FiniteHorizon,
+    OBJECTIVES,
     Objective,
-    Total,
     stated_discount,
 )
 from banach.models.policies.coerce import Rule, as_values
 from banach.models.policies.induced import normalised_shares
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 
-_OBJECTIVES = {
-    "discounted": Discounted,
-    "finite_horizon": FiniteHorizon,
-    "total": Total,
-    "average": Average,
-}
+_OBJECTIVES = {kind.name: kind for kind in OBJECTIVES}
 
 
 def offsets_in(record: Record, name: str, count: int | None, total: int) -> Indices:
@@ -150,11 +142,10 @@ def _rule(model: MDP, record: Record) -> Rule:
 
 
 def pack_objective(model: MDP, objective: Objective) -> Record:
-    [name] = (name for name, kind in _OBJECTIVES.items() if isinstance(objective, kind))
     settings: dict[str, Any] = dict(vars(objective))
     if (final := settings.get("final_values")) is not None:
         settings["final_values"] = as_values(model, final, "final values", 0.0)
-    return {"name": name, "settings": settings}
+    return {"name": objective.name, "settings": settings}
 
 
 def unpack_objective(record: Record) -> Objective:

@@ -11,12 +11,18 @@ import numpy as np
 from banach.errors import ModelError, NotConverged
 from banach.kernels.bellman.certificate import UNIT
 from banach.kernels.runtime.clock import working_clock
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
+from banach.models.objectives import (
+    Average,
+    Discounted,
+    FiniteHorizon,
+    Objective,
+    Total,
+    require_objective,
+)
 from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import as_controller
 from banach.models.pomdp.model import POMDP
 from banach.planning.accuracy import FLOOR, SIX_DIGITS, Accuracy
-from banach.planning.arguments import require
 from banach.planning.beliefs.policies import alpha_policy
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.product import product
@@ -51,7 +57,7 @@ def plannable(objective: Any) -> Discounted | FiniteHorizon:
             "in general. Use a discount below 1, or a finite horizon."
         )
     kinds: tuple[type[Discounted | FiniteHorizon], ...] = Discounted, FiniteHorizon
-    return require(objective, *kinds)
+    return require_objective(objective, *kinds)
 
 
 def solve(

@@ -6,11 +6,11 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats
 from banach.kernels.beliefs.layout import CORNER, FIRST
-from banach.models.objectives import Discounted, FiniteHorizon, Objective
+from banach.models.objectives import Discounted, FiniteHorizon, Objective, stated_objective
 from banach.models.pomdp.alpha import AlphaPolicy, Bundle
 from banach.models.pomdp.model import POMDP, require_pomdp
 from banach.planning.api import solve
-from banach.planning.arguments import finite_values, stated
+from banach.planning.arguments import finite_values
 from banach.planning.beliefs.api import plannable
 from banach.planning.beliefs.lower import Lower
 from banach.planning.beliefs.problem import Problem, lay_out
@@ -65,7 +65,7 @@ def fast_informed(model: POMDP, objective: Objective | None = None) -> Baseline:
 
 def qmdp(model: POMDP, objective: Objective | None = None) -> Baseline:
     """As if the state were in view from the next step on. The optimum is no better."""
-    problem, goal = _whole(model, objective), plannable(stated(model, objective))
+    problem, goal = _whole(model, objective), plannable(stated_objective(model, objective))
     if isinstance(goal, Discounted):
         solved = solve(model.mdp, goal)
         onward = 0.0 - solved.lower if model.minimize else solved.upper
@@ -99,7 +99,7 @@ def compare(model: POMDP, objective: Objective | None = None) -> "pd.DataFrame":
 
 def _whole(model: POMDP, objective: Objective | None) -> Problem:
     """With a block of all the states for every stage, the first included."""
-    goal: Discounted | FiniteHorizon = plannable(stated(require_pomdp(model), objective))
+    goal: Discounted | FiniteHorizon = plannable(stated_objective(require_pomdp(model), objective))
     if isinstance(goal, FiniteHorizon):
         goal = FiniteHorizon(goal.horizon + 1, goal.discount, goal.final_values)
     return lay_out(model, goal, whole=True)

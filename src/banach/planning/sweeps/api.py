@@ -228,6 +228,7 @@ def _drive(job: Job, request: Request, given: Any, guess: Floats | None = None) 
             return sweep_total(job, objective.must_end, held)
         if isinstance(objective, Average):
             return sweep_average(job, held)
+        assert isinstance(objective, FiniteHorizon)
         course = Course(objective.horizon, objective.discount, _final(request.model, objective))
         if isinstance(given, StagedPolicy):
             rule_at: Callable[[int], Any] = given.at

@@ -15,10 +15,17 @@ from banach.models.arguments import require_model
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
+from banach.models.objectives import (
+    Average,
+    Discounted,
+    FiniteHorizon,
+    Objective,
+    Total,
+    require_objective,
+)
 from banach.planning import textbook
 from banach.planning.api import certify, solve
-from banach.planning.arguments import finite_values, require
+from banach.planning.arguments import finite_values
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.limits import check_size
@@ -67,7 +74,7 @@ def bounds(
             "Under Total a step proves nothing, as there is no limit to how long its error is "
             "carried. Draw the bounds under a discount near 1, or under a long horizon."
         )
-    require(objective, Discounted, FiniteHorizon, Average)
+    require_objective(objective, Discounted, FiniteHorizon, Average)
     assert isinstance(objective, Discounted | FiniteHorizon | Average)
     check_size(model)
     known = _METHODS[type(objective)]

@@ -11,6 +11,7 @@ from elsewhere import road
 import banach
 from banach.kernels.bellman import sweeps
 from banach.kernels.computed import loops
+from banach.kernels.computed.survey import survey
 from banach.planning.sweeps import rules
 from banach.planning.sweeps.cuda import loop_for, on_device, refusal, rule_loop
 
@@ -102,7 +103,7 @@ def test_computed_rows(name, compiled):
     model = MODELS[name]()
     compiled("spanning", loop_for(model, loops.bound_states), *BOUND)
     compiled("spanning", loop_for(model, loops.follow_states), *FOLLOW)
-    compiled("surveying", loop_for(model, loops.survey), FLOAT, FLOATS)
+    compiled("surveying", loop_for(model, survey), FLOAT, FLOATS)
 
 
 def test_a_function_that_only_the_cpu_compiles_is_named(compiled):
@@ -111,5 +112,5 @@ def test_a_function_that_only_the_cpu_compiles_is_named(compiled):
 
     model = banach.from_step(3, 1, allocating)
     with pytest.raises(numba.core.errors.NumbaError) as caught:
-        compiled("surveying", loop_for(model, loops.survey), FLOAT, FLOATS)
+        compiled("surveying", loop_for(model, survey), FLOAT, FLOATS)
     assert "zeros(int64)" in str(refusal(caught.value))

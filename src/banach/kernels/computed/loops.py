@@ -10,17 +10,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bellman.certificate import LARGEST, TINY, UNIT
+from banach.kernels.bellman.certificate import UNIT
 from banach.kernels.casts import at, signed
 from banach.kernels.computed.backups import Backups, Process
-from banach.kernels.distributions import SUM_TOLERANCE
 from banach.kernels.runtime.jit import Function, inlined, specialised
 
 n_actions = n_events = 0
 normalised = False
 decode: Any = None
 encode: Any = None
-inside: Any = None
 ended: Any = None
 allowed: Any = None
 weight: Any = None
@@ -35,7 +33,7 @@ rule: Any = None
 def around(template: Function, process: Process, backups: Backups, key: str | None) -> Function:
     """A kernel for one model. With a `key` that names the model, it is cached on disk."""
     names = process._asdict() | backups._asdict()
-    return specialised(template, names, key, reorder=template is survey)
+    return specialised(template, names, key)
 
 
 def applying(function: Callable[..., Any], key: str) -> Callable[..., tuple[float, float, float]]:
@@ -94,45 +92,6 @@ def apply_rule(
             x[k], one, two, three = rule(x[k], y[k], z[k], a, b)
             first, second, third = max(first, one), max(second, two), max(third, three)
     return first, second, third
-
-
-def survey(
-    begin: int, end: int, sign: float, place: Floats
-) -> tuple[bool, int, int, int, float, float, float]:
-    """Check every outcome. `place[0]` is the state reached, for a fault or an exception.
-
-    Returns whether all is well; the numbers of terminal states, pairs and outcomes; the extremes
-    of a pair's expected loss and gain, taken apart; and a bound on the greatest expected reward.
-    """
-    terminal = pairs = outcomes = 0
-    gains = losses = 0.0
-    best = -math.inf
-    for position in range(begin, end):
-        place[0] = position
-        state, before = decode(at(position)), pairs
-        for action in range(0 if ended(state) else n_actions):
-            if not allowed(state, action):
-                continue
-            total = gain = loss = 0.0
-            faults = 0
-            for event in range(n_events):
-                chance = weight(state, action, event)
-                if normalised or chance != 0:
-                    successor, reward = step(state, action, event)
-                    faults += (not inside(successor)) | (not abs(reward) < LARGEST) | (chance < 0)
-                    paid = sign * reward
-                    total += chance
-                    gain += chance * paid + TINY if paid > 0 else 0.0
-                    loss += TINY - chance * paid if paid < 0 else 0.0
-                    outcomes += 1
-            if faults or not abs(total - 1) <= SUM_TOLERANCE:
-                return False, 0, 0, 0, 0.0, 0.0, 0.0
-            pairs += 1
-            gains, losses = max(gains, gain), max(losses, loss)
-            mean = (gain - loss + (2 * n_events + 24) * (UNIT * (gain + loss) + TINY)) / total
-            best = max(best, mean)
-        terminal += pairs == before
-    return True, terminal, pairs, outcomes, -losses, gains, best
 
 
 def mark_reached(begin: int, end: int, shift: int, marks: Mask) -> None:

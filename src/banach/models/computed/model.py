@@ -13,7 +13,8 @@ from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices, Mask
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import Backups, Process, backups
-from banach.kernels.runtime.jit import Function, inlined
+from banach.kernels.computed.survey import survey
+from banach.kernels.runtime.jit import Function, inlined, specialised
 from banach.kernels.runtime.strict import StrictCompiler
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.rows import Rows
@@ -105,6 +106,11 @@ class ComputedMDP(MDP):
         return found
 
     @cached_property
+    def _checking(self) -> Callable[..., Any]:
+        key = self._key if self.cached else None
+        return specialised(survey, self._process._asdict(), key, reorder=True)
+
+    @cached_property
     def _key(self) -> str:
         """Stands for the user's code and numbers, and for our own code that is put around them."""
         compiling = rebuilt, inlined, StrictCompiler.define_pipelines
@@ -124,7 +130,7 @@ class ComputedMDP(MDP):
     def survey_of(self, begin: int, end: int) -> ModelStats:
         """Check some of the states."""
         parts = []
-        for part in self.over_states(survey_part, begin, end, self.kernel(loops.survey), self.sign):
+        for part in self.over_states(survey_part, begin, end, self._checking, self.sign):
             if not isinstance(part, ModelStats):
                 raise fault_at(self.definition, *part)
             parts.append(part)

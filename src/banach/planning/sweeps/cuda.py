@@ -15,6 +15,7 @@ from banach.extras import require
 from banach.kernels.bellman import sweeps
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import backups
+from banach.kernels.computed.survey import survey
 from banach.kernels.runtime.jit import filled
 from banach.models.computed.checking import ModelStats
 from banach.models.computed.functions import rebuilt
@@ -132,7 +133,7 @@ class CudaHome:
         """The CPU checks indices, which a GPU does not. A GPU's exp or log may round otherwise."""
         from numba.core.errors import NumbaError
 
-        survey, kernel = model.survey, _kernel("surveying", loop_for(model, loops.survey))
+        stats, kernel = model.survey, _kernel("surveying", loop_for(model, survey))
         try:
             loss, gain, best, faulty = kernel(self.n_states, model.sign, self.put(np.zeros(1)))
         except NumbaError as error:
@@ -143,7 +144,7 @@ class CudaHome:
                 "outcome on the GPU, and not on the CPU. Functions such as exp and log may differ "
                 "there in the last digit. Clip the next state with min and max."
             )
-        return survey._replace(least=-loss, greatest=gain, best=best)
+        return stats._replace(least=-loss, greatest=gain, best=best)
 
     def agree(self, wish: bool) -> bool:
         return wish

@@ -1,0 +1,57 @@
+"""The pass that checks every outcome. It is a template, like those in `loops`."""
+
+import math
+from typing import Any
+
+from banach.kernels.arrays import Floats
+from banach.kernels.bellman.certificate import LARGEST, TINY, UNIT
+from banach.kernels.casts import at
+from banach.kernels.distributions import SUM_TOLERANCE
+
+n_actions = n_events = 0
+normalised = False
+decode: Any = None
+inside: Any = None
+ended: Any = None
+allowed: Any = None
+weight: Any = None
+step: Any = None
+
+
+def survey(
+    begin: int, end: int, sign: float, place: Floats
+) -> tuple[bool, int, int, int, float, float, float]:
+    """Check every outcome. `place[0]` is the state reached, for a fault or an exception.
+
+    Returns whether all is well; the numbers of terminal states, pairs and outcomes; the extremes
+    of a pair's expected loss and gain, taken apart; and a bound on the greatest expected reward.
+    """
+    terminal = pairs = outcomes = 0
+    gains = losses = 0.0
+    best = -math.inf
+    for position in range(begin, end):
+        place[0] = position
+        state, before = decode(at(position)), pairs
+        for action in range(0 if ended(state) else n_actions):
+            if not allowed(state, action):
+                continue
+            total = gain = loss = 0.0
+            faults = 0
+            for event in range(n_events):
+                chance = weight(state, action, event)
+                if normalised or chance != 0:
+                    successor, reward = step(state, action, event)
+                    faults += (not inside(successor)) | (not abs(reward) < LARGEST) | (chance < 0)
+                    paid = sign * reward
+                    total += chance
+                    gain += chance * paid + TINY if paid > 0 else 0.0
+                    loss += TINY - chance * paid if paid < 0 else 0.0
+                    outcomes += 1
+            if faults or not abs(total - 1) <= SUM_TOLERANCE:
+                return False, 0, 0, 0, 0.0, 0.0, 0.0
+            pairs += 1
+            gains, losses = max(gains, gain), max(losses, loss)
+            mean = (gain - loss + (2 * n_events + 24) * (UNIT * (gain + loss) + TINY)) / total
+            best = max(best, mean)
+        terminal += pairs == before
+    return True, terminal, pairs, outcomes, -losses, gains, best

@@ -17,7 +17,7 @@ from banach.learn.approximate.classes import Tabular
 from banach.learn.approximate.estimators import advantages, discounts, to_go
 from banach.learn.approximate.interface import Interface, by_state, interface_of
 from banach.learn.approximate.rollouts import Batch, Rollouts
-from banach.learn.approximate.worlds import Sampled
+from banach.learn.approximate.vector_envs import SampledVectorEnv
 from banach.learn.task import Learnable, Task, learnable, task_of
 from banach.models.arguments import require_model
 from banach.models.build.matrices import floats
@@ -147,7 +147,7 @@ def _episodes(
     most = max(1, _NUMBERS_AT_ONCE // each)
     for first in range(0, count, most):
         rollouts = Rollouts(task, interface, min(most, count - first), episodic=True)
-        rollouts.world = Sampled(task.model, rollouts.lanes)
+        rollouts.envs = SampledVectorEnv(task.model, rollouts.lanes)
         rollouts.begin(int(rng.integers(2**62)))
         batch = rollouts.collect(choose, math.inf, math.inf)
         assert batch is not None

@@ -10,10 +10,10 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
 from banach.learn.pomdp_simulation import simulate_hidden
+from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
 from banach.learn.tabular.memory import TRAIL, Memory, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
 from banach.learn.tabular.spaces import blank_model
-from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
 from banach.learn.task import Task, as_steps, model_and_environment
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import sure_choices
@@ -84,12 +84,16 @@ def simulate(
     if rule is not None:
         memory.follow(rule)
     masked = model is None and rule is None
-    world = ModelWorld(outline, memory) if env is None else EnvironmentWorld(env, memory, masked)
+    experience = (
+        ModelExperience(outline, memory)
+        if env is None
+        else EnvironmentExperience(env, memory, masked)
+    )
 
     lane, parts, step = memory.lanes[0], [], 0
     while step < most and (left := wanted - int(lane["episodes"])) > 0:
         step = min(step + min(max(left, step // 8), TRAIL), most)
-        world.advance_to(step)
+        experience.advance_to(step)
         parts.append(memory.trails[0, : lane["filled"]].copy())
         lane["filled"] = 0
     if steps is None and lane["episodes"] < wanted:

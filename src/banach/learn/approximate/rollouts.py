@@ -10,7 +10,7 @@ from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.observations import Array
-from banach.learn.approximate.worlds import World
+from banach.learn.approximate.vector_envs import VectorEnv
 from banach.learn.task import Task
 
 
@@ -44,12 +44,12 @@ class Batch(NamedTuple):
 class Rollouts:
     """Lanes that step together. If `episodic`, each plays one episode and then waits.
 
-    The seed and the tape of actions are enough to put a new world where this one is.
+    The seed and the tape of actions are enough to put new environments where these are.
     """
 
     def __init__(self, task: Task, interface: Interface, lanes: int, episodic: bool) -> None:
         self.lanes, self.episodic, self.interface = lanes, episodic, interface
-        self.world: World | None = None
+        self.envs: VectorEnv | None = None
         self.seed: int | None = None
         self.tape: list[Array] = []
         self.ticks: list[Batch] = []
@@ -68,15 +68,15 @@ class Rollouts:
 
     def begin(self, seed: int) -> None:
         """Start an episode in every lane. Those under way are dropped."""
-        assert self.world is not None
-        self.world.reset(seed)
+        assert self.envs is not None
+        self.envs.reset(seed)
         self.seed, self.tape = seed, []
         self.active, self._ages = np.ones(self.lanes, bool), np.zeros(self.lanes, np.int64)
         self._returns = np.zeros((2, self.lanes))
         self.rows, self.masks = self._look(None)
 
     def replay(self, ticks: int) -> None:
-        """Bring a new world to where the tape ends, and recover the last `ticks`."""
+        """Bring new environments to where the tape ends, and recover the last `ticks`."""
         if self.seed is None:
             return
         tape, steps, totals = self.tape, self.steps, self.totals.copy()
@@ -102,18 +102,18 @@ class Rollouts:
 
     @property
     def stalled(self) -> bool:
-        assert self.world is not None
-        return not self.active.any() and (self.episodic or not self.world.pending)
+        assert self.envs is not None
+        return not self.active.any() and (self.episodic or not self.envs.pending)
 
     def step(self, actions: Array) -> None:
-        world, active, rows, masks = self.world, self.active, self.rows, self.masks
-        assert world is not None
+        envs, active, rows, masks = self.envs, self.active, self.rows, self.masks
+        assert envs is not None
         if actions.dtype.kind == "f" and not np.isfinite(actions).all():
             raise NotFinite("the policy chose an action that is not finite")
         if self.gaps is not None:
             stages = np.maximum((self._horizon or 0) - 1 - self._ages, 0)
-            self.totals[3] += self.gaps[stages, world.observations, actions][active].sum()
-        paid, ended, truncated = world.step(self.interface.actions.for_environment(actions), active)
+            self.totals[3] += self.gaps[stages, envs.observations, actions][active].sum()
+        paid, ended, truncated = envs.step(self.interface.actions.for_environment(actions), active)
         rewards, terminated = np.where(active, paid, np.float64(0)), ended & active
         weights = self._discount**self._ages
         self._ages += 1
@@ -123,7 +123,7 @@ class Rollouts:
         if self._horizon:
             last = active & ~terminated & (self._ages == self._horizon)
             if self._finals is not None:
-                rewards += self._discount * last * self._finals[world.observations]
+                rewards += self._discount * last * self._finals[envs.observations]
             terminated |= last
         over = terminated | (active & (truncated | (self._ages >= self._limit)))
         self._returns[0] += weights * rewards
@@ -136,7 +136,7 @@ class Rollouts:
             self.totals[:3] += np.count_nonzero(over), *self._returns[:, over].sum(axis=1)
             self.active = active & ~over
         if not self.episodic and not self.active.all():
-            self._restart(world.restart(~self.active))
+            self._restart(envs.restart(~self.active))
 
     def _restart(self, begun: Array) -> None:
         if not begun.any():
@@ -149,17 +149,17 @@ class Rollouts:
             self.masks = np.where(begun[:, None], new, old)
 
     def _look(self, before: Array | None) -> tuple[Array, Array | None]:
-        world, interface = self.world, self.interface
-        assert world is not None
-        numbers = interface.observations.numbers(world.observations)
+        envs, interface = self.envs, self.interface
+        assert envs is not None
+        numbers = interface.observations.numbers(envs.observations)
         rows = interface.observations.rows(numbers, self._ages, before)
         if interface.model is not None:
-            return rows, None if interface.masks is None else interface.masks[world.observations]
-        if world.masks is None or not isinstance(interface.actions, Categorical):
+            return rows, None if interface.masks is None else interface.masks[envs.observations]
+        if envs.masks is None or not isinstance(interface.actions, Categorical):
             return rows, None
-        if world.masks.shape[1:] != (interface.actions.outputs,):
+        if envs.masks.shape[1:] != (interface.actions.outputs,):
             raise ModelError(f"The action_mask must have {interface.actions.outputs:,} entries.")
-        return rows, world.masks | ~world.masks.any(axis=1, keepdims=True)  # none, at an ending
+        return rows, envs.masks | ~envs.masks.any(axis=1, keepdims=True)  # none, at an ending
 
 
 def _stacked(parts: tuple[Array | None, ...]) -> Array | None:

@@ -21,7 +21,7 @@ from banach.learn.approximate.observations import Features
 from banach.learn.approximate.rollouts import NotFinite
 from banach.learn.approximate.scoring import AgentScorer, greedy_pairs, has_table, tabulated
 from banach.learn.approximate.search import CrossEntropy, RandomSearch
-from banach.learn.approximate.worlds import world_of
+from banach.learn.approximate.vector_envs import vector_env_of
 from banach.learn.history import Measures
 from banach.learn.run import DETACHED, Run
 from banach.learn.task import Task
@@ -161,8 +161,8 @@ class ApproximateRun(Run):
         self.environment_id = env if isinstance(env, str) else None
         self.interface = replace(theirs, policy=policy)
         for k, each in enumerate(self.learners):
-            if each.rollouts.world is not None:
-                each.rollouts.world, self.unreplayed[k] = None, len(each.rollouts.ticks)
+            if each.rollouts.envs is not None:
+                each.rollouts.envs, self.unreplayed[k] = None, len(each.rollouts.ticks)
             each.agent.interface = each.good.interface = each.rollouts.interface = self.interface
         return self
 
@@ -170,8 +170,8 @@ class ApproximateRun(Run):
         learners, unreplayed = [copy(each) for each in self.learners], list(self.unreplayed)
         for k, each in enumerate(learners):
             rollouts = each.rollouts = copy(each.rollouts)
-            if rollouts.world is not None:
-                rollouts.world, unreplayed[k] = None, len(rollouts.ticks)
+            if rollouts.envs is not None:
+                rollouts.envs, unreplayed[k] = None, len(rollouts.ticks)
         return vars(self) | {"learners": learners, "unreplayed": unreplayed}
 
     def _fits(self, env: Any) -> bool:
@@ -209,10 +209,10 @@ class ApproximateRun(Run):
         if isinstance(each, FittedQ) and self.logged:
             each.iterate_to(step)
             return
-        if each.rollouts.world is None:
+        if each.rollouts.envs is None:
             if self.task.env is None and not self.sampled:
                 raise ModelError(DETACHED)
-            each.rollouts.world = world_of(self.task, self.settings.lanes, self.environment_id)
+            each.rollouts.envs = vector_env_of(self.task, self.settings.lanes, self.environment_id)
             each.rollouts.replay(self.unreplayed[k])
         each.advance_to(step)
 

@@ -100,7 +100,7 @@ def unpack_approximate_run(record: Record) -> ApproximateRun:
 def _pack_learner(learner: Learner, unreplayed: int) -> Record:
     rollouts = learner.rollouts
     state = {path: _packed(attrgetter(path)(learner)) for path in (*_KEPT, *learner.kept)}
-    ticks = unreplayed if rollouts.world is None else len(rollouts.ticks)
+    ticks = unreplayed if rollouts.envs is None else len(rollouts.ticks)
     return state | {"tape": np.array(rollouts.tape), "ticks": ticks}
 
 

@@ -15,11 +15,11 @@ from banach.learn.run import DETACHED, Run
 from banach.learn.scoring import Scorer
 from banach.learn.tabular import free_loops, posterior
 from banach.learn.tabular.evidence import Evidence, with_trail
+from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
 from banach.learn.tabular.memory import Memory
 from banach.learn.tabular.policies import GreedyPolicy
 from banach.learn.tabular.settings import PosteriorSampling, Settings
 from banach.learn.tabular.spaces import blank_model
-from banach.learn.tabular.worlds import EnvironmentWorld, ModelWorld
 from banach.learn.task import Task, check_steps_left, model_and_environment
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
@@ -64,7 +64,7 @@ class TabularRun(Run):
             self.evidence = [posterior.prior(task, settings.exploration.reward_range)] * len(keys)
         self._estimated: dict[int, Floats] = {}
         self.tapes: list[list[int]] | None = None if task.env is None else [[] for _ in keys]
-        self._world: ModelWorld | EnvironmentWorld | None = None
+        self._experience: ModelExperience | EnvironmentExperience | None = None
 
     @property
     def steps(self) -> int:
@@ -136,8 +136,8 @@ class TabularRun(Run):
         try:
             return super().advance(steps, progress=progress)
         finally:
-            if isinstance(self._world, EnvironmentWorld):
-                self._world.pause()
+            if isinstance(self._experience, EnvironmentExperience):
+                self._experience.pause()
 
     def attach(self, env: Any) -> Self:
         """Give a run that was loaded from a file its environment again, or the id of one."""
@@ -147,11 +147,11 @@ class TabularRun(Run):
         ours, theirs = self.memory.outline, model or blank_model(env)
         if env is None or not _alike(ours, theirs):
             raise ModelError("This is not the environment that the run was learning from.")
-        self.task, self._world = replace(self.task, env=env), None
+        self.task, self._experience = replace(self.task, env=env), None
         return self
 
     def _at_rest(self) -> dict[str, Any]:
-        return vars(self) | {"_world": None}
+        return vars(self) | {"_experience": None}
 
     def _named(self, pair: int) -> tuple[Label, Label]:
         outline = self.memory.outline
@@ -175,14 +175,14 @@ class TabularRun(Run):
         return self._estimated[run].reshape(memory.stages, -1)
 
     def _advance_to(self, step: int) -> None:
-        world = self._world = self._world or self._new_world()
+        experience = self._experience = self._experience or self._new_experience()
         self._estimated.clear()
         while self.evidence and self.steps < step:
             for run, evidence in enumerate(self.evidence):
                 if evidence.due == self.steps:
                     self.evidence[run] = self._reflect(evidence, run)
-            world.advance_to(min(step, self.evidence[0].due))
-        world.advance_to(step)
+            experience.advance_to(min(step, self.evidence[0].due))
+        experience.advance_to(step)
 
     def _reflect(self, evidence: Evidence, run: int) -> Evidence:
         if self.settings.plans:
@@ -193,13 +193,13 @@ class TabularRun(Run):
             free_loops.settle(evidence, self.memory, run, self.task)
         return evidence
 
-    def _new_world(self) -> ModelWorld | EnvironmentWorld:
+    def _new_experience(self) -> ModelExperience | EnvironmentExperience:
         if self.tapes is None:
-            return ModelWorld(self.memory.outline, self.memory)
+            return ModelExperience(self.memory.outline, self.memory)
         if self.task.env is None:
             raise ModelError(DETACHED)
         use_masks = self.task.model is None and self.followed is None
-        return EnvironmentWorld(self.task.env, self.memory, use_masks, self.tapes)
+        return EnvironmentExperience(self.task.env, self.memory, use_masks, self.tapes)
 
     def _measure(self) -> Measures:
         lanes, sign = self.memory.lanes, self.task.sign

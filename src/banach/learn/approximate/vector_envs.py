@@ -19,7 +19,7 @@ Outcome: TypeAlias = tuple[Array, Array, Array]
 """Rewards to be maximised, terminated and truncated."""
 
 
-class World(ABC):
+class VectorEnv(ABC):
     observations: Any
     """One for each lane. After a step, where it led, even if that ended the episode."""
     masks: Array | None = None
@@ -39,23 +39,23 @@ class World(ABC):
         """Those of the idle lanes whose observations are now the first of an episode."""
 
 
-def world_of(task: Task, lanes: int, name: str | None) -> World:
+def vector_env_of(task: Task, lanes: int, name: str | None) -> VectorEnv:
     """`name` is the environment's id, if it was made from one."""
     if task.env is None:
         assert task.model is not None
-        return Sampled(task.model, lanes)
+        return SampledVectorEnv(task.model, lanes)
     if is_vector(task.env):
-        return Vector(task.env)
+        return GymnasiumVectorEnv(task.env)
     spec = task.env.spec
     if name and spec.vector_entry_point and task.longest_episode == time_limit(task.env):
         native = require("gymnasium", "gym").make_vec(name, lanes)
         if spaces_of(native) == spaces_of(task.env):
-            return Vector(native)
+            return GymnasiumVectorEnv(native)
         native.close()
-    return Copies(task.env, lanes)
+    return CopiedVectorEnv(task.env, lanes)
 
 
-class Sampled(World):
+class SampledVectorEnv(VectorEnv):
     def __init__(self, model: MDP, lanes: int) -> None:
         from banach.sampling.episodes import Episodes
 
@@ -75,7 +75,7 @@ class Sampled(World):
         return idle & self._episodes.restart
 
 
-class Copies(World):
+class CopiedVectorEnv(VectorEnv):
     """The user's own environment is left as it is."""
 
     def __init__(self, env: Any, lanes: int) -> None:
@@ -116,7 +116,7 @@ class Copies(World):
             self.masks[lane] = info.get("action_mask", True)
 
 
-class Vector(World):
+class GymnasiumVectorEnv(VectorEnv):
     """Follows whichever of Gymnasium's three autoreset modes the environment declares."""
 
     def __init__(self, env: Any) -> None:

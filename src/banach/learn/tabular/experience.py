@@ -26,7 +26,7 @@ _MOST_EMPTY_EPISODES = 10_000
 _STEPS_HASHED_AHEAD = 128
 
 
-class ModelWorld:
+class ModelExperience:
     def __init__(self, model: MDP, memory: Memory) -> None:
         rows, payoffs = outcome_table(starting_live(model))
         if (largest := np.abs(payoffs).max()) > LARGEST:
@@ -47,7 +47,7 @@ class ModelWorld:
         in_parallel(learn_from_model, cuts, step, lanes, *self._arrays)
 
 
-class EnvironmentWorld:
+class EnvironmentExperience:
     """The first run steps the user's environment, and each other run a copy."""
 
     def __init__(

@@ -40,13 +40,13 @@ class _Kind(NamedTuple):
 # By name, so that a higher layer's module is imported only when its kind is met. A file chooses
 # among these and can name no other code.
 _KINDS = {
-    "mdp": _Kind(("MDP",), "formats.archive_models", WRITABLE + CASSANDRA_ENDINGS),
-    "chain": _Kind(("MarkovChain",), "formats.archive_models"),
-    "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive_models"),
+    "mdp": _Kind(("MDP",), "formats.archive.models", WRITABLE + CASSANDRA_ENDINGS),
+    "chain": _Kind(("MarkovChain",), "formats.archive.models"),
+    "policy": _Kind(("Policy", "StochasticPolicy", "StagedPolicy"), "formats.archive.models"),
     "solution": _Kind(("Solution",), "planning.stored"),
-    "pomdp": _Kind(("POMDP",), "formats.archive_hidden", (".pomdp",)),
+    "pomdp": _Kind(("POMDP",), "formats.archive.pomdp", (".pomdp",)),
     "belief_policy": _Kind(
-        ("AlphaPolicy", "Controller"), "formats.archive_hidden", WRITABLE + EXPORTS
+        ("AlphaPolicy", "Controller"), "formats.archive.pomdp", WRITABLE + EXPORTS
     ),
     "belief_solution": _Kind(("BeliefSolution",), "planning.beliefs.stored", WRITABLE + EXPORTS),
     "tabular_run": _Kind(("TabularRun",), "learn.tabular.stored"),

@@ -115,7 +115,7 @@ def place_features(place):
 CHECKPOINTS = {
     "discounted": (walk, Discounted(0.99)),
     "horizon": (walk, FiniteHorizon(12, 0.9, {2: 40.0})),
-    "horizon_small_values": (long_shot, FiniteHorizon(12)),
+    "horizon_small_values": (long_shot, FiniteHorizon(12, final_values={0: -1e-20})),
     "discounted_small_values": (long_shot, Discounted(0.9)),
     "total_rewards": (gamble, Total()),
     "total": (walk, Total()),

@@ -1,4 +1,4 @@
-"""The two errors that Banach raises."""
+"""The errors that Banach raises."""
 
 from typing import Any
 
@@ -12,4 +12,12 @@ class NotConverged(RuntimeError):
 
     def __init__(self, message: str, solution: Any = None) -> None:
         super().__init__(message)
+        self.solution = solution
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a solve. `solution` has the bounds so far, which are true."""
+
+    def __init__(self, solution: Any = None) -> None:
+        super().__init__()
         self.solution = solution

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from banach.errors import ModelError
+from banach.errors import Interrupted, ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.runtime.mpi import joined
 from banach.models.arguments import require_model, stationary_policy
@@ -31,7 +31,7 @@ from banach.planning import textbook
 from banach.planning.accuracy import Accuracy
 from banach.planning.answer import Answer, Outcome
 from banach.planning.arguments import finite_values, positive
-from banach.planning.budget import Budget, Progress
+from banach.planning.budget import Budget, Progress, deferring_interrupts
 from banach.planning.discounted import certify_discounted, solve_discounted
 from banach.planning.footprint import require_room
 from banach.planning.horizon import solve_horizon
@@ -139,7 +139,11 @@ def solve(
                 comm=comm,
             )
             objective = _objective(model, objective)
-            return beliefs.solve(model, objective, accuracy, budget.time_limit, progress)
+            with deferring_interrupts() as interrupts:
+                found = beliefs.solve(model, objective, accuracy, budget.time_limit, progress)
+            if interrupts.pressed:
+                raise Interrupted(found)
+            return found
         model, objective = require_model(model), _objective(model, objective)
         _check_method(method, objective, _SOLVERS)
         guess = None if warm_start is None else _guess(model, objective, method, warm_start)

@@ -1,9 +1,15 @@
-"""The time limit and the progress reports of one solve."""
+"""The time limit, Ctrl-C and the progress reports of one solve."""
 
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+_SHORT_SOLVE = 0.02
+"""Seconds. A quicker solve has nothing to lose, and saves the cost of a signal handler."""
 
 
 class Progress(NamedTuple):
@@ -16,33 +22,105 @@ class Progress(NamedTuple):
     seconds: float
 
 
+Listener = Callable[[Progress], None]
+
+
 class OutOfTime(Exception):
-    """Unwinds a search, whose driver then certifies what it has."""
+    """Unwinds a search, whose solver then certifies what it has."""
+
+
+class Interrupts:
+    """Turns the first Ctrl-C into a flag, so that a search stops where its bounds are whole."""
+
+    def __init__(self, over_any_handler: bool) -> None:
+        self.pressed = False
+        self._over_any_handler, self._listening = over_any_handler, False
+        self._usual: Any = None
+
+    def listen(self) -> None:
+        if not self._listening and threading.current_thread() is threading.main_thread():
+            usual = signal.getsignal(signal.SIGINT)
+            if usual is signal.default_int_handler or (self._over_any_handler and callable(usual)):
+                self._usual = usual
+                signal.signal(signal.SIGINT, self._handle)
+        self._listening = True
+
+    def restore(self) -> None:
+        if self._usual is not None:
+            signal.signal(signal.SIGINT, self._usual)
+
+    def _handle(self, *arguments: Any) -> None:
+        if self.pressed:
+            self._usual(*arguments)
+        self.pressed = True
+
+
+class _Current(threading.local):
+    interrupts: Interrupts | None = None
+
+
+_current = _Current()
+
+
+@contextmanager
+def deferring_interrupts(over_any_handler: bool = False) -> Iterator[Interrupts]:
+    """Within this, Ctrl-C spends every `Budget` of this thread, and a second one raises at once.
+
+    A handler that the user has set is left alone, unless `over_any_handler`. Only the outermost
+    of nested blocks learns that Ctrl-C was pressed.
+    """
+    own = Interrupts(over_any_handler)
+    if _current.interrupts is not None:
+        yield own
+        return
+    _current.interrupts = own
+    try:
+        yield own
+    finally:
+        _current.interrupts = None
+        own.restore()
 
 
 class Budget:
+    """Under MPI, `agree` says whether any rank wishes to stop, so that all stop together."""
+
     def __init__(
-        self, time_limit: float | None = None, listener: Callable[[Progress], None] | None = None
+        self,
+        time_limit: float | None = None,
+        listener: Listener | None = None,
+        agree: Callable[[bool], bool] = bool,
     ) -> None:
-        self.time_limit = time_limit
+        self.time_limit, self.listener, self._agree = time_limit, listener, agree
         self._started = time.perf_counter()
-        self._deadline = math.inf if time_limit is None else self._started + time_limit
-        self._listener = listener
         self._first_gap = math.inf
         self._fraction = 0.0
 
+    def spent(self) -> bool:
+        """Whether the time is up, or Ctrl-C has been pressed."""
+        seconds, interrupts = time.perf_counter() - self._started, _current.interrupts
+        if interrupts is not None and seconds > _SHORT_SOLVE:
+            interrupts.listen()
+        pressed = interrupts is not None and interrupts.pressed
+        return self._agree(pressed or seconds > (self.time_limit or math.inf))
+
     def check(self) -> None:
-        if time.perf_counter() > self._deadline:
+        if self.spent():
             raise OutOfTime
 
     def report(self, fraction: float, gap: float) -> None:
-        if self._listener is not None:
-            self._fraction = min(max(self._fraction, fraction), 1.0)
-            self._listener(Progress(self._fraction, gap, time.perf_counter() - self._started))
+        if self.listener is None:
+            return
+        self._fraction = min(max(self._fraction, fraction), 1.0)
+        try:
+            self.listener(Progress(self._fraction, gap, time.perf_counter() - self._started))
+        except KeyboardInterrupt:
+            if _current.interrupts is None or _current.interrupts.pressed:
+                raise
+            _current.interrupts.pressed = True
 
     def report_gap(self, gap: float, goal: float) -> None:
         """Progress is the share of the digits gained since the first finite gap."""
-        if self._listener is None:
+        if self.listener is None:
             return
         if self._first_gap == math.inf:
             self._first_gap = gap

@@ -13,8 +13,8 @@ from families import FAMILIES
 
 import banach
 from banach.kernels.runtime.threads import even_cuts, in_parallel
-from banach.planning.operator import Operator
-from banach.planning.search.improver import Improver
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.sparse.search.improver import Improver
 
 
 @numba.njit(nogil=True, fastmath=True)
@@ -31,7 +31,7 @@ def quickest(call, *arguments) -> float:
     return min(times)
 
 
-def bytes_read(operator: Operator) -> int:
+def bytes_read(operator: SparseOperator) -> int:
     first_pair, (starts, columns, weights), rewards, _ = operator.dynamics
     lengths = np.diff(starts)
     runs = (columns[starts[1:] - 1] - columns[starts[:-1]] == lengths - 1) & (lengths >= 16)
@@ -48,7 +48,7 @@ def main() -> None:
     print("| Family | MB | Sweep, ms | GB/s | Share |\n|---|--:|--:|--:|--:|")
     for name, family in FAMILIES.items():
         problem = family(size)
-        operator = Operator(banach.from_pairs(*problem[:4]).dynamics, problem.discount)
+        operator = SparseOperator(banach.from_pairs(*problem[:4]).dynamics, problem.discount)
         policy, values = operator.best(problem.rewards)
         sweep = Improver(operator, problem.rewards).improve
         seconds, read = quickest(sweep, values, policy, values.copy()), bytes_read(operator)

@@ -20,7 +20,7 @@ import scale
 from ranks import arguments, problem
 
 import banach
-from banach.planning.sweeps.cuda import CudaHome
+from banach.planning.bellman.cuda import CudaHome
 
 
 def quickest(turns, call):

@@ -17,7 +17,7 @@ from elsewhere import OBJECTIVES, assert_exact, report, road, small, swept
 import banach
 from banach import Discounted, ModelError
 from banach.cli import run
-from banach.kernels.bellman import certificate
+from banach.kernels.bounds import stored as certificate
 from banach.kernels.computed.backups import Process, backups
 from banach.models.computed.functions import rebuilt
 
@@ -54,7 +54,7 @@ def bounds_hold_the_exact_answer():
 
 @simulated
 def vectors_stay_on_the_device():
-    from banach.planning.sweeps.cuda import CudaHome
+    from banach.planning.bellman.cuda import CudaHome
 
     def traffic(tolerance):
         calls = Counter()

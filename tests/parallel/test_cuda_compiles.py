@@ -12,8 +12,8 @@ import banach
 from banach.kernels.bellman import sweeps
 from banach.kernels.computed import loops
 from banach.kernels.computed.survey import survey
+from banach.planning.bellman.cuda import loop_for, on_device, refusal, rule_loop
 from banach.planning.sweeps import rules
-from banach.planning.sweeps.cuda import loop_for, on_device, refusal, rule_loop
 
 if not os.environ.get("BANACH_REQUIRE_CUDA"):
     pytest.importorskip("numba_cuda", reason="the extra `cuda` is not installed")

@@ -24,8 +24,8 @@ from banach.formats.archive import parts as archive_parts
 from banach.kernels.runtime.mpi import joined
 from banach.kernels.runtime.threads import thread_count
 from banach.models.split import SplitMDP
-from banach.planning.sweeps import search
-from banach.planning.sweeps.ranks.home import RanksHome
+from banach.planning.bellman.mpi import RanksHome
+from banach.planning.matrix_free import search
 
 TESTS = Path(__file__).parents[1]
 MACHINE = TESTS.parent / "examples" / "machine.csv"

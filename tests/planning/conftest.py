@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import banach
-from banach.planning.search import evaluator, small
+from banach.planning.sparse.search import evaluator, small
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def either_search(request):
         request.getfixturevalue("no_shortcut")
 
 
-@pytest.fixture(params=list(evaluator.Rung), ids=lambda rung: rung.name.lower())
+@pytest.fixture(params=list(evaluator.LinearSolver), ids=lambda rung: rung.name.lower())
 def rung(request, monkeypatch, no_shortcut):
     """Start every search on one rung, whatever the model's size."""
     monkeypatch.setattr(evaluator, "first_rung", lambda *_: request.param)

@@ -9,9 +9,9 @@ import rational
 
 import banach
 from banach.planning import horizon as induction
-from banach.planning.certificates import contraction_bounds
-from banach.planning.operator import Operator
-from banach.planning.search import improver, newton
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.per_state import contraction_bounds
+from banach.planning.sparse.search import improver, newton
 
 CASES = 60
 DISCOUNTS = [0, 0.3, 0.9, 0.99, 0.9999, 1 - 1e-9]
@@ -209,12 +209,12 @@ def long_rows(rng, count=24):
 
 @pytest.mark.parametrize("screened", [False, True])
 def test_residuals_of_long_rows(screened, monkeypatch):
-    monkeypatch.setattr(Operator, "worth_screening", lambda *_: (True, 0.0))
+    monkeypatch.setattr(SparseOperator, "worth_screening", lambda *_: (True, 0.0))
     for seed in range(12):
         rng = random.Random(seed)
         table, discount = long_rows(rng), rng.choice(DISCOUNTS[1:])
         model = rational.model_of(table)
-        operator = Operator(model.dynamics, discount)
+        operator = SparseOperator(model.dynamics, discount)
         operator.screenable = screened
         level, spread = rng.choice([0, 1e9]), rng.choice([1e-9, 1, 10])
         values = np.array([level + rng.gauss(0, spread) for _ in table])
@@ -234,7 +234,7 @@ def test_residuals_of_long_rows(screened, monkeypatch):
 
 def test_a_proposal_cannot_give_a_terminal_state_a_value(build):
     model = build(("s", "a", "end", 1, 1), terminal=["end"])
-    operator = Operator(model.dynamics, 0.5)
+    operator = SparseOperator(model.dynamics, 0.5)
     policy = operator.best(model.dynamics.rewards)[0]
     bounds = contraction_bounds(operator, np.array([6.0, 10.0]), policy)
     assert bounds.lower[0] <= 1 <= bounds.upper[0]

@@ -9,8 +9,8 @@ from scipy import sparse, stats
 
 import banach
 from banach.kernels.runtime import threads
-from banach.planning.operator import Operator
-from banach.planning.search.improver import distinct_rows
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.sparse.search.improver import distinct_rows
 
 
 def model_of(successors, weights, rewards, actions, **options):
@@ -201,7 +201,7 @@ def test_distinct_rows_stand_for_all(seed):
     successors, weights = rng.integers(300, size=(100, 3))[kinds], rng.random((100, 3))[kinds]
     weights[rng.integers(3000, size=10), 1] *= 2  # near twins, in the middle of a run
     model = model_of(successors, weights, np.zeros(3000), 10)
-    places, rows = distinct_rows(Operator(model.dynamics, 0.5), 1000)
+    places, rows = distinct_rows(SparseOperator(model.dynamics, 0.5), 1000)
     assert rows.height < 300
     assert (rows.take(places).to_scipy(300) != model.transitions).nnz == 0
 

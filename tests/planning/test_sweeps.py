@@ -13,7 +13,7 @@ import rational
 
 import banach
 from banach import Average, Discounted, FiniteHorizon, NotConverged, Total
-from banach.planning.sweeps import search
+from banach.planning.matrix_free import search
 
 CASES = 100
 

@@ -9,10 +9,14 @@ from scipy.sparse.csgraph import connected_components
 
 import banach
 from banach import Average, Total
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.budget import Budget
-from banach.planning.operator import Operator
-from banach.planning.undiscounted import average
-from banach.planning.undiscounted.structure import end_components, every_pair, surely_reaching
+from banach.planning.sparse.undiscounted import average
+from banach.planning.sparse.undiscounted.structure import (
+    end_components,
+    every_pair,
+    surely_reaching,
+)
 
 END = {"terminal": ["end"]}
 
@@ -214,7 +218,7 @@ def test_a_chain_of_wide_end_components_takes_few_rounds():
         return [(1 / len(steps), (wealth + step, (season + 1) % 30), 0) for step in steps]
 
     model = banach.from_function((1, 0), lambda s: ["wait", "bet"] * (0 < s[0] < 200), outcomes)
-    operator, budget = Operator(model.dynamics, 1.0), Mock()
+    operator, budget = SparseOperator(model.dynamics, 1.0), Mock()
     assert end_components(operator, every_pair(operator), budget).number == 199
     assert budget.check.call_count < 15
 
@@ -252,7 +256,7 @@ def test_structure_against_the_definitions(seed):
         jumping = pairs[(pairs % 3 > 0) & (rng.random(3 * size) < rng.choice([0.5, 0.99, 1]))]
         rows[jumping, (owners[jumping] + side * ring).clip(0, size - 1)] = True
     model = banach.from_pairs(owners, pairs % 3, rows / rows.sum(1, keepdims=True), 0.0 * pairs)
-    operator = Operator(model.dynamics, 1.0)
+    operator = SparseOperator(model.dynamics, 1.0)
     allowed = (rng.random(3 * size) < rng.choice([0.7, 0.97, 1])) & (owners >= ring)
 
     found = end_components(operator, allowed, Budget())

@@ -19,7 +19,7 @@ from banach.models.policies.induced import induced
 from banach.models.policies.policy import StagedPolicy
 from banach.planning.api import evaluate, solve
 from banach.planning.arguments import finite_values
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
 from banach.planning.stages import stages_of
 
@@ -44,7 +44,10 @@ def optimal_q(model: MDP, objective: Learnable) -> Floats:
     """Stages x pairs."""
     if not isinstance(objective, FiniteHorizon):
         return model.sign * _solved(model, objective).q.by_pair[None]
-    operator, values = Operator(model.dynamics, objective.discount), final_values(model, objective)
+    operator, values = (
+        SparseOperator(model.dynamics, objective.discount),
+        final_values(model, objective),
+    )
     q = np.empty((objective.horizon, len(model.pair_actions)))
     for stage in q:
         stage[:] = operator.q(values)[0]
@@ -68,7 +71,7 @@ def reachable(model: MDP, policy: Rule | StagedPolicy | None, objective: Learnab
     """Stages x states: where a decision can come up, under the policy or under any."""
     if not isinstance(objective, FiniteHorizon):
         assert not isinstance(policy, StagedPolicy)
-        operator = Operator(model.dynamics if policy is None else induced(policy), 1.0)
+        operator = SparseOperator(model.dynamics if policy is None else induced(policy), 1.0)
         return (operator.graph.reached(model.start > 0) & ~operator.terminal)[None]
     stages = stages_of(model, policy, objective)
     found = np.zeros((objective.horizon, len(model.states)), bool)

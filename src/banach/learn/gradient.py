@@ -26,7 +26,7 @@ from banach.models.numbers import as_between, as_count
 from banach.models.objectives import Discounted
 from banach.models.policies.policy import StochasticPolicy
 from banach.planning.arguments import finite_values
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
 from banach.sampling.streams import stream_keys
 
 if TYPE_CHECKING:
@@ -195,7 +195,7 @@ def _exact(
         visits, later = np.asarray(pair_occupancy(model, policy, task.discount))[None], values
     if not (np.isfinite(visits).all() and np.isfinite(values).all()):
         raise ModelError("This policy may never end, so its total has no gradient. Use Discounted.")
-    operator, gains = Operator(model.dynamics, task.discount), np.zeros(len(owners))
+    operator, gains = SparseOperator(model.dynamics, task.discount), np.zeros(len(owners))
     for seen, now, then in zip(visits, values, later, strict=True):
         gains += np.bincount(owners, seen)[owners] * (operator.q(then)[0] - now[owners])
     slopes = 1 / (table * usable).sum(axis=1, keepdims=True) if weighted else chances

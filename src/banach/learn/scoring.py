@@ -16,7 +16,7 @@ from banach.models.mdp import MDP
 from banach.models.objectives import Total
 from banach.models.policies.coerce import Rule
 from banach.models.policies.policy import StagedPolicy
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
 
 _MOST_WAITING_BYTES = 1 << 28
 """Greedy policies are priced only when read, unless keeping them would take more than this."""
@@ -31,7 +31,7 @@ class Scorer:
         self._model, self._objective, self._by_pair = model, objective, policy is None
         counted, self._gaps = exact.reachable(model, policy, objective), np.zeros(0)
         if policy is None:
-            operator, q = Operator(model.dynamics, 1.0), exact.optimal_q(model, objective)
+            operator, q = SparseOperator(model.dynamics, 1.0), exact.optimal_q(model, objective)
             values = np.array([operator.best(stage)[1] for stage in q])
             tops = np.repeat(values, np.diff(model.dynamics.first_pair), axis=1)
             self._gaps = np.subtract(tops, q, out=np.zeros_like(q), where=tops > q).ravel()
@@ -53,7 +53,7 @@ class Scorer:
                 f"is {model.sign * self.start}. Use Discounted or FiniteHorizon."
             )
         if objective.must_end and policy is None:
-            free = Operator(model.dynamics, 1.0).best(exact.optimal_q(model, Total())[0])[1]
+            free = SparseOperator(model.dynamics, 1.0).best(exact.optimal_q(model, Total())[0])[1]
             if not np.isclose(exact.start_value(model, free), self.start, rtol=1e-5, atol=1e-12):
                 raise ModelError(
                     "Learners cannot keep to Total(must_end=True) here, because never ending pays "

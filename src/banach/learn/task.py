@@ -15,8 +15,8 @@ from banach.models.mdp import MDP
 from banach.models.numbers import as_count
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Total, require_objective
 from banach.models.pomdp.model import POMDP
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.footprint import worth_storing
-from banach.planning.operator import Operator
 
 Learnable = Discounted | FiniteHorizon | Total
 
@@ -180,7 +180,7 @@ def refuse_final_values(objective: Learnable) -> None:
 
 def can_end(model: MDP) -> bool:
     """Whether some actions may lead from the start to a terminal state."""
-    operator = Operator(model.dynamics, 1.0)
+    operator = SparseOperator(model.dynamics, 1.0)
     return bool((operator.graph.reached(model.start > 0) & operator.terminal).any())
 
 

@@ -43,7 +43,7 @@ class Dynamics(NamedTuple):
     def sizes(self) -> Floats:
         return np.abs(self.rewards) if self.reward_sizes is None else self.reward_sizes
 
-    def following(self, policy: Indices) -> "Dynamics":
+    def restrict(self, policy: Indices) -> "Dynamics":
         """Only the pair that a policy chooses in each state, or none where it has `NONE`."""
         pairs, sizes = policy[policy != NONE], self.reward_sizes
         first_pair = np.append(False, policy != NONE).cumsum(dtype=np.uint32)

@@ -28,21 +28,21 @@ from banach.models.policies.induced import induced
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.models.pomdp.model import POMDP
 from banach.planning import textbook
-from banach.planning.accuracy import Accuracy
-from banach.planning.answer import Answer, Outcome
 from banach.planning.arguments import finite_values, positive
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Accuracy
 from banach.planning.budget import Budget, Progress, deferring_interrupts
-from banach.planning.discounted import certify_discounted, solve_discounted
 from banach.planning.footprint import require_room
 from banach.planning.horizon import solve_horizon
 from banach.planning.labelling import deliver, label, name_steps
-from banach.planning.operator import Operator
+from banach.planning.result import Outcome, Result
 from banach.planning.solution import Solution
+from banach.planning.sparse.discounted import certify_discounted, solve_discounted
+from banach.planning.sparse.undiscounted.average import certify_average, solve_average
+from banach.planning.sparse.undiscounted.faults import NoTotal
+from banach.planning.sparse.undiscounted.total import solve_total
 from banach.planning.stages import stages_of
 from banach.planning.sweeps import api as sweeps
-from banach.planning.undiscounted.average import certify_average, solve_average
-from banach.planning.undiscounted.faults import NoTotal
-from banach.planning.undiscounted.total import solve_total
 
 if TYPE_CHECKING:
     from banach.planning.beliefs.solution import BeliefSolution
@@ -244,11 +244,11 @@ def certify(model: MDP, values: StateValues, objective: Objective | None = None)
         return solution
     with np.errstate(all="ignore"):
         if isinstance(objective, Discounted):
-            operator = Operator(model.dynamics, objective.discount)
+            operator = SparseOperator(model.dynamics, objective.discount)
             answer = certify_discounted(operator, finite_values(model, values, "values"), accuracy)
         elif isinstance(objective, Average):
             bias = finite_values(model, values, "values")
-            answer = certify_average(Operator(model.dynamics, 1.0), bias, accuracy)
+            answer = certify_average(SparseOperator(model.dynamics, 1.0), bias, accuracy)
         else:
             as_values(model, values, "values")
             answer = _plan(model, None, objective, accuracy, Budget(), None)
@@ -263,7 +263,7 @@ def _plan(
     budget: Budget,
     proposals: Iterator[Floats] | None,
     guess: Floats | None = None,
-) -> Answer:
+) -> Result:
     """A fixed policy leaves a model with one action in each state, which is solved as any other."""
     require_room(model, objective)
     with np.errstate(all="ignore"):  # the search may overflow; the certificates notice
@@ -273,12 +273,12 @@ def _plan(
         dynamics = model.dynamics if policy is None else induced(policy)
         if isinstance(objective, Discounted):
             return solve_discounted(
-                Operator(dynamics, objective.discount), accuracy, budget, proposals, guess
+                SparseOperator(dynamics, objective.discount), accuracy, budget, proposals, guess
             )
         if isinstance(objective, Average):
-            return solve_average(Operator(dynamics, 1.0), accuracy, budget, proposals)
+            return solve_average(SparseOperator(dynamics, 1.0), accuracy, budget, proposals)
         try:
-            return solve_total(Operator(dynamics, 1.0), objective.must_end, accuracy, budget)
+            return solve_total(SparseOperator(dynamics, 1.0), objective.must_end, accuracy, budget)
         except NoTotal as fault:
             raise ModelError(fault.explain(partial(name_steps, model, policy))) from None
 
@@ -320,7 +320,7 @@ def _check_method(
         )
 
 
-def _credit(answer: Answer, method: str) -> Answer:
+def _credit(answer: Result, method: str) -> Result:
     if method in ("auto", "backward_induction"):
         return answer
     finish = f", finished by {answer.method}" if answer.searched else ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.kernels.bellman.certificate import LARGEST
+from banach.kernels.bounds.rounding import LARGEST
 from banach.models.mdp import MDP
 from banach.models.objectives import StateValues
 from banach.models.policies.coerce import as_values

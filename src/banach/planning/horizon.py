@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bellman.certificate import TINY, UNIT, finish_stage
-from banach.planning.accuracy import SIX_DIGITS, Accuracy, Bounds, bounds_around, carried_on
-from banach.planning.answer import Answer, Outcome, look_ahead
+from banach.kernels.bounds.rounding import TINY, UNIT
+from banach.kernels.bounds.stored import finish_stage
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import SIX_DIGITS, Accuracy, Bounds, bounds_around, carried_on
 from banach.planning.budget import Budget, OutOfTime
-from banach.planning.operator import Operator
+from banach.planning.result import Outcome, Result, look_ahead
 from banach.planning.schedule import Schedule
 
 _WORTH_SKIPPING = 2_000_000  # entries; a shorter remainder is simply run
@@ -21,7 +22,7 @@ _STATEWISE_COST = 20  # of a stage with a bound for each state, in plain stages
 
 class Stages(NamedTuple):
     horizon: int
-    operator_at: Callable[[int], Operator]
+    operator_at: Callable[[int], SparseOperator]
     """The choices open with so many steps left."""
     same_from: int
     """From this many steps left on, that is one operator."""
@@ -42,7 +43,7 @@ class _Stage(NamedTuple):
     """With `least`, bounds on the last step's change."""
 
 
-def solve_horizon(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
+def solve_horizon(stages: Stages, accuracy: Accuracy, budget: Budget) -> Result:
     answer, steps = _induct(stages, accuracy, budget)
     if answer.outcome == Outcome.OUT_OF_DIGITS and answer.bounds.widest < math.inf:
         try:
@@ -54,7 +55,7 @@ def solve_horizon(stages: Stages, accuracy: Accuracy, budget: Budget) -> Answer:
     return answer
 
 
-def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> tuple[Answer, int]:
+def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> tuple[Result, int]:
     """One pass a stage, with one error bound for all states. Also says how many were run."""
     operator, horizon = stages.operator_at(1), stages.horizon
     schedule = Schedule(operator.dynamics.first_pair, horizon)
@@ -90,7 +91,7 @@ def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> tuple[Answer,
 
 
 def _back_up(
-    operator: Operator, stage: _Stage, anchors: Floats, choice: Indices, slots: Indices
+    operator: SparseOperator, stage: _Stage, anchors: Floats, choice: Indices, slots: Indices
 ) -> _Stage:
     residuals, values = operator.residuals(stage.values, choice, anchors), np.empty_like(anchors)
     layout = operator.dynamics.first_pair, choice
@@ -110,7 +111,7 @@ def future_weight(discount: float, steps: int) -> float:
     return discount * -math.expm1(steps * math.log(discount)) / (1 - discount)
 
 
-def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) -> Bounds:
+def _project(operator: SparseOperator, stage: _Stage, stages: Stages, horizon: int) -> Bounds:
     """Bounds with `horizon` steps left. No later change lies outside the range of the last."""
     radius = np.full(operator.n_states, stage.error)
     down = up = 0.0
@@ -125,7 +126,7 @@ def _project(operator: Operator, stage: _Stage, stages: Stages, horizon: int) ->
     return bounds_around(operator.dynamics.first_pair, stage.values, -radius, radius, down, up)
 
 
-def _settled(operator: Operator, stage: _Stage, stages: Stages, accuracy: Accuracy) -> bool:
+def _settled(operator: SparseOperator, stage: _Stage, stages: Stages, accuracy: Accuracy) -> bool:
     """Whether repeating the last rule for all the steps that are left is accurate enough, or
     already shows that the request cannot be met."""
     future = future_weight(operator.discount, stages.horizon - stage.steps)
@@ -141,7 +142,7 @@ def _at_rest(before: _Stage, stage: _Stage) -> bool:
     return bool((np.abs(stage.values - before.values) <= 8 * UNIT * np.abs(stage.values)).all())
 
 
-def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget, at_rest: int) -> Answer:
+def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget, at_rest: int) -> Result:
     """Five passes a stage, for a lower and an upper bound and the absolute rewards collected."""
     first_pair = stages.operator_at(1).dynamics.first_pair
     schedule, zeros = Schedule(first_pair, stages.horizon), np.zeros_like(stages.final)
@@ -168,20 +169,20 @@ def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget, at_res
     return _answer(bounds, after, schedule, Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS)
 
 
-def _q_bound(operator: Operator, values: Floats, side: int) -> Floats:
+def _q_bound(operator: SparseOperator, values: Floats, side: int) -> Floats:
     """Each pair's Q rounded up (1) or down (-1): a plain sum or by differences, if tighter."""
     q, error = operator.q(values)
     plain = side * q + error
-    advantages, error = operator.shape(values)
+    advantages, error = operator.advantages(values)
     here, step = side * operator.per_pair(values), side * advantages + error
     moved = here + step
     enough = (np.abs(step) <= np.abs(here)) & (moved - here >= step)  # that difference is exact
     return side * np.minimum(plain, np.where(enough, moved, np.nextafter(moved, np.inf)))
 
 
-def _answer(bounds: Bounds, after: Bounds, schedule: Schedule, outcome: Outcome) -> Answer:
+def _answer(bounds: Bounds, after: Bounds, schedule: Schedule, outcome: Outcome) -> Result:
     """`after` bounds the values once the first decision is made."""
     method = "backward induction"
     if schedule.recorded < len(schedule):
         method += f" to step {schedule.recorded:,}, then the same rule"
-    return Answer(bounds, schedule, outcome, method, partial(look_ahead, bounds=after))
+    return Result(bounds, schedule, outcome, method, partial(look_ahead, bounds=after))

@@ -8,22 +8,22 @@ import numpy as np
 
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.bounds.rounding import UNIT
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
 from banach.models.policies.coerce import MappedRules
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
-from banach.planning.accuracy import Accuracy
-from banach.planning.answer import (
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.result import (
     OVERFLOW,
     ROUNDING,
     TOO_FINE,
-    Answer,
     Lookahead,
     Outcome,
+    Result,
     look_ahead,
 )
-from banach.planning.operator import Operator
 from banach.planning.schedule import Schedule
 from banach.planning.solution import Loop, Solution
 
@@ -31,7 +31,7 @@ from banach.planning.solution import Loop, Solution
 def label(
     model: MDP,
     objective: Objective,
-    answer: Answer,
+    answer: Result,
     given: Policy | StochasticPolicy | StagedPolicy | None = None,
     optimum_at_most: Callable[[], Floats] | None = None,
 ) -> Solution:
@@ -80,7 +80,7 @@ def name_steps(
     return list(zip(labels[0].tolist(), labels[1].tolist(), strict=True))
 
 
-def deliver(solution: Solution, answer: Answer, accuracy: Accuracy) -> Solution:
+def deliver(solution: Solution, answer: Result, accuracy: Accuracy) -> Solution:
     """Only a time limit excuses bounds that are too wide."""
     if answer.outcome != Outcome.OUT_OF_DIGITS:
         return solution
@@ -116,7 +116,7 @@ def loss_of(earned: Floats, optimum_at_most: Callable[[], Floats]) -> float:
     return float(gaps.max()) * (1 + 4 * UNIT)
 
 
-def _look_ahead(model: MDP, objective: Objective, answer: Answer) -> Lookahead:
+def _look_ahead(model: MDP, objective: Objective, answer: Result) -> Lookahead:
     discount = objective.discount if isinstance(objective, Discounted | FiniteHorizon) else 1.0
-    operator = Operator(model.dynamics, discount)
+    operator = SparseOperator(model.dynamics, discount)
     return answer.look_ahead(operator) if answer.look_ahead else look_ahead(operator, answer.bounds)

@@ -10,14 +10,14 @@ import numpy as np
 
 from banach.display import Displayed
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bellman.certificate import TINY, UNIT
+from banach.kernels.bounds.rounding import TINY, UNIT
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import Objective
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.action_values import ActionValues
-from banach.planning.answer import Lookahead
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.result import Lookahead
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,8 +156,8 @@ class Solution(Displayed):
         )
 
     @cached_property
-    def _operator(self) -> Operator:
-        return Operator(self.model.dynamics, 1.0)
+    def _operator(self) -> SparseOperator:
+        return SparseOperator(self.model.dynamics, 1.0)
 
     @cached_property
     def _ahead(self) -> Lookahead:

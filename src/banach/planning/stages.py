@@ -9,8 +9,8 @@ from banach.models.objectives import FiniteHorizon
 from banach.models.policies.induced import induced
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.arguments import finite_values
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.horizon import Stages
-from banach.planning.operator import Operator
 
 
 def stages_of(
@@ -21,20 +21,20 @@ def stages_of(
     mixed = min(rewards.min(), final.min()) < 0 < max(rewards.max(), final.max())
     rest = final, sizes is None and not mixed
     if not isinstance(policy, StagedPolicy):
-        operator = Operator(
+        operator = SparseOperator(
             model.dynamics if policy is None else induced(policy), objective.discount
         )
         return Stages(objective.horizon, lambda _: operator, 1, *rest)
 
     require_stages(policy, objective)
-    last: tuple[Floats, Operator] | None = None
+    last: tuple[Floats, SparseOperator] | None = None
 
-    def operator_at(steps_left: int) -> Operator:
+    def operator_at(steps_left: int) -> SparseOperator:
         nonlocal last
         rule = policy.at(steps_left)
         chances = rule.pair_probabilities()
         if last is None or not np.array_equal(chances, last[0]):
-            last = chances, Operator(induced(rule), objective.discount)
+            last = chances, SparseOperator(induced(rule), objective.discount)
         return last[1]
 
     return Stages(objective.horizon, operator_at, policy.same_from, *rest)

@@ -13,7 +13,7 @@ from banach.formats.archive.models import (
     unpack_policy,
 )
 from banach.models.mdp import MDP
-from banach.planning.answer import Lookahead
+from banach.planning.result import Lookahead
 from banach.planning.solution import Loop, Solution
 
 Known = TypeVar("Known")

@@ -12,20 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.bellman.certificate import TINY, UNIT
+from banach.kernels.bounds.rounding import TINY, UNIT
 from banach.linalg.krylov import largest
 from banach.models.arguments import require_model, stationary_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, StateValues, require_objective
 from banach.models.policies.induced import induced
 from banach.models.policies.policy import Policy, StochasticPolicy
-from banach.planning.accuracy import Accuracy, Bounds
 from banach.planning.action_values import ActionValues
-from banach.planning.answer import look_ahead
 from banach.planning.arguments import finite_values
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Accuracy, Bounds
 from banach.planning.budget import Budget
-from banach.planning.discounted import solve_discounted
-from banach.planning.operator import Operator
+from banach.planning.result import look_ahead
+from banach.planning.sparse.discounted import solve_discounted
 
 __all__ = [
     "Step",
@@ -68,7 +68,7 @@ def action_values(model: MDP, values: StateValues, objective: OneStep) -> Action
 def greedy(q: ActionValues) -> Policy:
     """Policy improvement: the best action in each state, and the first of any that tie."""
     model = q.model
-    return Policy(model, Operator(model.dynamics, 1.0).best(model.sign * q.by_pair)[0])
+    return Policy(model, SparseOperator(model.dynamics, 1.0).best(model.sign * q.by_pair)[0])
 
 
 def bellman_optimality(model: MDP, values: StateValues, objective: OneStep) -> Floats:
@@ -136,7 +136,7 @@ def q_value_iteration(model: MDP, objective: Discounted) -> Iterator[Step]:
 def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> Iterator[Step]:
     """Evaluate, then improve. An action gives way only to one that is surely better, so ties
     and rounding cannot make it go round for ever."""
-    operator = Operator(
+    operator = SparseOperator(
         require_model(model).dynamics, require_objective(objective, Discounted).discount
     )
     myopic = greedy(ActionValues(model, model.rewards))
@@ -189,14 +189,14 @@ def _given(model: MDP, values: StateValues) -> Floats:
 
 
 def _q(model: MDP, discount: float, values: Floats) -> ActionValues:
-    q = Operator(model.dynamics, discount).q(model.sign * values)[0]
+    q = SparseOperator(model.dynamics, discount).q(model.sign * values)[0]
     return ActionValues(model, model.sign * q + 0.0)
 
 
 def _expected(q: ActionValues, policy: Policy | StochasticPolicy) -> Floats:
     dynamics = q.model.dynamics
     if isinstance(policy, Policy):
-        return Operator(dynamics, 1.0).chosen(q.by_pair, policy.pairs)
+        return SparseOperator(dynamics, 1.0).chosen(q.by_pair, policy.pairs)
     terms = policy.pair_probabilities() * q.by_pair
     return np.bincount(dynamics.pair_states(), terms, dynamics.n_states).astype(np.float64)
 
@@ -223,4 +223,6 @@ class _Settling:
 def _solve_linear(policy: Policy | StochasticPolicy, discount: float) -> Bounds:
     """To the last digits in every state: near a discount of 1, actions differ only in those."""
     with np.errstate(all="ignore"):
-        return solve_discounted(Operator(induced(policy), discount), _LAST_DIGITS, Budget()).bounds
+        return solve_discounted(
+            SparseOperator(induced(policy), discount), _LAST_DIGITS, Budget()
+        ).bounds

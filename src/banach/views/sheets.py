@@ -11,7 +11,7 @@ from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Total
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
 from banach.views.layout import Grid, grid_of
 from banach.views.text import counted, number, shortened
@@ -105,7 +105,7 @@ def actions_of(policy: AnyPolicy, steps_left: int | None = None) -> Codes:
     if isinstance(rule, Policy):
         pairs = rule.pairs
     else:
-        pairs = Operator(model.dynamics, 1.0).best(rule.pair_probabilities())[0]
+        pairs = SparseOperator(model.dynamics, 1.0).best(rule.pair_probabilities())[0]
     actions = model.pair_actions.take(pairs, mode="clip").astype(np.int64)
     return np.where(pairs == NONE, ENDED, actions)
 

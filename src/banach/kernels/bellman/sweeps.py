@@ -3,7 +3,7 @@
 import math
 
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.bellman.certificate import _advantage
+from banach.kernels.bounds.stored import _advantage
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import kernel
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from banach.kernels.arrays import NONE, Floats
-from banach.kernels.bellman.certificate import TINY, UNIT
+from banach.kernels.bounds.rounding import TINY, UNIT
 
 
 class Jit(Protocol):

@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.bounds.rounding import UNIT
 from banach.kernels.casts import at, signed
 from banach.kernels.computed.backups import Backups, Process
 from banach.kernels.runtime.jit import Function, inlined, specialised

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from banach.kernels.arrays import Floats
-from banach.kernels.bellman.certificate import LARGEST, TINY, UNIT
+from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
 from banach.kernels.casts import at
 from banach.kernels.distributions import SUM_TOLERANCE
 

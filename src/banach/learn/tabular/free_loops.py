@@ -18,9 +18,9 @@ from banach.linalg.rows import Rows
 from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
 from banach.models.objectives import Total
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.budget import Budget
-from banach.planning.operator import Operator
-from banach.planning.undiscounted.structure import end_components, every_pair, towards
+from banach.planning.sparse.undiscounted.structure import end_components, every_pair, towards
 
 _LEAST_WAIT = 1000
 
@@ -31,7 +31,7 @@ def are_possible(task: Task) -> bool:
     if task.model is None:
         return True
     dynamics = task.model.dynamics
-    return end_components(Operator(dynamics, 1.0), dynamics.rewards == 0, Budget()).number > 0
+    return end_components(SparseOperator(dynamics, 1.0), dynamics.rewards == 0, Budget()).number > 0
 
 
 def gather(evidence: Evidence, memory: Memory, run: int) -> Evidence:
@@ -61,7 +61,7 @@ def settled(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
     chances = np.repeat(1 / lengths, lengths)
     rows = Rows(offsets(lengths), successors[never_paid].astype(np.uint32), chances)
     first_pair = offsets(np.bincount(owners[free], minlength=len(memory.finals)))
-    operator = Operator(Dynamics(first_pair, rows, np.zeros(len(free))), 1.0)
+    operator = SparseOperator(Dynamics(first_pair, rows, np.zeros(len(free))), 1.0)
     loops = end_components(operator, every_pair(operator), Budget())
 
     inside, among = free[loops.inside], np.flatnonzero(loops.members[owners])

@@ -26,7 +26,7 @@ from banach.models.mdp import MDP
 from banach.models.policies.coerce import MappedRules, Rule
 from banach.models.policies.policy import StagedPolicy
 from banach.planning.action_values import ActionValues
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
 
 
 class Transition(NamedTuple):
@@ -54,7 +54,7 @@ class TabularRun(Run):
         super().__init__(settings.learner, task, len(keys), record_every)
         self.settings, self.followed = settings, followed
         self.memory = Memory(outline, task, settings, keys)
-        self._operator = Operator(outline.dynamics, 1.0)
+        self._operator = SparseOperator(outline.dynamics, 1.0)
         if score and task.model is not None:
             self.scorer = Scorer(task.model, task.objective, followed)
         if followed is not None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.bellman.certificate import LARGEST
+from banach.kernels.bounds.rounding import LARGEST
 from banach.kernels.distributions import SUM_TOLERANCE
 from banach.models.computed.definition import Definition
 

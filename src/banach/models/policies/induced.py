@@ -22,7 +22,7 @@ def induced(policy: Policy | StochasticPolicy) -> Dynamics:
     """Dynamics with exactly one pair in each non-terminal state: the policy's choice or mix."""
     model = policy.model
     if isinstance(policy, Policy):
-        return model.dynamics.following(policy.pairs)
+        return model.dynamics.restrict(policy.pairs)
     _, rows, rewards, sizes = model.dynamics
 
     chances = normalised_shares(model, policy.pair_probabilities())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError, NotConverged
-from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.bounds.rounding import UNIT
 from banach.kernels.runtime.clock import working_clock
 from banach.models.objectives import (
     Average,
@@ -22,12 +22,12 @@ from banach.models.objectives import (
 from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import as_controller
 from banach.models.pomdp.model import POMDP
-from banach.planning.accuracy import FLOOR, SIX_DIGITS, Accuracy
 from banach.planning.beliefs.policies import alpha_policy
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.product import product
 from banach.planning.beliefs.search import Search
 from banach.planning.beliefs.solution import BeliefSolution
+from banach.planning.bounds.accuracy import FLOOR, SIX_DIGITS, Accuracy
 from banach.planning.budget import Budget, Progress
 from banach.planning.solution import Interval
 

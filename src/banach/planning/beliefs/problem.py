@@ -22,7 +22,7 @@ from banach.kernels.beliefs.layout import (
     Blocks,
     Children,
 )
-from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.bounds.rounding import UNIT
 from banach.models.build.distributions import offsets
 from banach.models.objectives import Discounted, FiniteHorizon
 from banach.models.pomdp.model import POMDP

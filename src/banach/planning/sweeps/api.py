@@ -21,27 +21,27 @@ from banach.models.objectives import Average, Discounted, FiniteHorizon, Objecti
 from banach.models.policies.coerce import MappedRules, converted
 from banach.models.policies.policy import Policy, StagedPolicy
 from banach.models.split import SplitMDP, checksums_of
-from banach.planning.accuracy import Accuracy, Bounds
-from banach.planning.answer import OVERFLOW, Outcome
 from banach.planning.arguments import finite_values, positive
+from banach.planning.bellman.computed import ComputedHome
+from banach.planning.bellman.mpi import RanksHome
+from banach.planning.bellman.protocol import Home
+from banach.planning.bounds.accuracy import Accuracy, Bounds
 from banach.planning.budget import Budget
+from banach.planning.checkpoint import EVERY, Checkpoint
 from banach.planning.footprint import can_search, sweep_bytes
 from banach.planning.labelling import bias_of, label, loss_of
+from banach.planning.matrix_free.average import certify_average, sweep_average
+from banach.planning.matrix_free.discounted import certify_discounted, sweep_discounted
+from banach.planning.matrix_free.total import sweep_total
+from banach.planning.result import OVERFLOW, Outcome
 from banach.planning.solution import Solution
 from banach.planning.stages import require_stages
-from banach.planning.sweeps.average import certify_average, sweep_average
-from banach.planning.sweeps.checkpoint import EVERY, Checkpoint
-from banach.planning.sweeps.computed import ComputedHome
-from banach.planning.sweeps.discounted import certify_discounted, sweep_discounted
-from banach.planning.sweeps.home import Home
 from banach.planning.sweeps.horizon import Course, Timetable, sweep_horizon
 from banach.planning.sweeps.job import Finding, Job
 from banach.planning.sweeps.ranks.accord import require_accord, require_team_memory
-from banach.planning.sweeps.ranks.home import RanksHome
 from banach.planning.sweeps.ranks.results import SplitSolution
 from banach.planning.sweeps.results import ComputedSolution, ahead_of
 from banach.planning.sweeps.stored import StoredHome
-from banach.planning.sweeps.total import sweep_total
 
 _PATIENCE = 300
 """Sweeps after which a model that is cheap to store goes to the methods that need its rows."""
@@ -98,7 +98,7 @@ def home_of(request: Request) -> Home:
         "Narrow the ranges of the variables, or learn a policy from samples with banach.learn.",
     )
     if request.device == "cuda":
-        from banach.planning.sweeps.cuda import CudaHome
+        from banach.planning.bellman.cuda import CudaHome
 
         return CudaHome(model, needed)
     return ComputedHome(model) if isinstance(model, ComputedMDP) else StoredHome(model)

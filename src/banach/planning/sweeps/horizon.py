@@ -11,13 +11,13 @@ import numpy as np
 
 from banach.formats.archive.container import Record
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bellman.certificate import LARGEST, UNIT
+from banach.kernels.bounds.rounding import LARGEST, UNIT
 from banach.models.memory import require_memory
-from banach.planning.accuracy import Bounds, carried_on
-from banach.planning.answer import OVERFLOW, ROUNDING, Answer, Outcome, look_ahead
+from banach.planning.bellman.protocol import Pay, Span, Vector
+from banach.planning.bounds.accuracy import Bounds, carried_on
 from banach.planning.horizon import future_weight
+from banach.planning.result import OVERFLOW, ROUNDING, Outcome, Result, look_ahead
 from banach.planning.sweeps import rules
-from banach.planning.sweeps.home import Pay, Span, Vector
 from banach.planning.sweeps.job import SLOW, Finding, Job, around, suffice, unbounded
 
 _BETWEEN_CHECKS = 1 << 26  # bytes of rules
@@ -236,7 +236,7 @@ class _Induction:
         if self.notes.steps < self.course.horizon:
             method += f" to step {self.notes.steps:,}, then the same rule"
         outcome = Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS
-        answer = Answer(bounds, self.table, outcome, method, lambda x: look_ahead(x, after))
+        answer = Result(bounds, self.table, outcome, method, lambda x: look_ahead(x, after))
         return Finding(answer, "" if met else why, lambda: after)
 
 

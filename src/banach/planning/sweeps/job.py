@@ -9,11 +9,11 @@ import numpy as np
 
 from banach.formats.archive.container import Record
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.planning.accuracy import Accuracy, Bounds, bounds_around
-from banach.planning.answer import Answer
+from banach.planning.bellman.protocol import Home, Vector
+from banach.planning.bounds.accuracy import Accuracy, Bounds, bounds_around
 from banach.planning.budget import Budget, OutOfTime
-from banach.planning.sweeps.checkpoint import Checkpoint
-from banach.planning.sweeps.home import Home, Vector
+from banach.planning.checkpoint import Checkpoint
+from banach.planning.result import Result
 
 SLOW = "sweeps have stopped making progress"
 
@@ -21,7 +21,7 @@ _PIECE = 1 << 16
 
 
 class Finding(NamedTuple):
-    answer: Answer
+    answer: Result
     """Its policy is in the home's own codes."""
     obstacle: str = ""
     """Why the accuracy was not reached, unless time ran out."""

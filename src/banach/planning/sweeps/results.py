@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Mask
-from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.bounds.rounding import UNIT
 from banach.kernels.computed import loops
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.models.computed.model import ComputedMDP
@@ -19,11 +19,11 @@ from banach.models.mdp import MDP
 from banach.models.memory import require_memory
 from banach.models.objectives import Objective
 from banach.models.policies.policy import StagedPolicy
-from banach.planning.accuracy import Bounds
 from banach.planning.action_values import ActionValues
-from banach.planning.answer import Lookahead, look_ahead
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Bounds
 from banach.planning.footprint import require_table
-from banach.planning.operator import Operator
+from banach.planning.result import Lookahead, look_ahead
 from banach.planning.solution import Interval, Solution, mean_of
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class _Known:
 
 def ahead_of(model: MDP, objective: Objective, onward: Callable[[], Bounds]) -> Lookahead:
     """Q for every pair. It stores the rows."""
-    return look_ahead(Operator(model.dynamics, getattr(objective, "discount", 1.0)), onward())
+    return look_ahead(SparseOperator(model.dynamics, getattr(objective, "discount", 1.0)), onward())
 
 
 class _ComputedActionValues(ActionValues):

@@ -2,7 +2,7 @@
 
 import math
 
-from banach.kernels.bellman.certificate import TINY, UNIT
+from banach.kernels.bounds.rounding import TINY, UNIT
 
 Marked = tuple[float, float, float, float]
 

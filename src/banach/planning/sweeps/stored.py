@@ -6,12 +6,12 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.bellman import sweeps
-from banach.kernels.bellman.certificate import UNIT
+from banach.kernels.bounds.rounding import UNIT
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.models.computed.checking import ModelStats, combined
 from banach.models.mdp import MDP
-from banach.planning.sweeps.home import Pay, Span
-from banach.planning.sweeps.local import LocalHome, whole
+from banach.planning.bellman.protocol import Pay, Span
+from banach.planning.bellman.vectors import LocalHome, whole
 
 _PIECE = 1 << 16  # pairs
 

@@ -12,7 +12,7 @@ from banach.models.computed.checking import ModelStats, combined
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.split import SplitMDP, balanced_cuts, share_of
-from banach.planning.sweeps.computed import ComputedHome
+from banach.planning.bellman.computed import ComputedHome
 from banach.planning.sweeps.stored import StoredHome
 
 _SAMPLES = 256

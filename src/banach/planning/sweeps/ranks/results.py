@@ -15,9 +15,9 @@ from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.policies.policy import Policy, StagedPolicy
 from banach.models.split import SplitMDP, share_of
-from banach.planning.accuracy import Bounds
-from banach.planning.answer import Lookahead, look_ahead
-from banach.planning.operator import Operator
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Bounds
+from banach.planning.result import Lookahead, look_ahead
 from banach.planning.solution import Solution
 
 if TYPE_CHECKING:
@@ -45,11 +45,11 @@ class SplitSolution(Solution):
         return Lookahead(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
-    def _operator(self) -> Operator:
+    def _operator(self) -> SparseOperator:
         """It groups pairs by state, for which it needs no rows."""
         first_pair, pairs = self.model.first_pair, len(self.model.pair_actions)
         rows = Rows(np.zeros(pairs + 1, np.uint32), np.empty(0, np.uint32), np.empty(0))
-        return Operator(Dynamics(first_pair, rows, np.zeros(pairs)), 1.0)
+        return SparseOperator(Dynamics(first_pair, rows, np.zeros(pairs)), 1.0)
 
     def _parts(self, count: int) -> Iterator[Solution]:
         """For runs of the first `count` states: the solution as if those were all there are."""
@@ -87,5 +87,5 @@ class SplitSolution(Solution):
             self.method,
             _bias=lambda: bias,
             _loss=self._loss,
-            _lookahead=lambda: look_ahead(Operator(share, discount), self._onward()),
+            _lookahead=lambda: look_ahead(SparseOperator(share, discount), self._onward()),
         )

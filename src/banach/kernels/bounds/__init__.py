@@ -1,0 +1,1 @@
+"""The arithmetic of the certificates. It shares no code with the search."""

@@ -1,0 +1,1 @@
+"""The Bellman operator, in each place where it can run."""

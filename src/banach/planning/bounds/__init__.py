@@ -1,0 +1,1 @@
+"""The certificates, with every allowance for rounding. docs/bounds.md says why they hold."""

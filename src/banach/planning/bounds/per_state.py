@@ -1,0 +1,127 @@
+"""From proposed values to bounds. Every infinite-horizon answer passes through here.
+
+docs/bounds.md says why each holds. The search is called on for proposals only: whatever it
+returns is checked by the operator, which allows for rounding.
+"""
+
+import numpy as np
+
+from banach.kernels.arrays import Floats, Indices
+from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
+from banach.kernels.bounds.stored import gather_needs
+from banach.kernels.runtime.threads import in_parallel
+from banach.linalg.krylov import largest
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Bounds, bounds_around, carried_on
+from banach.planning.sparse.search.newton import Search
+
+_ROUNDS = 6
+
+
+def unbounded(operator: SparseOperator, values: Floats) -> Bounds:
+    """The bounds that are always true."""
+    values = np.where(np.isfinite(values), values, 0.0)
+    above = np.full_like(values, np.inf)
+    return bounds_around(operator.dynamics.first_pair, values, -above, above)
+
+
+def contraction_bounds(operator: SparseOperator, values: Floats, policy: Indices) -> Bounds:
+    """MacQueen's bounds, from the range of `T v - v`. Makes `policy` greedy. Needs a leak."""
+    if not _usable(operator, values):
+        return unbounded(operator, values)
+    below, above = operator.residuals(values, policy)
+    down, up = carried_on(
+        operator.discount / operator.stop_probability, float(below.min()), float(above.max())
+    )
+    return bounds_around(operator.dynamics.first_pair, values, below, above, down, up)
+
+
+def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
+    """A radius for each state, which grows only with the residuals that the state can meet.
+
+    Residuals above `slack` are first solved away. Leaves `search.policy` as the policy bounded.
+    """
+    operator = search.operator
+    if not _usable(operator, values):
+        return unbounded(operator, values)
+    advantages, errors = operator.advantages(values)
+    needs, worst = np.empty_like(errors), np.empty_like(values)
+    slip: Floats | float = 0.0
+    for left in reversed(range(_ROUNDS)):
+        shaped = operator.dynamics.first_pair, advantages, errors, search.policy, slack
+        if all(in_parallel(gather_needs, operator.cuts, *shaped, needs, worst)) or not left:
+            break
+        # Corrections are folded into the rewards, so they count beyond float64's own digits.
+        correction = _propose(search, advantages, slack)
+        advantages, more = operator.advantages(correction, advantages)
+        errors += more
+        values = values + correction
+        slip = slip + 2 * UNIT * np.abs(values)
+
+    del advantages, errors, shaped
+    policy = search.policy.copy()
+    radius = _cover(search, needs, worst, values, slack) if worst.any() else worst
+    search.policy[:] = policy
+    if radius is None:
+        return unbounded(operator, values)
+    radius += slip
+    return bounds_around(operator.dynamics.first_pair, values, -radius, radius)
+
+
+def _cover(
+    search: Search, needs: Floats, worst: Floats, values: Floats, slack: Floats
+) -> Floats | None:
+    """A w with `w >= needs + discount * P w` for every pair, or None if none is found."""
+    operator = search.operator
+
+    def covers(w: Floats) -> bool:
+        above = operator.with_rewards(needs).residuals(w, search.policy.copy()).above
+        return bool((above <= 0).all())
+
+    # Where each step pays, and all in one sign, a small multiple of the values will do.
+    paid = np.abs(operator.chosen(operator.dynamics.rewards, search.policy))
+    share, sizes = first_share(operator.stop_probability), np.abs(values)
+    multiple = 2 * float(np.fmax.reduce(worst / paid))
+    if multiple < 1 and (multiple * share * sizes <= slack).all() and covers(multiple * sizes):
+        return multiple * sizes
+
+    ample = slack * min(1.0, (worst / slack).max())
+    margin = np.where((values == 0) & (worst == 0), 0.0, ample)  # an exact zero should stay exact
+    # Where only some steps pay, they can make up for the runs of free steps between them.
+    guess = sizes * min(1e-3 / share * np.fmin.reduce(slack / sizes), 1.0)
+    padded = needs + operator.per_pair(margin)
+    if search.lift(padded, guess, margin / 2) and _usable(operator, guess) and covers(guess):
+        return guess
+
+    cover: Floats | None = None
+    for _ in range(_ROUNDS):
+        step = _propose(search, padded, margin / 2)
+        cover = step if cover is None else cover + step + 4 * UNIT * np.abs(cover + step)
+        if covers(step):
+            return cover
+        needs, errors = operator.advantages(step, needs)
+        needs += errors
+        top, worst = operator.best(needs)
+        if (worst[margin == 0] > 0).any():  # those zeros were only too small to see
+            margin = np.maximum(margin, ample + TINY)
+        margin = np.maximum(margin, (worst > 0) * (4 * operator.chosen(errors, top) + TINY))
+        padded = needs + operator.per_pair(margin)
+    return None
+
+
+def first_share(leak: float) -> float:
+    """The share of a value's allowed error that one step's residual may use, on a first try."""
+    return (leak or 1e-5) / 8
+
+
+def _propose(search: Search, rewards: Floats, slack: Floats) -> Floats:
+    values = np.zeros_like(slack)
+    search.run(rewards, values, lambda *_: slack)
+    return values if _usable(search.operator, values) else np.zeros_like(slack)
+
+
+def _usable(operator: SparseOperator, values: Floats) -> bool:
+    """Make a proposal 0 in terminal states, as every proof assumes. Says whether it is in range."""
+    if operator.has_terminal:
+        np.putmask(values, operator.terminal, 0.0)
+    return largest(values) < LARGEST

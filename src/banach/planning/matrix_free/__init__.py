@@ -1,0 +1,1 @@
+"""Solvers that only sweep, and so run on any `BellmanOperator`."""

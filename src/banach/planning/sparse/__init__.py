@@ -1,0 +1,1 @@
+"""Solvers that need the stored rows, for their graph and to factor them."""

@@ -1,0 +1,45 @@
+"""Total reward in a model where every loop loses, and some policy surely ends."""
+
+import numpy as np
+
+from banach.kernels.arrays import Floats, Indices
+from banach.kernels.bounds.rounding import UNIT
+from banach.linalg.krylov import largest
+from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.accuracy import Accuracy, bounds_around
+from banach.planning.bounds.per_state import first_share, unbounded
+from banach.planning.budget import Budget, OutOfTime
+from banach.planning.result import Outcome, Result
+from banach.planning.sparse.refine import refine
+from banach.planning.sparse.search.newton import Search
+from banach.planning.sparse.undiscounted.structure import every_pair, towards
+
+
+def ending_policy(operator: SparseOperator) -> Indices:
+    return towards(operator, every_pair(operator), operator.terminal)
+
+
+def solve_ending(
+    operator: SparseOperator, accuracy: Accuracy, budget: Budget, ending: Indices | None
+) -> Result:
+    """`ending` is a policy that surely ends, or None if they all do."""
+    values = np.zeros(operator.n_states)
+    policy = operator.best(operator.dynamics.rewards)[0] if ending is None else ending
+    if not (operator.dynamics.rewards.any() or operator.dynamics.sizes().any()):
+        exact = bounds_around(operator.dynamics.first_pair, values, values.copy(), values.copy())
+        return Result(exact, policy, Outcome.CONVERGED, "the graph alone")
+
+    search, outcome, share = Search(operator, budget, ending), Outcome.OUT_OF_DIGITS, first_share(0)
+
+    def aim(now: Floats, _: float) -> float:
+        top = largest(now)
+        return max(share * (accuracy.tolerance or accuracy.relative * top), 16 * UNIT * top)
+
+    try:
+        search.run(operator.dynamics.rewards, values, aim)
+    except OutOfTime:
+        outcome = Outcome.OUT_OF_TIME
+    answer = Result(unbounded(operator, values), search.policy.copy(), outcome, search.describe())
+    if outcome == Outcome.OUT_OF_TIME:
+        return answer
+    return refine(search, answer, 1e-9 * largest(values), accuracy)

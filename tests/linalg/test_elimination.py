@@ -171,5 +171,5 @@ def test_compiled_tiles_match_their_definition():
     exits = (16 + fronts.TILE_ROWS) * stride
     for row in (8 * stride, 12 * stride):
         for column in (8, 16):
-            fronts._tile(expected, row + column, True, row, exits + column, stride, 8)
+            fronts.multiply_tile(expected, row + column, True, row, exits + column, stride, 8)
     np.testing.assert_allclose(work, expected, rtol=1e-14)

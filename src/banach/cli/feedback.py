@@ -18,11 +18,12 @@ def announcing_compilation(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**options: Any) -> None:
-        from banach.kernels.runtime.cache import is_writable
         from banach.kernels.runtime.jit import on_compile
 
         @functools.cache
         def announce() -> None:
+            from banach.kernels.runtime.cache import is_writable
+
             unkept = "Compiling kernels. To keep them, set NUMBA_CACHE_DIR to a writable folder."
             kept = "First run: compiling kernels. Later runs reuse them."
             print(kept if is_writable() else unkept, file=sys.stderr)

@@ -16,8 +16,9 @@ import numpy as np
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.linalg import fronts as kernels
 from banach.kernels.linalg.assembly import collect_inflows
-from banach.kernels.linalg.fronts import BLOCK, PANEL, TILE_ROWS, Matrix, workspace_size
+from banach.kernels.linalg.fronts import PANEL, Matrix, workspace_size
 from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.runtime.tiles import BLOCK, TILE_ROWS
 from banach.linalg.assembly import Fronts, find_fronts, schedule
 from banach.linalg.dissection import Dissection, Ordering, undirected
 from banach.linalg.graph import Graph

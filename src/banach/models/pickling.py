@@ -3,14 +3,15 @@
 import io
 import pickle
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
+
+import cloudpickle
 
 
 def by_value(thing: object, without: Callable[[object], bool] = lambda _: False) -> bytes:
     """With lambdas and closures, for `pickle.loads`. Objects that `without` picks become None."""
 
-    class Pickler(import_module("numba.cloudpickle").Pickler):  # type: ignore[misc]
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, part: object) -> Any:
             return (type(None), ()) if without(part) else super().reducer_override(part)
 

@@ -15,20 +15,15 @@ multiples of `BLOCK`. Below the front lie the exits of the current panel, then a
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import helper, kernel, vector_helper, vector_kernel
+from banach.kernels.runtime.tiles import BLOCK, TILE_ROWS, multiply_tile
 
-BLOCK = 8
 PANEL = 64
 """Pivots whose effect on the rest of a front is applied in one pass."""
-TILE_ROWS = 4
 _BAND = 768
 """Columns updated at a time, so that the panel's part of them stays in cache."""
 
@@ -67,56 +62,6 @@ class Matrix(NamedTuple):
     inflow_offsets: Indices
     inflow_sources: Indices
     inflow_entries: Indices
-
-
-def _tile(
-    work: Floats, to: int, keep: bool, left: int, right: int, stride: int, depth: int
-) -> None:
-    """Multiply two matrices in `work` into a tile, adding to it if `keep`."""
-    for i in range(TILE_ROWS):
-        row = work[to + i * stride :][:BLOCK]
-        total = row.copy() if keep else np.zeros(BLOCK)
-        for k in range(depth):
-            total += work[left + i * stride + k] * work[right + k * stride :][:BLOCK]
-        row[:] = total
-
-
-@type_callable(_tile)
-def _type_tile(context: Any) -> Any:
-    return lambda work, to, keep, left, right, stride, depth: types.none
-
-
-@lower_builtin(_tile, types.Array, types.int64, types.boolean, *[types.int64] * 4)  # type: ignore[no-untyped-call, untyped-decorator]
-def _compile_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """`_tile` with its rows held in vector registers, which Numba's loops cannot express.
-
-    BLAS is no substitute: most fronts are too small for it, and its threads would fight ours.
-    """
-    work, to, keep, left, right, stride, depth = arguments
-    data = context.make_array(signature.args[0])(context, builder, work).data
-    vector = ir.VectorType(ir.DoubleType(), BLOCK)
-    zeros, first_lane = vector(None), ir.VectorType(ir.IntType(32), BLOCK)(None)
-
-    def address(start: Any, row: Any) -> Any:
-        return builder.gep(data, [builder.add(start, builder.mul(row, stride))])
-
-    def row_at(start: Any, row: Any) -> Any:
-        return builder.bitcast(address(start, row), vector.as_pointer())
-
-    rows = [stride.type(i) for i in range(TILE_ROWS)]
-    totals = [cgutils.alloca_once_value(builder, zeros) for _ in rows]  # type: ignore[no-untyped-call]
-    with cgutils.for_range(builder, depth) as loop:
-        terms = builder.load(row_at(right, loop.index), align=8)
-        for row, total in zip(rows, totals, strict=True):
-            factor = builder.load(address(builder.add(left, loop.index), row))
-            factors = builder.insert_element(zeros, factor, ir.IntType(32)(0))
-            factors = builder.shuffle_vector(factors, zeros, first_lane)
-            product = builder.fmul(factors, terms, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-    for row, total in zip(rows, totals, strict=True):
-        old = builder.select(keep, builder.load(row_at(to, row), align=8), zeros)
-        builder.store(builder.fadd(old, builder.load(total)), row_at(to, row), align=8)
-    return context.get_dummy_value()
 
 
 @helper
@@ -193,7 +138,9 @@ def update_rows(
             row = (high + group * TILE_ROWS) * stride
             for column in range(band, min(band + _BAND, stride), BLOCK):
                 right = exits + (low - aligned) * stride + column
-                _tile(work, row + column, True, row + low, right, stride, min(column, high) - low)
+                multiply_tile(
+                    work, row + column, True, row + low, right, stride, min(column, high) - low
+                )
 
 
 @vector_kernel
@@ -244,7 +191,7 @@ def eliminate_panel(
             to = exits + (i - (low & -BLOCK)) * stride
             for column in range(end, stride, BLOCK):
                 left, right = i * stride + first, first * stride + column
-                _tile(work, to + column, False, left, right, stride, end - first)
+                multiply_tile(work, to + column, False, left, right, stride, end - first)
 
 
 @kernel

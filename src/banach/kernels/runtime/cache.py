@@ -7,10 +7,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from numba.core import caching
+import llvmlite  # type: ignore[import-untyped]
+import numpy as np
+from numba.core import caching, config
 
 _caching: Any = caching  # its stubs leave out what a subclass needs
 _UNREADABLE = (OSError, EOFError, pickle.UnpicklingError)
+_CHANGED = (AttributeError, TypeError)  # by a version of Numba with other internals
+_SETTINGS = "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML"
 
 # In order: NUMBA_CACHE_DIR, beside the source, the user's own. Each stands only if it is writable.
 _WRITABLE = _caching.CompileResultCacheImpl._locator_classes
@@ -56,6 +60,20 @@ class KernelCache(_caching.FunctionCache):  # type: ignore[misc]
         first = next(filter(None, locators), self._impl.locator).get_cache_path()
         self._read_only = _Files(first, *names) if first != self.cache_path else None
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba's key has its own version and the processor, but not these."""
+        settings = repr([getattr(config, name, None) for name in _SETTINGS])
+        return (
+            super()._index_key(signature, codegen),
+            settings,
+            np.__version__,
+            llvmlite.__version__,
+        )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(*_CHANGED):
+            return super().load_overload(signature, context)
+
     def _load_overload(self, signature: Any, context: Any) -> Any:
         if self._read_only is not None:
             found = self._read_only.load(self._index_key(signature, context.codegen()))
@@ -64,7 +82,7 @@ class KernelCache(_caching.FunctionCache):  # type: ignore[misc]
         return super()._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # a read-only or full disk costs time, and nothing else
+        with suppress(OSError, *_CHANGED):  # a read-only or full disk costs time, and nothing else
             super().save_overload(signature, compiled)
 
 

@@ -1,12 +1,9 @@
 """The one place where compilation options are set."""
 
 import inspect
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from types import FunctionType, ModuleType
+from contextlib import contextmanager, suppress
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -14,40 +11,24 @@ from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.runtime.cache import KernelCache
+from banach.kernels.runtime.sources import source_checksum
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_njit: Any = numba.njit
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Counting references to array arguments costs a helper more than its own work on a short row.
 _INLINED = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
 
 
-def _borrowed_code(function: Callable[..., Any]) -> int:
-    """A checksum of the other files whose kernels this one's file has imported, and of theirs."""
-    imported = list(function.__globals__.values())
-    for module in [name for name in imported if isinstance(name, ModuleType)]:
-        imported += vars(module).values() if module.__name__.startswith("banach.") else ()
-    others = [name.py_func for name in imported if isinstance(name, Dispatcher)]
-    stamps = {
-        (_checksum(other.__code__.co_filename), other.__qualname__)
-        for other in others
-        if other.__module__ != function.__module__
-    }
-    return zlib.crc32(repr(sorted(stamps)).encode())
-
-
-@cache
-def _checksum(path: str) -> int:
-    return zlib.crc32(Path(path).read_bytes())
-
-
 def _compile(function: Function, **options: Any) -> Function:
-    # Numba's cache watches only a kernel's own file, but it does go by the kernel's name.
-    function.__qualname__ += f"_{_borrowed_code(function):08x}"
-    njit: Any = numba.njit
-    compiled = njit(**_OPTIONS, **options)(function)
-    compiled._cache = KernelCache(function)  # what `cache=True` does with Numba's own class
+    compiled = _njit(**_OPTIONS, **options)(function)
+    with suppress(Exception):  # without its source or Numba's internals, a kernel runs uncached
+        from banach.kernels.runtime.cache import KernelCache
+
+        # The name tells versions apart on disk, and in the machine code of their callers.
+        function.__qualname__ += f"_{source_checksum(function.__code__.co_filename)}"
+        compiled._cache = KernelCache(function)  # what `cache=True` does with Numba's own class
     return cast(Function, compiled)
 
 
@@ -63,7 +44,7 @@ def light_kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered and fused, so that they vectorise."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    return _compile(function, fastmath=_reordered(True))
 
 
 def helper(function: Function) -> Function:
@@ -73,7 +54,7 @@ def helper(function: Function) -> Function:
 
 def vector_helper(function: Function) -> Function:
     """A helper whose sums may be reordered and fused, whatever its caller allows."""
-    return _compile(function, fastmath={"reassoc", "contract"}, **_INLINED)
+    return _compile(function, fastmath=_reordered(True), **_INLINED)
 
 
 def subroutine(function: Function) -> Function:
@@ -86,19 +67,9 @@ def vector_subroutine(function: Function) -> Function:
     return _compile(function, fastmath=_reordered(True), no_cpython_wrapper=True, _nrt=False)
 
 
-def inlined(function: Callable[..., Any], /, reorder: bool = False, careful: bool = False) -> Any:
-    """A helper that is made at run time.
-
-    If `careful`, it may make arrays, and a bad index, a division by 0 or an unset variable raises.
-    """
-    njit: Any = numba.njit
-    checks: dict[str, Any] = {}
-    if careful:
-        from banach.kernels.runtime.strict import StrictCompiler
-
-        checks = {"boundscheck": True, "error_model": "python", "pipeline_class": StrictCompiler}
-    options = _OPTIONS | _INLINED | {"_nrt": careful, "fastmath": _reordered(reorder)} | checks
-    return njit(**options)(function)
+def inlined(function: Callable[..., Any], /, reorder: bool = False, **options: Any) -> Any:
+    """A helper that is made at run time, with any other `options` of `numba.njit`."""
+    return _njit(**_OPTIONS | _INLINED | options, fastmath=_reordered(reorder))(function)
 
 
 def filled(template: Callable[..., Any], names: dict[str, Any]) -> Callable[..., Any]:
@@ -115,13 +86,9 @@ def specialised(
     """
     copy: Any = filled(template, names)
     if key is None:
-        njit: Any = numba.njit
-        return cast(Function, njit(**_OPTIONS, fastmath=_reordered(reorder))(copy))
+        return cast(Function, _njit(**_OPTIONS, fastmath=_reordered(reorder))(copy))
     copy.__qualname__ += f"_{key}"
-    copy.__globals__.update(dict.fromkeys(names))  # the key covers them, so no file is read
-    compiled = _compile(copy, fastmath=_reordered(reorder))
-    copy.__globals__.update(names)
-    return cast(Function, compiled)
+    return cast(Function, _compile(copy, fastmath=_reordered(reorder)))
 
 
 def _reordered(reorder: bool) -> set[str] | bool:

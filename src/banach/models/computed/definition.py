@@ -18,6 +18,7 @@ from banach.errors import ModelError
 from banach.kernels.computed.backups import Jit, Process
 from banach.kernels.distributions import SUM_TOLERANCE
 from banach.kernels.runtime.jit import inlined
+from banach.kernels.runtime.strict import StrictCompiler
 from banach.models.build.boundary import terminal_positions
 from banach.models.build.faults import Faults
 from banach.models.computed.functions import draws_at_random, fingerprint, rebuilt
@@ -125,7 +126,8 @@ class Definition:
 
 def checked(function: Function) -> Any:
     """Compiles a user's function for the CPU. A bad index, for one, raises."""
-    return inlined(function, careful=True)
+    checks = {"boundscheck": True, "error_model": "python", "pipeline_class": StrictCompiler}
+    return inlined(function, False, _nrt=True, **checks)
 
 
 def _is_tuple(kind: Any) -> bool:

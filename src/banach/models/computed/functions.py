@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import marshal
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -118,11 +117,6 @@ def _parts(value: Any, names: frozenset[str] = frozenset()) -> Iterator[Any]:
 def fingerprint(*values: Any) -> str:
     """The same in every process for the same code and data."""
     return hashlib.sha256(marshal.dumps(list(_parts(values)), 0)).hexdigest()
-
-
-def source_of(*functions: Any) -> list[bytes]:
-    """The files that hold these functions."""
-    return [Path(function.__code__.co_filename).read_bytes() for function in functions]
 
 
 def draws_at_random(function: Any) -> bool:

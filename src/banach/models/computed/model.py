@@ -1,5 +1,6 @@
 """The decision process whose rows are computed when they are needed."""
 
+import inspect
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -15,7 +16,7 @@ from banach.kernels.computed import loops
 from banach.kernels.computed.backups import Backups, Process, backups
 from banach.kernels.computed.survey import survey
 from banach.kernels.runtime.jit import Function, inlined, specialised
-from banach.kernels.runtime.strict import StrictCompiler
+from banach.kernels.runtime.sources import source_checksum
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
@@ -23,7 +24,7 @@ from banach.models.build.boundary import Start, is_mapping, start_distribution
 from banach.models.build.faults import Faults
 from banach.models.computed.checking import ModelStats, combined, fault_at, survey_part
 from banach.models.computed.definition import Definition, among, checked, define
-from banach.models.computed.functions import fingerprint, rebuilt, source_of
+from banach.models.computed.functions import fingerprint, rebuilt
 from banach.models.computed.variables import Grid
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
@@ -113,9 +114,8 @@ class ComputedMDP(MDP):
     @cached_property
     def _key(self) -> str:
         """Stands for the user's code and numbers, and for our own code that is put around them."""
-        compiling = rebuilt, inlined, StrictCompiler.define_pipelines
-        ours = backups, Definition.process, Grid.coding, *compiling
-        return fingerprint(self.definition.fingerprint, source_of(*ours))[:32]
+        ours = source_checksum(inspect.getfile(Definition))
+        return fingerprint(self.definition.fingerprint, ours)[:32]
 
     def over_states(
         self, task: Callable[..., Result], begin: int, end: int, *arguments: Any, width: int = 0

@@ -129,3 +129,56 @@ def test_the_published_table_gives_the_model_back(name):
     back = banach.solve(banach.from_gymnasium(to_gymnasium(model)), objective)
     expected = model.sign * banach.solve(model, objective).values
     assert back.values[:-1] == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_published_table_has_every_action_in_a_terminal_state():
+    env = to_gymnasium(corridor())
+    assert env.P[2] == {action: [(1.0, 2, 0.0, True)] for action in range(3)}
+    assert banach.from_gymnasium(env).actions_at(2) == []
+
+
+def play(env, steps=30):
+    action = np.zeros(env.action_space.shape, int)[()]
+    return np.array([env.step(action)[:2] for _ in range(steps)])
+
+
+@pytest.mark.parametrize("num_envs", [None, 3])
+@pytest.mark.parametrize("model", [problems.bandit([0.5]), problems.tiger()], ids=["mdp", "pomdp"])
+def test_an_assigned_generator_decides_what_follows(model, num_envs):
+    def run(first, second):
+        env = to_gymnasium(model, num_envs)
+        env.reset(seed=0)
+        play(env, first)
+        env.np_random = np.random.default_rng(second)
+        return play(env)
+
+    assert np.array_equal(run(1, 7), run(4, 7))
+    assert not np.array_equal(run(1, 7), run(1, 8))
+
+
+def test_each_copy_follows_its_own_seed():
+    model = problems.bandit([0.5])
+    ours = to_gymnasium(model, 4)
+    theirs = gym.vector.SyncVectorEnv([lambda: to_gymnasium(model)] * 4)
+    for seeds in ([5, 2**70, 5, 0], [1, 2, 3, 4]):
+        np.testing.assert_equal(ours.reset(seed=seeds), theirs.reset(seed=seeds))
+        assert np.array_equal(play(ours), play(theirs))
+    ours.reset(seed=[None, 3, None, 3])
+    rewards = play(ours)[:, 1].T.tolist()
+    assert rewards[0] != rewards[2] != rewards[1] == rewards[3]
+    for seeds in ([1, 2], [1, 2, 3, -4], 1.5):
+        with pytest.raises(ModelError, match="seed"):
+            ours.reset(seed=seeds)
+
+
+@pytest.mark.parametrize("model", [corridor(), problems.tiger()], ids=["mdp", "pomdp"])
+def test_gymnasium_can_make_it_again(model):
+    spec = to_gymnasium(model, episode_steps=2, render_mode=None).spec
+    check_env(gym.make(spec, render_mode=None).unwrapped)
+    envs = gym.make_vec(spec, 2, render_mode=None)
+    envs.reset()
+    assert [envs.step([0, 0])[3].all() for _ in range(2)] == [False, True]
+    ours = to_gymnasium(model, 2, render_mode=None)
+    assert ours.reset(seed=[0, 1])[0] in envs.observation_space == ours.observation_space
+    with pytest.raises(ModelError, match="render_mode"):
+        to_gymnasium(model, render_mode="human")

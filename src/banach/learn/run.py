@@ -67,7 +67,7 @@ class Run(Displayed, ABC):
 
     @abstractmethod
     def _at_rest(self) -> dict[str, Any]:
-        """Its attributes without the live environments, which the next step rebuilds by replaying."""
+        """Its attributes without live environments, which the next step rebuilds by replaying."""
 
     def __getstate__(self) -> bytes:
         # As bytes, since joblib would hand large tables over read-only.

@@ -104,17 +104,17 @@ def model_and_environment(source: Any, beliefs: bool = False) -> tuple[MDP | Non
     """
     if isinstance(source, POMDP):
         require_extra("gymnasium", "gym")
-        from banach.sampling.pomdp_gymnasium import ByLabels, HiddenEnvironment
+        from banach.sampling.gymnasium import LabelledPOMDPEnv, POMDPEnv
 
         require_a_step(source.mdp)
         live = POMDP.of_rows(
             starting_live(source.mdp), source.observations, source.emissions, source.payoffs
         )
-        return None, HiddenEnvironment(live, None, True) if beliefs else ByLabels(live)
+        return None, POMDPEnv(live, beliefs=True) if beliefs else LabelledPOMDPEnv(live)
     if isinstance(source, ComputedMDP):
         if not worth_storing(source):
             require_extra("gymnasium", "gym")
-            return None, import_module("banach.sampling.gymnasium").ByVariables(source)
+            return None, import_module("banach.sampling.gymnasium").VariablesEnv(source)
         source = source.store()
     if isinstance(source, MDP):
         require_a_step(source)

@@ -48,7 +48,7 @@ class ComputedEpisodes(Episodes):
         self._most_steps, self._strict = episode_steps, strict
         self._starts, self._ages = _Starts(self.model, False), np.zeros_like(self.states)
 
-    def _seed(self, rng: np.random.Generator) -> None:
+    def seed(self, rng: np.random.Generator) -> None:
         self._rng = np.random.default_rng(rng.bit_generator.random_raw(2))
 
     def step(self) -> None:

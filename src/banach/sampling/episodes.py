@@ -1,5 +1,7 @@
 """Episodes of a model, stepped side by side."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from banach.errors import ModelError
@@ -45,6 +47,7 @@ class Episodes:
         self.rewards = np.zeros(count)
         self.terminated, self.truncated = np.zeros(count, bool), np.zeros(count, bool)
         self.masks = np.zeros((count, len(model.actions)), np.int8)
+        self._keys, self._counters = np.zeros(count, np.uint64), np.zeros(count, np.int64)
         self._prepare(episode_steps, strict)
 
     def _prepare(self, episode_steps: int | None, strict: bool) -> None:
@@ -53,7 +56,6 @@ class Episodes:
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
         pairs = model.dynamics.first_pair, model.pair_actions
         draws, steps = np.zeros(2 * count, np.int64), np.zeros(count, np.int64)
-        self._keys, self._counters = np.zeros(count, np.uint64), np.zeros(count, np.int64)
         given = self.actions, self.states, self.restart
         results = self.states, self.rewards, self.terminated, self.truncated, self.masks
         lanes = self._keys, self._counters, np.arange(0, 2 * count, 2, dtype=np.int64)
@@ -63,14 +65,17 @@ class Episodes:
         self._drawing = (0, count, 1, *table, *lanes, draws)  # a walk of one step is a draw
         self._settling = (*pairs, rows.columns, payoffs, most_steps, draws, *clocks, *results)
 
-    def reset(self, rng: np.random.Generator) -> None:
-        """Begin every episode, with all later chance decided by `rng`."""
-        self._seed(rng)
+    def reset(self, rng: np.random.Generator, seeds: Sequence[int | None] = ()) -> None:
+        """Begin every episode. Later chance is decided by its own seed, or else by `rng`."""
+        self.seed(rng)
+        for lane, seed in enumerate(seeds):
+            if seed is not None:
+                self._keys[lane] = np.random.PCG64(seed).random_raw()
         self.restart.fill(True)
         self.step()
         self.restart.fill(False)
 
-    def _seed(self, rng: np.random.Generator) -> None:
+    def seed(self, rng: np.random.Generator) -> None:
         self._keys[:] = rng.bit_generator.random_raw(len(self._keys))
         self._counters.fill(0)
 

@@ -1,74 +1,98 @@
 """The classes behind `to_gymnasium`. Importing this needs Gymnasium."""
 
 import operator
-from functools import cached_property, partial
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.models.computed.model import ComputedMDP
-from banach.models.mdp import MDP
+from banach.models.numbers import as_count
+from banach.models.pomdp.model import POMDP
 from banach.sampling.computed import ComputedEpisodes
 from banach.sampling.episodes import Episodes, outcome_table
+from banach.sampling.observer import HiddenEpisodes
 
-_NO_RESET = "Call reset() before step()."
-
-
-def _episodes(model: MDP, count: int, episode_steps: int | None, strict: bool) -> Episodes:
-    kind = ComputedEpisodes if isinstance(model, ComputedMDP) else Episodes
-    return kind(model, count, episode_steps, strict)
+Info: TypeAlias = dict[str, Any]
 
 
-class Maker(partial[Any]):
-    def __deepcopy__(self, memo: object) -> Self:
-        return self  # every wrapper copies the spec, and the model is large and immutable
+class _Sampler:
+    """What the single and the vector form share."""
+
+    np_random: np.random.Generator
+
+    def _sample(
+        self, model: Any, count: int, episode_steps: int | None, strict: bool, beliefs: bool
+    ) -> tuple[Space[Any], Space[Any]]:
+        """Set up the episodes, and give the spaces of one observation and of one action."""
+        self.model, self._max_episode_steps = model, episode_steps
+        self._seeded_by: np.random.Generator | None = None
+        self._episodes: Episodes
+        seen: Space[Any] = Discrete(len(model.states))
+        if isinstance(model, POMDP):
+            self._episodes = episodes = HiddenEpisodes(model, count, episode_steps, beliefs)
+            self._observations: Any = episodes.beliefs if beliefs else episodes.seen
+            seen = Discrete(len(model.observations) + 1)
+            if beliefs:
+                seen = Box(0.0, 1.0, (len(model.states),), np.float64)
+        else:
+            kind = ComputedEpisodes if isinstance(model, ComputedMDP) else Episodes
+            self._episodes = kind(model, count, episode_steps, strict)
+            self._observations = self._episodes.states
+        return seen, Discrete(len(model.actions))
+
+    def _reseed(self) -> None:
+        """For a step that finds another `np_random` than the last reset had."""
+        if self._seeded_by is None:
+            raise gymnasium.error.ResetNeeded("Call reset() before step().")
+        self._seeded_by = self.np_random
+        self._episodes.seed(self.np_random)
 
 
-class Environment(gymnasium.Env[int, int]):
+class ModelEnv(gymnasium.Env[Any, Any], _Sampler):
     """One episode of a model at a time."""
 
     def __init__(
-        self, model: MDP, episode_steps: int | None, strict: bool, episodes: Episodes | None = None
+        self,
+        model: Any,
+        episode_steps: int | None = None,
+        strict: bool = False,
+        beliefs: bool = False,
     ) -> None:
-        self.model = model
-        self.observation_space = Discrete(len(model.states))  # type: ignore[assignment]
-        self.action_space = Discrete(len(model.actions))  # type: ignore[assignment]
-        self.spec = EnvSpec("banach/Model-v0", Maker(Environment, model, episode_steps, strict))
-        self._episodes = episodes or _episodes(model, 1, episode_steps, strict)
-        self._begun = False
+        spaces = self._sample(model, 1, episode_steps, strict, beliefs)
+        self.observation_space, self.action_space = spaces
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
-        episodes, self._begun = self._episodes, True
-        episodes.reset(self.np_random)
-        return episodes.states.item(), {"action_mask": episodes.masks.flatten()}
+        self._seeded_by = self.np_random
+        self._episodes.reset(self._seeded_by)
+        return self._observe()
 
-    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        if not self._begun:
-            raise gymnasium.error.ResetNeeded(_NO_RESET)
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        if self._seeded_by is None or self._seeded_by is not self._np_random:
+            self._reseed()
         episodes = self._episodes
         try:
             episodes.actions[0] = operator.index(action)
         except (TypeError, OverflowError):
             raise ModelError(f"An action is a position in model.actions, not {action!r}.") from None
         episodes.step()
-        return (
-            episodes.states.item(),
-            episodes.rewards.item(),
-            episodes.terminated.item(),
-            episodes.truncated.item(),
-            {"action_mask": episodes.masks.flatten()},
-        )
+        observation, info = self._observe()
+        reward, terminated = episodes.rewards.item(), episodes.terminated.item()
+        return observation, reward, terminated, episodes.truncated.item(), info
+
+    def _observe(self) -> tuple[Any, Info]:
+        return self._observations.item(), {"action_mask": self._episodes.masks.flatten()}
+
+
+class MDPEnv(ModelEnv):
+    """It publishes its table, as Gymnasium's own tabular environments do."""
 
     def action_masks(self) -> Mask:
         """The actions allowed now."""
@@ -76,79 +100,92 @@ class Environment(gymnasium.Env[int, int]):
 
     @property
     def initial_state_distrib(self) -> Floats:
-        """The start, under the name that Gymnasium's own tabular environments use."""
-        return self.model.start
+        """The start."""
+        return self._episodes.model.start
 
     @cached_property
     def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
-        """The allowed actions' outcomes, in the form of Gymnasium's own tabular environments."""
+        """The allowed actions' outcomes. In a terminal state, every action stays and pays 0."""
         dynamics, (rows, payoffs) = self.model.dynamics, outcome_table(self.model)
         parts = rows.weights, rows.columns, payoffs, dynamics.terminal()[rows.columns]
         outcomes = list(zip(*(part.tolist() for part in parts), strict=True))
-        starts = rows.starts.tolist()
-        table: dict[int, dict[int, Any]] = {state: {} for state in range(dynamics.n_states)}
+        starts, actions = rows.starts.tolist(), range(len(self.model.actions))
+        table = {
+            state: {action: [(1.0, state, 0.0, True)] for action in actions} if ended else {}
+            for state, ended in enumerate(dynamics.terminal().tolist())
+        }
         pairs = zip(dynamics.pair_states().tolist(), self.model.pair_actions.tolist(), strict=True)
         for pair, (state, action) in enumerate(pairs):
             table[state][action] = outcomes[starts[pair] : starts[pair + 1]]
         return table
 
 
-class ByVariables(gymnasium.Env[NDArray[np.int64], int]):
+class VariablesEnv(ModelEnv):
     """A computed model whose observations are its variables, for learners that generalise."""
 
     def __init__(self, model: ComputedMDP) -> None:
-        self._inner, self._states = Environment(model, None, False), model.states
+        super().__init__(model)
         starts = [span.start for span in model.states.ranges]
         self.observation_space = MultiDiscrete(list(model.states.shape), start=starts)
-        self.action_space = self._inner.action_space
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray[np.int64], dict[str, Any]]:
-        super().reset(seed=seed)
-        position, info = self._inner.reset(seed=seed)
-        return np.array(self._states[position], np.int64, ndmin=1), info
-
-    def step(self, action: int) -> tuple[NDArray[np.int64], float, bool, bool, dict[str, Any]]:
-        position, reward, terminated, truncated, info = self._inner.step(action)
-        observation = np.array(self._states[position], np.int64, ndmin=1)
-        return observation, reward, terminated, truncated, info
+    def _observe(self) -> tuple[Any, Info]:
+        position, info = super()._observe()
+        return np.array(self.model.states[position], np.int64, ndmin=1), info
 
 
-class VectorEnvironment(VectorEnv[NDArray[np.int64], Any, NDArray[Any]]):
+class POMDPEnv(ModelEnv):
+    """It has no table `P`, which would give the state away."""
+
+    def _observe(self) -> tuple[Any, Info]:
+        shown = self._observations
+        observation = shown[0].copy() if shown.ndim > 1 else shown.item()
+        return observation, {"state": self._episodes.states.item()}
+
+
+class LabelledPOMDPEnv(POMDPEnv):
+    """For tabular learners: observations and actions are labels, and None comes first."""
+
+    def __init__(self, model: POMDP) -> None:
+        super().__init__(model)
+        self.shown = [*model.observations, None]
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        return super().step(self.model.actions.index(action))
+
+    def _observe(self) -> tuple[Any, Info]:
+        return self.shown[self._observations.item()], {}
+
+
+class ModelVectorEnv(VectorEnv[Any, Any, Any], _Sampler):
     """Many episodes of a model. One that ends ignores its next action, and begins again."""
 
     def __init__(
-        self,
-        model: MDP,
-        episode_steps: int | None,
-        strict: bool,
-        num_envs: int,
-        episodes: Episodes | None = None,
+        self, model: Any, num_envs: int, episode_steps: int | None, strict: bool, beliefs: bool
     ) -> None:
-        self.model, self.num_envs = model, num_envs
+        spaces = self._sample(model, num_envs, episode_steps, strict, beliefs)
+        self.single_observation_space, self.single_action_space = spaces
+        self.observation_space, self.action_space = (batch_space(x, num_envs) for x in spaces)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
-        self.single_observation_space = Discrete(len(model.states))
-        self.single_action_space = Discrete(len(model.actions))
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
-        self._episodes = episodes or _episodes(model, num_envs, episode_steps, strict)
-        self._everywhere = np.ones(num_envs, bool)
-        self._begun = False
+        self.num_envs, self._everywhere = num_envs, np.ones(num_envs, bool)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[NDArray[np.int64], dict[str, Any]]:
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        """`seed` is one number, or a list with a number or None for each episode."""
         if options and "reset_mask" in options:
             raise ModelError("reset_mask is not supported: episodes begin again by themselves.")
-        super().reset(seed=seed)
-        self._begun = True
-        self._episodes.reset(self.np_random)
-        return self._episodes.states.copy(), self._info()
+        seeds = [None if x is None else as_count(x, "seed") for x in np.array(seed, object).flat]
+        if np.ndim(seed) and len(seeds) != self.num_envs:
+            raise ModelError(f"Give one seed or {self.num_envs:,} of them, not {len(seeds):,}.")
+        if not np.ndim(seed):
+            super().reset(seed=seeds.pop())
+        elif given := [x for x in seeds if x is not None]:
+            self.np_random = np.random.default_rng(given)
+        self._seeded_by = self.np_random
+        self._episodes.reset(self._seeded_by, seeds)
+        return self._observations.copy(), self._info()
 
-    def step(self, actions: Any) -> tuple[NDArray[np.int64], Floats, Mask, Mask, dict[str, Any]]:
-        if not self._begun:
-            raise gymnasium.error.ResetNeeded(_NO_RESET)
+    def step(self, actions: Any) -> tuple[Any, Floats, Mask, Mask, Info]:
+        if self._seeded_by is None or self._seeded_by is not self._np_random:
+            self._reseed()
         episodes, chosen = self._episodes, np.asarray(actions)
         if chosen.shape != (self.num_envs,) or chosen.dtype.kind not in "iu":
             raise ModelError(
@@ -159,16 +196,23 @@ class VectorEnvironment(VectorEnv[NDArray[np.int64], Any, NDArray[Any]]):
         np.logical_or(episodes.terminated, episodes.truncated, out=episodes.restart)
         episodes.step()
         return (
-            episodes.states.copy(),
+            self._observations.copy(),
             episodes.rewards.copy(),
             episodes.terminated.copy(),
             episodes.truncated.copy(),
             self._info(),
         )
 
+    def _info(self) -> Info:
+        return {"action_mask": self._episodes.masks.copy(), "_action_mask": self._everywhere.copy()}
+
+
+class MDPVectorEnv(ModelVectorEnv):
     def action_masks(self) -> Mask:
         """The actions allowed now, with a row per episode."""
         return self._episodes.masks.astype(bool)
 
-    def _info(self) -> dict[str, Any]:
-        return {"action_mask": self._episodes.masks.copy(), "_action_mask": self._everywhere.copy()}
+
+class POMDPVectorEnv(ModelVectorEnv):
+    def _info(self) -> Info:
+        return {"state": self._episodes.states.copy(), "_state": self._everywhere.copy()}

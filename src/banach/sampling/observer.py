@@ -26,9 +26,9 @@ class HiddenEpisodes(Episodes):
         self._tables = model.pair_table, *model.mdp.dynamics.rows, *sights, cells, *paid
         self._ended, self._ahead = model.mdp.dynamics.terminal(), np.zeros(len(model.states))
 
-    def reset(self, rng: np.random.Generator) -> None:
+    def seed(self, rng: np.random.Generator) -> None:
         self._bits = np.random.PCG64(rng.integers(2**63))
-        super().reset(rng)
+        super().seed(rng)
 
     def step(self) -> None:
         before = self.states.copy()

@@ -71,6 +71,10 @@ def from_gymnasium(
         start = _start(core, table)
     ended = terminal_mask(Labels(table, "state"), terminal, draft.faults)
     ended |= [not choices for choices in table.values()]
+    if isinstance(getattr(core, "model", None), MDP) and type(core).__module__.startswith(
+        "banach."
+    ):
+        ended |= core.model.ended
     model = assemble(draft, start=start, minimize=minimize, terminal=np.append(ended, True))
     _check_steps(core, table)
     return model

@@ -59,11 +59,11 @@ def _members(space: Any, role: str) -> Sequence[Label]:
 
 def blank_model(env: Any) -> MDP:
     """The environment's states and actions, where nothing is known of what they lead to."""
-    from banach.sampling.pomdp_gymnasium import ByLabels
+    from banach.sampling.gymnasium import LabelledPOMDPEnv
 
     states = _members(env.observation_space, "observation")
     actions, end, minimize = _members(env.action_space, "action"), END, False
-    if isinstance(env, ByLabels):
+    if isinstance(env, LabelledPOMDPEnv):
         states, actions, minimize = env.shown, list(env.model.actions), env.model.minimize
         while end in states:
             end += "_"

@@ -1,3 +1,5 @@
+import threading
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -156,3 +158,107 @@ def test_other_things_are_refused():
         from_gymnasium("FrozenLak-v1")
     with pytest.raises(ModelError, match="single Gymnasium environment"):
         from_gymnasium(gym.make_vec("FrozenLake-v1", 2))
+
+
+class Moved(FrozenLakeEnv):
+    def __init__(self, *starts):
+        super().__init__()
+        self.starts = starts
+
+    def reset(self, **options):
+        observation, info = super().reset(**options)
+        self.s = int(self.np_random.choice(self.starts or [observation]))
+        return self.s, info
+
+
+def test_the_start_is_where_reset_begins():
+    patched = FrozenLakeEnv()
+    patched.reset = lambda **_: (setattr(patched, "s", 14) or 14, {})
+    for env in Moved(14), patched:
+        solution = banach.solve(from_gymnasium(env), Discounted(0.99))
+        assert solution.start.value == pytest.approx(0.862837, abs=1e-6)
+    env = Moved()
+    env.initial_state_distrib = np.eye(16)[[0, 1, 1, 1]].mean(axis=0)
+    assert from_gymnasium(env).start[:2].tolist() == [0.25, 0.75]
+    for env.starts in (0, 14), (0, 1):
+        with pytest.raises(ModelError, match=r"does not start by initial_state_distrib.*start="):
+            from_gymnasium(env)
+
+
+class Dry(FrozenLakeEnv):
+    """Never slips, though its table says so."""
+
+    def step(self, action):
+        _, self.s, reward, terminated = self.P[self.s][action][:2][-1]
+        return self.s, reward, terminated, False, {}
+
+
+class Thawing(FrozenLakeEnv):
+    def reset(self, **options):
+        self.P[15][0] = [(1.0, 15, 1, True)]
+        return super().reset(**options)
+
+
+@pytest.mark.parametrize(("make", "cause"), [(Dry, "other chances"), (Thawing, "changes as it is")])
+def test_chances_that_are_not_the_tables_are_refused(make, cause):
+    env = make()
+    with pytest.raises(ModelError, match=cause):
+        from_gymnasium(env)
+    assert env.P == FrozenLakeEnv().P
+
+
+def test_what_cannot_be_checked_is_taken_only_as_a_bare_table():
+    env = HomeMade(CORRIDOR, [(0, 0)])
+    env.lock = threading.Lock()
+    with pytest.raises(ModelError, match=r"cannot be copied.*env.unwrapped.P"):
+        from_gymnasium(env)
+    assert from_gymnasium(env.P, start=(0, 1)).start.tolist() == [0, 1, 0]
+
+
+class Ridge(gym.Env):
+    """Action 0 goes on with some chance, and 1 falls back. Action 2 pays well, and is masked."""
+
+    action_space = gym.spaces.Discrete(3)
+
+    def __init__(self, length, chance=0.5, informs=False):
+        self.observation_space, self.informs = gym.spaces.Discrete(length), informs
+        self.rng = np.random.default_rng(0)
+        self.P = {
+            s: [
+                [(chance, min(s + 1, length - 1), 1, False), (1 - chance, 0, 1, False)],
+                [(1.0, 0, 0, False)],
+                [(1.0, 0, 100, False)],
+            ]
+            for s in range(length)
+        }
+
+    def info(self):
+        return {"action_mask": np.int8([1, self.s % 2, 0])} if self.informs else {}
+
+    def reset(self, *, seed=None, options=None):
+        self.s = 0
+        return 0, self.info()
+
+    def step(self, action):
+        assert action < 2
+        outcomes = self.P[self.s][action]
+        _, self.s, reward, _ = outcomes[int(self.rng.random() >= outcomes[0][0])]
+        return self.s, reward, False, False, self.info()
+
+
+class Masker(gym.Wrapper):
+    def action_masks(self):
+        return [True, self.unwrapped.s % 2 == 1, False]
+
+
+@pytest.mark.parametrize("env", [Ridge(40, informs=True), wrappers.TimeLimit(Masker(Ridge(40)), 9)])
+def test_masked_actions_are_left_out_even_where_play_seldom_goes(env):
+    model = from_gymnasium(env)
+    assert [model.actions_at(s) for s in range(40)] == [[0], [0, 1]] * 20
+    assert banach.solve(model, Discounted(0.5)).start.value == pytest.approx(2)
+
+
+@pytest.mark.slow
+def test_a_mask_that_cannot_be_seen_is_not_guessed():
+    with pytest.raises(ModelError, match="did not show the mask of state 1"):
+        from_gymnasium(Masker(Ridge(2, 1e-12)))

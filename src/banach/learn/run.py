@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Self
 from banach.bars import terminal_bar
 from banach.display import Displayed
 from banach.errors import ModelError
+from banach.formats.gymnasium.copies import can_travel
 from banach.learn import history
-from banach.learn.copies import can_travel
 from banach.learn.history import History, Measures
 from banach.learn.scoring import Scorer
 from banach.learn.task import Task, as_steps

@@ -83,11 +83,8 @@ def simulate(
     memory = Memory(outline, task, settings, stream_keys(seed, 1))
     if rule is not None:
         memory.follow(rule)
-    masked = model is None and rule is None
     experience = (
-        ModelExperience(outline, memory)
-        if env is None
-        else EnvironmentExperience(env, memory, masked)
+        ModelExperience(outline, memory) if env is None else EnvironmentExperience(task, memory)
     )
 
     lane, parts, step = memory.lanes[0], [], 0

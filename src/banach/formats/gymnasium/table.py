@@ -1,16 +1,18 @@
 """Models from Gymnasium environments that publish their transition table as `P`."""
 
-import copy
-import math
 import warnings
 from collections.abc import Mapping
-from pickle import PicklingError
-from typing import TYPE_CHECKING, Any, TypeAlias
+from itertools import product
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.extras import require
+from banach.formats.gymnasium.masks import METHOD
+from banach.formats.gymnasium.trial import INSTEAD, Table, Trial
+from banach.formats.gymnasium.wrappers import is_stock, layers
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal, terminal_mask
@@ -21,9 +23,6 @@ from banach.models.mdp import MDP
 
 if TYPE_CHECKING:
     from gymnasium import Env
-
-Table: TypeAlias = dict[Label, dict[Label, Any]]
-"""For each observation and action, a list of (probability, next, reward, terminated)."""
 
 END = "end"
 """The terminal state that every terminating outcome leads to."""
@@ -42,12 +41,10 @@ _HARMLESS = {
     "TimeLimit",
     "Wrapper",
 }
-_TRIAL_EPISODES, _TRIAL_STEPS = 100, 50
-_INSTEAD = "Record its steps, and build a model from them with banach.from_logs."
 
 
 def from_gymnasium(
-    env: "Env[Any, Any] | str",
+    env: "Env[Any, Any] | str | Table",
     *,
     start: Start = None,
     minimize: bool = False,
@@ -56,28 +53,57 @@ def from_gymnasium(
     """Build the exact model of an environment, or refuse if its table does not describe it.
 
     The states are the environment's own observations, and then "end". A time limit is no part of
-    the model: solve with `FiniteHorizon` to respect one.
+    the model: solve with `FiniteHorizon` to respect one. Masked actions are left out.
 
     Args:
-        env: An environment, or its id.
+        env: An environment, or its id. Or a table in the form of `P`, which is taken as it is.
         start: A state, or a mapping to probabilities. Default: the environment's own.
         minimize: Whether the rewards are costs.
         terminal: More terminal states, or a predicate on observations.
     """
-    core = _unwrapped(make(env) if isinstance(env, str) else env)
-    table = _table(core)
-    draft = _draft(table)
-    if start is None:
-        start = _start(core, table)
-    ended = terminal_mask(Labels(table, "state"), terminal, draft.faults)
-    ended |= [not choices for choices in table.values()]
-    if isinstance(getattr(core, "model", None), MDP) and type(core).__module__.startswith(
-        "banach."
-    ):
-        ended |= core.model.ended
-    model = assemble(draft, start=start, minimize=minimize, terminal=np.append(ended, True))
-    _check_steps(core, table)
-    return model
+    return read_table(make(env) if isinstance(env, str) else env, start, minimize, terminal)
+
+
+def read_table(
+    env: Any,
+    start: Start = None,
+    minimize: bool = False,
+    terminal: Terminal = None,
+    *,
+    heed_taxi: bool = False,
+) -> MDP:
+    """`from_gymnasium`. Taxi's mask only marks actions that do nothing, so it counts if heeded."""
+
+    def build(start: Start) -> MDP:
+        draft = _draft(table)
+        ended = terminal_mask(Labels(table, "state"), terminal, draft.faults)
+        ended |= [not choices for choices in table.values()]
+        return assemble(draft, start=start, minimize=minimize, terminal=np.append(ended, True))
+
+    if isinstance(env, Mapping):
+        table = _table(SimpleNamespace(P=env), "This")
+        return build(start)
+    env = _without_harmless_wrappers(env)
+    core = env.unwrapped
+    name = str(core.spec.id if core.spec else type(core).__name__)
+    table = _table(core, name)
+    stated = _stated_start(core, name, table) if start is None else None
+    if is_stock(core) and hasattr(core, "model"):  # from to_gymnasium
+        table |= {state: {} for state in np.flatnonzero(core.model.ended).tolist()}
+    if is_stock(core) and heed_taxi and hasattr(core, "action_mask"):
+        table = _only(table, {state: np.flatnonzero(core.action_mask(state)) for state in table})
+    model = build(stated or start)
+    if (env is core and is_stock(core)) or not _overrides(core, "reset"):
+        return model
+    trial, listed = Trial(env, name, table), _entries(_table(core, name))
+    start = trial.start(stated) if start is None else start
+    if _overrides(core, "step"):
+        trial.check_steps()
+        trial.find_masks(dict(zip(model.states, build(start).start, strict=True)))
+    if _entries(_table(trial.env.unwrapped, name)) != listed:
+        raise ModelError(f"The transition table of {name} changes as it is played. {INSTEAD}")
+    table = _only(table, trial.allowed)
+    return build(start)
 
 
 def make(name: str, /, **parameters: Any) -> "Env[Any, Any]":
@@ -93,47 +119,39 @@ def make(name: str, /, **parameters: Any) -> "Env[Any, Any]":
     return env
 
 
-def _unwrapped(env: Any) -> Any:
-    gymnasium = require("gymnasium", "gym")
-    while isinstance(env, gymnasium.Wrapper):
-        for method in ("step", "reset"):
-            author = next(kind for kind in type(env).__mro__ if method in vars(kind))
-            if author.__name__ not in _HARMLESS or not _is_gymnasiums(author):
-                raise ModelError(
-                    f"The wrapper {type(env).__name__} may change observations, actions or "
-                    f"rewards, and the transition table would not show it. {_INSTEAD} "
-                    "For the problem without its wrappers, pass env.unwrapped."
-                )
-        env = env.env
-    if not isinstance(env, gymnasium.Env):
+def _without_harmless_wrappers(env: Any) -> Any:
+    """The environment, or the outermost wrapper that gives it masks. Others are refused."""
+    if not isinstance(env, require("gymnasium", "gym").Env):
         raise ModelError(
             f"Expected a single Gymnasium environment or its id, not a {type(env).__name__}."
         )
-    return env
+    *wrappers, core = layers(env)
+    for wrapper, method in product(wrappers, ("step", "reset")):
+        author = next(kind for kind in type(wrapper).__mro__ if method in vars(kind))
+        known = author.__name__ in _HARMLESS and author.__module__.startswith("gymnasium.")
+        if not known or method in vars(wrapper):
+            raise ModelError(
+                f"The wrapper {type(wrapper).__name__} may change observations, actions or "
+                f"rewards, and the transition table would not show it. {INSTEAD} "
+                "For the problem without its wrappers, pass env.unwrapped."
+            )
+    return next((wrapper for wrapper in wrappers if hasattr(wrapper, METHOD)), core)
 
 
-def _is_gymnasiums(kind: type) -> bool:
-    return kind.__module__.startswith("gymnasium.")
-
-
-def _name(core: Any) -> str:
-    return str(core.spec.id if core.spec else type(core).__name__)
-
-
-def _table(core: Any) -> Table:
+def _table(core: Any, name: str) -> Table:
     def items(nest: Any) -> Any:
         return nest.items() if isinstance(nest, Mapping) else enumerate(nest)
 
     if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
         raise ModelError(
-            f"The transition table of {_name(core)} leaves out the fickle passenger. {_INSTEAD}"
+            f"The transition table of {name} leaves out the fickle passenger. {INSTEAD}"
         )
     try:
         table = {_label(state): dict(items(choices)) for state, choices in items(core.P)}
     except (AttributeError, TypeError):
-        raise ModelError(f"{_name(core)} has no transition table, P. {_INSTEAD}") from None
+        raise ModelError(f"{name} has no transition table, P. {INSTEAD}") from None
     if END in table:
-        raise ModelError(f"{_name(core)} has a state {END!r}, the name kept for terminating.")
+        raise ModelError(f"{name} has a state {END!r}, the name kept for terminating.")
     if all(type(state) is int for state in table):
         return dict(sorted(table.items()))
     return table
@@ -176,71 +194,24 @@ def _draft(table: Table) -> Draft:
     return draft
 
 
-def _start(core: Any, table: Table) -> Start:
-    """The stated distribution; else the one state that `reset` keeps returning."""
-    stated = getattr(core, "initial_state_distrib", None)
-    if stated is not None:
-        chances = floats(stated, "start probabilities").ravel()
-        if len(chances) != len(table):
-            raise ModelError(
-                f"{_name(core)} has {len(table):,} states in P, "
-                f"but {len(chances):,} in initial_state_distrib."
-            )
-        return np.append(chances, 0.0)
-    if not _overrides(core, "reset"):
+def _stated_start(core: Any, name: str, table: Table) -> dict[Label, float] | None:
+    if (stated := getattr(core, "initial_state_distrib", None)) is None:
         return None
-    trial = _spare(core)
-    seen = trial and {_label(trial.reset(seed=seed)[0]) for seed in range(10 * _TRIAL_EPISODES)}
-    if not seen or len(seen) > 1:
+    chances = floats(stated, "start probabilities").ravel().tolist()
+    if len(chances) != len(table):
         raise ModelError(
-            f"{_name(core)} does not state where it starts, in initial_state_distrib. "
-            "Give the state or the probabilities with start=."
+            f"{name} has {len(table):,} states in P, but {len(chances):,} in initial_state_distrib."
         )
-    return {seen.pop(): 1.0}
+    return dict(zip(table, chances, strict=True))
+
+
+def _only(table: Table, allowed: Mapping[Label, Any]) -> Table:
+    return table | {state: {x: table[state][x] for x in kept} for state, kept in allowed.items()}
+
+
+def _entries(table: Table) -> list[list[tuple[Any, ...]]]:
+    return [list(map(tuple, pair)) for choices in table.values() for pair in choices.values()]
 
 
 def _overrides(core: Any, method: str) -> bool:
     return getattr(type(core), method) is not getattr(require("gymnasium", "gym").Env, method)
-
-
-def _spare(core: Any) -> Any:
-    """A copy to try out, leaving the user's episode and random state alone. None if it can't."""
-    try:
-        trial = copy.deepcopy(core, {id(core.P): core.P})
-    except (TypeError, PicklingError):  # it holds a window or a connection
-        return None
-    trial.render_mode = None
-    return trial
-
-
-def _check_steps(core: Any, table: Table) -> None:
-    """Play a home-made environment at random, looking for a step that its table lacks."""
-    playable = _overrides(core, "reset") and _overrides(core, "step")
-    if _is_gymnasiums(type(core)) or not playable or (trial := _spare(core)) is None:
-        return
-    rng = np.random.default_rng(0)
-    for seed in range(_TRIAL_EPISODES):
-        state = _label(trial.reset(seed=seed)[0])
-        if state not in table:
-            raise ModelError(f"{_name(core)} starts at {state!r}, which is not in P. {_INSTEAD}")
-        for draw in rng.random(_TRIAL_STEPS).tolist():
-            if not (choices := list(table[state])):
-                break
-            action = choices[int(draw * len(choices))]
-            after, reward, terminated, truncated, _ = trial.step(action)
-            after = _label(after)
-            if not any(
-                chance > 0
-                and bool(ends) == bool(terminated)
-                and (ends or successor == after)
-                and math.isclose(paid, reward, rel_tol=1e-6)  # it may pass through float32
-                for chance, successor, paid, ends in table[state][action]
-            ):
-                raise ModelError(
-                    f"The transition table of {_name(core)} does not describe it: action "
-                    f"{action!r} in state {state!r} gave state {after!r}, reward {reward} and "
-                    f"terminated={terminated}, which P does not list. {_INSTEAD}"
-                )
-            if terminated or truncated:
-                break
-            state = after

@@ -4,13 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.extras import require
-from banach.learn.approximate.observations import Array, of_space
+from banach.formats.gymnasium.masks import joint_masks
+from banach.formats.gymnasium.spaces import ranges
+from banach.learn.approximate.observations import Array
 
 MOST_JOINT_ACTIONS = 4096
 _WIDEST = math.log(2)  # a deviation as wide as the bounds are apart
@@ -71,6 +74,11 @@ class Categorical:
 
     def for_environment(self, actions: Array) -> Array:
         return self.members.take(actions, axis=0)
+
+    def masks_of(self, mask: Any) -> Array:
+        """One row, from a mask in any of the forms that environments give."""
+        sizes = (np.ravel(self.members[-1]).astype(int) - np.ravel(self.members[0]) + 1).tolist()
+        return joint_masks([mask], sizes, self.members.dtype == np.int8 and set(sizes) == {2})
 
 
 def allowed(outputs: Array, masks: Array | None) -> Array:
@@ -154,17 +162,14 @@ def distribution_over(space: Any) -> Distribution:
         return Categorical(np.arange(space.n) + space.start)
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
         return Gaussian(space.low, space.high)
-    if not isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box):
+    if not (entries := ranges(space)):
         raise ModelError(
             f"Actions in a {type(space).__name__} space are not supported. Use a wrapper to make "
             "them Discrete, MultiDiscrete, MultiBinary or a Box."
         )
-    bounds = of_space(space)
-    sizes = bounds.high - bounds.low + 1
-    if np.log(sizes).sum() > math.log(MOST_JOINT_ACTIONS + 0.5):
+    if math.prod(map(len, entries)) > MOST_JOINT_ACTIONS:
         raise ModelError(
             f"This {type(space).__name__} space has over {MOST_JOINT_ACTIONS:,} joint actions, "
             "which is too many to choose among."
         )
-    members = np.array(list(np.ndindex(*sizes.astype(int)))) + bounds.low
-    return Categorical(members.astype(space.dtype).reshape(-1, *space.shape))
+    return Categorical(np.array(list(product(*entries)), space.dtype).reshape(-1, *space.shape))

@@ -1,6 +1,7 @@
 """A policy class with its parameters."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -180,12 +181,12 @@ class Agent:
             observation = interface.model.states.index(observation)
             if mask is None and interface.masks is not None:
                 mask = interface.masks[observation]
-        masks = None if mask is None else np.asarray(mask, bool).reshape(1, -1)
-        if masks is not None and not (
-            isinstance(interface.actions, Categorical)
-            and masks.size == interface.actions.outputs
-            and masks.any()
-        ):
+        masks = None
+        if isinstance(interface.actions, Categorical):
+            if mask is None and isinstance(observation, Mapping):
+                mask = observation.get("action_mask")
+            masks = None if mask is None else interface.actions.masks_of(mask)
+        if mask is not None and (masks is None or not masks.any()):
             raise ModelError(f"`mask` must mark one or more of the discrete actions, not {mask!r}.")
         numbers = interface.observations.checked(observation)
         ages = np.array([horizon - left if horizon and left else 0])

@@ -5,12 +5,13 @@ import sys
 from typing import Any, NamedTuple, Unpack
 
 from banach.errors import ModelError
+from banach.formats.gymnasium.wrappers import is_vector
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular, at_most, one_of
 from banach.learn.approximate.features import TileCoding
 from banach.learn.approximate.fitted import FittedQ, FittedSettings
 from banach.learn.approximate.gradients import ActorCriticSettings, ReinforceSettings
-from banach.learn.approximate.interface import Interface, interface_of, is_vector, posed
+from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.learner import Settings
 from banach.learn.approximate.run import LEARNERS, ApproximateRun
 from banach.learn.approximate.search import SearchSettings

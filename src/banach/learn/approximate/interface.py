@@ -10,11 +10,13 @@ from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
 from banach.extras import require
 from banach.formats.gymnasium import END
+from banach.formats.gymnasium.spaces import spaces_of
+from banach.formats.gymnasium.wrappers import is_vector
 from banach.learn.approximate import observations as seen
 from banach.learn.approximate.actions import Categorical, Distribution, distribution_over
 from banach.learn.approximate.classes import Linear, PolicyClass, Tabular
 from banach.learn.approximate.observations import Array, Observations
-from banach.learn.task import Task, refuse_final_values, task_of, time_limit
+from banach.learn.task import Task, refuse_final_values, task_of
 from banach.models.mdp import MDP
 
 _MOST_INDICATORS = 1000
@@ -48,39 +50,17 @@ def by_state(model: MDP, by_pair: Array) -> Array:
     return table
 
 
-def is_vector(source: Any) -> bool:
-    return hasattr(source, "single_observation_space") and hasattr(source, "num_envs")
-
-
-def spaces_of(env: Any) -> tuple[Any, Any]:
-    if is_vector(env):
-        return env.single_observation_space, env.single_action_space
-    return env.observation_space, env.action_space
-
-
 def posed(source: Any, objective: Any, episode_steps: int | None, episodic: bool) -> Task:
-    """`task_of`, which here also takes a vector environment."""
-    if is_vector(source):
-        task = task_of(_one_of(source), objective, episode_steps)
+    """`task_of`, for learners that know a model's states and actions only by their positions."""
+    task = task_of(source, objective, episode_steps, approximate=True)
+    if is_vector(source) and not episodic and episode_steps is None:
         # Cutting idles a lane until it ends by itself, so it is done only where it is needed.
-        task = replace(task, env=source, episode_steps=task.episode_steps if episodic else None)
-        task = replace(task, episode_steps=episode_steps or task.episode_steps)
-    else:
-        task = task_of(source, objective, episode_steps, beliefs=True)
+        task = replace(task, episode_steps=None)
     if task.env is not None and task.model is not None and not _aligned(task.model, task.env):
         task = replace(task, model=None)
     if task.model is None:
         refuse_final_values(task.objective)
     return task
-
-
-def _one_of(vector: Any) -> Any:
-    """A single environment that has nothing but the time limit of the vector's."""
-    gymnasium, core = require("gymnasium", "gym"), vector.unwrapped
-    limit = time_limit(core.envs[0]) if hasattr(core, "envs") else None
-    limit = limit or (core.spec and core.spec.kwargs.get("max_episode_steps"))
-    limit = limit or (core.spec and core.spec.max_episode_steps)
-    return gymnasium.wrappers.TimeLimit(gymnasium.Env(), limit) if limit else gymnasium.Env()
 
 
 def _aligned(model: MDP, env: Any) -> bool:

@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banach.errors import ModelError
 from banach.learn import exact
-from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.vector_envs import VectorEnv
@@ -155,11 +153,9 @@ class Rollouts:
         rows = interface.observations.rows(numbers, self._ages, before)
         if interface.model is not None:
             return rows, None if interface.masks is None else interface.masks[envs.observations]
-        if envs.masks is None or not isinstance(interface.actions, Categorical):
+        if (masks := envs.masks) is None:
             return rows, None
-        if envs.masks.shape[1:] != (interface.actions.outputs,):
-            raise ModelError(f"The action_mask must have {interface.actions.outputs:,} entries.")
-        return rows, envs.masks | ~envs.masks.any(axis=1, keepdims=True)  # none, at an ending
+        return rows, masks | ~masks.any(axis=1, keepdims=True)  # none, at an ending
 
 
 def _stacked(parts: tuple[Array | None, ...]) -> Array | None:

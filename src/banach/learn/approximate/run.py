@@ -159,7 +159,7 @@ class ApproximateRun(Run):
             raise ModelError("This is not the environment that the run was learning from.")
         self.task, self._agents = replace(self.task, env=task.env), {}
         self.environment_id = env if isinstance(env, str) else None
-        self.interface = replace(theirs, policy=policy)
+        self.interface = replace(theirs, policy=policy, model=ours.model)
         for k, each in enumerate(self.learners):
             if each.rollouts.envs is not None:
                 each.rollouts.envs, self.unreplayed[k] = None, len(each.rollouts.ticks)

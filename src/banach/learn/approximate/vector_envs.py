@@ -9,10 +9,13 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.extras import require
-from banach.learn.approximate.interface import is_vector, spaces_of
+from banach.formats.gymnasium.copies import copy_of
+from banach.formats.gymnasium.masks import KEY, MaskReader
+from banach.formats.gymnasium.spaces import spaces_of
+from banach.formats.gymnasium.wrappers import is_vector, time_limit
+from banach.learn.approximate.actions import distribution_over
 from banach.learn.approximate.observations import Array
-from banach.learn.copies import copy_of
-from banach.learn.task import Task, starting_live, time_limit
+from banach.learn.task import Task, starting_live
 from banach.models.mdp import MDP
 
 Outcome: TypeAlias = tuple[Array, Array, Array]
@@ -22,10 +25,13 @@ Outcome: TypeAlias = tuple[Array, Array, Array]
 class VectorEnv(ABC):
     observations: Any
     """One for each lane. After a step, where it led, even if that ended the episode."""
-    masks: Array | None = None
-    """The actions that the environment says it allows there."""
     pending = False
     """Whether the next step will begin an episode."""
+
+    @property
+    def masks(self) -> Array | None:
+        """The actions that the environment says it allows, given the observations."""
+        return None
 
     @abstractmethod
     def reset(self, seed: int) -> None: ...
@@ -81,8 +87,13 @@ class CopiedVectorEnv(VectorEnv):
     def __init__(self, env: Any, lanes: int) -> None:
         remedy = "Pass a vector environment, such as gymnasium.vector.SyncVectorEnv([make] * 16)."
         self._envs = [copy_of(env, remedy) for _ in range(lanes)]
-        self.observations = [None] * lanes
+        self._readers = [MaskReader(own) for own in self._envs]
+        self.observations, self._given = [None] * lanes, [(None, None, None)] * lanes
         self._plain = env.action_space.shape == ()
+
+    @property
+    def masks(self) -> Array | None:
+        return self._readers[0].of_lanes(self._given)
 
     def reset(self, seed: int) -> None:
         for lane, env in enumerate(self._envs):
@@ -100,7 +111,7 @@ class CopiedVectorEnv(VectorEnv):
                     "The environment's step must give an observation, a reward that is one number, "
                     f"terminated, truncated and info; not {reprlib.repr(outcome)}."
                 ) from None
-            self._see(lane, observation, info)
+            self._see(lane, observation, info, not terminated[lane])
         return rewards, terminated, truncated
 
     def restart(self, idle: Array) -> Array:
@@ -108,12 +119,9 @@ class CopiedVectorEnv(VectorEnv):
             self._see(lane, *self._envs[lane].reset())
         return idle
 
-    def _see(self, lane: int, observation: Any, info: dict[str, Any]) -> None:
+    def _see(self, lane: int, observation: Any, info: Any, live: bool = True) -> None:
         self.observations[lane] = observation
-        if self.masks is None and "action_mask" in info:
-            self.masks = np.ones((len(self._envs), np.size(info["action_mask"])), bool)
-        if self.masks is not None:
-            self.masks[lane] = info.get("action_mask", True)
+        self._given[lane] = self._readers[lane].given(observation, info, live)
 
 
 class GymnasiumVectorEnv(VectorEnv):
@@ -126,14 +134,23 @@ class GymnasiumVectorEnv(VectorEnv):
         declared = env.metadata.get("autoreset_mode", modes.NEXT_STEP)
         mode = modes(getattr(env.unwrapped, "autoreset_mode", declared))
         self._next_step, self._same_step = mode == modes.NEXT_STEP, mode == modes.SAME_STEP
+        self._reader, self._actions = MaskReader(env), distribution_over(env.single_action_space)
+
+    @property
+    def masks(self) -> Array | None:
+        return self._masks
 
     def reset(self, seed: int) -> None:
-        self.observations, self.masks = self._read(*self._env.reset(seed=seed))
+        self.observations, self._masks = self._firsts = self._read(*self._env.reset(seed=seed))
         self._ended, self.pending = np.zeros(self._env.num_envs, bool), False
 
     def step(self, actions: Array, active: Array) -> Outcome:
+        if (masks := self._firsts[1]) is not None and masks is not self._masks:
+            # An idle lane has begun again, and its action was chosen for the episode before.
+            stale, actions = self._ended & ~active, actions.copy()
+            actions[stale] = self._actions.for_environment(masks[stale].argmax(axis=1))
         batch, rewards, terminated, truncated, info = self._env.step(actions)
-        self.observations, self.masks = self._firsts = self._read(batch, info)
+        self.observations, self._masks = self._firsts = self._read(batch, info)
         ended = terminated | truncated
         self._begun, self._ended = self._ended if self._next_step else ended, ended
         self.pending = self._next_step and bool(ended.any())
@@ -142,24 +159,41 @@ class GymnasiumVectorEnv(VectorEnv):
                 self._show_finals(info)
             else:
                 self.observations = copy.deepcopy(self.observations)  # the reset may overwrite them
-                batch, info = self._env.reset(options={"reset_mask": ended})
-                self._firsts = self._read(batch, info)
+                self._firsts = self._read(*self._env.reset(options={"reset_mask": ended}))
+                self._firsts = self._firsts[0], self._merged(self._firsts[1], self._masks)
         return rewards, terminated, truncated
 
     def restart(self, idle: Array) -> Array:
-        self.observations, self.masks = self._firsts
+        self.observations, self._masks = self._firsts
         begun: Array = idle & self._begun
         return begun
 
-    def _show_finals(self, info: dict[str, Any]) -> None:
-        pairs = zip(self._ended, info["final_obs"], self.observations, strict=True)
-        self.observations = [final if ended else now for ended, final, now in pairs]
-        masks = info.get("final_info", {}).get("action_mask"), self.masks
-        if any(part is not None for part in masks):
-            finals, others = (True if part is None else part.astype(bool) for part in masks)
-            self.masks = np.where(self._ended[:, None], finals, others)
+    def _show_finals(self, info: Any) -> None:
+        self.observations = list(self.observations)
+        given = [(None, None, None)] * len(self._ended)
+        for lane in np.flatnonzero(self._ended).tolist():
+            final, final_info = _finals(info, lane)
+            self.observations[lane] = final
+            given[lane] = self._reader.given(final, final_info, live=False)
+        self._masks = self._merged(self._reader.of_lanes(given), self._masks)
 
-    def _read(self, batch: Any, info: dict[str, Any]) -> tuple[Any, Array | None]:
+    def _merged(self, ended: Array | None, others: Array | None) -> Array | None:
+        """The masks of the lanes that have just ended, and those of the others."""
+        if ended is None and others is None:
+            return None
+        return np.where(self._ended[:, None], *(True if x is None else x for x in (ended, others)))
+
+    def _read(self, batch: Any, info: Any) -> tuple[Any, Array | None]:
+        masks = self._reader.of_vector(batch, info)
         if not isinstance(batch, np.ndarray):
             batch = list(self._vector.utils.iterate(self._env.observation_space, batch))
-        return batch, info["action_mask"].astype(bool) if "action_mask" in info else None
+        return batch, masks
+
+
+def _finals(info: Any, lane: int) -> tuple[Any, dict[str, Any]]:
+    """A lane's last observation and info, from a dictionary of arrays or from a list."""
+    if isinstance(info, list):
+        return info[lane]["final_obs"], info[lane].get("final_info", {})
+    batch = info.get("final_info", {})
+    stated = KEY in batch and batch[f"_{KEY}"][lane]
+    return info["final_obs"][lane], {KEY: batch[KEY][lane]} if stated else {}

@@ -8,13 +8,14 @@ import numba
 import numpy as np
 
 from banach.errors import ModelError
+from banach.formats.gymnasium.copies import copy_of
+from banach.formats.gymnasium.masks import KEY, MaskReader
+from banach.formats.gymnasium.spaces import as_member
 from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
 from banach.kernels.runtime.threads import even_cuts, in_parallel
-from banach.learn.copies import copy_of
 from banach.learn.tabular.memory import Memory
 from banach.learn.tabular.settings import LARGEST
-from banach.learn.tabular.spaces import as_member
-from banach.learn.task import starting_live
+from banach.learn.task import Task, starting_live
 from banach.models.mdp import MDP
 from banach.models.policies.policy import as_label
 from banach.sampling.alias import alias_table
@@ -50,16 +51,13 @@ class ModelExperience:
 class EnvironmentExperience:
     """The first run steps the user's environment, and each other run a copy."""
 
-    def __init__(
-        self, env: Any, memory: Memory, use_masks: bool, tapes: list[list[int]] | None = None
-    ) -> None:
-        tapes = tapes or [[]]
-        outline = memory.outline
+    def __init__(self, task: Task, memory: Memory, tapes: list[list[int]] | None = None) -> None:
+        env, outline, tapes = task.env, memory.outline, tapes or [[]]
         members = [as_member(env.action_space, action) for action in outline.actions]
         actions = [members[k] for k in outline.pair_actions.tolist()]
         envs = [env, *(_copy(env) for _ in tapes[1:])]
         self._players = [
-            _Player(own, memory, run, actions, use_masks, tape)
+            _Player(own, memory, run, actions, task.model is not None, tape)
             for run, (own, tape) in enumerate(zip(envs, tapes, strict=True))
         ]
         self._users, self._paused = env, False
@@ -70,6 +68,7 @@ class EnvironmentExperience:
             first.in_place = False
             with suppress(ModelError):  # a copy is put in place once, the user's own every time
                 first.env = _copy(first.env)
+                first.reader.follow(first.env)
         self._paused = False
         for player in self._players:
             player.advance_to(step)
@@ -96,7 +95,7 @@ class _Player:
         memory: Memory,
         run: int,
         actions: Sequence[Any],
-        use_masks: bool,
+        modelled: bool,
         tape: list[int],
     ) -> None:
         self.env, self.memory, self.run, self.actions, self.tape = env, memory, run, actions, tape
@@ -105,7 +104,10 @@ class _Player:
         self.lane = memory.lanes[run]
         self.in_place = False
         self.places: dict[Any, Place] = {}
-        self.masks: dict[int, bytes] | None = {} if use_masks else None
+        # A given policy is followed whatever the masks say. A model's states keep their masks.
+        self.obeys = memory.settings.exploration is not None
+        self.watches = self.obeys and not modelled
+        self.reader = MaskReader(env)
         self.end = self._place_at(len(memory.outline.states) - 1)
         # Looking up the types of the arguments would take longer than the step itself.
         kinds = tuple(map(numba.typeof, (*self.arrays, self.end, 0.0, 0)))
@@ -119,6 +121,7 @@ class _Player:
         take, actions, places, end = self.env.step, self.actions, self.places, self.end
         answer, note = self.respond, self.tape.append
         plain = self.env.observation_space.shape == ()
+        watches, always = self.watches, self.reader.beyond_info
         pair = int(lane["cell"] - lane["offset"]) if lane["age"] else OVER
         for now in range(int(lane["step"]), step):
             if pair == OVER:
@@ -133,8 +136,9 @@ class _Player:
                     place = places[observation if plain else as_label(observation)]
                 except (KeyError, TypeError):
                     place = self._place(observation)
-                if self.masks is not None and "action_mask" in info:
-                    self._mask(place, info["action_mask"])
+                    self._mask(place, observation, info, truncated)
+                if watches and (always or KEY in info):
+                    self._mask(place, observation, info, truncated)
             note(pair)
             pair = answer(lanes, table, hints, trail, place, reward, 1 if truncated else 0)
         self.in_place = True
@@ -151,8 +155,7 @@ class _Player:
                 tape.append(OVER)
             place = self._place(observation)
             if place[1] < place[2]:
-                if self.masks is not None and "action_mask" in info:
-                    self._mask(place, info["action_mask"])
+                self._mask(place, observation, info)
                 return place
         raise ModelError("The environment keeps starting in a terminal state.")
 
@@ -187,22 +190,12 @@ class _Player:
         first, last = self.memory.outline.dynamics.first_pair[state : state + 2].tolist()
         return state, first, last, float(self.memory.finals[state])
 
-    def _mask(self, place: Place, mask: Any) -> None:
-        assert self.masks is not None
-        state, first, last, _ = place
-        spelt = np.asarray(mask).tobytes()
-        if (known := self.masks.get(state)) == spelt:
+    def _mask(self, place: Place, observation: Any, info: Any, truncated: bool = False) -> None:
+        if not self.obeys:
             return
-        allowed, label = np.asarray(mask).astype(bool), self.memory.outline.states[state]
-        if known is not None:
-            raise ModelError(
-                f"The action_mask changed between visits to {label!r}. A table needs the "
-                "observation to say which actions are allowed."
-            )
-        if allowed.shape != (last - first,) or not allowed.any():
-            raise ModelError(
-                f"The action_mask at {label!r} must mark one or more of {last - first:,} actions, "
-                f"and is {mask!r}."
-            )
-        self.memory.forbid(self.run, (first + np.flatnonzero(~allowed)).astype(np.uint32))
-        self.masks[state] = spelt
+        (state, first, last, _), outline = place, self.memory.outline
+        allowed = self.reader.of_new_state(state, observation, info, truncated)
+        if allowed is not None and first < last:
+            label = outline.states[state]
+            forbidden = np.logical_not(self.reader.among(outline.actions_at(label), allowed, label))
+            self.memory.forbid(self.run, (first + np.flatnonzero(forbidden)).astype(np.uint32))

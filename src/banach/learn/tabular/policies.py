@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from banach.formats.gymnasium.spaces import as_member
 from banach.kernels.arrays import Indices
-from banach.learn.tabular.spaces import as_member
 from banach.models.mdp import MDP
 from banach.models.policies.policy import Policy
 

@@ -198,8 +198,7 @@ class TabularRun(Run):
             return ModelExperience(self.memory.outline, self.memory)
         if self.task.env is None:
             raise ModelError(DETACHED)
-        use_masks = self.task.model is None and self.followed is None
-        return EnvironmentExperience(self.task.env, self.memory, use_masks, self.tapes)
+        return EnvironmentExperience(self.task, self.memory, self.tapes)
 
     def _measure(self) -> Measures:
         lanes, sign = self.memory.lanes, self.task.sign

@@ -176,8 +176,8 @@ def faulty():
     [
         (1, r"action 0 in state \(1,\), `faulty_step` \(.*py, line \d+\) raised UnboundLocalError"),
         (2, r"action 0 in state \(2,\).*IndexError"),
-        (3, r"state \(3,\).*Write 2.0 \*\* n"),
-        (4, r"state \(4,\).*no 64-bit integer"),
+        (3, r"event 0 after action 0 in state \(3,\).*negative power.*2.0 \*\* n"),
+        (4, r"state \(4,\).*`pow` does not fit int64"),
         (5, r"action 1 in state \(5,\).*\(-1,\).*stock runs from"),
         (6, r"reward of event 0 after action 0 in state \(6,\) is nan"),
         (7, r"probabilities of action 1 in state \(7,\) sum to 0.8"),

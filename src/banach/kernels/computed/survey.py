@@ -8,9 +8,15 @@ from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
 from banach.kernels.casts import at
 from banach.kernels.distributions import SUM_TOLERANCE
 
+NEGLIGIBLE = 1e-12
+"""A probability this little below 0 is 0, rounded."""
+TRACE = 2
+"""Where the outcomes begin in `place`."""
+
 n_actions = n_events = 0
 normalised = False
 decode: Any = None
+encode: Any = None
 inside: Any = None
 ended: Any = None
 allowed: Any = None
@@ -23,24 +29,41 @@ def survey(
 ) -> tuple[bool, int, int, int, float, float, float]:
     """Check every outcome. `place[0]` is the state reached, for a fault or an exception.
 
+    A longer `place` traces one state: next comes the index of the outcome reached, or -1, and then
+    each outcome's next position, probability and reward.
+
     Returns whether all is well; the numbers of terminal states, pairs and outcomes; the extremes
     of a pair's expected loss and gain, taken apart; and a bound on the greatest expected reward.
     """
     terminal = pairs = outcomes = 0
     gains = losses = 0.0
-    best = -math.inf
+    best, tracing = -math.inf, len(place) > 1
+    if tracing:
+        place[1] = -1
     for position in range(begin, end):
         place[0] = position
         state, before = decode(at(position)), pairs
         for action in range(0 if ended(state) else n_actions):
+            if tracing:
+                place[1] = action * n_events
             if not allowed(state, action):
                 continue
             total = gain = loss = 0.0
             faults = 0
             for event in range(n_events):
+                index = action * n_events + event
+                if tracing:
+                    place[1] = index
                 chance = weight(state, action, event)
-                if normalised or chance != 0:
+                if normalised or not -NEGLIGIBLE <= chance <= 0:
                     successor, reward = step(state, action, event)
+                    if tracing:
+                        row = TRACE + 3 * index
+                        place[row], place[row + 1], place[row + 2] = (
+                            encode(successor),
+                            chance,
+                            reward,
+                        )
                     faults += (not inside(successor)) | (not abs(reward) < LARGEST) | (chance < 0)
                     paid = sign * reward
                     total += chance

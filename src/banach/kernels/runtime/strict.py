@@ -1,25 +1,26 @@
 """A compiler for users' functions that raises where Numba would silently part from Python.
 
-Left alone, Numba reads a variable that was never set as 0, and so too `2 ** -1` and `2 ** 64`.
+Left alone, Numba reads a variable that was never set as 0. `arithmetic` has the other checks.
 """
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
 import dis
-import operator
 import re
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from numba import types
 from numba.core import ir
 from numba.core.analysis import compute_use_defs
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
+from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import overload
+
+from banach.kernels.runtime.arithmetic import CheckedLower
 
 
 def _require_set(is_set: Any) -> None:
@@ -27,25 +28,9 @@ def _require_set(is_set: Any) -> None:
         raise UnboundLocalError("a variable was read before it was set")
 
 
-def _require_whole(base: Any, exponent: Any) -> None:
-    size = abs(float(base))
-    if size != 1 and (exponent < 0 or size ** float(exponent) >= 2.0**63):
-        raise OverflowError("a power of integers is no 64-bit integer. Write 2.0 ** n for 2 ** n")
-
-
-def _pass(base: Any, exponent: Any) -> None:
-    pass
-
-
 @overload(_require_set, jit_options={"forceinline": True})
 def _for_any(is_set: Any) -> Any:
     return _require_set
-
-
-@overload(_require_whole, jit_options={"forceinline": True})
-def _for_integers(base: Any, exponent: Any) -> Any:
-    whole = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
-    return _require_whole if whole else _pass
 
 
 def _assigned(value: Any, scope: Any, place: Any) -> Any:
@@ -72,7 +57,7 @@ def _is_named(variable: Any, name: str) -> bool:
 
 
 def _guarded(
-    statement: Any, flags: dict[str, Any], counts: set[str], loops: tuple[str, ...], scope: Any
+    statement: Any, flags: dict[str, Any], loops: tuple[str, ...], scope: Any
 ) -> Iterator[Any]:
     """`flags` has a variable that says whether each doubtful one is set."""
     place = statement.loc
@@ -86,9 +71,6 @@ def _guarded(
     for variable in () if aside else read:
         if variable.name in flags:
             yield from _call(_require_set, [flags[variable.name]], scope, place)
-    power = isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop")
-    if power and value.fn in (operator.pow, operator.ipow) and value.rhs.name not in counts:
-        yield from _call(_require_whole, [value.lhs, value.rhs], scope, place)
     yield statement
     if assigns and statement.target.name in flags:
         yield ir.Assign(ir.Const(True, place), flags[statement.target.name], place)
@@ -120,12 +102,7 @@ class _AddGuards(FunctionPass):
             for name in sorted(_read_before_set(blocks))
             if name[0] != "$"
         }
-        counts = {  # a power such as x ** 2 is a product, and stays as fast as one
-            name
-            for name, values in build_definitions(blocks).items()
-            if all(isinstance(x, ir.Const) and x.value in range(9) for x in values)
-        }
-        known = flags, counts, tuple(_put_aside(state.func_id.code)), entry.scope
+        known = flags, tuple(_put_aside(state.func_id.code)), entry.scope
         for block in blocks.values():
             block.body = [y for x in block.body for y in _guarded(x, *known)]
         unset = ir.Const(False, entry.loc)
@@ -134,9 +111,19 @@ class _AddGuards(FunctionPass):
         return True
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CheckedLowering(NativeLowering):
+    _name = "banach_lowering"
+    lowering_class = CheckedLower
+
+
 class StrictCompiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_AddGuards, InlineClosureLikes)
+        pipeline.passes = [
+            (_CheckedLowering if kind is NativeLowering else kind, name)
+            for kind, name in pipeline.passes
+        ]
         pipeline.finalize()
         return [pipeline]

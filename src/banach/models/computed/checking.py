@@ -1,16 +1,34 @@
-"""One pass over every outcome: it finds faults, and what the drivers need to know."""
+"""One compiled pass over every outcome finds faults, and what the drivers need to know.
+
+Python has the last word on what the functions mean. It explains a fault, is compared with the
+compiled code on a sample, and lists every outcome of a model where the two part.
+"""
 
 import math
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from banach.errors import ModelError
+from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST
+from banach.kernels.computed.survey import NEGLIGIBLE, TRACE
 from banach.kernels.distributions import SUM_TOLERANCE
+from banach.kernels.runtime.arithmetic import WrongInPythonToo
 from banach.models.computed.definition import Definition
+from banach.models.computed.functions import rebuilt
+
+MOST_TABULATED = 1 << 22
+"""Outcomes that Python may list, at a few microseconds each."""
+_COMPARED_IN_FULL = 1 << 13  # outcomes
+_SAMPLED_STATES = 64
+_SAMPLED_WORK = 1 << 22  # compiled outcomes, in all the sampled states
+# Libraries round exp and powers differently, and compiled code widens a float32.
+_TIGHT, _LOOSE = 1e-13, 1e-6
+
+Survey = Callable[..., Any]
 
 
 class ModelStats(NamedTuple):
@@ -31,6 +49,10 @@ class ModelStats(NamedTuple):
         return not self.least < 0 < self.greatest
 
 
+class NotAsInPython(ModelError):
+    """The functions are sound in Python, and only their compiled form is at fault."""
+
+
 def combined(parts: Iterable[ModelStats]) -> ModelStats:
     terminal, pairs, outcomes, least, greatest, best = zip(*parts, strict=True)
     return ModelStats(
@@ -38,68 +60,171 @@ def combined(parts: Iterable[ModelStats]) -> ModelStats:
     )
 
 
-def survey_part(
-    begin: int, end: int, kernel: Callable[..., Any], sign: float
-) -> ModelStats | tuple[int, Exception | None]:
-    """What was found; or the first faulty state, with the exception if there was one."""
+def survey_part(begin: int, end: int, survey: Survey, sign: float) -> ModelStats | int:
+    """What was found, or else the first faulty state."""
     place = np.full(1, -1.0)
     try:
-        sound, *found = kernel(begin, end, sign, place)
-    except Exception as error:
+        sound, *found = survey(begin, end, sign, place)
+    except Exception:
         if place[0] < 0:
             raise
-        return int(place[0]), error
-    return ModelStats(*found) if sound else (int(place[0]), None)
+        sound = False
+    return ModelStats(*found) if sound else int(place[0])
 
 
-def fault_at(definition: Definition, position: int, raised: Exception | None) -> ModelError:
-    """Run one state again in Python, to say what is wrong with it."""
-    state = definition.states[position]
-    place = f"state {state!r}"
-    try:
-        if definition.terminal is not None:
-            definition.terminal(state)
-        for label, action in zip(definition.actions, definition.action_values, strict=True):
-            place = pair = f"action {label!r} in state {state!r}"
-            if definition.allowed is not None and not definition.allowed(state, action):
-                continue
-            chances = []
-            for event in definition.events or [None]:
-                given = (state, action) if event is None else (state, action, event)
-                place = pair if event is None else f"event {event!r} after {pair}"
-                chances.append(definition.probability(*given) if definition.probability else 1)
-                if not 0 <= chances[-1] < math.inf:
-                    return ModelError(f"The probability of {place} is {chances[-1]}.")
-                if chances[-1] and (fault := _outcome_fault(definition, place, given)):
-                    return ModelError(fault)
-            total = math.fsum(chances)
-            if definition.probability and not abs(total - 1) <= SUM_TOLERANCE:
-                return ModelError(f"The probabilities of {pair} sum to {total:.9g}, not 1.")
-    except Exception as error:
-        file, line, name, _ = traceback.extract_tb(error.__traceback__)[-1]
-        return ModelError(
-            f"For {place}, `{name}` ({file}, line {line}) raised {type(error).__name__}: {error}"
+class _NumPyWarnings:
+    """Makes errors of them, but for the infinities of a function such as `np.log(0)`."""
+
+    def write(self, warning: str) -> None:
+        if any(word in warning for word in ("invalid", "scalar", "cast")):
+            raise FloatingPointError(warning.removeprefix("Warning: ").strip())
+
+
+class Interpreter:
+    """Runs a model's functions in Python. An outcome's index is `action * n_events + event`."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._model = definition
+        self._functions = rebuilt(definition.functions, lambda x: getattr(x, "declared", x))
+
+    def table(self) -> Floats:
+        """For each state and outcome: the next position, the probability and the reward."""
+        table = np.zeros((len(self._model.states), self._model.width, 3))
+        for position, rows in enumerate(table):
+            for index, *outcome in self._outcomes(position):
+                rows[index] = outcome
+        return table
+
+    def fault_at(self, position: int, survey: Survey) -> ModelError:
+        """Say what the compiled pass met in this state."""
+        self._outcomes(position)
+        place, raised = np.zeros(TRACE + 3 * self._model.width), None
+        try:
+            survey(position, position + 1, 1.0, place)
+        except Exception as error:
+            raised = error
+        refusal = self._parting(position, int(place[1]), raised or "they give a faulty outcome")
+        return ModelError(*refusal.args) if isinstance(raised, WrongInPythonToo) else refusal
+
+    def compare(self, begin: int, end: int, survey: Survey, stats: ModelStats) -> None:
+        """Raise if Python gives other outcomes than the compiled pass, in these sound states."""
+        width, rng = self._model.width, np.random.default_rng(0)
+        in_full = len(self._model.states) * width <= _COMPARED_IN_FULL
+        share = (end - begin) / len(self._model.states)
+        count = round(share * min(_SAMPLED_STATES, _SAMPLED_WORK // width))
+        for position in range(begin, end) if in_full else rng.integers(begin, end, count).tolist():
+            survey(position, position + 1, 1.0, place := np.zeros(TRACE + 3 * width))
+            compiled = place[TRACE:].reshape(width, 3)
+            indices: Sequence[int] = range(width)
+            if not in_full:  # one outcome that can happen, and one of any kind
+                possible = rng.permutation(np.flatnonzero(compiled[:, 1]))[:1]
+                indices = [*possible.tolist(), int(rng.integers(width))]
+            slack = 0 if in_full else _LOOSE
+            leeway = 0, slack * compiled[:, 1].max(), slack * max(stats.greatest, -stats.least)
+            for index in indices:
+                [(_, *python)] = self._outcomes(position, index) or [(index, 0, 0, 0)]
+                ours = compiled[index].tolist()
+                for k in (0, 1, 2) if python[1] and ours[1] else (1,):
+                    tolerance = (slack or _TIGHT) if k else 0
+                    if not math.isclose(ours[k], python[k], rel_tol=tolerance, abs_tol=leeway[k]):
+                        raise self._parting(position, index, self._difference(k, ours, python))
+
+    def _difference(self, k: int, *outcomes: Sequence[Any]) -> str:
+        ours, python = (x[k] if k else self._model.states[int(x[0])] for x in outcomes)
+        part = ("next state", "probability", "reward")[k]
+        return f"the {part} is {ours} where Python has {python}"
+
+    def _parting(self, position: int, index: int, cause: object) -> NotAsInPython:
+        return NotAsInPython(
+            f"For {self._place(position, index)}, the compiled functions cannot be trusted: "
+            f"{cause}. Compiled integers have at most 64 bits. Use floats for large numbers and "
+            "negative powers, as in 2.0 ** n, and give arrays the type int64 or float64."
         )
-    cause = raised or "compiled integers have 64 bits, and wrap round"
-    return ModelError(
-        f"In state {state!r} a function fails when compiled, but not in Python: {cause}."
-    )
+
+    def _place(self, position: int, index: int, of_pair: bool = False) -> str:
+        """An index below 0 stands for the state alone."""
+        model = self._model
+        place = f"state {model.states[position]!r}"
+        if index >= 0:
+            action, event = divmod(index, model.n_events)
+            place = f"action {model.actions[action]!r} in {place}"
+            if model.events is not None and not of_pair:
+                place = f"event {model.events[event]!r} after {place}"
+        return place
+
+    def _outcomes(self, position: int, only: int | None = None) -> list[tuple[Any, ...]]:
+        """A state's possible outcomes, checked: the index, and then as in `table`."""
+        model, (step, probability, allowed, terminal) = self._model, self._functions
+        state, n_events = model.states[position], model.n_events
+        found: list[tuple[Any, ...]] = []
+        index, of_pair = -1, True
+        try:
+            with np.errstate(all="log", under="ignore", call=_NumPyWarnings()):
+                if terminal is not None and terminal(state):
+                    return found
+                for first in range(0, model.width, n_events) if only is None else [only]:
+                    index, of_pair, total = first, True, 0.0
+                    action = model.action_values[first // n_events]
+                    if allowed is not None and not allowed(state, action):
+                        continue
+                    of_pair = False
+                    for index in range(first, first + (n_events if only is None else 1)):
+                        event = () if model.events is None else (model.events[index % n_events],)
+                        given = state, action, *event
+                        chance = (
+                            model.chances[index % n_events]
+                            if model.chances
+                            else probability(*given)
+                        )
+                        if not -NEGLIGIBLE <= chance < math.inf:
+                            raise _Fault(f"The probability of {{}} is {chance}.")
+                        if chance > 0:
+                            successor, reward = step(*given)
+                            found.append((index, self._position(successor), chance, _sound(reward)))
+                            total += float(chance)
+                    of_pair = True
+                    if only is None and not abs(total - 1) <= SUM_TOLERANCE:
+                        raise _Fault(f"The probabilities of {{}} sum to {total:.9g}, not 1.")
+        except _Fault as fault:
+            place = self._place(position, index, of_pair)
+            raise ModelError(str(fault).replace("{}", place, 1)) from None
+        except Exception as error:
+            file, line, name, _ = next(_frames(error))
+            raise ModelError(
+                f"For {self._place(position, index, of_pair)}, `{name}` ({file}, line {line}) "
+                f"raised {type(error).__name__}: {error}"
+            ) from None
+        return found
+
+    def _position(self, successor: Any) -> int:
+        states, position = self._model.states, 0
+        parts = [successor] if states.scalar else successor
+        for (name, span), part in zip(states.variables.items(), parts, strict=True):
+            if not (span.start <= part < span.stop and part == int(part)):
+                shown = successor if states.scalar else tuple(np.array(parts).tolist())
+                raise _Fault(
+                    f"For {{}}, `step` leads to {shown}, but {name} runs from {span[0]} to "
+                    f"{span[-1]}. Widen its range, clip it with min and max, or rule the action "
+                    "out with `allowed`."
+                )
+            position = position * len(span) + int(part) - span.start
+        return position
 
 
-def _outcome_fault(definition: Definition, place: str, given: tuple[Any, ...]) -> str | None:
-    successor, reward = definition.step(*given)
-    states = definition.states
-    parts = [int(part) for part in ([successor] if states.scalar else successor)]
-    for (name, span), part in zip(states.variables.items(), parts, strict=True):
-        if part not in span:
-            return (
-                f"For {place}, `step` leads to {parts[0] if states.scalar else tuple(parts)}, but "
-                f"{name} runs from {span[0]} to {span[-1]}. Widen its range, clip it with min and "
-                "max, or rule the action out with `allowed`."
-            )
-    if not abs(reward) < LARGEST:
-        return (
-            f"The reward of {place} is {reward}. Give a finite number, below {LARGEST:.0e} in "
-            "size. To rule an action out, use `allowed`."
+class _Fault(Exception):
+    """A message in which {} stands for the state, action and event."""
+
+
+def _sound(reward: Any) -> float:
+    if isinstance(reward, complex) or not abs(float(reward)) < LARGEST:
+        raise _Fault(
+            f"The reward of {{}} is {reward}. Give a finite number, below {LARGEST:.0e} in size. "
+            "To rule an action out, use `allowed`."
         )
-    return None
+    return float(reward)
+
+
+def _frames(error: Exception) -> Iterator[traceback.FrameSummary]:
+    """The innermost first, and the user's before ours."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    return iter(sorted(frames, key=lambda frame: frame.filename == __file__))

@@ -2,23 +2,20 @@
 
 import inspect
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from banach.errors import ModelError
+from banach.kernels.arrays import Floats
 from banach.kernels.computed.backups import Jit, Process
 from banach.kernels.distributions import SUM_TOLERANCE
-from banach.kernels.runtime.jit import inlined
-from banach.kernels.runtime.strict import StrictCompiler
+from banach.kernels.runtime import user_code
 from banach.models.build.boundary import terminal_positions
 from banach.models.build.faults import Faults
 from banach.models.computed.functions import draws_at_random, fingerprint, rebuilt
@@ -46,21 +43,38 @@ class Definition:
     probability: Function | None
     allowed: Function | None
     terminal: Function | None
+    table: Floats | None = None
+    """Every outcome as Python computed it, where the compiled functions would give others."""
 
     @property
     def n_events(self) -> int:
         return 1 if self.events is None else len(self.events)
 
+    @property
+    def width(self) -> int:
+        """The most outcomes that one state has."""
+        return len(self.actions) * self.n_events
+
+    @property
+    def functions(self) -> tuple[Any, ...]:
+        return self.step, self.probability, self.allowed, self.terminal
+
+    @property
+    def contents(self) -> tuple[Any, ...]:
+        """All that decides the outcomes."""
+        choices = self.action_values, self.events, self.chances
+        return self.states.scalar, self.states.ranges, choices, self.functions
+
     @cached_property
     def fingerprint(self) -> str:
-        choices = self.action_values, self.events, self.chances
-        functions = self.step, self.probability, self.allowed, self.terminal
-        return fingerprint(self.states.scalar, self.states.ranges, choices, functions)
+        return fingerprint(*self.contents)
 
-    def process(self, jit: Jit, own: Callable[[Function], Any] | None = None) -> Process:
-        """The model for one compiler. `own` compiles the user's functions, if `jit` should not."""
-        given = self.step, self.probability, self.allowed, self.terminal
-        step, probability, allowed, terminal = rebuilt(given, own or jit)
+    def process(self, jit: Jit, compiled: tuple[Any, ...] | None = None) -> Process:
+        """The model for one compiler. It uses `compiled` in place of `functions`, if given."""
+        counts = len(self.states), len(self.actions), self.n_events, self.probability is None
+        if self.table is not None:
+            return Process(*counts, *map(jit, _looking_up(self.table, self.n_events)))
+        step, probability, allowed, terminal = compiled or rebuilt(self.functions, jit)
         names = {"step": step, "probability": probability, "allowed": allowed, "ended": terminal}
         action, event = _spelt(self.action_values, "a", names), ""
         if self.events is not None:
@@ -69,96 +83,73 @@ class Definition:
         weight = "chances[np.uint64(e)]"
         if probability:
             weight = f"np.float64(probability(s, {action}, {event}))"
-        decode, encode, inside = map(jit, self.states.coding())
         return Process(
-            len(self.states),
-            len(self.actions),
-            self.n_events,
-            probability is None,
-            decode,
-            encode,
-            inside,
+            *counts,
+            *map(jit, self.states.coding()),
             jit(written("s", "bool(ended(s))" if terminal else "False", **names)),
             jit(written("s, a", f"bool(allowed(s, {action}))" if allowed else "True", **names)),
             jit(written("s, a, e", weight, **names)),
             jit(written("s, a, e", f"step(s, {action}, {event})", **names)),
         )
 
-    def check_types(self, compiled: Callable[[Function], Any]) -> None:
+    def check_types(self, compiled: tuple[Any, ...]) -> None:
         """Compile each function alone, so that a failure can be laid at its door."""
-        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-            return
-        typeof: Any = numba.typeof
-        state, action = typeof(self.states[0]), typeof(self.action_values[0])
-        full = (state, action) if self.events is None else (state, action, typeof(self.events[0]))
-        for name, kinds in (
-            ("terminal", full[:1]),
-            ("allowed", full[:2]),
-            ("probability", full),
-            ("step", full),
-        ):
-            if (function := getattr(self, name)) is None:
+        given = self.states[0], self.action_values[0], *(self.events or [])[:1]
+        names, counts = ("step", "probability", "allowed", "terminal"), (3, 3, 2, 1)
+        for name, function, count in zip(names, compiled, counts, strict=True):
+            with self.compiling(name):
+                result = user_code.result_type(function, *given[:count])
+            if result is None:
                 continue
-            result = _result_type(name, rebuilt(function, compiled), kinds)
             if name == "step":
                 self._check_step(result)
-            elif not _is_number(result):
+            elif not isinstance(result, user_code.NUMBER):
                 wanted = "a number" if name == "probability" else "True or False"
                 raise ModelError(f"`{name}` must always return {wanted}, but returns {result}.")
 
+    @contextmanager
+    def compiling(self, name: str = "step") -> Iterator[None]:
+        try:
+            yield
+        except user_code.COMPILE_ERRORS as error:
+            raise ModelError(
+                f"Numba cannot compile `{name}` {user_code.explained(error, getattr(self, name))}\n"
+                "Use numbers, tuples, NumPy arrays and other plain functions. For a small model, "
+                "banach.from_function takes any Python."
+            ) from error
+
     def _check_step(self, result: Any) -> None:
-        if not (_is_tuple(result) and len(result) == 2 and _is_number(result[1])):
+        is_pair = isinstance(result, user_code.TUPLE) and len(result) == 2
+        if not (is_pair and isinstance(result[1], user_code.NUMBER)):
             raise ModelError(
                 f"`step` must always return (next state, reward), but returns {result}."
             )
         names, parts = list(self.states.variables), [result[0]] if self.states.scalar else result[0]
-        if not (self.states.scalar or _is_tuple(parts)) or len(parts) != len(names):
+        if not isinstance(parts, list | user_code.TUPLE) or len(parts) != len(names):
             raise ModelError(
                 f"The next state from `step` must be a tuple ({', '.join(names)},), not {parts}."
             )
         for name, part in zip(names, parts, strict=True):
-            if not isinstance(part, types.Integer | types.Boolean):
+            if not isinstance(part, user_code.INTEGER):
                 raise ModelError(
                     f"`step` returns {part} for variable {name!r}, which must be an integer. "
                     "Divide with //, or round with int()."
                 )
 
 
-def checked(function: Function) -> Any:
-    """Compiles a user's function for the CPU. A bad index, for one, raises."""
-    checks = {"boundscheck": True, "error_model": "python", "pipeline_class": StrictCompiler}
-    return inlined(function, False, _nrt=True, **checks)
-
-
-def _is_tuple(kind: Any) -> bool:
-    return isinstance(kind, types.BaseTuple)
-
-
-def _is_number(kind: Any) -> bool:
-    return isinstance(kind, types.Integer | types.Float | types.Boolean)
-
-
-def _result_type(name: str, function: Any, kinds: tuple[Any, ...]) -> Any:
-    try:
-        return function.get_call_template(kinds, {})[0].cases[-1].return_type
-    except (NumbaError, UnsupportedBytecodeError, NotImplementedError, TypeError) as error:
-        text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-        code = function.py_func.__code__
-        file, line = code.co_filename, code.co_firstlineno
-        if place := re.search(r'File "(.*)", line (\d+)', text):
-            file, line = place.groups()
-        reasons = [x for x in text.splitlines() if x.strip() and not x.startswith("Failed in ")]
-        reason = " ".join(x.strip() for x in reasons[: 1 + reasons[0].endswith(":")])
-        reason += (
-            " " + reasons[1].strip()
-            if "No implementation" in reason and ">>>" not in reason
-            else ""
-        )
-        raise ModelError(
-            f"Numba cannot compile `{name}` ({file}, line {line}): {reason}\n"
-            "Use numbers, tuples, NumPy arrays and other plain functions. For a small model, "
-            "banach.from_function takes any Python."
-        ) from error
+def _looking_up(table: Floats, n_events: int) -> list[Function]:
+    """The functions of a `Process` whose states are positions, and whose outcomes are listed."""
+    rows = table.reshape(len(table), -1, n_events, 3)
+    names = {"rows": rows, "marks": rows[..., 1].any(axis=2)}
+    return [
+        written("position", "np.int64(position)"),
+        written("s", "np.uint64(s)"),
+        written("s", "True"),
+        written("s", "False"),
+        written("s, a", "marks[s, a]", **names),
+        written("s, a, e", "rows[s, a, e, 1]", **names),
+        written("s, a, e", "(np.int64(rows[s, a, e, 0]), rows[s, a, e, 2])", **names),
+    ]
 
 
 def _spelt(values: Sequence[Any], position: str, names: dict[str, Any]) -> str:
@@ -221,7 +212,7 @@ def _fixed_chances(events: Mapping[Any, Any]) -> tuple[list[Any], tuple[float, .
 def _frozen(name: str, function: Any, parameters: str) -> Function | None:
     if function is None and name != "step":
         return None
-    plain = getattr(function, "py_func", function)
+    plain = user_code.python_function(function)
     if not inspect.isfunction(plain):
         raise ModelError(f"`{name}` must be a plain function of ({parameters}), not {function!r}.")
     try:
@@ -237,7 +228,7 @@ def _frozen(name: str, function: Any, parameters: str) -> Function | None:
             f"`{name}` draws random numbers. List the random events in `events`, and let each "
             "decide what happens."
         )
-    copy: Function = rebuilt(plain)
+    copy: Function = rebuilt(function)
     return copy
 
 

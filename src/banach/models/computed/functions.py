@@ -1,26 +1,26 @@
 """A user's Python functions: frozen as they are now, recognised again, and compiled."""
 
 import hashlib
-import inspect
 import marshal
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core.ccallback import CFunc
-from numba.np.ufunc.dufunc import DUFunc
 
 from banach.errors import ModelError
+from banach.kernels.runtime.user_code import (
+    declared_signatures,
+    python_function,
+    with_declared_types,
+)
 
 _LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "builtins", "scipy")
 
 
 def _own(value: Any) -> FunctionType | None:
     """The Python function behind a value, unless it is a library's."""
-    function = getattr(value, "py_func", value) if callable(value) else None
-    if isinstance(value, DUFunc | CFunc):
-        function = inspect.unwrap(value)
+    function = python_function(value)
     if not isinstance(function, FunctionType):
         return None
     return None if (function.__module__ or "").partition(".")[0] in _LIBRARIES else function
@@ -46,7 +46,8 @@ def _captured(function: FunctionType) -> tuple[dict[str, Any], list[Any]]:
 def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> Any:
     """A copy with its own copies of all that it reads, so that no later change can reach it.
 
-    `finish` is applied to it, and to each function that it calls.
+    `finish` is applied to it, and to each function that it calls. The copy of a function whose
+    types were declared to Numba keeps the original, as its attribute `declared`.
     """
     done: dict[int, Any] = {}
 
@@ -67,8 +68,8 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> 
             return stand_in
         if (own := _own(value)) is None:
             return value
-        if id(own) not in done:
-            done[id(own)] = None
+        if id(value) not in done:
+            done[id(value)] = None
             read, cells = _captured(own)
             names = frozenset(_names(own.__code__))
             scope = {name: copied(part, names) for name, part in read.items()}
@@ -76,32 +77,37 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> 
             scope |= {"__name__": __name__, "__builtins__": __builtins__}
             closure = tuple(CellType(copied(part, names)) for part in cells)
             defaults = copied(own.__defaults__, names)
-            done[id(own)] = finish(FunctionType(own.__code__, scope, None, defaults, closure))
-        if done[id(own)] is None:
+            copy = FunctionType(own.__code__, scope, None, defaults, closure)
+            if declared := with_declared_types(value) or getattr(own, "declared", None):
+                vars(copy)["declared"] = declared
+            done[id(value)] = finish(copy)
+        if done[id(value)] is None:
             raise ModelError(f"`{own.__name__}` calls itself. Write it with a loop.")
-        return done[id(own)]
+        return done[id(value)]
 
     return copied(function, frozenset())
 
 
-def _parts(value: Any, names: frozenset[str] = frozenset()) -> Iterator[Any]:
+def _parts(value: Any, finely: bool, names: frozenset[str] = frozenset()) -> Iterator[Any]:
     """All that a value is made of, down to plain data. It must have been `rebuilt`."""
+    if finely:
+        yield from _details(value)
     if isinstance(value, tuple | list):
         yield type(value).__name__, getattr(value, "_fields", None), len(value)
         for part in value:
-            yield from _parts(part, names)
+            yield from _parts(part, finely, names)
     elif isinstance(value, CodeType):  # not its file or lines: moving it changes nothing
         parameters = value.co_varnames[: value.co_argcount]
         yield value.co_code, value.co_names, parameters, value.co_freevars
-        yield from _parts(value.co_consts)
+        yield from _parts(value.co_consts, finely)
     elif isinstance(value, ModuleType):
         yield value.__name__
         for name in sorted(names & vars(value).keys()):
-            yield from _parts(vars(value)[name], names - {name})
+            yield from _parts(vars(value)[name], finely, names - {name})
     elif (own := _own(value)) is not None:
         read, cells = _captured(own)
         inside = own.__code__, sorted(read.items()), cells, own.__defaults__
-        yield from _parts(inside, frozenset(_names(own.__code__)))
+        yield from _parts(inside, finely, frozenset(_names(own.__code__)))
     elif isinstance(value, np.ndarray):
         yield str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()
     elif isinstance(value, type) and hasattr(value, "__members__"):
@@ -114,9 +120,22 @@ def _parts(value: Any, names: frozenset[str] = frozenset()) -> Iterator[Any]:
         yield repr(value)
 
 
-def fingerprint(*values: Any) -> str:
-    """The same in every process for the same code and data."""
-    return hashlib.sha256(marshal.dumps(list(_parts(values)), 0)).hexdigest()
+def _details(value: Any) -> Iterator[Any]:
+    if isinstance(value, CodeType):
+        yield value.co_name, value.co_exceptiontable
+    elif isinstance(value, np.void):
+        yield value.tobytes()
+    elif callable(value):
+        yield getattr(value, "__module__", ""), repr(getattr(value, "_field_defaults", None))
+        yield repr(declared_signatures(value))
+
+
+def fingerprint(*values: Any, finely: bool = False) -> str:
+    """The same in every process for the same code and data.
+
+    Checkpoints hold it, so it must not change. Machine code is keyed `finely`, on more details.
+    """
+    return hashlib.sha256(marshal.dumps(list(_parts(values, finely)), 0)).hexdigest()
 
 
 def draws_at_random(function: Any) -> bool:

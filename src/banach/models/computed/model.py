@@ -4,7 +4,8 @@ import inspect
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
@@ -18,12 +19,20 @@ from banach.kernels.computed.survey import survey
 from banach.kernels.runtime.jit import Function, inlined, specialised
 from banach.kernels.runtime.sources import source_checksum
 from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.runtime.user_code import checked, unchecked
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, is_mapping, start_distribution
 from banach.models.build.faults import Faults
-from banach.models.computed.checking import ModelStats, combined, fault_at, survey_part
-from banach.models.computed.definition import Definition, among, checked, define
+from banach.models.computed.checking import (
+    MOST_TABULATED,
+    Interpreter,
+    ModelStats,
+    NotAsInPython,
+    combined,
+    survey_part,
+)
+from banach.models.computed.definition import Definition, among, define
 from banach.models.computed.functions import fingerprint, rebuilt
 from banach.models.computed.variables import Grid
 from banach.models.dynamics import Dynamics
@@ -62,25 +71,31 @@ class ComputedMDP(MDP):
             given_start=start.copy() if isinstance(start, list | np.ndarray) else start,
             cached=cached,
         )
-        own = cache(checked)
+        vars(self)["_kernels"] = {}
         if not cached:
-            definition.check_types(own)
-        process = definition.process(inlined, own)
-        vars(self).update(_process=process, _backups=backups(process, inlined), _kernels={})
+            definition.check_types(self._checked_functions)
         try:
-            if len(self.states) * self.width <= _CHECKED_AT_ONCE:
-                _ = self.survey
-            else:
-                self.survey_of(0, max(1, _CHECKED_AT_ONCE // 16 // self.width))
+            self._check_at_once()
+        except NotAsInPython:
+            if len(self.states) * self.width > MOST_TABULATED:
+                raise
+            table = self._python.table()
+            vars(self).update(definition=replace(definition, table=table))
+            del vars(self)["_checked_process"], vars(self)["_checking"]
+            self._check_at_once()
         except Exception:
-            definition.check_types(own)
+            definition.check_types(self._checked_functions)
             raise
         if start is not None:
             _ = self.start_support
 
-    _process: Process
-    _backups: Backups
     _kernels: dict[Any, Any]
+
+    def _check_at_once(self) -> None:
+        if len(self.states) * self.width <= _CHECKED_AT_ONCE:
+            _ = self.survey
+        else:
+            self.survey_of(0, max(1, _CHECKED_AT_ONCE // 16 // self.width))
 
     def __reduce__(self) -> Any:
         _sent[self._pickled] = self
@@ -96,26 +111,50 @@ class ComputedMDP(MDP):
     @property
     def width(self) -> int:
         """The most outcomes that one state has."""
-        return len(self.actions) * self.definition.n_events
+        return self.definition.width
 
     def kernel(self, template: Function) -> Function:
         """One of `kernels.computed.loops`, compiled around this model."""
         if template not in self._kernels:
-            key = self._key if self.cached else None
-            self._kernels[template] = loops.around(template, self._process, self._backups, key)
+            _ = self.survey  # it has no checks of its own
+            self._kernels[template] = loops.around(template, *self._unchecked, self._key)
         found: Function = self._kernels[template]
         return found
 
     @cached_property
-    def _checking(self) -> Callable[..., Any]:
-        key = self._key if self.cached else None
-        return specialised(survey, self._process._asdict(), key, reorder=True)
+    def _python(self) -> Interpreter:
+        return Interpreter(self.definition)
 
     @cached_property
-    def _key(self) -> str:
+    def _unchecked(self) -> tuple[Process, Backups]:
+        functions, process = self.definition.functions, self._checked_process
+        fast = self.definition.process(inlined, rebuilt(functions, unchecked))
+        given = compress(("step", "weight", "allowed", "ended"), functions)
+        process = process._replace(**{name: getattr(fast, name) for name in given})
+        return process, backups(process, inlined)
+
+    @cached_property
+    def _checked_functions(self) -> Any:
+        with self.definition.compiling():  # a function with declared types is compiled now
+            return rebuilt(self.definition.functions, checked)
+
+    @cached_property
+    def _checked_process(self) -> Process:
+        return self.definition.process(inlined, self._checked_functions)
+
+    @cached_property
+    def _checking(self) -> Callable[..., Any]:
+        return specialised(survey, self._checked_process._asdict(), self._key, reorder=True)
+
+    @property
+    def _key(self) -> str | None:
         """Stands for the user's code and numbers, and for our own code that is put around them."""
+        return self._fine_print if self.cached and self.definition.table is None else None
+
+    @cached_property
+    def _fine_print(self) -> str:
         ours = source_checksum(inspect.getfile(Definition))
-        return fingerprint(self.definition.fingerprint, ours)[:32]
+        return fingerprint(*self.definition.contents, ours, finely=True)[:32]
 
     def over_states(
         self, task: Callable[..., Result], begin: int, end: int, *arguments: Any, width: int = 0
@@ -129,12 +168,15 @@ class ComputedMDP(MDP):
 
     def survey_of(self, begin: int, end: int) -> ModelStats:
         """Check some of the states."""
-        parts = []
+        parts, python = [], self._python
         for part in self.over_states(survey_part, begin, end, self._checking, self.sign):
             if not isinstance(part, ModelStats):
-                raise fault_at(self.definition, *part)
+                raise python.fault_at(part, self._checking)
             parts.append(part)
-        return combined(parts)
+        found = combined(parts)
+        if self.definition.table is None:
+            python.compare(begin, end, self._checking, found)
+        return found
 
     @cached_property
     def survey(self) -> ModelStats:
@@ -252,7 +294,7 @@ class ComputedMDP(MDP):
         definition = self.definition
         if terminal is not None:
             more = rebuilt(among(self.states, terminal, definition.terminal))
-            definition = replace(definition, terminal=more)
+            definition = replace(definition, terminal=more, table=None)
         start = self.given_start if start is None else start
         minimize = self.minimize if minimize is None else minimize
         return ComputedMDP(definition, start, minimize, self.cached)

@@ -19,7 +19,8 @@ def test_learners_of_both_kinds_share_a_table(cli):
     chosen = [word for name in names for word in ("--learner", name)]
     command = "compare", "bandit", "--horizon", 1, "--steps", 5000, "--runs", 2, *chosen
     losses = [row["loss"] for row in cli(*command, "--json").json()["learners"]]
-    assert losses == pytest.approx([0] * 4, abs=1e-9)
+    assert 0 < losses.pop(2) < 0.05  # its policy is still random
+    assert losses == pytest.approx([0] * 3, abs=1e-9)
     assert "policy must be one of" in cli(*command, "--learner", "fitted-q,policy=x").complaint()
 
 

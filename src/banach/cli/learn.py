@@ -64,7 +64,7 @@ def learn(
         Option("--output", "-o", metavar="FILE", help="Write the history, or as .banach the run."),
     ] = None,
     policy_output: Annotated[
-        Path | None, Option(metavar="FILE", help="Save the greedy policy.")
+        Path | None, Option(metavar="FILE", help="Save the learned policy.")
     ] = None,
     rows: options.Rows = 10,
 ) -> None:

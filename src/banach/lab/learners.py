@@ -15,10 +15,7 @@ from banach.kernels.arrays import Floats
 from banach.lab.scene import MOST_STEPS, Method
 from banach.lab.track import Snapshot, Track
 from banach.lab.world import World
-from banach.learn.approximate.actions import Categorical
-from banach.learn.approximate.scoring import tabulated
 from banach.learn.run import Run
-from banach.models.policies.policy import StochasticPolicy
 
 Kind = TypeVar("Kind", bound=Run)
 
@@ -176,17 +173,8 @@ class Reinforce(Learner[learn.ApproximateRun]):
             world.model, world.objective, policy=learn.Tabular(), lanes=1, entropy=bonus, **options
         )
 
-    def _policy(self) -> StochasticPolicy:
-        model, interface = self.world.model, self.run.interface
-        assert isinstance(interface.actions, Categorical)
-        masks = interface.masks
-        if masks is not None:
-            masks = masks | model.dynamics.terminal()[:, None]
-        chances = interface.actions.chances(tabulated(self.run.agent, "outputs")[0], masks)
-        return StochasticPolicy(model, chances[self.world.owners, model.pair_actions])
-
     def _values(self) -> Floats:
-        return self.world.values_of(self._policy())
+        return self.world.values_of(self.run.policy)
 
     def _move(self) -> Move:
         tick = self.run.advance(progress=False).learners[0].rollouts.latest
@@ -195,7 +183,7 @@ class Reinforce(Learner[learn.ApproximateRun]):
         return Move(int(tick.rows.item()), tick.actions.item(), reward, int(tick.next_rows.item()))
 
     def snapshot(self) -> Snapshot:
-        policy = self._policy()
+        policy = self.run.policy
         values = self.world.values_of(policy)
         details = self._details(self.run.latest["episodes"])
         return Snapshot(values, self.world.look_ahead(values), policy, values, True, details)

@@ -1,7 +1,10 @@
 """Several learners on one problem."""
 
+import inspect
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from banach.errors import ModelError
@@ -52,8 +55,9 @@ def compare(
         env: A model, a Gymnasium environment or its id.
         objective: As for each learner.
         learners: Names or functions; or a mapping to them from titles, such as
-            `{"slow": partial(q_learning, step_size=0.01)}`. By default, the two kinds of
-            Q-learning and the two of SARSA.
+            `{"slow": partial(q_learning, step_size=0.01)}`. Your own function takes
+            `(env, objective, steps, **options)`, and returns a learner's run. By default, the two
+            kinds of Q-learning and the two of SARSA.
         steps: For each run.
         runs: For each learner. All have the same seeds.
         on_run: Called with each title and its run, which then has a finer history to draw.
@@ -66,15 +70,22 @@ def compare(
     chosen = _titled(_BY_VALUES if learners is None else learners)
     if "policy" not in options and (needy := set(chosen.values()) & set(PREDICTION.values())):
         raise ModelError(f"{needy.pop().__name__} learns a given policy's values: give a policy.")
+    if on_run is not None and not callable(on_run):
+        raise ModelError(f"`on_run` must be a function of a title and a run, not {on_run!r}.")
     tenth = max(1, as_steps(steps, "steps") // 10)
     finer = next(k for k in (5, 6, 7, 8, 9, 4, 3, 2, 1) if tenth % k == 0) if on_run else 1
     window = 1 if "record_every" in options else tenth
     options = {"record_every": tenth // finer, "runs": runs} | options
     rows = []
     attributes: dict[str, Any] = {"interrupted": False, "exact": None}
-    for title, learner in chosen.items():
+    calls = {title: _bound(title, x, env, objective, steps, options) for title, x in chosen.items()}
+    for title, call in calls.items():
         started = time.perf_counter()
-        run = learner(env, objective=objective, steps=steps, **options)
+        if not isinstance(run := call(), Run):
+            raise ModelError(
+                f"The learner {title!r} returned a {type(run).__name__}. To be compared, it must "
+                "return the run that one of banach.learn's learners gives."
+            )
         seconds = time.perf_counter() - started
         rows.append({"learner": title} | run.latest_every(window) | {"seconds": seconds})
         attributes = {"interrupted": run.interrupted, "exact": run.exact}
@@ -87,9 +98,28 @@ def compare(
     return table
 
 
+def _bound(
+    title: str, learner: Learner, env: Any, objective: Any, steps: int, options: dict[str, Any]
+) -> Callable[[], object]:
+    """The call that fits a learner, whatever it names its first three arguments."""
+    named = [("objective", objective), ("steps", steps)]
+    for positional in range(len(named) + 1):
+        arguments = env, *(value for _, value in named[:positional])
+        keywords = dict(named[positional:]) | options
+        with suppress(TypeError, ValueError):
+            given = inspect.signature(learner).bind(*arguments, **keywords).arguments
+            if given.get("objective", objective) is objective:
+                return partial(learner, *arguments, **keywords)
+    raise ModelError(
+        f"The learner {title!r} must take (env, objective, steps, **options), and pass the "
+        f"options on: here {', '.join(options)}. Or use functools.partial on a learner."
+    )
+
+
 def _titled(learners: Any) -> dict[str, Learner]:
     if not isinstance(learners, Mapping):
-        listed = [learners] if isinstance(learners, str) or callable(learners) else list(learners)
+        several = isinstance(learners, Iterable) and not isinstance(learners, str)
+        listed = list(learners) if several else [learners]
         learners = {getattr(x, "__name__", str(x)): x for x in listed}
         if len(learners) < len(listed):
             raise ModelError("Two learners have one name. Pass a dictionary from titles to them.")

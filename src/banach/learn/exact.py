@@ -3,17 +3,20 @@
 Under a horizon, row k is for k + 1 steps left. Other objectives have one row.
 """
 
+from dataclasses import replace
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats, Mask
-from banach.learn.task import Learnable
+from banach.learn.task import Task
 from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.objectives import FiniteHorizon
+from banach.models.objectives import FiniteHorizon, Objective
 from banach.models.policies.coerce import Rule
 from banach.models.policies.induced import induced
 from banach.models.policies.policy import StagedPolicy
@@ -26,7 +29,7 @@ from banach.planning.stages import stages_of
 _ENTRIES_AT_ONCE = 1 << 21
 
 
-def _solved(model: MDP, objective: Learnable, policy: object = None) -> Solution:
+def _solved(model: MDP, objective: Objective, policy: object = None) -> Solution:
     """A score needs no proof of its last digits."""
     try:
         return solve(model, objective) if policy is None else evaluate(model, policy, objective)
@@ -35,14 +38,21 @@ def _solved(model: MDP, objective: Learnable, policy: object = None) -> Solution
         return best
 
 
-def final_values(model: MDP, objective: Learnable) -> Floats:
-    given = objective.final_values if isinstance(objective, FiniteHorizon) else None
-    return finite_values(model, given, "final values", default=0.0)
+def final_values(model: MDP, objective: Objective) -> Floats:
+    return finite_values(model, objective.final_values, "final values", default=0.0)
 
 
-def optimal_q(model: MDP, objective: Learnable) -> Floats:
+def with_fixed_final_values(task: Task, model: MDP | None) -> Task:
+    """Read them once, since a run needs them again later, when the caller's may have changed."""
+    if model is None or task.objective.final_values is None:
+        return task
+    finals = model.sign * final_values(model, task.objective) + 0.0
+    return replace(task, objective=FiniteHorizon(task.horizon or 1, task.discount, finals))
+
+
+def optimal_q(model: MDP, objective: Objective) -> Floats:
     """Stages x pairs."""
-    if not isinstance(objective, FiniteHorizon):
+    if objective.horizon is None:
         return model.sign * _solved(model, objective).q.by_pair[None]
     operator, values = (
         SparseOperator(model.dynamics, objective.discount),
@@ -55,11 +65,11 @@ def optimal_q(model: MDP, objective: Learnable) -> Floats:
     return q
 
 
-def policy_values(model: MDP, policy: Rule | StagedPolicy, objective: Learnable) -> Floats:
+def policy_values(model: MDP, policy: Rule | StagedPolicy, objective: Objective) -> Floats:
     """Stages x states."""
-    if not isinstance(objective, FiniteHorizon):
+    if objective.horizon is None:
         return model.sign * _solved(model, objective, policy).values[None]
-    stages = stages_of(model, policy, objective)
+    stages = stages_of(model, policy, cast(FiniteHorizon, objective))
     values = [stages.final]
     for steps_left in range(1, objective.horizon + 1):
         operator = stages.operator_at(steps_left)
@@ -67,19 +77,19 @@ def policy_values(model: MDP, policy: Rule | StagedPolicy, objective: Learnable)
     return np.array(values[1:])
 
 
-def reachable(model: MDP, policy: Rule | StagedPolicy | None, objective: Learnable) -> Mask:
+def reachable(model: MDP, policy: Rule | StagedPolicy | None, objective: Objective) -> Mask:
     """Stages x states: where a decision can come up, under the policy or under any."""
-    if not isinstance(objective, FiniteHorizon):
+    if objective.horizon is None:
         assert not isinstance(policy, StagedPolicy)
         operator = SparseOperator(model.dynamics if policy is None else induced(policy), 1.0)
         return (operator.graph.reached(model.start > 0) & ~operator.terminal)[None]
-    stages = stages_of(model, policy, objective)
+    stages = stages_of(model, policy, cast(FiniteHorizon, objective))
     found = np.zeros((objective.horizon, len(model.states)), bool)
     found[-1] = model.start > 0
     for stage in range(objective.horizon - 1, 0, -1):
         starts, targets = stages.operator_at(stage + 1).graph
         found[stage - 1, targets[np.repeat(found[stage], np.diff(starts))]] = True
-    return found & ~model.dynamics.terminal()
+    return found & ~model.ended
 
 
 def start_value(model: MDP, values: Floats) -> Floats:
@@ -90,18 +100,26 @@ def start_value(model: MDP, values: Floats) -> Floats:
     return means
 
 
-def start_values(model: MDP, slots: NDArray[np.integer], objective: Learnable) -> Floats:
+def value_of(policy: Rule | StagedPolicy, objective: Objective) -> float:
+    """At the start. NaN if the policy has no total."""
+    try:
+        return policy.model.sign * _solved(policy.model, objective, policy).start.value
+    except ModelError:
+        return np.nan
+
+
+def start_values(model: MDP, slots: NDArray[np.integer], objective: Objective) -> Floats:
     """The worth of many policies. `slots[policy, stage, state]` counts along the state's pairs."""
     size = max(1, _ENTRIES_AT_ONCE // len(model.dynamics.rows.columns))
     batches = (slots[k : k + size] for k in range(0, len(slots), size))
     return np.concatenate([start_value(model, _values(model, b, objective)) for b in batches])
 
 
-def _values(model: MDP, slots: NDArray[np.integer], objective: Learnable) -> Floats:
+def _values(model: MDP, slots: NDArray[np.integer], objective: Objective) -> Floats:
     """Policies x states, with every step left."""
     first_pair, rows, rewards, _ = model.dynamics
-    live = ~model.dynamics.terminal()
-    if isinstance(objective, FiniteHorizon):
+    live = ~model.ended
+    if objective.horizon:
         moves = rows.to_scipy(len(live))
         values = np.tile(final_values(model, objective), (len(slots), 1))
         for stage in range(objective.horizon):
@@ -125,7 +143,7 @@ def _side_by_side(model: MDP, pairs: NDArray[np.integer]) -> MDP:
     taken = rows.take(chosen)
     entries = np.diff(taken.starts[:: pairs.shape[1]])
     taken.columns[:] += np.repeat(np.arange(copies, dtype=np.uint32) * np.uint32(n_states), entries)
-    first_pair = offsets(np.tile(~model.dynamics.terminal(), copies))
+    first_pair = offsets(np.tile(~model.ended, copies))
     kept = rewards[chosen], None if sizes is None else sizes[chosen]
     states, start = Labels(range(copies * n_states), "state"), np.tile(model.start / copies, copies)
     dynamics = Dynamics(first_pair, taken, *kept)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.analysis.chains.policies import marginals, pair_occupancy
-from banach.analysis.labelled import Labelled
+from banach.analysis.labelled import Labelled, read_only
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn import exact
@@ -23,7 +23,6 @@ from banach.models.arguments import require_model
 from banach.models.build.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count
-from banach.models.objectives import Discounted
 from banach.models.policies.policy import StochasticPolicy
 from banach.planning.arguments import finite_values
 from banach.planning.bellman.sparse import SparseOperator
@@ -107,7 +106,7 @@ def gradient_estimators(
     if critic is not None:
         values = np.broadcast_to(finite_values(model, critic, "critic", default=0.0), values.shape)
     cut = None
-    if isinstance(goal, Discounted) and goal.discount > 0:
+    if goal.horizon is None and 0 < goal.discount < 1:
         cut = math.ceil(math.log(_NEGLIGIBLE, goal.discount))
     task = task_of(model, goal, cut)
     interface = interface_of(task, None, Tabular())
@@ -130,9 +129,10 @@ def gradient_estimators(
             sums[name] = sums.get(name, 0.0) + np.array([errors.sum(0), (errors**2).sum(0)])
     means, variances, axes = {}, {}, (model.states, model.actions)
     for name, (total, squares) in sums.items():
-        means[name] = Labelled(truth.gradient + total / episodes, *axes)
+        means[name] = Labelled(read_only(truth.gradient + total / episodes), *axes)
         spread = np.maximum(squares - total**2 / episodes, 0)
-        variances[name] = Labelled(spread / (episodes - 1), *axes)
+        variances[name] = Labelled(read_only(spread / (episodes - 1)), *axes)
+    read_only(truth.gradient)
     return EstimatorReport(truth, means, variances, episodes)
 
 

@@ -12,7 +12,8 @@ from banach.errors import ModelError
 from banach.learn.replicas import Replicas, Tally
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
-from banach.models.objectives import Discounted, Objective, Total
+from banach.models.numbers import as_count
+from banach.models.objectives import Discounted, Objective, require_objective
 from banach.models.policies.coerce import Rule, as_policy
 from banach.models.policies.policy import StagedPolicy
 from banach.planning.api import solve
@@ -55,12 +56,12 @@ def confidence_interval(
         raise ModelError("A confidence interval needs counts: build the model with `from_logs`.")
     if not isinstance(confidence, Real) or not 0.5 <= confidence <= 0.999:
         raise ModelError(f"The confidence must be from 0.5 to 0.999, not {confidence!r}.")
-    tail = (1 - confidence) / 2
+    objective, tail = require_objective(objective), (1 - confidence) / 2
     fewest = math.ceil(round(1 / tail, 6))
     resamples = max(400, _TAIL * fewest) if resamples is None else resamples
     if not isinstance(resamples, Integral) or not fewest <= resamples <= _MOST_RESAMPLES:
         raise ModelError(f"resamples must be from {fewest} to {_MOST_RESAMPLES:,}: {resamples!r}.")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(None if seed is None else as_count(seed, "seed"))
     scoring = tally = Tally.of(model)
     if policy is None:
         choosing, scoring = _halves(tally, rng)
@@ -77,7 +78,7 @@ def confidence_interval(
             value = replicas.value
             return value, -side * np.sort(-side * replicas.draw(resamples, rng))[rank]
         except ModelError:
-            if not isinstance(objective, Total):
+            if not objective.until_end:
                 raise
             return value, side * math.inf  # these steps leave the total undefined
 
@@ -92,7 +93,7 @@ def _choose(half: MDP, objective: Objective) -> Rule | StagedPolicy:
     try:
         return solve(half, objective).policy
     except ModelError:
-        if not isinstance(objective, Total):
+        if not objective.until_end:
             raise
         # Half a log may miss the way out of a loop. The interval holds however the policy is found.
         return solve(half, _NEARLY_TOTAL).policy

@@ -1,19 +1,21 @@
 """The linear-quadratic regulator: a continuous problem whose exact answer is known."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from banach.analysis.arguments import check_result_size
+from banach.analysis.labelled import read_only
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.kernels.arrays import Floats
 from banach.learn.task import check_steps_left
 from banach.models.build.matrices import floats
 from banach.models.numbers import as_count
-from banach.models.objectives import Discounted, FiniteHorizon, require_objective
+from banach.models.objectives import Discounted, FiniteHorizon, Objective, require_objective
 
 _FLAT = 1e-13  # the share of a matrix below which a direction is taken for rounding
 
@@ -32,7 +34,7 @@ class RegulatorSolution:
     @property
     def gain(self) -> Floats:
         """The first decision's."""
-        gain: Floats = self.gains[-1]
+        gain: Floats = self.gains[-1].copy()
         return gain
 
     def act(self, state: Any, steps_left: int | None = None) -> Floats:
@@ -81,7 +83,7 @@ class Regulator:
         """By Riccati's recursion, or with no horizon by its fixed point."""
         goal = _checked(objective)
         discount = goal.discount
-        if isinstance(goal, FiniteHorizon):
+        if goal.horizon:
             check_result_size(goal.horizon, self.control.size, "Shorten the horizon.")
             matrix, constant, gains = self.final_cost, 0.0, []
             for _ in range(goal.horizon):
@@ -95,7 +97,7 @@ class Regulator:
             gains = [self._greedy(matrix, discount)]
             constant = discount / (1 - discount) * np.trace(matrix @ self.noise)
         cost = float(np.trace(matrix @ self.start) + constant)
-        return RegulatorSolution(np.array(gains), matrix, float(constant), cost)
+        return RegulatorSolution(read_only(np.array(gains)), matrix, float(constant), cost)
 
     def evaluate(self, policy: Any, objective: Discounted | FiniteHorizon) -> float:
         """The exact expected cost of a gain matrix, or of anything whose `act` is linear in x.
@@ -110,7 +112,7 @@ class Regulator:
             np.pad(x, (0, 1)) for x in (self.noise, self.start, self.final_cost)
         )
         moments[-1, -1], discount = 1, goal.discount
-        if isinstance(goal, FiniteHorizon):
+        if goal.horizon:
             cost = 0.0
             for step in range(goal.horizon):
                 closed, charge = self._closed_loop(policy, goal.horizon - step)
@@ -146,10 +148,10 @@ class Regulator:
 
         if objective is None and self.final_cost.any():
             raise ModelError("Give the objective, to say when `final_cost` is charged.")
-        if objective is not None and isinstance(goal := _checked(objective), FiniteHorizon):
+        if objective is not None and _checked(objective).horizon:
             if episode_steps is not None:
                 raise ModelError("The horizon ends each episode. Drop `episode_steps`.")
-            return RegulatorEnvironment(self, goal)
+            return RegulatorEnvironment(self, objective)
         if episode_steps is None:
             # Once the state dwarfs the controls that are tried, their effect cannot be seen.
             growth = math.log10(max(np.abs(np.linalg.eigvals(self.dynamics)).max(), 1.0))
@@ -182,7 +184,7 @@ class Regulator:
 
     def _closed_loop(self, policy: Any, steps_left: int | None) -> tuple[Floats, Floats]:
         states, controls = self.control.shape
-        if hasattr(policy, "act"):
+        if hasattr(policy, "act") and not isinstance(policy, Mapping):
             probes = np.vstack([np.eye(states), np.zeros(states), -0.3 - np.arange(states)])
             staged = () if steps_left is None else (steps_left,)
             found = np.array([np.ravel(policy.act(x, *staged)) for x in probes], np.float64)
@@ -198,11 +200,10 @@ class Regulator:
         return closed, np.pad(self.state_cost, (0, 1)) + law.T @ self.control_cost @ law
 
 
-def _checked(objective: Any) -> Discounted | FiniteHorizon:
-    kinds: tuple[type[Discounted | FiniteHorizon], ...] = Discounted, FiniteHorizon
+def _checked(objective: Any) -> Objective:
     if getattr(objective, "final_values", None) is not None:
         raise ModelError("A regulator takes `final_cost`, not final_values.")
-    return require_objective(objective, *kinds)
+    return require_objective(objective, Discounted, FiniteHorizon)
 
 
 def _span(moves: Floats, seeds: Floats) -> Floats:

@@ -6,14 +6,14 @@ import gymnasium
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.models.objectives import FiniteHorizon
+from banach.models.objectives import Objective
 
 if TYPE_CHECKING:
     from banach.learn.regulator import Regulator
 
 
 class RegulatorEnvironment(gymnasium.Env[Any, Any]):
-    def __init__(self, regulator: "Regulator", ending: FiniteHorizon | None) -> None:
+    def __init__(self, regulator: "Regulator", ending: Objective | None) -> None:
         self.regulator, self._ending = regulator, ending
         self.observation_space, self.action_space = (
             gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
@@ -34,7 +34,7 @@ class RegulatorEnvironment(gymnasium.Env[Any, Any]):
         cost = x.dot(system.state_cost).dot(x) + u.dot(system.control_cost).dot(u)
         self._state = x = system.dynamics.dot(x) + system.control.dot(u) + self._draw(self._noise)
         self._age += 1
-        ended = ending is not None and self._age >= ending.horizon
+        ended = ending is not None and self._age == ending.horizon
         if ending is not None and ended:  # the final cost falls due a step later
             cost += ending.discount * x.dot(system.final_cost).dot(x)
         return x.copy(), -float(cost), ended, False, {}

@@ -3,7 +3,7 @@
 This is the Bayesian bootstrap (Rubin, 1981), pair by pair, widened for what a log cannot show.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from banach.models.build.distributions import entries_of, offsets
 from banach.models.labels import Labels
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
-from banach.models.objectives import Discounted, FiniteHorizon, Objective
+from banach.models.objectives import FiniteHorizon, Objective
 from banach.models.policies.coerce import Rule, as_values, converted
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.api import evaluate
@@ -128,14 +128,13 @@ class Replicas:
     def _visits(self, model: MDP, policy: Rule | StagedPolicy) -> Floats:
         """Roughly how often each pair is used. It only has to rank them."""
         objective, backward = self._objective, model.transitions.T
-        discount = objective.discount if isinstance(objective, Discounted | FiniteHorizon) else 1.0
-        steps = objective.horizon if isinstance(objective, FiniteHorizon) else _FLOW_STEPS
+        steps = objective.horizon or _FLOW_STEPS
         here, visits = model.start, np.zeros(len(self._owners))
         for steps_left in range(steps, max(0, steps - _FLOW_STEPS), -1):
             rule = policy.at(steps_left) if isinstance(policy, StagedPolicy) else policy
             flow = here[self._owners] * rule.pair_probabilities()
             visits += flow
-            here = discount * np.asarray(backward @ flow)
+            here = objective.discount * np.asarray(backward @ flow)
             if here.sum() < 1e-3:
                 break
         return visits
@@ -194,10 +193,10 @@ class Replicas:
             pairs[~model.dynamics.terminal()] = np.flatnonzero(chances)
             return Policy(model, pairs)
 
-        if isinstance(objective, FiniteHorizon) and objective.final_values is not None:
+        if objective.horizon and objective.final_values is not None:
             final = source.sign * as_values(source, objective.final_values, "final values", 0.0)
             final = np.append(final, self._side * (self._side * final).max(initial=0))
-            objective = replace(objective, final_values=np.tile(final, copies))
+            objective = FiniteHorizon(objective.horizon, objective.discount, np.tile(final, copies))
         if isinstance(policy, StagedPolicy):
             return evaluate(model, converted(model, policy, stacked), objective)
         return evaluate(model, stacked(policy), objective)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from banach.bars import terminal_bar
 from banach.display import Displayed
 from banach.errors import ModelError
@@ -53,7 +55,7 @@ class Run(Displayed, ABC):
 
     @abstractmethod
     def policy_of(self, run: int = 0) -> Any:
-        """What one of the runs would now do if it stopped exploring."""
+        """What one of the runs has learned: a greedy policy, or a policy gradient's random one."""
 
     @abstractmethod
     def attach(self, env: Any) -> Self:
@@ -114,6 +116,7 @@ class Run(Displayed, ABC):
 
     def latest_every(self, steps: int) -> dict[str, Any]:
         """`latest`, with returns as if only multiples of `steps` had been recorded."""
+        steps = as_count(steps, "steps", 1)
         rows = {at: row for at, row in self._rows().items() if at % steps == 0 or at == self.steps}
         row = history.with_bands(history.columns(rows, list(rows)[-1:]))
         return {"step": self.steps} | {name: values.item() for name, values in row.items()}
@@ -160,13 +163,13 @@ class Run(Displayed, ABC):
         return rows if self.steps in rows else rows | {self.steps: self._measure()}
 
     def _which(self, run: int) -> int:
-        if run not in range(self.runs):
+        if np.ndim(run) or run not in range(self.runs):
             raise ModelError(f"The runs are numbered from 0 to {self.runs - 1}, not {run!r}.")
         return int(run)
 
     def __repr__(self) -> str:
-        runs = f"{self.runs:,} runs of " * (self.runs > 1)
-        stopped = "INTERRUPTED, " * self.interrupted
+        runs = f"{self.runs:,} runs of " if self.runs > 1 else ""
+        stopped = "INTERRUPTED, " if self.interrupted else ""
         return f"Run({stopped}{self.learner}, {self.task.objective}, {runs}{self.steps:,} steps)"
 
 

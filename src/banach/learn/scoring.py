@@ -1,5 +1,6 @@
 """How far some tables are from the exact answer."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,22 +12,21 @@ from banach.kernels.learning.scores import score
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.learn import exact
 from banach.learn.history import Measures
-from banach.learn.task import Learnable
 from banach.models.mdp import MDP
-from banach.models.objectives import Total
+from banach.models.objectives import Objective, Total
 from banach.models.policies.coerce import Rule
 from banach.models.policies.policy import StagedPolicy
 from banach.planning.bellman.sparse import SparseOperator
 
 _MOST_WAITING_BYTES = 1 << 28
-"""Greedy policies are priced only when read, unless keeping them would take more than this."""
+"""Policies are priced only when read, unless keeping them would take more than this."""
 
 
 class Scorer:
     """With a policy, the truth is its values. Without, it is the optimum."""
 
     def __init__(
-        self, model: MDP, objective: Learnable, policy: Rule | StagedPolicy | None
+        self, model: MDP, objective: Objective, policy: Rule | StagedPolicy | None
     ) -> None:
         self._model, self._objective, self._by_pair = model, objective, policy is None
         counted, self._gaps = exact.reachable(model, policy, objective), np.zeros(0)
@@ -39,20 +39,20 @@ class Scorer:
             values = exact.policy_values(model, policy, objective)
         self.start = float(exact.start_value(model, values[-1]))
         """The true value at the start, to be maximised."""
-        if isinstance(objective, Total):
-            self._check_total(objective, policy)
+        if objective.until_end:
+            self._check_total(objective.must_end and policy is None)
         self._truth, self._counted = values.ravel(), counted.ravel()
         self._measured = np.count_nonzero(self._counted & np.isfinite(self._truth))
         self._waiting = 0
 
-    def _check_total(self, objective: Total, policy: Rule | StagedPolicy | None) -> None:
+    def _check_total(self, must_end: bool) -> None:
         model = self._model
         if not np.isfinite(self.start):
             raise ModelError(
                 f"Learners take Total only where episodes end, and here the total from the start "
                 f"is {model.sign * self.start}. Use Discounted or FiniteHorizon."
             )
-        if objective.must_end and policy is None:
+        if must_end:
             free = SparseOperator(model.dynamics, 1.0).best(exact.optimal_q(model, Total())[0])[1]
             if not np.isclose(exact.start_value(model, free), self.start, rtol=1e-5, atol=1e-12):
                 raise ModelError(
@@ -70,11 +70,15 @@ class Scorer:
         measures: Measures = {"value_error": np.sqrt(squares / self._measured)}
         if not self._by_pair:
             return measures
+        return measures | self._greedy_losses(slots) | {"regret": regrets}
+
+    def _greedy_losses(self, slots: NDArray[np.integer]) -> Measures:
         kept = slots.astype(np.min_scalar_type(len(self._model.actions)))
-        self._waiting += kept.nbytes
-        loss = partial(self._losses, kept)
-        waits = self._waiting < _MOST_WAITING_BYTES
-        return measures | {"loss": loss if waits else loss(), "regret": regrets}
+        return self._deferred(partial(self._losses, kept), kept.nbytes)
+
+    def _deferred(self, losses: Callable[[], Floats], size: int) -> Measures:
+        self._waiting += size
+        return {"loss": losses if self._waiting < _MOST_WAITING_BYTES else losses()}
 
     def _losses(self, slots: NDArray[np.integer]) -> Floats:
         spellings = [policy.tobytes() for policy in slots]

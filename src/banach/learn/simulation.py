@@ -1,7 +1,9 @@
 """Trajectories under a policy, as a table of logged steps."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,8 @@ from banach.learn.tabular.memory import TRAIL, Memory, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Task, as_steps, model_and_environment
+from banach.linalg.graph import Graph
+from banach.models.build.distributions import offsets
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import sure_choices
 from banach.models.mdp import MDP
@@ -22,6 +26,7 @@ from banach.models.objectives import FiniteHorizon, Total
 from banach.models.policies.coerce import as_policy
 from banach.models.policies.policy import StagedPolicy
 from banach.models.pomdp.model import POMDP
+from banach.planning.footprint import worth_storing
 from banach.sampling.computed import stretches
 from banach.sampling.streams import stream_keys
 
@@ -61,19 +66,98 @@ def simulate(
     limit = None if episode_steps is None else as_steps(episode_steps, "episode_steps", 1)
 
     if isinstance(env, POMDP):
-        *columns, seen = simulate_hidden(env, policy, most, wanted, steps is None, limit, seed)
-        if steps is None and (ended := np.count_nonzero(columns[-1])) < wanted:
+        *hidden, seen = simulate_hidden(env, policy, most, wanted, steps is None, limit, seed)
+        if steps is None and (ended := np.count_nonzero(hidden[-1])) < wanted:
             raise _unfinished(most, int(ended), wanted)
-        log = _log(env.mdp, *columns)
+        log = _log(env.mdp, Steps(*hidden))
         log.insert(len(log.columns) - 2, "observation", env.observations.take(seen))
         return log
-    if isinstance(env, ComputedMDP):
-        choices = None if policy is None else sure_choices(env, policy)
-        if policy is None or choices is not None:
-            run = stretches(env, choices, limit, seed)
-            return _computed_log(env, run, most, wanted, steps is None)
-        env = env.store()
-    model, env = model_and_environment(env)
+    source = _computed_source(env, policy, limit, seed) if isinstance(env, ComputedMDP) else None
+    source = source or _tabular_source(env, policy, limit, seed, most, wanted)
+    parts, taken, episodes = [], 0, 0
+    while taken < most and episodes < wanted:
+        parts.append(part := next(source.stretches))
+        taken, episodes = taken + len(part.over), episodes + int(np.count_nonzero(part.over))
+        if steps is None and limit is None and not part.over.any():
+            source.check_can_end(int(part.successors[-1]))
+    columns: list[Any] = [np.concatenate(column)[:most] for column in zip(*parts, strict=True)]
+    ends = np.flatnonzero(Steps(*columns).over) + 1
+    if steps is None and len(ends) < wanted:
+        raise _unfinished(most, len(ends), wanted)
+    kept = slice(ends[wanted - 1] if len(ends) >= wanted else None)
+    return _log(source.model, Steps(*(column[kept] for column in columns)))
+
+
+class Steps(NamedTuple):
+    """States and actions are positions in the model's labels, and rewards have its sign."""
+
+    states: NDArray[np.integer]
+    actions: NDArray[np.integer]
+    rewards: Floats
+    successors: NDArray[np.integer]
+    terminated: Mask
+    over: Mask
+
+
+@dataclass
+class _Source:
+    model: MDP
+    stretches: Iterator[Steps]
+    used: Callable[[], Mask | None]
+    """The pairs that the policy may take; or None, if its episodes may end in some other way."""
+
+    def check_can_end(self, state: int) -> None:
+        if self._endless is not None and self._endless[state]:
+            raise ModelError(
+                f"An episode has reached state {self.model.states[state]!r}, from where this "
+                "policy's episodes never end. Limit their length with episode_steps, or give steps."
+            )
+
+    @cached_property
+    def _endless(self) -> Mask | None:
+        """The states from which the policy cannot reach a terminal one."""
+        if (used := self.used()) is None:
+            return None
+        if not self.model.ended.any():
+            return ~self.model.ended
+        first_pair, rows, *_ = self.model.dynamics
+        starts, targets, _ = rows.take(np.flatnonzero(used).astype(np.uint32))
+        return ~Graph(starts[offsets(used)[first_pair]], targets).reverse().reached(
+            self.model.ended
+        )
+
+
+def _computed_source(
+    model: ComputedMDP, policy: Any, limit: int | None, seed: int | None
+) -> _Source | None:
+    """None for a policy that needs the model's rows stored."""
+    choices = None if policy is None else sure_choices(model, policy)
+    if policy is not None and choices is None:
+        return None
+
+    def run() -> Iterator[Steps]:
+        for trail, rewards in stretches(model, choices, limit, seed):
+            states, actions, successors, end = trail.T
+            yield Steps(states, actions, rewards, successors, end == 1, end > 0)
+
+    def used() -> Mask | None:
+        if not model.survey.terminal:
+            return np.zeros(0, bool)  # with nowhere to end, the policy does not matter
+        if not worth_storing(model):
+            return None
+        taken = model.pair_actions if choices is None else choices[model.pair_states()]
+        return np.asarray(model.pair_actions == taken)
+
+    return _Source(model, run(), used)
+
+
+def _tabular_source(
+    source: Any, policy: Any, limit: int | None, seed: int | None, most: int, wanted: int
+) -> _Source:
+    """It steps an environment hardly further than `most` steps, or `wanted` episodes."""
+    model, env = model_and_environment(
+        source.store() if isinstance(source, ComputedMDP) else source
+    )
     outline = model or blank_model(env)
     rule = None if policy is None else as_policy(outline, policy)
     objective = FiniteHorizon(rule.horizon) if isinstance(rule, StagedPolicy) else Total()
@@ -86,22 +170,24 @@ def simulate(
     experience = (
         ModelExperience(outline, memory) if env is None else EnvironmentExperience(task, memory)
     )
+    owners, ended, lane = outline.pair_states(), outline.ended, memory.lanes[0]
 
-    lane, parts, step = memory.lanes[0], [], 0
-    while step < most and (left := wanted - int(lane["episodes"])) > 0:
-        step = min(step + min(max(left, step // 8), TRAIL), most)
-        experience.advance_to(step)
-        parts.append(memory.trails[0, : lane["filled"]].copy())
-        lane["filled"] = 0
-    if steps is None and lane["episodes"] < wanted:
-        raise _unfinished(most, int(lane["episodes"]), wanted)
-    trail = np.concatenate(parts)
-    return _frame(outline, trail[_first_episodes(trail[:, OVER], wanted)])
+    def run() -> Iterator[Steps]:
+        while True:
+            step, left = int(lane["step"]), wanted - int(lane["episodes"])
+            experience.advance_to(min(step + min(max(left, step // 8), TRAIL), most))
+            trail, lane["filled"] = memory.trails[0, : lane["filled"]], 0
+            pairs = trail[:, CELL].astype(np.int64) % len(owners)
+            reached, paid = trail[:, SUCCESSOR].astype(np.int64), outline.sign * trail[:, REWARD]
+            taken = owners[pairs], outline.pair_actions[pairs]
+            yield Steps(*taken, paid + 0.0, reached, ended[reached], trail[:, OVER] > 0)
 
+    def used() -> Mask | None:
+        if env is not None or isinstance(rule, StagedPolicy):
+            return None
+        return np.ones(len(owners), bool) if rule is None else rule.pair_probabilities() > 0
 
-def _first_episodes(over: NDArray[Any], wanted: int) -> slice:
-    ends = np.flatnonzero(over) + 1
-    return slice(ends[wanted - 1] if len(ends) >= wanted else None)
+    return _Source(outline, run(), used)
 
 
 def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
@@ -111,39 +197,10 @@ def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
     )
 
 
-def _computed_log(
-    model: ComputedMDP, run: Iterator[tuple[Any, Floats]], most: int, wanted: int, whole: bool
-) -> "pd.DataFrame":
-    parts, steps, ended = [], 0, 0
-    while steps < most and ended < wanted:
-        parts.append(next(run))
-        steps, ended = steps + len(parts[-1][0]), ended + int(np.count_nonzero(parts[-1][0][:, 3]))
-    trail, rewards = (np.concatenate(part)[:most] for part in zip(*parts, strict=True))
-    if whole and (ended := int(np.count_nonzero(trail[:, 3]))) < wanted:
-        raise _unfinished(most, ended, wanted)
-    kept = _first_episodes(trail[:, 3], wanted)
-    states, actions, successors, end = trail[kept].T
-    return _log(model, states, actions, rewards[kept], successors, end == 1, end > 0)
-
-
-def _frame(model: MDP, trail: Floats) -> "pd.DataFrame":
-    pairs = trail[:, CELL].astype(np.int64) % len(model.pair_actions)
-    successors, rewards = trail[:, SUCCESSOR].astype(np.int64), model.sign * trail[:, REWARD] + 0.0
-    taken = model.dynamics.pair_states()[pairs], model.pair_actions[pairs]
-    return _log(model, *taken, rewards, successors, model.ended[successors], trail[:, OVER] > 0)
-
-
-def _log(
-    model: MDP,
-    states: NDArray[np.integer],
-    actions: NDArray[np.integer],
-    rewards: Floats,
-    successors: NDArray[np.integer],
-    terminated: Mask,
-    over: Mask,
-) -> "pd.DataFrame":
+def _log(model: MDP, steps: Steps) -> "pd.DataFrame":
     import pandas as pd
 
+    states, actions, rewards, successors, terminated, over = steps
     episodes: NDArray[np.int64] = np.cumsum(over) - over
     columns = {
         "episode": episodes,

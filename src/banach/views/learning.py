@@ -6,7 +6,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from banach.errors import ModelError
+from banach.models.policies.policy import StochasticPolicy
 from banach.views.json import print_json
+from banach.views.sheets import AnyPolicy, rule_of
 from banach.views.solution import objective_in_words
 from banach.views.text import counted, number, table
 
@@ -50,7 +52,7 @@ def run_facts(run: "TabularRun") -> dict[str, str]:
         entries["Exact"] = f"{number(run.exact)} at the start"
     if "loss" in latest:
         loss = _measure(latest, "loss")
-        entries["Loss"] = f"{loss} at the start, for the greedy policy"
+        entries["Loss"] = f"{loss} at the start, for the learned policy"
     return entries
 
 
@@ -66,11 +68,13 @@ def run_report(run: "TabularRun", rows: int) -> str:
 def print_run_json(run: "TabularRun") -> None:
     import pandas as pd
 
-    tables = {"history": run.history}
-    if isinstance(run.policy, Mapping):  # an agent in a continuous space has no states to list
+    tables, policy = {"history": run.history}, run.policy
+    if isinstance(policy, AnyPolicy):  # an agent in a continuous space has no states to list
         states = pd.DataFrame({"state": pd.Series(list(run.states), dtype=object)})
         if run.followed is None:
-            states["action"] = pd.Series(list(run.policy.values()), dtype=object)
+            states["action"] = pd.Series(map(policy.act, policy), dtype=object)
+            if isinstance(rule_of(policy), StochasticPolicy):
+                states["probabilities"] = list(policy.values())
         with suppress(ModelError):  # a search estimates no values
             states["value"] = run.values
         tables["states"] = states

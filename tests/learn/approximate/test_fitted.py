@@ -69,12 +69,60 @@ def test_a_log_of_vectors():
     assert fitted_q(line, Discounted(0.5), 40, policy=Linear()).policy.value(3) == pytest.approx(6)
 
 
-def test_least_squares_can_diverge_and_says_so():
+def test_least_squares_cannot_run_away():
     x = np.array([[1.0], [-1.0]])  # each fit doubles the slope, and the discount undoes too little
     log = {"state": x, "action": [0, 0], "reward": [1, -1], "next_state": 2 * x}
-    with pytest.raises(Diverged, match="far beyond") as caught:
-        fitted_q(log, Discounted(0.9), policy=Linear())
-    assert 1 <= caught.value.run.policy.value([1]) < 20
+    agent = fitted_q(log, Discounted(0.9), 300, policy=Linear()).policy
+    assert [agent.value([at]) for at in (-50, 1, 50)] == pytest.approx([-10, 10, 10])
+
+
+@pytest.fixture(scope="module")
+def pole_log():
+    env, rng, rows = gym.make("CartPole-v1"), np.random.default_rng(1), []
+    state = env.reset(seed=1)[0]
+    for action in rng.integers(2, size=10_000).tolist():
+        reached, reward, ended, *_ = env.step(action)
+        rows.append((state, action, reward, reached, ended))
+        state = env.reset()[0] if ended else reached
+    names = "state", "action", "reward", "next_state", "terminated"
+    return dict(zip(names, zip(*rows, strict=True), strict=True))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("goal", "policy", "steps", "most"),
+    [
+        (Discounted(0.99), Network(), 200, 100),
+        (Discounted(0.9), Linear(), 40, 10),
+        (FiniteHorizon(5), Network(), 8, 5),
+        (banach.Total(), Linear(), 30, 30),
+    ],
+)
+def test_values_stay_within_what_the_rewards_allow(pole_log, goal, policy, steps, most):
+    agent = fitted_q(pole_log, goal, steps, policy=policy).policy
+    values = [agent.value(scale * x) for x in pole_log["state"][::50] for scale in (1, 30)]
+    assert 0 <= min(values) < max(values) <= most + 1e-12
+    if most == 100:
+        env = gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"))
+        for seed in range(4):
+            state, ended = env.reset(seed=seed)[0], ()
+            while not any(ended):
+                state, _, *ended, _ = env.step(agent.act(state))
+        assert np.mean(env.length_queue) > 50  # at random, the pole falls after 22 steps
+
+
+def test_a_prize_that_ends_the_episode_counts_once():
+    x = np.array([[0.0], [1.0]])
+    log = {"state": x, "action": [0, 0], "reward": [0, 1], "next_state": x + 1, "done": [0, 1]}
+    assert fitted_q(log, Discounted(0.5), policy=Linear()).policy.value([9]) == 1
+
+
+@pytest.mark.parametrize(("guess", "error"), [(0, ModelError), ([np.nan] * 2, Diverged)])
+def test_a_regressor_must_predict_numbers(log, guess, error):
+    regressor = Means()
+    regressor.predict = lambda x: guess
+    with pytest.raises(error, match="regressor"):
+        fitted_q(log, Discounted(0.5), regressor=regressor)
 
 
 def test_a_log_of_vectors_may_use_other_names(tmp_path):
@@ -104,10 +152,10 @@ class Line:
 
 
 def test_a_regressor_is_asked_on_the_scale_that_it_was_fitted_on():
-    model = banach.from_function(0, lambda s: ["on"] * (s < 99), lambda s, a: [(1, s + 1, s)])
+    model = banach.from_function(0, lambda s: ["on"] * (s < 99), lambda s, a: [(1, s + 1, 99 - s)])
     settings = {"policy": Linear(np.ravel), "regressor": Line(), "lanes": 1, "batch": 10}
     run = fitted_q(model, Discounted(0.5), 20, **settings)
-    assert run.agent.value(7) == pytest.approx(7 + 0.5 * 8)
+    assert run.agent.value(7) == pytest.approx(92 + 0.5 * 91)
 
 
 def test_a_network_makes_up_no_values_before_the_first_reward():

@@ -72,9 +72,10 @@ def harvest(sign=1):
 def test_costs_forbidden_actions_and_the_steps_left(learner):
     run = learner(harvest(-1), FiniteHorizon(3), 6000)
     assert (run.policy.act("poor"), run.policy.act("rich", 2)) == ("invest", "collect")
-    assert (run.exact, run.latest["loss"]) == (pytest.approx(-6), pytest.approx(0, abs=1e-9))
-    assert banach.evaluate(run.task.model, run.policy, FiniteHorizon(3)).start.value == -6
-    assert learner(harvest(), FiniteHorizon(1), 3000).policy["poor"] == "harvest"
+    value = banach.evaluate(run.task.model, run.policy, FiniteHorizon(3)).start.value
+    assert (run.exact, run.latest["loss"]) == pytest.approx((-6, value + 6), abs=1e-9)
+    assert value == pytest.approx(-6, abs=1.5 if run.agent.random else 0)
+    assert learner(harvest(), FiniteHorizon(1), 3000).policy.act("poor") == "harvest"
 
 
 def test_final_values_and_regret():
@@ -244,7 +245,7 @@ def test_a_mask_that_comes_and_goes_is_obeyed(learner):
 @pytest.mark.parametrize("learner", [learn.actor_critic, learn.fitted_q])
 def test_the_units_of_the_rewards_do_not_matter(learner, unit):
     run = learner(harvest(unit), Discounted(0.5), 12_000, policy=Network((8,)), episode_steps=3)
-    assert run.policy["poor"] == "invest"
+    assert run.policy.act("poor") == "invest"
     assert run.values[1] == pytest.approx(6 * unit, rel=0.1)
 
 
@@ -265,13 +266,13 @@ def choice(first, second):
 @pytest.mark.parametrize(
     ("better", "settings"),
     [
-        ([(0.98, 0, 1), (0.02, 100, 1)], {"steps": 10_000, "step_size": 0.01}),
+        ([(0.98, 0, 1), (0.02, 100, 1)], {"steps": 10_000}),
         ([(1, 3, 8)], {"steps": 2000, "step_size": 0.02, "lanes": 1, "baseline": None}),
     ],
 )
 def test_rare_prizes_and_long_episodes_count_in_full(better, settings):
     run = learn.reinforce(choice([(1, 1, 1)], better), Total(), runs=3, **settings)
-    assert [run.policy_of(k)["start"] for k in range(3)] == ["second"] * 3
+    assert [run.policy_of(k).act("start") for k in range(3)] == ["second"] * 3
 
 
 def test_an_actor_critic_can_learn_from_each_single_step():

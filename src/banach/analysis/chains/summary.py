@@ -13,7 +13,7 @@ from banach.analysis.chains.limits import class_names, long_run
 from banach.analysis.chains.mixing import mixing_time
 from banach.analysis.chains.spectrum import spectral_gap
 from banach.analysis.chains.structure import structure_of
-from banach.analysis.labelled import Labelled
+from banach.analysis.labelled import Labelled, read_only
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
 from banach.models.chain import MarkovChain
@@ -87,7 +87,7 @@ def summarize(chain: Any, *, mixing: bool | None = None) -> Summary:
     By default they are included for up to 1,000 states, where they can be computed.
     """
     chain = as_chain(chain)
-    structure, shares = structure_of(chain), long_run(chain)
+    structure, shares = structure_of(chain), read_only(long_run(chain))
     weights: Floats = np.bincount(structure.classes, shares)[structure.closed].astype(np.float64)
     periods, chances = structure.periods[structure.closed], weights / weights.sum()
     classes = map(RecurrentClass, recurrent_classes(chain), periods.tolist(), chances.tolist())

@@ -1,11 +1,13 @@
 """A policy class with its parameters."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 
+from banach.analysis.labelled import read_only
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical, allowed
 from banach.learn.approximate.classes import FARTHEST, Encoder, Network
@@ -13,7 +15,8 @@ from banach.learn.approximate.functions import Dense, Function, Pullback
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
-from banach.learn.task import check_steps_left
+from banach.learn.approximate.rewards import RewardRange
+from banach.learn.task import Task, check_steps_left
 from banach.models.pickling import Portable
 
 
@@ -24,10 +27,16 @@ class Agent:
     convolutional network is its own critic, by one more output.
     """
 
-    def __init__(self, interface: Interface, rng: np.random.Generator, values: str | None) -> None:
+    def __init__(
+        self, task: Task, interface: Interface, rng: np.random.Generator, values: str | None
+    ) -> None:
         """`values` is "critic", "outputs" if those are action values, or None."""
         policy, observations, actions = interface.policy, interface.observations, interface.actions
         self.interface, self.values_from = interface, values
+        self._discount, self._sign = task.discount, task.sign
+        self.rewards = RewardRange()
+        self.lookahead = math.inf
+        """The most rewards that a value can add up: in fitted Q, one for each iteration so far."""
         self._pictured = isinstance(policy, Network) and observations.image is not None
         self._shared = self._pictured and values == "critic"
         encode, self.function = policy.build(observations, actions.outputs + self._shared)
@@ -44,6 +53,11 @@ class Agent:
         self.regressors: list[Any] | None = None
         """A fitted regressor for each action, where those take the function's place."""
         self._recent: Array | None = None
+
+    @property
+    def random(self) -> bool:
+        """Whether what was learned is a distribution over actions, as by a policy gradient."""
+        return self.values_from == "critic"
 
     def act(
         self,
@@ -65,8 +79,7 @@ class Agent:
             self._recent = rows
         if not isinstance(rng, np.random.Generator | None):
             raise ModelError(f"`rng` must be like numpy.random.default_rng(0), not {rng!r}.")
-        drawn = self.values_from == "critic"
-        chosen = self.sample(rows, masks, rng) if rng and drawn else self.best(rows, masks)
+        chosen = self.sample(rows, masks, rng) if rng and self.random else self.best(rows, masks)
         action = actions.for_environment(chosen)[0]
         if model is not None:
             return model.actions[int(action)]
@@ -76,8 +89,7 @@ class Agent:
         """The estimated return from here, in the problem's own sign."""
         if self.values_from is None:
             raise ModelError("This learner searches for a policy, and estimates no values.")
-        sign = 1.0 if self.interface.model is None else self.interface.model.sign
-        value = sign * float(self.values(*self._row(observation, steps_left, mask))[0])
+        value = self._sign * float(self.values(*self._row(observation, steps_left, mask))[0])
         return 0.0 if self._is_terminal(observation) else value
 
     def reset(self) -> None:
@@ -85,7 +97,8 @@ class Agent:
         self._recent = None
 
     def snapshot(self) -> Self:
-        """A copy that later updates do not change."""
+        """A copy that neither later updates nor the caller's edits change."""
+        read_only(self.parameters)
         return copy.copy(self)
 
     def observe(self, rows: Array) -> None:
@@ -140,8 +153,22 @@ class Agent:
         """The estimated return from each row, to be maximised."""
         if self.values_from == "outputs":
             best: Array = allowed(self.outputs(rows), masks).T.copy().max(axis=0)
-            return self.targets.restore(best)
-        return self.targets.restore(self.judge(self.encode(rows))[1])
+            return self._attainable(best, rows)
+        return self._attainable(self.judge(self.encode(rows))[1], rows)
+
+    def q(self, rows: Array, masks: Array | None = None) -> Array:
+        """Rows x actions: the estimated action values, to be maximised."""
+        return self._attainable(self.outputs(rows).T, rows).T
+
+    def chances(self, rows: Array, masks: Array | None) -> Array:
+        """Rows x actions: the probabilities with which `sample` draws discrete actions."""
+        assert isinstance(self.interface.actions, Categorical)
+        return self.interface.actions.chances(self.outputs(rows).astype(np.float64), masks)
+
+    def _attainable(self, standard: Array, rows: Array) -> Array:
+        """Standardised values in the rewards' units, and within what the rewards seen allow."""
+        steps = np.minimum(self.interface.observations.steps_left(rows), self.lookahead)
+        return self.rewards.clip(self.targets.restore(standard), self._discount, steps)
 
     def judge(self, x: Array) -> tuple[Array, Array]:
         """The policy's outputs, and the critic's standardised values."""

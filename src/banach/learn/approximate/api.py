@@ -2,6 +2,7 @@
 
 import math
 import sys
+from copy import deepcopy
 from typing import Any, NamedTuple, Unpack
 
 from banach.errors import ModelError
@@ -15,15 +16,17 @@ from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.learner import Settings
 from banach.learn.approximate.run import LEARNERS, ApproximateRun
 from banach.learn.approximate.search import SearchSettings
+from banach.learn.exact import with_fixed_final_values
 from banach.learn.options import ApproximateOptions, check_names, steps_per_row
 from banach.learn.tabular.settings import Decay, as_decay
 from banach.learn.task import Learnable, Task, as_steps
-from banach.models.numbers import as_between, as_count
+from banach.models.numbers import as_between, as_count, as_flag
 from banach.sampling.streams import stream_keys
 
 MOST_LANES, MOST_RUNS = 65_536, 1024
 
 _EPSILON = Decay(1.0, 0.05, visits=10)
+_FULL_BATCH = 256  # steps, from which on REINFORCE takes its whole default step
 
 
 class _Problem(NamedTuple):
@@ -103,7 +106,8 @@ def reinforce(
         optimizer,
         returns,
         baseline,
-        _flag(discount_visits, "discount_visits"),
+        as_flag(discount_visits, "discount_visits"),
+        _FULL_BATCH if step_size is None else 1,
     )
     return _run(problem, settings, steps, options)
 
@@ -213,7 +217,7 @@ def fitted_q(
         as_decay(epsilon, "epsilon", 1),
         (512 if regressor is None else 4096) if batch is None else as_count(batch, "batch", 1),
         as_count(memory, "memory", 1),
-        regressor,
+        deepcopy(regressor),
     )
     return _run(problem, settings, usual if steps is None else steps, options, log)
 
@@ -246,13 +250,7 @@ def _problem(
 
 
 def _normalize(options: ApproximateOptions) -> bool:
-    return _flag(options.get("normalize", True), "normalize")
-
-
-def _flag(given: Any, name: str) -> bool:
-    if given not in (True, False):
-        raise ModelError(f"`{name}` must be True or False, not {given!r}.")
-    return bool(given)
+    return as_flag(options.get("normalize", True), "normalize")
 
 
 def _step_size(
@@ -285,6 +283,7 @@ def _run(
     every = steps_per_row(options, steps)
     keys, score = stream_keys(options.get("seed", 0), runs).tolist(), options.get("score", True)
     learner, source, task, interface, _ = problem
+    task = with_fixed_final_values(task, task.model)
     run = ApproximateRun(learner, task, interface, settings, keys, every, score)
     run.environment_id, run.logged = source if isinstance(source, str) else None, log is not None
     for each in run.learners:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -31,6 +32,7 @@ class TileCoding:
     def __post_init__(self) -> None:
         for name in ("tiles", "tilings"):
             object.__setattr__(self, name, as_count(getattr(self, name), name, 1))
+        _copy_bounds(self)
 
     def over(self, observations: Observations) -> tuple[Expansion, int]:
         """A function that gives each row's tile in each tiling, and the number of tiles."""
@@ -59,6 +61,7 @@ class Fourier:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", as_count(self.order, "order", 1))
+        _copy_bounds(self)
 
     def over(self, observations: Observations) -> tuple[Expansion, int]:
         """A function that gives each row's waves, and their number."""
@@ -71,6 +74,11 @@ class Fourier:
         waves = np.array(list(np.ndindex(*[self.order + 1] * dimensions)))[1:].T
         damping = 1 / np.linalg.norm(waves, axis=0)  # so that fine detail is learned more slowly
         return lambda rows: damping * np.cos(np.pi * unit(rows) @ waves), waves.shape[1]
+
+
+def _copy_bounds(basis: TileCoding | Fourier) -> None:
+    """A saved run reads them again, when the caller's may have changed."""
+    vars(basis).update(low=copy(basis.low), high=copy(basis.high))
 
 
 def _unit_box(basis: TileCoding | Fourier, observations: Observations) -> tuple[Expansion, int]:

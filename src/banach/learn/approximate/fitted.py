@@ -1,13 +1,13 @@
 """Fitted Q-iteration: regress Q(s, a) on r + discount * max Q(s', .), again and again."""
 
 import copy
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from banach.errors import ModelError
 from banach.learn.approximate.actions import allowed
 from banach.learn.approximate.functions import Function, Lookup, Perceptron
 from banach.learn.approximate.interface import Interface
@@ -21,7 +21,6 @@ from banach.learn.task import Task
 _RIDGE = 1e-8
 _MINIBATCH, _MINIBATCHES = 128, 64
 _MOST_FITTED = 1 << 21  # rows x features in a least-squares fit, while collecting
-_SUSPECT, _ABSURD = 2.0, 100.0  # times the most that any policy could earn
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class FittedSettings(Settings):
 
 class FittedQ(Learner):
     episodic, values_from = False, "outputs"
-    kept = (*ADAMS_STATE, "memory", "repeats", "seen", "largest", "excess")
+    kept = (*ADAMS_STATE, "memory", "repeats", "seen", "agent.lookahead", "good.lookahead")
 
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
@@ -45,11 +44,7 @@ class FittedQ(Learner):
         self.memory: Batch | None = None
         self.repeats: Array | None = None
         """For a table that is fitted to a log, how often each step in memory was logged."""
-        self.seen = 0
-        self.largest = 0.0
-        """The size of the largest reward so far."""
-        self.excess = 0.0
-        """The largest target, over the most that could be earned."""
+        self.seen = self.agent.lookahead = self.good.lookahead = 0
 
     def choose(self, rows: Array, masks: Array | None) -> Array:
         q = allowed(self.agent.outputs(rows), masks)
@@ -61,13 +56,18 @@ class FittedQ(Learner):
         if batch is not None:
             self._remember(batch := batch.flat())
         steps = self._recall(whole=batch is None)
-        targets = self._targets(steps)
+        futures = np.where(steps.terminated, 0, self._futures(steps))
+        targets = steps.rewards + self.task.discount * futures
+        if np.isnan(targets).any():
+            raise NotFinite("the values are no longer finite")
         if batch is not None:
             self.observe(batch.rows)  # only now, since a regressor reads the scale it was fitted on
         self._fit(self.agent.encode(steps.rows), steps.actions, targets)
+        self.agent.lookahead += 1
 
     def read(self, log: Batch, repeats: Array | None) -> None:
         self._remember(log)
+        self.note_rewards(log.rewards, log.terminated)
         self.observe(log.rows)
         self.repeats = repeats
 
@@ -96,7 +96,6 @@ class FittedQ(Learner):
             if kept is not None:
                 kept[places] = True if new is None else new
         self.seen += count
-        self.largest = max(self.largest, float(np.abs(steps.rewards).max()))
 
     def _recall(self, whole: bool) -> Batch:
         """The steps to fit. A wide linear form gets a sample of them, unless they are a log."""
@@ -125,16 +124,6 @@ class FittedQ(Learner):
         rows, masks, places = self._successors
         return self.agent.values(rows, masks).take(places)
 
-    def _targets(self, steps: Batch) -> Array:
-        futures = self._futures(steps)
-        targets: Array = steps.rewards + self.task.discount * np.where(steps.terminated, 0, futures)
-        reach = min(1 / max(1 - self.task.discount, 1e-16), self.task.horizon or math.inf)
-        most = self.largest * min(reach, self.updates + 1)
-        self.excess = float(np.abs(targets).max() / (most or 1.0))
-        if not self.excess < _ABSURD:
-            raise NotFinite("the values have grown far beyond what the rewards allow")
-        return targets
-
     def _fit(self, x: Array, actions: Array, targets: Array) -> None:
         agent, function = self.agent, self.agent.function
         if self.settings.regressor is not None:
@@ -145,11 +134,8 @@ class FittedQ(Learner):
         elif _is_linear(function):
             matrix = agent.parameters.reshape(-1, function.outputs)
             agent.parameters = _fit_linear(matrix, x, actions, targets).ravel()
-        elif self.largest:  # until then Q is 0, and a network would only learn its own noise
+        elif agent.rewards.any_step.any():  # until then a network would only learn its own noise
             self._descend(x, actions, targets)
-
-    def sound(self) -> bool:
-        return self.excess < _SUSPECT
 
     def check(self) -> None:
         if not np.isfinite(self.agent.parameters).all():
@@ -162,6 +148,12 @@ class FittedQ(Learner):
             if getattr(regressor, "random_state", 0) is None:
                 regressor.random_state = int(self.rng.integers(2**31))
             regressor.fit(x[actions == action], targets[actions == action])
+            if np.size(found := regressor.predict(x[:2])) != len(x[:2]):
+                raise ModelError(
+                    f"The regressor must predict a number for each row, not {found!r}."
+                )
+            if not np.isfinite(found).all():
+                raise NotFinite("the regressor's predictions are not finite")
         self.agent.regressors = regressors
 
     def _descend(self, x: Array, actions: Array, targets: Array) -> None:

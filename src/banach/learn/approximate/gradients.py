@@ -35,6 +35,8 @@ class ReinforceSettings(GradientSettings):
     returns: str
     baseline: str | None
     discount_visits: bool
+    full_batch: int = 1
+    """A batch with fewer steps gets a shorter step, so that a rare prize is met in time."""
 
     @property
     def samples(self) -> int:
@@ -85,7 +87,8 @@ class GradientLearner(Learner):
         next_values, cut = np.roll(values, -1, axis=0), batch.over.copy()
         cut[-1] = batch.active[-1]
         if (cut := cut & ~batch.terminated).any():
-            next_values[cut] = agent.values(batch.next_rows[cut])
+            reached = agent.encode(batch.next_rows[cut])
+            next_values[cut] = agent.targets.restore(agent.judge(reached)[1])
         gains = advantages(batch, values, next_values, self.task.discount, trace_decay)
         targets = (gains + values)[batch.active]
         agent.targets = agent.targets.including(targets[:, None], _FADING * _share(targets))
@@ -99,6 +102,7 @@ class GradientLearner(Learner):
         weights: Array,
         targets: Array | None,
         logs: Array | None = None,
+        shortening: float = 1.0,
     ) -> float:
         """One step for actor and critic. With the old `logs`, PPO's, which gives the divergence."""
         agent, settings, share, divergence = self.agent, self.settings, 1 / len(x), 0.0
@@ -112,7 +116,7 @@ class GradientLearner(Learner):
             divergence = float((ratios - change).sum()) * share - 1
         slopes = now.slopes(weights * share, settings.entropy * share)
         errors = np.zeros_like(values) if targets is None else (targets - values) * share
-        size = self.decayed(settings.step_size)
+        size = shortening * self.decayed(settings.step_size)
         agent.parameters = self.optimizer.step(agent.parameters, back(*slopes, errors), size)
         agent.function.constrain(agent.parameters[: agent.function.size])
         agent.interface.actions.constrain(agent.own)
@@ -144,7 +148,11 @@ class Reinforce(GradientLearner):
         weights = returns - baseline
         if settings.discount_visits and settings.returns != "whole":
             weights = fading * weights
-        self.ascend(x, steps.masks, steps.actions, self._scaled(weights[batch.active]), targets)
+        weights, fullness = (
+            self._scaled(weights[batch.active]),
+            min(1, len(x) / settings.full_batch),
+        )
+        self.ascend(x, steps.masks, steps.actions, weights, targets, None, math.sqrt(fullness))
 
     def _scaled(self, weights: Array) -> Array:
         """Free of the rewards' units. Their mean is a sum, so long episodes count in full."""

@@ -37,7 +37,7 @@ class Learner(ABC):
     def __init__(self, task: Task, interface: Interface, settings: Settings, key: int) -> None:
         self.task, self.normalize = task, settings.normalize
         self.rng = np.random.default_rng(key)
-        self.agent = Agent(interface, self.rng, self.values_from)
+        self.agent = Agent(task, interface, self.rng, self.values_from)
         self.good = self.agent.snapshot()
         self.rollouts = Rollouts(task, interface, settings.lanes, self.episodic)
         self.updates = 0
@@ -60,18 +60,17 @@ class Learner(ABC):
             if (batch := rollouts.collect(self.choose, self.ticks, step)) is None:
                 return
             if batch.active.any():
+                self.note_rewards(batch.rewards[batch.active], batch.terminated[batch.active])
                 self.learn(batch)
 
+    def note_rewards(self, rewards: Array, terminated: Array) -> None:
+        self.agent.rewards = self.agent.rewards.including(rewards, terminated)
+
     def learn(self, batch: Any) -> None:
-        if self.sound():
-            self.good = self.agent.snapshot()
+        self.good = self.agent.snapshot()
         self.update(batch)
         self.updates += 1
         self.check()
-
-    def sound(self) -> bool:
-        """Whether the policy is one to fall back on."""
-        return True
 
     def check(self) -> None:
         if not np.abs(self.agent.parameters).max() < _LARGEST_PARAMETER:

@@ -47,7 +47,10 @@ def read_log(
 
         from banach.formats.tables.logs import from_logs
 
-        source = from_logs(pd.DataFrame(source) if isinstance(source, Mapping) else source)
+        if isinstance(source, Mapping):
+            _count_steps(source)
+            source = pd.DataFrame(source)
+        source = from_logs(source)
     task = posed(source, objective, None, episodic=False)
     interface = interface_of(task, policy, otherwise)
     rows = source.dynamics.rows if source.outcomes is None else source.outcomes.rows
@@ -95,12 +98,7 @@ def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Inter
     if not isinstance(policy, PolicyClass):
         raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")
     refuse_final_values(task.objective)
-    if not (count := len(log["state"])):
-        raise ModelError("The log has no steps.")
-    for name, column in log.items():
-        if not isinstance(column, Sized) or len(column) != count:
-            raise ModelError(f"The log's {name} must have an entry for each of {count:,} steps.")
-    first = next(iter(log["state"]))
+    count, first = _count_steps(log), next(iter(log["state"]))
     features = policy.features if isinstance(policy, Linear) and callable(policy.features) else None
     observations = unbounded(len(flattened(features(first) if features else first)), features)
     rows, reached = (observations.numbers(list(log[name])) for name in ("state", "next_state"))
@@ -115,6 +113,16 @@ def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Inter
     interface = Interface(policy, observations, Categorical(members), None)
     batch = _batch(rows, chosen, rewards.astype(np.float64), reached, ended.astype(bool))
     return task, interface, Log(_staged(batch, task, interface, np.zeros(len(rows))))
+
+
+def _count_steps(log: Mapping[str, Any]) -> int:
+    lengths = {name: len(column) for name, column in log.items() if isinstance(column, Sized)}
+    if not (count := next(iter(lengths.values()), 0)):
+        raise ModelError("The log has no steps.")
+    for name in log:
+        if lengths.get(name) != count:
+            raise ModelError(f"The log's {name} must have an entry for each of {count:,} steps.")
+    return count
 
 
 def _column(given: Any, name: str, kinds: str, wanted: str) -> Array:

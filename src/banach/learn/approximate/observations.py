@@ -90,6 +90,10 @@ class Observations:
             parts.append(left if self.image is None else left * 255 // self.horizon)
         return np.concatenate(parts, axis=1, dtype=numbers.dtype, casting="unsafe")
 
+    def steps_left(self, rows: Array) -> Array | float:
+        """In each row, or more: a picture holds them only to the nearest byte."""
+        return rows[:, -1] if self.horizon and self.image is None else self.horizon or np.inf
+
     def across(self, name: str) -> Array:
         """`low`, `high`, `whole` or `named`, for each number of a row."""
         clock = {"low": 1, "high": self.horizon, "whole": True, "named": False}[name]
@@ -105,7 +109,7 @@ def flattened(observation: Any) -> Array:
     if isinstance(observation, Mapping):
         observation = tuple(observation[name] for name in sorted(observation))
     if isinstance(observation, tuple):
-        return np.concatenate([flattened(part) for part in observation])
+        return np.concatenate([flattened(part) for part in observation] or [np.zeros(0)])
     return np.ravel(observation)
 
 

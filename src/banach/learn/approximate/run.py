@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.learner import Learner, Settings
 from banach.learn.approximate.observations import Features
 from banach.learn.approximate.rollouts import NotFinite
-from banach.learn.approximate.scoring import AgentScorer, greedy_pairs, has_table, tabulated
+from banach.learn.approximate.scoring import AgentScorer, has_table, policy_table, tabulated
 from banach.learn.approximate.search import CrossEntropy, RandomSearch
 from banach.learn.approximate.vector_envs import vector_env_of
 from banach.learn.history import Measures
@@ -27,8 +26,6 @@ from banach.learn.run import DETACHED, Run
 from banach.learn.task import Task
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.policies.coerce import MappedRules
-from banach.models.policies.policy import Policy, StagedPolicy
 from banach.planning.action_values import ActionValues
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -111,8 +108,8 @@ class ApproximateRun(Run):
         model = self._model()
         if self.agent.values_from is None:
             raise ModelError(f"{self.learner} searches for a policy, and estimates no values.")
-        values = self.task.sign * tabulated(self.agent, "values")[-1]
-        return np.where(model.dynamics.terminal(), 0.0, values)
+        values = self.task.sign * tabulated(self.agent, Agent.values)[-1]
+        return np.where(model.ended, 0.0, values + 0.0)
 
     @property
     def q(self) -> ActionValues:
@@ -120,23 +117,19 @@ class ApproximateRun(Run):
         model = self._model()
         if self.agent.values_from != "outputs":
             raise ModelError(f"{self.learner} estimates no action values. fitted_q does.")
-        table = self.agent.targets.restore(tabulated(self.agent, "outputs")[-1])
-        by_pair = table[model.dynamics.pair_states(), model.pair_actions]
+        by_pair = tabulated(self.agent, Agent.q)[-1, model.pair_states(), model.pair_actions]
         return ActionValues(model, self.task.sign * by_pair + 0.0)
 
     def agent_of(self, run: int = 0) -> Agent:
         """A run's policy as it stands, with its parameters. Later steps do not change it."""
-        if run not in self._agents:
-            self._agents[run] = self.learners[self._which(run)].agent.snapshot()
+        if (run := self._which(run)) not in self._agents:
+            self._agents[run] = self.learners[run].agent.snapshot()
         return self._agents[run]
 
     def policy_of(self, run: int = 0) -> Any:
-        """The agent; or on a model its likeliest actions, as a policy that `evaluate` takes."""
-        if not has_table(self.interface):
-            return self.agent_of(run)
-        model = self._model()
-        rules = MappedRules(list(greedy_pairs(self.agent_of(run))), partial(Policy, model))
-        return StagedPolicy(model, rules) if self.task.horizon else rules[0]
+        """The agent; or on a model the same policy as a table, which `evaluate` takes."""
+        agent = self.agent_of(run)
+        return policy_table(agent) if has_table(self.interface) else agent
 
     def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
         # One thread is faster at these sizes, and sums come out alike on any number of cores.
@@ -195,7 +188,7 @@ class ApproximateRun(Run):
             except NotFinite as cause:
                 each.agent = each.good.snapshot()
                 self.taken = max(self.taken, min(each.rollouts.steps, step - 1))
-                which = f"Run {k} of " * (self.runs > 1)
+                which = f"Run {k} of " if self.runs > 1 else ""
                 self.failure = (
                     f"{which}{self.learner} diverged after {self.taken:,} steps: {cause}. "
                     "The error's `run` keeps the last good policy. A smaller step_size, another "
@@ -225,7 +218,7 @@ class ApproximateRun(Run):
         }
         if self.scorer is None:
             return measures
-        measures |= self.scorer.judge([each.agent for each in self.learners])
+        measures |= self.scorer.measure_agents([each.agent for each in self.learners])
         return measures if self.logged else measures | {"regret": regret}
 
 

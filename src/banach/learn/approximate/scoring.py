@@ -1,21 +1,25 @@
-"""An agent on a model: its choice and its value in every state, and how far those are off."""
+"""An agent on a model: its policy and its value in every state, and how far those are off."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from banach.kernels.arrays import NONE
+from banach.learn import exact
 from banach.learn.approximate.agent import Agent
 from banach.learn.approximate.interface import Interface, by_state
 from banach.learn.approximate.observations import Array
 from banach.learn.history import Measures
 from banach.learn.scoring import Scorer
+from banach.models.policies.coerce import MappedRules, Rule
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 
 _ROWS_AT_ONCE = 1 << 14
 
 
-def tabulated(agent: Agent, what: str) -> Array:
-    """Stages x states, of the agent's "best" actions, "values" or "outputs"."""
+def tabulated(agent: Agent, read: Callable[[Agent, Array, Array | None], Array]) -> Array:
+    """Stages x states, of a method such as `Agent.values`."""
     interface = agent.interface
     assert interface.model is not None
     horizon, count = interface.observations.horizon or 1, len(interface.model.states)
@@ -26,20 +30,30 @@ def tabulated(agent: Agent, what: str) -> Array:
         numbers = interface.observations.numbers(states)
         rows = interface.observations.rows(numbers, horizon - 1 - stages)
         masks = None if interface.masks is None else interface.masks[states]
-        parts.append(
-            agent.outputs(rows) if what == "outputs" else getattr(agent, what)(rows, masks)
-        )
+        parts.append(read(agent, rows, masks))
     return np.concatenate(parts).reshape(horizon, count, *parts[0].shape[1:])
 
 
-def greedy_pairs(agent: Agent) -> Array:
+def _greedy_pairs(agent: Agent) -> Array:
     """Stages x states, with `NONE` where a state is terminal."""
     model = agent.interface.model
     assert model is not None
     pairs = by_state(model, np.arange(len(model.pair_actions), dtype=np.uint32))
-    pairs[model.dynamics.terminal()] = NONE
-    chosen: Array = pairs[np.arange(len(pairs)), tabulated(agent, "best")]
+    pairs[model.ended] = NONE
+    chosen: Array = pairs[np.arange(len(pairs)), tabulated(agent, Agent.best)]
     return chosen
+
+
+def policy_table(agent: Agent) -> Rule | StagedPolicy:
+    """What the agent does in each of its model's states. A random policy stays random."""
+    model = agent.interface.model
+    assert model is not None
+    if agent.random:
+        chances = tabulated(agent, Agent.chances)[:, model.pair_states(), model.pair_actions]
+        rules = MappedRules(list(np.ascontiguousarray(chances)), partial(StochasticPolicy, model))
+    else:
+        rules = MappedRules(list(_greedy_pairs(agent)), partial(Policy, model))
+    return StagedPolicy(model, rules) if agent.interface.observations.horizon else rules[0]
 
 
 def has_table(interface: Interface) -> bool:
@@ -52,15 +66,22 @@ class AgentScorer(Scorer):
         """Stages x states x actions: V*(s) - Q*(s, a)."""
         return by_state(self._model, self._gaps.reshape(-1, len(self._model.pair_actions)))
 
-    def judge(self, agents: list[Agent]) -> Measures:
+    def measure_agents(self, agents: list[Agent]) -> Measures:
         if not has_table(agents[0].interface):
             return {}
         measures: Measures = {}
         if agents[0].values_from is not None:
             counted = self._counted & np.isfinite(self._truth)
-            values = np.array([tabulated(agent, "values").ravel()[counted] for agent in agents])
+            values = np.array([tabulated(agent, Agent.values).ravel()[counted] for agent in agents])
             measures["value_error"] = np.sqrt(np.square(values - self._truth[counted]).mean(axis=1))
-        pairs = np.array([greedy_pairs(agent) for agent in agents])
+        if agents[0].random:
+            losses = partial(self._random_losses, [agent.snapshot() for agent in agents])
+            return measures | self._deferred(losses, len(agents) * agents[0].parameters.nbytes)
+        pairs = np.array([_greedy_pairs(agent) for agent in agents])
         slots = np.where(pairs == NONE, 0, pairs - self._model.dynamics.first_pair[:-1])
-        slots = slots.reshape(len(agents), -1).astype(np.min_scalar_type(len(self._model.actions)))
-        return measures | {"loss": partial(self._losses, slots)}
+        return measures | self._greedy_losses(slots.reshape(len(agents), -1))
+
+    def _random_losses(self, agents: list[Agent]) -> Array:
+        worth = [exact.value_of(policy_table(agent), self._objective) for agent in agents]
+        losses: Array = np.maximum(self.start - np.array(worth), 0.0)
+        return losses

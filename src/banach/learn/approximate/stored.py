@@ -18,12 +18,13 @@ from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.learner import Learner
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Observations
+from banach.learn.approximate.rewards import RewardRange
 from banach.learn.approximate.rollouts import Batch
 from banach.learn.approximate.run import ApproximateRun
 from banach.learn.approximate.search import SearchSettings
 from banach.learn.history import pack_history, unpack_history
 from banach.learn.tabular.settings import Decay
-from banach.learn.task import Task, as_steps, learnable
+from banach.learn.task import MOST_STEPS, Task, as_steps, learnable
 
 # A file chooses among these, and can name no other code.
 _CLASSES: dict[str, Any] = {
@@ -31,11 +32,12 @@ _CLASSES: dict[str, Any] = {
     for kind in (
         *(Tabular, Linear, Network, TileCoding, Fourier, Categorical, Gaussian, Observations),
         *(SearchSettings, ReinforceSettings, ActorCriticSettings, FittedSettings),
-        *(Decay, Moments, Batch),
+        *(Decay, Moments, Batch, RewardRange),
     )
 }
+_OF_AN_AGENT = "parameters", "inputs", "targets", "rewards"
 _KEPT = (
-    *(f"{a}.{part}" for a in ("agent", "good") for part in ("parameters", "inputs", "targets")),
+    *(f"{agent}.{part}" for agent in ("agent", "good") for part in _OF_AN_AGENT),
     *("updates", "rng.bit_generator.state", "rollouts.seed", "rollouts.steps", "rollouts.totals"),
 )
 
@@ -86,7 +88,7 @@ def unpack_approximate_run(record: Record) -> ApproximateRun:
     run.taken, run.unreplayed = as_steps(record["steps"], "steps"), [x["ticks"] for x in saved]
     run.recorded = unpack_history(record["history"], run.runs, run.steps)
     for learner, state in zip(run.learners, saved, strict=True):
-        learner.rollouts.tape = list(state["tape"])
+        learner.rollouts.tape, state = list(state["tape"]), _defaults(state) | state
         for path in (*_KEPT, *learner.kept):
             *route, name = path.split(".")
             owner = attrgetter(".".join(route))(learner) if route else learner
@@ -95,6 +97,13 @@ def unpack_approximate_run(record: Record) -> ApproximateRun:
                 raise ValueError(f"its {name} has the wrong size")
             setattr(owner, name, value)
     return run
+
+
+def _defaults(state: Record) -> Record:
+    """For a file from the first release, which kept at most the size of the largest reward."""
+    ends = np.array([-1.0, 1.0]) * state.get("largest", np.inf)
+    parts = {"rewards": RewardRange(ends, ends), "lookahead": MOST_STEPS}
+    return {f"{agent}.{name}": x for agent in ("agent", "good") for name, x in parts.items()}
 
 
 def _pack_learner(learner: Learner, unreplayed: int) -> Record:
@@ -108,9 +117,7 @@ def _packed(thing: Any) -> Any:
     if type(thing) in _CLASSES.values():
         names = [field.name for field in fields(thing)] if is_dataclass(thing) else thing._fields
         return {"class": type(thing).__name__} | {k: _packed(getattr(thing, k)) for k in names}
-    if (
-        isinstance(thing, np.ndarray) and thing.dtype.kind == "U"
-    ):  # an archive's arrays hold numbers
+    if isinstance(thing, np.ndarray) and thing.dtype.kind == "U":  # archives hold no text arrays
         return {"class": "names", "names": thing.tolist()}
     if isinstance(thing, list):
         return [_packed(part) for part in thing]

@@ -3,6 +3,7 @@
 from typing import Any, Unpack
 
 from banach.errors import ModelError
+from banach.learn.exact import with_fixed_final_values
 from banach.learn.options import TabularOptions, check_names, steps_per_row
 from banach.learn.tabular import free_loops
 from banach.learn.tabular.memory import check_size
@@ -169,6 +170,7 @@ def _run(
     every = steps_per_row(options, steps)
     outline = task.model or blank_model(task.env)
     check_size(outline, task, settings, runs)
+    task = with_fixed_final_values(task, outline)
     followed = None if settings.exploration else _followed(outline, policy, task)
     keys = stream_keys(options.get("seed", 0), runs)
     run = TabularRun(task, outline, settings, followed, keys, every, options.get("score", True))
@@ -180,9 +182,9 @@ def _run(
 def _followed(outline: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
     if isinstance(policy, Controller):
         policy = policy.as_rule()
-    if not isinstance(task.objective, FiniteHorizon):
+    if task.horizon is None:
         return stationary_policy(outline, policy)
     rule = as_policy(outline, policy)
     if isinstance(rule, StagedPolicy):
-        require_stages(rule, task.objective)
+        require_stages(rule, FiniteHorizon(task.horizon))
     return rule

@@ -1,4 +1,4 @@
-"""Loops that pay nothing, under `Total`.
+"""Loops that pay nothing on average, under `Total`.
 
 Their actions take their values from each other, so one lucky estimate would stay for ever, and
 going round would look as good as leaving. The cure is the planner's, on the moves that were seen:
@@ -6,10 +6,11 @@ a loop is worth its best way out, or 0, and the policy heads for that way out.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from banach.kernels.arrays import NONE, Floats
+from banach.kernels.arrays import NONE, Floats, Integers
 from banach.kernels.learning.layout import VALUE
 from banach.learn.tabular.evidence import Evidence, with_trail
 from banach.learn.tabular.memory import TRAIL, Memory
@@ -17,16 +18,17 @@ from banach.learn.task import Task
 from banach.linalg.rows import Rows
 from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
-from banach.models.objectives import Total
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.budget import Budget
 from banach.planning.sparse.undiscounted.structure import end_components, every_pair, towards
 
 _LEAST_WAIT = 1000
+_STANDARD_ERRORS = 4
+"""A mean reward this close to 0 is taken for a fair bet, until more steps show that it is not."""
 
 
 def are_possible(task: Task) -> bool:
-    if not isinstance(task.objective, Total):
+    if not task.objective.until_end:
         return False
     if task.model is None:
         return True
@@ -49,27 +51,32 @@ def settle(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
         table[row, changed] = q[changed]
 
 
+def seen_loops(evidence: Evidence, memory: Memory) -> tuple[Integers, SparseOperator, Any] | None:
+    """The pairs that seem to pay nothing, their moves as a model, and its end components."""
+    pairs, successors = np.divmod(evidence.moves, len(memory.finals))
+    counts, sums, squares = (np.bincount(pairs, terms)[pairs] for terms in evidence.moments)
+    unpaid = sums**2 <= _STANDARD_ERRORS**2 * (squares - sums**2 / counts)
+    free, lengths = np.unique(pairs[unpaid], return_counts=True)
+    if not len(free):
+        return None
+    chances = np.repeat(1 / lengths, lengths)
+    rows = Rows(offsets(lengths), successors[unpaid].astype(np.uint32), chances)
+    choices = np.bincount(memory.outline.pair_states()[free], minlength=len(memory.finals))
+    operator = SparseOperator(Dynamics(offsets(choices), rows, np.zeros(len(free))), 1.0)
+    return free, operator, end_components(operator, every_pair(operator), Budget())
+
+
 def settled(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
     """A corrected copy of the run's action values."""
     q: Floats = memory.tables[run, VALUE].copy()
-    owners = memory.outline.dynamics.pair_states()
-    pairs, successors = np.divmod(evidence.moves, len(memory.finals))
-    never_paid = np.bincount(pairs, evidence.moments[2])[pairs] == 0
-    free, lengths = np.unique(pairs[never_paid], return_counts=True)
-    if not len(free):
+    if (found := seen_loops(evidence, memory)) is None:
         return q
-    chances = np.repeat(1 / lengths, lengths)
-    rows = Rows(offsets(lengths), successors[never_paid].astype(np.uint32), chances)
-    first_pair = offsets(np.bincount(owners[free], minlength=len(memory.finals)))
-    operator = SparseOperator(Dynamics(first_pair, rows, np.zeros(len(free))), 1.0)
-    loops = end_components(operator, every_pair(operator), Budget())
-
+    (free, operator, loops), owners = found, memory.outline.pair_states()
     inside, among = free[loops.inside], np.flatnonzero(loops.members[owners])
     q[inside] = -np.inf
     ways_out = np.full(loops.number, -np.inf)
     np.maximum.at(ways_out, loops.labels[owners[among]], q[among])
-    must_end = isinstance(task.objective, Total) and task.objective.must_end
-    leaving = ways_out > (-np.inf if must_end else 0)
+    leaving = ways_out > (-np.inf if task.objective.must_end else 0)
     worth = np.where(leaving, ways_out, 0.0)
     doors = np.zeros(len(memory.finals), np.bool_)
     doors[owners[among[q[among] == worth[loops.labels[owners[among]]]]]] = True

@@ -13,12 +13,13 @@ from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning.layout import PLAN, VALUE, VISITS
 from banach.learn.exact import optimal_q
 from banach.learn.tabular.evidence import Evidence, with_trail
+from banach.learn.tabular.free_loops import seen_loops
 from banach.learn.tabular.memory import TRAIL, Memory
 from banach.learn.task import Learnable, Task
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.distributions import offsets
-from banach.models.objectives import Discounted, FiniteHorizon, Total
+from banach.models.objectives import Discounted, FiniteHorizon
 from banach.sampling.episodes import outcome_table
 
 _PRIOR_OUTCOMES = 2
@@ -76,13 +77,16 @@ def _has_doubled(evidence: Evidence, memory: Memory, run: int) -> bool:
 def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
     """The action values of the model with the frequencies that the run has seen.
 
-    An untried action stays put. It pays the worst reward, or 0 if its state was never left.
+    An untried action stays put. It pays the worst reward seen, and at most 0.
     """
     counts, sums, _ = evidence.moments
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
     owners = memory.outline.dynamics.pair_states()
     untried = np.setdiff1d(np.arange(memory.n_pairs), pairs)
-    worst = np.where(np.isin(owners[untried], owners[pairs]), evidence.low, 0.0)
+    worst = np.where(np.isin(owners[untried], owners[pairs]), (sums / counts).min(initial=0), 0.0)
+    if task.objective.until_end and (found := seen_loops(evidence, memory)):
+        free, _, loops = found  # a fair bet that was lucky so far would seem to pay for ever
+        sums = np.where(np.isin(pairs, free[loops.inside]), 0.0, sums)
     outcomes = (
         np.append(pairs, untried),
         np.append(successors, owners[untried]),
@@ -94,9 +98,9 @@ def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats
 
 
 def _objective(task: Task, memory: Memory, discount_for_total: float) -> Learnable:
-    if isinstance(task.objective, FiniteHorizon):
-        return replace(task.objective, final_values=memory.finals)
-    return Discounted(discount_for_total) if isinstance(task.objective, Total) else task.objective
+    if task.horizon:
+        return FiniteHorizon(task.horizon, task.discount, memory.finals)
+    return Discounted(discount_for_total if task.objective.until_end else task.discount)
 
 
 def _solve(

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 Runs: TypeAlias = Run | Iterable[Run] | Mapping[str, Run]
 
 _MEASURES = {
-    "value": "true value of the greedy policy",
+    "value": "true value of the learned policy",
     "return": "mean return of recent episodes",
     "undiscounted_return": "mean undiscounted return",
-    "loss": "shortfall of the greedy policy",
+    "loss": "shortfall of the learned policy",
     "value_error": "root mean square error of the values",
     "regret": "total regret",
 }
@@ -36,7 +36,7 @@ def learning(runs: Runs, measure: str | None = None, *, ax: Axes | None = None) 
 
     Args:
         runs: A run, several, or a dictionary from titles to them.
-        measure: "value", the greedy policy's exact value at the start, or a column of the
+        measure: "value", the learned policy's exact value at the start, or a column of the
             history: "return", "undiscounted_return", "loss", "value_error" or "regret". The
             default is the first of "value", "value_error" and "return" that every run has.
     """

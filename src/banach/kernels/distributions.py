@@ -15,6 +15,8 @@ from banach.kernels.runtime.jit import helper, kernel
 Flags: TypeAlias = NDArray[np.uint8]
 
 SUM_TOLERANCE = 1e-5
+ROUNDED_ZERO = -1e-12
+"""A probability from here up to 0 is what rounding left of `1 - sum(others)`, and stands for 0."""
 
 UNORDERED = 1
 HAS_ZERO = 2
@@ -58,6 +60,8 @@ def normalise_rows(
         for k in range(starts[row], starts[row + 1]):
             weight, column = weights[k], np.int64(columns[k])
             if not 0.0 < weight < np.inf:
+                if ROUNDED_ZERO <= weight < 0.0:
+                    weight = weights[k] = 0.0
                 finite = abs(weight) < np.inf
                 found |= HAS_ZERO if weight == 0 else NEGATIVE if finite else NOT_FINITE
             if column <= previous:

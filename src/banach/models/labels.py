@@ -16,6 +16,9 @@ from banach.kernels.arrays import Indices
 Label: TypeAlias = Any
 """Any hashable value."""
 
+END = "end"
+"""The terminal state that is added where outcomes, and not states, end an episode."""
+
 _MOST_COMPARED = 20_000  # keeps a suggestion quick on a large model
 
 

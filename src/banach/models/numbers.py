@@ -14,6 +14,12 @@ def as_count(value: Any, name: str, least: int = 0) -> int:
     return int(value)
 
 
+def as_steps_left(value: Any, horizon: int) -> int:
+    if not isinstance(value, Integral) or not 1 <= int(value) <= horizon:
+        raise ModelError(f"steps_left must be from 1 to {horizon}, not {value!r}.")
+    return int(value)
+
+
 def as_between(value: Any, name: str, low: float, high: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
         raise ModelError(f"`{name}` must be a number from {low:g} to {high:g}, not {value!r}.")

@@ -107,6 +107,11 @@ def entries_of(starts: Indices, chosen: Indices) -> Indices:
     return entries
 
 
+def possible(weights: Any) -> Any:
+    """Whether each raw probability is other than 0, rounding aside. Faulty ones count."""
+    return np.logical_not((weights >= kernels.ROUNDED_ZERO) & (weights <= 0))
+
+
 def check_rows(
     rows: Rows,
     targets: Labels,
@@ -154,9 +159,8 @@ def _fault(rows: Rows, row: int, targets: Labels, wording: Wording) -> str:
         fix = "If they are percentages, divide them by 100."
     elif abs(total - 1) < 0.015:
         fix = "If they were rounded, give more digits: the sum must be within 1e-5 of 1."
-        fix += " If a tail was cut off, give its chance to the last outcome." * (
-            total < 1 and len(weights) > 5
-        )
+        if total < 1 and len(weights) > 5:
+            fix += " If a tail was cut off, give its chance to the last outcome."
     elif total < 1:
         fix = wording.if_short(row) or "Add the missing outcome, or correct one."
     else:

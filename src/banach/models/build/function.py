@@ -11,6 +11,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Indices
+from banach.kernels.distributions import ROUNDED_ZERO
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import (
@@ -83,6 +84,13 @@ def from_function(
     start[positions[: len(seeds)]] = seeds
     ended = np.bincount(draft.pair_states, minlength=len(draft.states)) == 0
     return assemble(draft, start=start, minimize=minimize, terminal=ended, keep_action_order=True)
+
+
+def _is_zero(chance: Any) -> bool:
+    try:
+        return bool(ROUNDED_ZERO <= chance <= 0)
+    except TypeError:  # reported when its batch is packed
+        return False
 
 
 def _hashable(label: Label, what: str) -> Label:
@@ -178,7 +186,7 @@ class _Search:
                         position = positions.get(successor)
                         if position is None:
                             position = 0  # an outcome that cannot happen is dropped later
-                            if weights[k] != 0:
+                            if not _is_zero(weights[k]):
                                 position = positions[successor] = len(states)
                                 states.append(successor)
                                 if position >= max_states:

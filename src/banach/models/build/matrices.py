@@ -13,6 +13,8 @@ from banach.models.build.distributions import grouped, offsets
 from banach.models.labels import Labels
 from banach.models.memory import require_memory
 
+_FLOAT32_ROUNDING = 1e-6
+
 
 def _imported(module: str, name: str) -> Any:
     """None until the import is done, which whoever holds one of its objects has waited for."""
@@ -92,13 +94,21 @@ def _indices(given: NDArray[Any]) -> Indices:
     return given.astype(np.uint32)
 
 
+def _weights(given: NDArray[Any], copy: bool = True) -> Floats:
+    """As float64. A float32 rounds more coarsely, and so does its `1 - sum(others)`."""
+    weights = given.astype(np.float64, copy=copy)
+    if given.dtype == np.float32:
+        weights[(weights < 0) & (weights > -_FLOAT32_ROUNDING)] = 0.0
+    return weights
+
+
 def rows_from_entries(rows: NDArray[Any], columns: NDArray[Any], weights: Any, height: int) -> Rows:
     """Entries grouped by row. Repeats stay apart, because SciPy would add them less exactly."""
     check_size(len(rows), "transitions")
     starts, order = grouped(_indices(rows), height)
     if order is not None:
         columns, weights = columns[order], weights[order]
-    return Rows(starts, _indices(columns), np.array(weights, np.float64))
+    return Rows(starts, _indices(columns), _weights(weights))
 
 
 def rows_from(matrix: Any) -> Rows:
@@ -110,7 +120,7 @@ def rows_from(matrix: Any) -> Rows:
         lengths = np.count_nonzero(present, axis=-1).ravel()
         check_size(int(lengths.sum()), "transitions")
         columns = np.broadcast_to(np.arange(matrix.shape[-1], dtype=np.uint32), matrix.shape)
-        return Rows(offsets(lengths), columns[present], matrix[present].astype(float, copy=False))
+        return Rows(offsets(lengths), columns[present], _weights(matrix[present], copy=False))
     if matrix.format != "csr":
         entries = matrix.tocoo()
         return rows_from_entries(entries.row, entries.col, entries.data, matrix.shape[0])
@@ -119,4 +129,4 @@ def rows_from(matrix: Any) -> Rows:
     stored = min(len(matrix.indices), len(matrix.data))
     if starts[0] != 0 or size > stored or (starts[1:] < starts[:-1]).any():
         raise ModelError("The sparse matrix is damaged: its `indptr` does not fit its entries.")
-    return Rows(starts, _indices(matrix.indices[:size]), matrix.data[:size].astype(np.float64))
+    return Rows(starts, _indices(matrix.indices[:size]), _weights(matrix.data[:size]))

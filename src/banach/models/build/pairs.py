@@ -11,7 +11,7 @@ from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows, owners_of
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal
-from banach.models.build.distributions import any_in_rows
+from banach.models.build.distributions import any_in_rows, possible
 from banach.models.build.matrices import (
     check_order,
     floats,
@@ -128,9 +128,9 @@ def _by_transition(draft: Draft, matrix: Any, worst: float) -> tuple[Floats, Mas
         ),
     )
     # On a transition that cannot happen, the worst infinity says nothing about a working pair.
-    possible = rows.weights != 0
-    barred = any_in_rows(rows.starts, possible & (rewards == worst))
-    barred[odd_pairs] |= ~any_in_rows(rows.starts, possible)[odd_pairs]
+    happens = possible(rows.weights)
+    barred = any_in_rows(rows.starts, happens & (rewards == worst))
+    barred[odd_pairs] |= ~any_in_rows(rows.starts, happens)[odd_pairs]
     rewards[~np.isfinite(rewards)] = 0
     return rewards, barred
 

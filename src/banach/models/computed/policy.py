@@ -1,21 +1,25 @@
-"""Policies and values for a computed model, read without storing its rows."""
+"""Policies for a computed model, read without storing its rows."""
 
 from collections.abc import Iterable, Sized
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Indices
+from banach.kernels.computed import loops
+from banach.linalg.graph import Graph
 from banach.models.build.boundary import is_mapping
+from banach.models.build.distributions import offsets
 from banach.models.build.matrices import is_pandas, is_sparse
 from banach.models.computed.model import ComputedMDP
 from banach.models.labels import Label, Labels
-from banach.models.policies.coerce import known_states
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.memory import require_memory
+from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import converted, forgiving, known_states, labels_in
+from banach.models.policies.partial import Gaps, checked
 
 
 class ComputedPolicy(Policy):
@@ -27,51 +31,98 @@ class ComputedPolicy(Policy):
         self.model, self.choices = model, choices
 
     def __getitem__(self, state: Label) -> Label:
-        choice = self.choices[self._position(state)]
-        return None if choice == NONE else self.model.actions[choice]
+        choice = self.choices[position := self._position(state)]
+        return None if choice == NONE or self._omits(position) else self.model.actions[choice]
 
     def positions(self, states: NDArray[np.integer]) -> Indices:
         return self.choices.take(states)
 
     @cached_property
-    def pairs(self) -> Indices:  # type: ignore[override]
-        owners = self.model.dynamics.pair_states()
+    def _pairs(self) -> Indices:  # type: ignore[override]
+        owners = self.model.pair_states()
         taken = np.flatnonzero(self.model.pair_actions == self.choices[owners])
         pairs = np.full(len(self.choices), NONE, np.uint32)
         pairs[owners[taken]] = taken
         return pairs
+
+    def successors(self) -> Graph:
+        model, acting, events = self.model, self.acting(), self.model.definition.n_events
+        task, advice = "Finding where this policy leads", "Give it an action in every state."
+        require_memory(12 * events * int(acting.sum()), task, advice)
+        lengths, targets = np.zeros(len(acting), np.uint32), []
+        for begin, end in model.blocks():
+            states = (begin + np.flatnonzero(acting[begin:end])).astype(np.uint32)
+            starts, room = np.zeros(len(states) + 1, np.uint32), len(states) * events
+            columns, unused = np.empty(room, np.uint32), np.empty(room)
+            fill = model.kernel(loops.fill_rows)
+            fill(states, self.choices[states], starts, columns, unused, unused)
+            lengths[states] = np.diff(starts)
+            targets.append(columns[: starts[-1]])
+        return Graph(offsets(lengths), np.concatenate(targets))
 
 
 class _Mixed(Exception):
     """The policy is not one sure action for each state."""
 
 
-def sure_choices(model: ComputedMDP, policy: Any) -> Indices | None:
-    """Each state's action, checked; or None for a form that only stored rows can read."""
-    if isinstance(policy, ComputedPolicy) and policy.model is model:
-        return policy.choices
-    if isinstance(policy, StochasticPolicy | StagedPolicy):
-        return None
-    if is_pandas(policy, "DataFrame") or is_sparse(policy) or getattr(policy, "ndim", 1) > 1:
-        return None
-    with suppress(_Mixed):
-        return _checked(model, _read(model, policy))
+def sure_policy(
+    model: ComputedMDP, policy: Any, horizon: int | None = None
+) -> ComputedPolicy | StagedPolicy | None:
+    """As `as_policy`, with a `ComputedPolicy` for each rule; None if that takes stored rows."""
+    if isinstance(policy, StagedPolicy):
+        if all(isinstance(policy.at(k + 1), Policy) for k in range(policy.same_from)):
+            return checked(converted(model, policy, partial(_sure_rule, model)), horizon)
+    elif not (
+        isinstance(policy, StochasticPolicy)
+        or is_pandas(policy, "DataFrame")
+        or is_sparse(policy)
+        or getattr(policy, "ndim", 1) > 1
+    ):
+        with suppress(_Mixed):
+            return checked(_sure_rule(model, policy), horizon)
     return None
 
 
-def _read(model: ComputedMDP, policy: Any) -> Indices:
-    choices = np.full(len(model.states), NONE, np.uint32)
-    labels = model.states, model.actions
-    if isinstance(policy, ComputedPolicy) and (policy.model.states, policy.model.actions) == labels:
-        return policy.choices.copy()
-    if is_mapping(policy) and not hasattr(policy, "__missing__"):
+def sure_choices(model: ComputedMDP, policy: Any) -> Indices | None:
+    """Each state's action, checked; or None for a form that only stored rows can read."""
+    rule = None if isinstance(policy, StagedPolicy) else sure_policy(model, policy)
+    return rule.choices if isinstance(rule, ComputedPolicy) else None
+
+
+def _sure_rule(model: ComputedMDP, policy: Any) -> ComputedPolicy:
+    if isinstance(policy, ComputedPolicy) and policy.model is model:
+        return policy
+    names = list(model.actions)
+    choices, omitted = _read(model, policy, names), np.zeros(len(model.states), bool)
+    rule, given = ComputedPolicy(model, choices), []
+    for begin, end in model.blocks():
+        marks, own = model.allowed_in(begin, end), choices[begin:end]
+        counts, known = marks.sum(axis=1), own < len(model.actions)
+        sound = known & marks[np.arange(len(own)), own * known]
+        omitted[begin:end] = ~sound & (counts > (own == NONE))
+        given.append(own[omitted[begin:end]])
+        own[~sound], own[counts == 0] = marks[~sound].argmax(axis=1), NONE
+    if omitted.any():
+        vain = (codes := np.concatenate(given)) != NONE
+        actions = Labels(names, "action").take(codes[vain])
+        rule.gaps = Gaps(omitted, np.flatnonzero(omitted)[vain], actions)
+    return rule
+
+
+def _read(model: ComputedMDP, policy: Any, names: list[Label]) -> Indices:
+    """Each state's position in `names`, to which unknown actions are added; or `NONE`."""
+    choices, positions = np.full(len(model.states), NONE, np.uint32), partial(_codes, model, names)
+    if isinstance(policy, Policy):
+        (states, actions), live = labels_in(policy.model, model), np.flatnonzero(policy.acting())
+        places = known_states(model, states, needed=policy.acting())[live]
+        choices[places] = positions(actions)[policy.positions(live)]
+    elif is_mapping(policy := forgiving(policy)) and not hasattr(policy, "__missing__"):
         places = known_states(model, list(policy.keys()))
-        choices[places] = _positions(model, places, [action for _, action in policy.items()])
+        choices[places] = positions([action for _, action in policy.items()])
     elif callable(policy):
         for begin, end in model.blocks():
             live = begin + np.flatnonzero(~model.ended[begin:end])
-            taken = list(map(policy, model.states.take(live).tolist()))
-            choices[live] = _positions(model, live, taken)
+            choices[live] = positions(list(map(policy, model.states.take(live).tolist())))
     elif (
         isinstance(policy, str)
         or not isinstance(policy, Iterable)
@@ -81,46 +132,21 @@ def _read(model: ComputedMDP, policy: Any) -> Indices:
     elif isinstance(policy, Sized) and not is_mapping(policy) and len(policy) == len(choices):
         listed = policy if isinstance(policy, np.ndarray) else list(policy)
         for begin, end in model.blocks():
-            choices[begin:end] = _positions(model, np.arange(begin, end), listed[begin:end])
+            choices[begin:end] = positions(listed[begin:end])
     else:
         raise _Mixed
     return choices
 
 
-def _positions(model: ComputedMDP, places: Any, taken: Any) -> Indices:
+def _codes(model: ComputedMDP, names: list[Label], taken: Any) -> Indices:
     taken = taken.tolist() if isinstance(taken, np.ndarray) else taken
     try:
-        found = {action: model.actions.match(action) for action in set(taken)}
+        codes = {action: model.actions.match(action) for action in set(taken)}
     except TypeError:
         raise _Mixed from None
-    codes = {action: NONE if code is None else code for action, code in found.items()}
-    positions = np.fromiter(map(codes.__getitem__, taken), np.uint32, len(taken))
-    for k in np.flatnonzero((positions == NONE) & ~model.ended[places]).tolist():
-        if isinstance(taken[k], tuple):  # a row of probabilities
+    for action in [action for action, code in codes.items() if code is None]:
+        if isinstance(action, tuple):  # a row of probabilities
             raise _Mixed
-        if taken[k] is not None:
-            raise _refusal(model, int(places[k]), taken[k])
-    return positions
-
-
-def _checked(model: ComputedMDP, choices: Indices) -> Indices:
-    for begin, end in model.blocks():
-        marks, own = model.allowed_in(begin, end), choices[begin:end]
-        counts = marks.sum(axis=1)
-        forced = (own == NONE) & (counts == 1)
-        own[forced], own[counts == 0] = marks[forced].argmax(axis=1), NONE
-        sound = (own != NONE) & marks[np.arange(len(own)), np.where(own == NONE, 0, own)]
-        if (wrong := ~sound & (counts > 0)).any():
-            k = int(wrong.argmax())
-            raise _refusal(model, begin + k, None if own[k] == NONE else model.actions[own[k]])
-    return choices
-
-
-def _refusal(model: ComputedMDP, position: int, action: Label) -> ModelError:
-    state = model.states[position]
-    options = f"Choose from {Labels(model.actions_at(state), 'action')}."
-    if action is None:
-        return ModelError(f"The policy has no action for state {state!r}. {options}")
-    return ModelError(
-        f"The policy takes action {action!r} in state {state!r}, where it is not allowed. {options}"
-    )
+        codes[action] = NONE if action is None else len(names)
+        names.append(action)
+    return np.fromiter(map(codes.__getitem__, taken), np.uint32, len(taken))

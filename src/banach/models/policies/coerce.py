@@ -2,30 +2,33 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import owners_of
 from banach.models.build.assemble import pair_keys
 from banach.models.build.boundary import is_mapping
+from banach.models.build.distributions import possible
 from banach.models.build.faults import Faults
 from banach.models.build.matrices import by_label, floats, is_pandas, is_sparse, numbers, rows_from
-from banach.models.labels import Label, Labels, encode
+from banach.models.labels import END, Label, Labels, encode
 from banach.models.mdp import MDP
+from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies import Rule as Rule
 from banach.models.policies.induced import normalised_shares
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.partial import Gaps, checked
 
-Rule: TypeAlias = Policy | StochasticPolicy
 Coded: TypeAlias = tuple[Sequence[Label], NDArray[np.integer]]
 """A column of labels, as its distinct values and each entry's position among them."""
 
 
-def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPolicy:
+def as_policy(
+    model: MDP, policy: Any, horizon: int | None = None, start: Floats | None = None
+) -> Rule | StagedPolicy:
     """Read a policy for this model from any of these:
 
     - a policy object, made for this model or another with the same labels;
@@ -34,23 +37,32 @@ def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPoli
     - a matrix of probabilities, states x actions;
     - a DataFrame with columns state and action, and optionally probability and steps_left.
 
-    Terminal states are ignored, and a state with only one action may be left out.
+    It needs an action only where there is a choice, and where it may get to from the start,
+    within the horizon if there is one.
     """
+    staged = isinstance(policy, StagedPolicy) and policy.model is model
+    if staged and policy.unspecified is None and not isinstance(policy.rules, tuple):
+        return policy  # type: ignore[no-any-return] # a planner's rules are many, and have no gaps
+    return checked(_read(model, policy), horizon, start)
+
+
+def _read(model: MDP, policy: Any) -> Rule | StagedPolicy:
     if isinstance(policy, Policy | StochasticPolicy | StagedPolicy):
         if policy.model is model:
             return policy
-        if isinstance(policy, StagedPolicy):
-            return converted(model, policy, partial(_carry, model))
-        return _carry(model, policy)
+        carry = _carrier(policy.model, model)
+        return (
+            converted(model, policy, carry) if isinstance(policy, StagedPolicy) else carry(policy)
+        )
     if is_pandas(policy, "DataFrame"):
         return _from_frame(model, policy)
     if is_sparse(policy):
         return _from_matrix(model, policy)
-    if (items := _items(model, policy)) is not None:
+    if (items := _items(model, forgiving(policy))) is not None:
         return _from_items(model, *items)
     if isinstance(policy, str) or not isinstance(policy, Iterable):
         if policy in model.actions:
-            return as_policy(model, [policy] * len(model.states))
+            return _read(model, [policy] * len(model.states))
         raise ModelError(
             f"{_not_an_action(model, policy)} A policy is a mapping or function from states to "
             "actions, a sequence of actions, or a matrix of probabilities."
@@ -67,6 +79,23 @@ def as_policy(model: MDP, policy: Any) -> Policy | StochasticPolicy | StagedPoli
             "states. Give one for each, in the order of `model.states`, or use a dictionary."
         )
     return _from_items(model, np.arange(len(choices), dtype=np.uint32), choices)
+
+
+def forgiving(policy: Any) -> Any:
+    """A function gives None where its look-up fails, and a dictionary loses a foreign `END`."""
+    if is_mapping(policy) and END in policy and not hasattr(policy, "__missing__"):
+        idle = policy[END] is None or (isinstance(policy[END], dict) and not policy[END])
+        return {k: action for k, action in policy.items() if k != END} if idle else policy
+    if not callable(policy):
+        return policy
+
+    def action_or_none(state: Label) -> Any:
+        try:
+            return policy(state)
+        except LookupError:
+            return None
+
+    return action_or_none
 
 
 def _not_an_action(model: MDP, given: object) -> str:
@@ -132,10 +161,13 @@ def _matches(labels: Labels, names: Sequence[Label]) -> Indices:
     return np.fromiter((NONE if k is None else k for k in found), np.uint32, len(names))
 
 
-def known_states(model: MDP, names: Sequence[Label], what: str = "policy") -> Indices:
+def known_states(
+    model: MDP, names: Sequence[Label], what: str = "policy", needed: Mask | bool = True
+) -> Indices:
+    """Their positions. Those that are not `needed` may be unknown, and are then `NONE`."""
     positions, faults = _matches(model.states, names), Faults()
     faults.add_where(
-        positions == NONE,
+        (positions == NONE) & needed,
         lambda k: (
             f"State {names[k]!r}, in the {what}, is not in the model."
             f"{model.states.nearest(names[k])}"
@@ -164,12 +196,40 @@ def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule])
     return StagedPolicy(model, MappedRules(rules, convert), policy.same_from)
 
 
-def _carry(model: MDP, rule: Rule) -> Rule:
-    source, chances = rule.model, rule.pair_probabilities()
-    pairs = np.flatnonzero(chances)
-    states = known_states(model, source.states)[source.dynamics.pair_states()[pairs]]
-    actions = source.actions, source.pair_actions[pairs]
-    return _rule(model, states, actions, None if isinstance(rule, Policy) else chances[pairs])
+def _carrier(source: MDP, model: MDP) -> Callable[[Rule], Rule]:
+    """Turns a rule for one model into the same rule for another."""
+    states, actions = labels_in(source, model)
+    places = known_states(model, states, needed=~source.ended)[source.pair_states()]
+
+    def carry(rule: Rule) -> Rule:
+        chances = rule.given_probabilities()
+        pairs = np.flatnonzero(chances)
+        shares = None if isinstance(rule, Policy) else chances[pairs]
+        return _rule(model, places[pairs], (actions, source.pair_actions[pairs]), shares)
+
+    return carry
+
+
+def labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label]]:
+    """What the model calls the source's states and actions.
+
+    A source that was made from `to_gymnasium(model)` has their positions, and one more state.
+    """
+    numbers = range(len(model.states))
+    if not (
+        len(source.states) == len(numbers) + 1
+        and source.states == [*numbers, END]
+        and all(action in range(len(model.actions)) for action in source.actions)
+    ):
+        return source.states, source.actions
+    states, actions = [*model.states, END], [model.actions[k] for k in source.actions]
+    by_label = all(k in model.states for k in numbers) and set(source.actions) <= set(model.actions)
+    if by_label and (source.states != states or source.actions != actions):
+        raise ModelError(
+            "This policy comes from an environment, whose numbers may be the model's labels or "
+            "their positions, and those differ. Learn on the model itself, or give a dictionary."
+        )
+    return states, actions
 
 
 def _from_items(model: MDP, states: Indices, choices: list[Any]) -> Rule:
@@ -205,7 +265,7 @@ def _from_frame(model: MDP, frame: Any) -> Rule | StagedPolicy:
                 "A policy table needs the columns state and action, or a column of probabilities "
                 f"for each action; this has {list(frame.columns)}."
             )
-        return as_policy(model, frame.to_dict("index"))
+        return _read(model, frame.to_dict("index"))
     names = frame["state"] if "state" in frame.columns else frame.index
     actions = frame["action"].astype(object).where(frame["action"].notna(), None)
     chances, steps = (
@@ -219,10 +279,18 @@ def _from_frame(model: MDP, frame: Any) -> Rule | StagedPolicy:
 def from_columns(
     model: MDP, states: Coded, actions: Coded, chances: Floats | None, steps_left: Floats | None
 ) -> Rule | StagedPolicy:
-    """The policy that the columns of a table describe."""
-    positions = known_states(model, states[0])[states[1]]
+    """The policy that the columns of a table describe. `as_policy` has yet to check its gaps."""
+    acting = np.array([name is not None or None in model.actions for name in actions[0]], bool)
+    needed = np.bincount(states[1][acting[actions[1]]], minlength=len(states[0])) > 0
+    positions = known_states(model, states[0], needed=needed)[states[1]]
+
+    def rule_of(rows: NDArray[np.intp]) -> Rule:
+        rows = rows[positions[rows] != NONE]
+        shares = None if chances is None else chances[rows]
+        return _rule(model, positions[rows], (actions[0], actions[1][rows]), shares)
+
     if steps_left is None:
-        return _rule(model, positions, actions, chances)
+        return rule_of(np.arange(len(positions)))
     order = np.argsort(steps_left, kind="stable")
     stages, firsts = np.unique(steps_left[order], return_index=True)
     if not len(stages) or (stages != np.arange(1, len(stages) + 1)).any():
@@ -230,9 +298,8 @@ def from_columns(
         raise ModelError(f"steps_left must take every value from 1 to the horizon, not {found}.")
     rules = []
     for stage, rows in enumerate(np.split(order, firsts[1:]), start=1):
-        shares = None if chances is None else chances[rows]
         try:
-            rules.append(_rule(model, positions[rows], (actions[0], actions[1][rows]), shares))
+            rules.append(rule_of(rows))
         except ModelError as error:
             raise ModelError(f"With {stage} steps left: {error}") from None
     return StagedPolicy(model, rules)
@@ -249,56 +316,49 @@ def _find_pairs(model: MDP, states: Indices, actions: Indices) -> Indices:
 def _rule(
     model: MDP, states: Indices, actions: Coded, chances: Floats | None, repeats_add: bool = False
 ) -> Rule:
-    """The rule that takes each action in its state, surely or with the chance given."""
+    """The rule that takes each action in its state, surely or with the chance given.
+
+    A state with no entry, or with one that cannot be followed, gets its first action as a stand-in.
+    """
     (names, codes), first_pair = actions, model.dynamics.first_pair
     choices, found = np.diff(first_pair), _matches(model.actions, names)
     blank = np.array([name is None for name in names], bool) & (found == NONE)
     counted = (choices[states] > 0) & ~blank[codes]
-    listed = np.bincount(states[counted], minlength=len(choices)) > 0
     if chances is not None:
-        counted &= chances != 0
+        counted &= possible(chances)
     states, codes = states[counted], codes[counted]
+    weights = np.ones(len(states)) if chances is None else chances[counted]
     pairs, faults = _find_pairs(model, states, found[codes]), Faults()
+    times, vain = np.bincount(states, minlength=len(choices)), (pairs == NONE) | np.isnan(weights)
+    omitted = (times == 0) & (choices > 1)
+    omitted[states[vain]] = True
+    kept, filled = ~omitted[states], omitted | ((times == 0) & (choices == 1))
 
-    def options(state: Label) -> str:
-        return f"Choose from {Labels(model.actions_at(state), 'action')}."
-
-    def refused(k: int) -> str:
-        state, action = model.states[states[k]], names[codes[k]]
-        return (
-            f"The policy takes action {action!r} in state {state!r}, where it is not allowed. "
-            f"{options(state)}"
-        )
-
-    faults.add_where(pairs == NONE, refused)
-    faults.add_where(
-        ~listed & (choices > 1),
-        lambda s: (
-            f"The policy has no action for state {model.states[s]!r}. " + options(model.states[s])
-        ),
-    )
-    faults.refuse()
-    forced = np.flatnonzero(~listed & (choices == 1))
+    rule: Rule
     if chances is None:
         faults.add_where(
-            np.bincount(states) > 1,
+            times > 1,
             lambda s: (
                 f"The policy gives state {model.states[s]!r} more than once. "
                 "To mix actions, give their probabilities."
             ),
         )
         faults.refuse()
-        chosen = np.full(len(choices), NONE, np.uint32)
-        chosen[states], chosen[forced] = pairs, first_pair[forced]
-        return Policy(model, chosen)
-    if not repeats_add:
+        chosen = np.where(filled, first_pair[:-1], np.uint32(NONE))
+        chosen[states[kept]] = pairs[kept]
+        rule = Policy(model, chosen)
+    else:
         faults.add_where(
-            np.bincount(pairs) > 1,
+            (np.bincount(pairs[kept]) > 1) & (not repeats_add),
             lambda pair: "The policy gives state {!r} and action {!r} twice.".format(
                 *model.pairs[pair]
             ),
         )
         faults.refuse()
-    shares = np.bincount(pairs, chances[counted], len(model.pair_actions)).astype(np.float64)
-    shares[first_pair[forced]] = 1.0
-    return StochasticPolicy(model, normalised_shares(model, shares))
+        shares = np.bincount(pairs[kept], weights[kept], len(model.pair_actions)).astype(np.float64)
+        shares[first_pair[:-1][filled]] = 1.0
+        rule = StochasticPolicy(model, normalised_shares(model, shares))
+    if omitted.any():
+        given = Labels(names, "action").take(codes[vain])
+        rule.gaps = Gaps(omitted, states[vain], given, weights[vain])
+    return rule

@@ -127,3 +127,24 @@ def test_values(model):
 def test_bad_values_are_named(model, given, message):
     with pytest.raises(ModelError, match=message):
         as_values(model, given, "final values")
+
+
+def test_a_policy_as_an_array_holds_what_it_does(model):
+    sure, mixed = as_policy(model, RULE), as_policy(model, MIX)
+    assert np.asarray(sure).tolist() == list(RULE.values())
+    assert np.asarray(mixed).tolist() == [*MATRIX[:3], [0, 0, 0]]
+    assert np.array(banach.StagedPolicy(model, [mixed, sure])).tolist() == list(RULE.values())
+    assert [as_policy(model, np.asarray(policy)) for policy in (sure, mixed)] == [sure, mixed]
+    numbered = banach.from_arrays(np.ones((3, 2, 3)) / 3, [[0, 1], [1, 0], [0, 1]])
+    actions = np.asarray(banach.solve(numbered, banach.Discounted(0.5)).policy)
+    assert (actions.tolist(), actions.dtype.kind) == ([1, 0, 1], "i")
+
+
+def test_a_policy_never_changes(model):
+    pairs, chances = as_policy(model, RULE).pairs, as_policy(model, MIX).pair_probabilities()
+    sure, mixed = banach.Policy(model, pairs), banach.StochasticPolicy(model, chances)
+    staged = banach.StagedPolicy(model, rules := [sure, mixed])
+    for array in (pairs, chances, sure.pairs, mixed.pair_probabilities(), np.asarray(mixed)):
+        array[:] = 1
+    rules.reverse()
+    assert (dict(staged.at(1)), dict(staged.at(2))) == (RULE, MIX)

@@ -84,6 +84,9 @@ def analyze(
         rule, origin = _policy(found, policy, flagged, settings)
         chain, payoff = chains.under(found, rule), "cost" if found.minimize else "reward"
         columns = _policy_columns(found, rule) | columns
+        if rule.unspecified is not None:  # the chain has fewer states than the model
+            found, kept = chain, ~rule.unspecified
+            columns = {name: x[kept] for name, x in columns.items()}
     if discount is not None:
         columns["occupancy"] = chains.occupancy(chain, discount)
     if steps is not None:
@@ -142,10 +145,10 @@ def _policy(
 
 
 def _policy_columns(model: "MDP", rule: Any) -> dict[str, Any]:
-    import pandas as pd
+    import numpy as np
 
     if isinstance(rule, banach.Policy):
-        return {"action": pd.Series(list(rule.values()), dtype=object)}
+        return {"action": np.asarray(rule, object)}
     return {
         "policy_entropy": banach.information.policy_entropy(model, rule),
         "action_information": banach.information.action_information(model, rule),

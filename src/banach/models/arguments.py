@@ -3,9 +3,10 @@
 from typing import Any
 
 from banach.errors import ModelError
+from banach.models.build.boundary import Start
 from banach.models.mdp import MDP
+from banach.models.policies import StagedPolicy
 from banach.models.policies.coerce import Rule, as_policy
-from banach.models.policies.policy import StagedPolicy
 from banach.models.pomdp.model import POMDP
 
 
@@ -20,9 +21,9 @@ def require_model(model: object) -> MDP:
     return model
 
 
-def stationary_policy(model: MDP, policy: Any) -> Rule:
+def stationary_policy(model: MDP, policy: Any, start: Start = None) -> Rule:
     """`as_policy`, refusing one that is not the same at every step."""
-    rule = as_policy(require_model(model), policy)
+    rule = as_policy(require_model(model), policy, start=start)
     if isinstance(rule, StagedPolicy):
         raise ModelError(
             "This policy depends on the steps left, so it needs a finite horizon, or "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from rich.cells import cell_len
 
-from banach.analysis.chains.policies import under
+from banach.analysis.chains.policies import induced_chain
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.linalg.rows import owners_of
@@ -64,7 +64,7 @@ def reads_as_graph(subject: MDP | MarkovChain, policy: AnyPolicy | None = None) 
     if len(subject.states) > 12:
         return False
     if isinstance(subject, MDP) and policy is not None:
-        subject = under(subject, rule_of(policy))
+        subject = induced_chain(rule_of(policy))
     return len((subject.dynamics if isinstance(subject, MDP) else subject).rows.columns) <= 36
 
 
@@ -84,8 +84,8 @@ def diagram_of(
         owners = subject.dynamics.pair_states().astype(np.int64)
         colours = [key.colours[action] for action in subject.pair_actions.tolist()]
     else:
-        rule, actions, ended = rule_of(policy), actions_of(policy), subject.dynamics.terminal()
-        rows, owners, colours = under(subject, rule).rows, np.arange(count), tints
+        rule, actions, ended = rule_of(policy), actions_of(policy), ~rule_of(policy).acting()
+        rows, owners, colours = induced_chain(rule).rows, np.arange(count), tints
         by_action = action_key(subject.actions, actions).colours
         for state in np.flatnonzero(~ended).tolist():
             sure = isinstance(rule, Policy) or len(rule[subject.states[state]]) == 1

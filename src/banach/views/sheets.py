@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import NONE, Floats, Mask
+from banach.kernels.arrays import Floats, Mask
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import Average, Total
@@ -107,7 +107,7 @@ def actions_of(policy: AnyPolicy, steps_left: int | None = None) -> Codes:
     else:
         pairs = SparseOperator(model.dynamics, 1.0).best(rule.pair_probabilities())[0]
     actions = model.pair_actions.take(pairs, mode="clip").astype(np.int64)
-    return np.where(pairs == NONE, ENDED, actions)
+    return np.where(rule.acting(), actions, ENDED)
 
 
 def rule_of(policy: AnyPolicy, steps_left: int | None = None) -> Policy | StochasticPolicy:

@@ -63,7 +63,7 @@ def episode_log_probability(
             f"There are {len(path):,} states and {len(taken):,} actions. "
             "Give an action for each state, or for all but the last."
         )
-    chances, _ = rule_at_step(model, policy, len(taken))
+    chances, _ = rule_at_step(model, policy, len(taken), start)
     visited = zip(model.states.take(path).tolist(), taken, strict=False)
     pairs = np.fromiter((model.pair(state, action) for state, action in visited), np.uint32)
     first = model.start if start is None else start_of(model.states, start)

@@ -1,6 +1,7 @@
 """A decision process under a policy."""
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.rows import Rows
-from banach.linalg.submatrices import keep_entries
+from banach.linalg.submatrices import keep_entries, restrict
 from banach.models.arguments import require_model, stationary_policy
 from banach.models.build.boundary import Start, start_of
 from banach.models.build.distributions import mixtures, offsets
@@ -20,19 +21,33 @@ from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
 from banach.models.objectives import Discounted
+from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.coerce import as_policy
 from banach.models.policies.induced import induced
-from banach.models.policies.policy import StagedPolicy
 
 
 def under(model: MDP, policy: Any, *, pairs: bool = False) -> MarkovChain:
     """The chain that a policy makes of a model, with its start. Terminal states absorb.
 
     With `pairs`, its states are `model.pairs`, followed by (state, None) for each terminal state.
+    It leaves out those that may lead to a state for which the policy has no action.
     """
     rule = stationary_policy(model, policy)
+    chain = _over_pairs(model, rule.pair_probabilities()) if pairs else induced_chain(rule)
+    if (left_out := rule.unspecified) is None:
+        return chain
     if pairs:
-        return _over_pairs(model, rule.pair_probabilities())
+        by_pair = model.transitions @ left_out.astype(float) > 0
+        left_out = np.append(by_pair | left_out[model.pair_states()], left_out[model.ended])
+    kept = ~left_out
+    states = Labels(compress(chain.states, kept), chain.states.kind)
+    rewards = None if chain.rewards is None else chain.rewards[kept]
+    return MarkovChain.of_rows(states, restrict(chain.rows, kept)[0], chain.start[kept], rewards)
+
+
+def induced_chain(rule: Rule) -> MarkovChain:
+    """The same over all of the model's states. Those without an action absorb, or end."""
+    model = rule.model
     dynamics, ended = induced(rule), model.dynamics.terminal()
     rewards = np.zeros(len(ended))
     rewards[~ended] += model.sign * dynamics.rewards
@@ -64,12 +79,14 @@ def _over_pairs(model: MDP, chances: Floats) -> MarkovChain:
     return MarkovChain.of_rows(names, rows, start, np.pad(model.rewards, (0, len(ends))))
 
 
-def rule_at_step(model: MDP, policy: Any, steps: int | None) -> tuple[Callable[[int], Floats], int]:
+def rule_at_step(
+    model: MDP, policy: Any, steps: int | None, start: Start = None
+) -> tuple[Callable[[int], Floats], int]:
     """The chance of each pair at a step counted from 0, and the number of steps.
 
     A staged policy begins at its first stage, and the steps default to its horizon.
     """
-    given = as_policy(require_model(model), policy)
+    given = as_policy(require_model(model), policy, start=start)
     if not isinstance(given, StagedPolicy):
         if steps is None:
             raise ModelError("Give the number of `steps`: this policy has no horizon of its own.")
@@ -86,7 +103,7 @@ def marginals(model: MDP, policy: Any, steps: int | None = None, start: Start = 
 
     A row adds up to the chance that the episode has not yet ended.
     """
-    chances, steps = rule_at_step(model, policy, steps)
+    chances, steps = rule_at_step(model, policy, steps, start)
     owners, moves = model.dynamics.pair_states(), model.transitions.T
     check_result_size(steps, len(owners), "Ask for fewer steps, or use `pair_occupancy`.")
     x = model.start if start is None else start_of(model.states, start)
@@ -106,10 +123,8 @@ def pair_occupancy(
     normalize: bool = False,
 ) -> Labelled:
     """The `occupancy` of each of `model.pairs`. Times `model.rewards`, it is the policy's value."""
-    rule = stationary_policy(model, policy)
-    visits, chances = (
-        occupancy(under(model, rule), discount, start, normalize=normalize),
-        rule.pair_probabilities(),
-    )
+    rule = stationary_policy(model, policy, start)
+    visits = occupancy(induced_chain(rule), discount, start, normalize=normalize)
+    chances = rule.pair_probabilities()
     visits_by_pair = np.where(chances > 0, visits[model.dynamics.pair_states()], 0)
     return Labelled(visits_by_pair * chances, Labels(model.pairs, "pair"))

@@ -5,9 +5,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from banach.analysis.chains.limits import long_run
-from banach.analysis.chains.policies import under
+from banach.analysis.chains.policies import induced_chain
 from banach.analysis.chains.steps import occupancy
 from banach.kernels.arrays import Floats
+from banach.models.arguments import stationary_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, Objective
 from banach.models.policies.coerce import as_policy
@@ -32,11 +33,11 @@ class Visits(NamedTuple):
 def visits(model: MDP, policy: Any, objective: Objective) -> Visits:
     """From the model's start. Without a discount: over an episode if it surely ends, and
     otherwise in the long run."""
-    rule, going = as_policy(model, policy), ~model.dynamics.terminal()
+    rule, going = as_policy(model, policy, objective.horizon), ~model.dynamics.terminal()
     if isinstance(objective, FiniteHorizon):
         weights, steps = _over_horizon(model, rule, objective)
         return Visits(weights * going, "horizon", steps)
-    chain = under(model, rule)
+    chain = induced_chain(stationary_policy(model, rule))
     if isinstance(objective, Discounted):
         return Visits(np.asarray(occupancy(chain, objective)) * going, "discounted")
     lasting = np.asarray(long_run(chain)) * going
@@ -52,7 +53,7 @@ def _over_horizon(model: MDP, policy: Any, objective: FiniteHorizon) -> tuple[Fl
     for step in range(objective.horizon):
         left = objective.horizon - step
         if backward is None or (staged and left < policy.same_from):
-            rows = under(model, policy.at(left) if staged else policy).rows
+            rows = induced_chain(policy.at(left) if staged else policy).rows
             backward, work = rows.to_scipy(len(now)).T, work + 4 * len(rows.columns)
         total += now
         now, work = objective.discount * np.asarray(backward @ now), work + backward.nnz

@@ -8,11 +8,13 @@ from banach.analysis.arguments import as_chain
 from banach.analysis.chains import long_run
 from banach.analysis.information.terms import nats_per_unit, row_entropies, row_sums
 from banach.analysis.labelled import Labelled
+from banach.kernels.arrays import Floats
 from banach.kernels.linalg.chains import look_up
 from banach.linalg.rows import Rows, owners_of
 from banach.models.arguments import stationary_policy
 from banach.models.build.boundary import Start
 from banach.models.mdp import MDP
+from banach.models.policies import Rule
 from banach.models.policies.induced import induced
 
 
@@ -25,9 +27,9 @@ def entropy_rate(chain: Any, start: Start = None, base: float = 2) -> float:
 
 def policy_entropy(model: MDP, policy: Any, base: float = 2) -> Labelled:
     """The entropy of the action in each state."""
-    chances = stationary_policy(model, policy).pair_probabilities()
-    entropies = row_entropies(model.dynamics.first_pair, chances)
-    return Labelled(entropies / nats_per_unit(base), model.states)
+    rule = stationary_policy(model, policy)
+    entropies = row_entropies(model.dynamics.first_pair, rule.pair_probabilities())
+    return _where_given(rule, entropies / nats_per_unit(base))
 
 
 def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
@@ -42,4 +44,10 @@ def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
     look_up(*by_state, states, successors, overall)
     ratios = given_action / np.maximum(overall, np.finfo(float).tiny)
     totals = row_sums(states, chances[taken] * given_action * np.log(ratios), len(model.states))
-    return Labelled(np.maximum(totals, 0) / unit, model.states)
+    return _where_given(rule, np.maximum(totals, 0) / unit)
+
+
+def _where_given(rule: Rule, numbers: Floats) -> Labelled:
+    if rule.gaps is not None:
+        numbers[rule.gaps.omitted] = np.nan
+    return Labelled(numbers, rule.model.states)

@@ -12,7 +12,7 @@ from banach.kernels.arrays import NONE, Indices
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import start_of
-from banach.models.build.distributions import Wording, check_rows, tidy_rows
+from banach.models.build.distributions import Wording, any_in_rows, check_rows, tidy_rows
 from banach.models.build.faults import Faults
 from banach.models.chain import MarkovChain
 from banach.models.logged import LoggedMDP
@@ -22,9 +22,10 @@ from banach.models.objectives import (
     Objective,
     stated_discount,
 )
+from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
 from banach.models.policies.coerce import Rule, as_values
 from banach.models.policies.induced import normalised_shares
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies.partial import Gaps
 
 _OBJECTIVES = {kind.name: kind for kind in OBJECTIVES}
 
@@ -115,30 +116,44 @@ def unpack_policy(record: Record) -> Rule | StagedPolicy:
 
 def pack_rules(policy: Rule | StagedPolicy) -> Record:
     """A policy without its model."""
+    open_states = {} if policy.unspecified is None else {"unspecified": policy.unspecified}
     if isinstance(policy, Policy):
-        return {"pairs": policy.pairs}
+        return {"pairs": policy.given_pairs} | open_states
     if isinstance(policy, StochasticPolicy):
-        return {"probabilities": policy.pair_probabilities()}
-    return pack_stages(policy)
+        return {"probabilities": policy.given_probabilities()} | open_states
+    return pack_stages(policy) | open_states
 
 
 def unpack_rules(model: MDP, record: Record) -> Rule | StagedPolicy:
+    policy: Rule | StagedPolicy
     if "horizon" in record:
         rules = SavedStages(record, partial(_rule, model))
-        return StagedPolicy(model, rules, same_from=int(rules.stages[-1]) + 1)
-    return _rule(model, record)
+        policy = StagedPolicy(model, rules, same_from=int(rules.stages[-1]) + 1)
+    else:
+        policy = _rule(model, record)
+    if "unspecified" in record:
+        policy.unspecified = vector(record, "unspecified", np.bool_, len(model.states))
+    return policy
 
 
 def _rule(model: MDP, record: Record) -> Rule:
+    """A state for which the record has no action gets its first as a stand-in."""
+    first = model.dynamics.first_pair
+    rule: Rule
     if "probabilities" in record:
-        chances = vector(record, "probabilities", np.float64, len(model.pair_actions))
+        chances = vector(record, "probabilities", np.float64, len(model.pair_actions)).copy()
+        omitted = ~any_in_rows(first, chances != 0) & ~model.ended
+        chances[first[:-1][omitted]] = 1.0
         normalised_shares(model, chances)
-        return StochasticPolicy(model, chances)
-    pairs, first = vector(record, "pairs", np.uint32, len(model.states)), model.dynamics.first_pair
-    own = (first[:-1] <= pairs) & (pairs < first[1:])
-    if not np.where(model.dynamics.terminal(), pairs == NONE, own).all():
-        raise ValueError("its policy takes an action that is not allowed")
-    return Policy(model, pairs)
+        rule = StochasticPolicy(model, chances)
+    else:
+        pairs = vector(record, "pairs", np.uint32, len(model.states))
+        if not ((pairs == NONE) | ((first[:-1] <= pairs) & (pairs < first[1:]))).all():
+            raise ValueError("its policy takes an action that is not allowed")
+        omitted = (pairs == NONE) & ~model.ended
+        rule = Policy(model, np.where(omitted, first[:-1], pairs))
+    rule.gaps = Gaps(omitted) if omitted.any() else None
+    return rule
 
 
 def pack_objective(model: MDP, objective: Objective) -> Record:

@@ -11,7 +11,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import owners_of
 from banach.models.build.assemble import pair_keys
-from banach.models.build.boundary import is_mapping
+from banach.models.build.boundary import Start, is_mapping, start_of
 from banach.models.build.distributions import possible
 from banach.models.build.faults import Faults
 from banach.models.build.matrices import by_label, floats, is_pandas, is_sparse, numbers, rows_from
@@ -27,7 +27,7 @@ Coded: TypeAlias = tuple[Sequence[Label], NDArray[np.integer]]
 
 
 def as_policy(
-    model: MDP, policy: Any, horizon: int | None = None, start: Floats | None = None
+    model: MDP, policy: Any, horizon: int | None = None, start: Start = None
 ) -> Rule | StagedPolicy:
     """Read a policy for this model from any of these:
 
@@ -43,7 +43,8 @@ def as_policy(
     staged = isinstance(policy, StagedPolicy) and policy.model is model
     if staged and policy.unspecified is None and not isinstance(policy.rules, tuple):
         return policy  # type: ignore[no-any-return] # a planner's rules are many, and have no gaps
-    return checked(_read(model, policy), horizon, start)
+    chances = None if start is None else start_of(model.states, start)
+    return checked(_read(model, policy), horizon, chances)
 
 
 def _read(model: MDP, policy: Any) -> Rule | StagedPolicy:

@@ -21,7 +21,9 @@ from banach.models.policies import Policy, Rule
 def induced(policy: Rule) -> Dynamics:
     """Dynamics with exactly one pair in each non-terminal state: the policy's choice or mix."""
     dynamics = _followed(policy)
-    return dynamics if policy.gaps is None else _stopped(dynamics, policy.gaps.omitted)
+    if policy.gaps is None or policy.unspecified is None:  # a stage's stand-ins do no harm
+        return dynamics
+    return _stopped(dynamics, policy.gaps.omitted)
 
 
 def _stopped(dynamics: Dynamics, omitted: Mask) -> Dynamics:

@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 
 from banach.analysis import chains, information
 from banach.analysis.arguments import as_chain
+from banach.analysis.chains.policies import induced_chain
 from banach.analysis.chains.shares import visits
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn.run import Run
-from banach.models.arguments import require_model
+from banach.models.arguments import require_model, stationary_policy
 from banach.models.build.matrices import floats
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
@@ -96,7 +97,7 @@ def stationary(subject: Solution | Run | MarkovChain, *, ax: Axes | None = None)
     the mixture of them that the start leads to."""
     if isinstance(subject, Solution | BeliefSolution | Run):
         policy = policy_in(subject)
-        return long_run(policy.model, chains.under(policy.model, policy), ax)
+        return long_run(policy.model, induced_chain(stationary_policy(policy.model, policy)), ax)
     chain = as_chain(subject)
     return long_run(chain, chain, ax)
 

@@ -39,3 +39,25 @@ def test_a_wrong_start_is_listed_with_the_other_faults(cli, tmp_path):
     out = cli("check", "short.csv", "--start", "godo").out
     assert "Start state 'godo' is not in the model" in out
     assert out.endswith("2 faults.\n")
+
+
+def test_unused_columns_are_listed(cli):
+    Path("m.csv").write_text("s,a,sp,p,r,note,Duration\na,x,a,1,1,new,2\n")
+    assert "--set duration=" in cli("check", "m.csv").complaint()
+    for command in (["check"], ["solve", "--discount", 0.5], ["simulate", "--steps", 2]):
+        arguments = [*command, "m.csv", "--set", "duration="]
+        assert cli(*arguments).out.endswith("Columns not used in m.csv: note, Duration.\n")
+        assert cli(*arguments, "--json").json()["unused_columns"] == ["note", "Duration"]
+    Path("m.csv").write_text("s,a,sp,p,r,note\na,x,a,0.5,1,new\n")
+    assert cli("check", "m.csv").out.endswith("1 fault.\nColumns not used in m.csv: note.\n")
+
+
+def test_an_encoding_serves_the_model_and_the_policy(cli):
+    Path("m.csv").write_text("s,a,sp,r\nŁódź,x,Łódź,1\nŁódź,y,Łódź,2\n", "cp1250")
+    assert "--set encoding=" in cli("check", "m.csv").complaint()
+    named = "--set", "encoding=cp1250"
+    assert cli("convert", "m.csv", "m.banach", *named).status == 0
+    for model, encoding in [("m.csv", "cp1250"), ("m.csv", "utf-8-sig"), ("m.banach", "cp1250")]:
+        Path("p.csv").write_text("s,a\nŁódź,x\n", encoding)
+        result = cli("evaluate", model, "p.csv", "--horizon", 1, "--json", *named)
+        assert result.json()["start"]["value"] == 1

@@ -61,7 +61,12 @@ SAVED = {
     "thousands commas": CLEAN.replace("1200.5", ' "$1,200.50"'),
     "sep line": "sep=;\n" + EUROPEAN,
     "bom": CLEAN.encode("utf-8-sig"),
-    "windows": CLEAN.encode("cp1252"),
+    "windows, in no cell that is used": (
+        "Größe\n" + CLEAN.replace("\n", ",5°\n").replace("reward", "reward (€)")
+    )
+    .encode("cp1252")
+    .replace(b"\xe9", "é".encode()),
+    "wrapped header": CLEAN.replace("next_state", '"Next\nstate"'),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "decomposed accent": CLEAN.replace("é", "e\u0301", 1),
     "title": 'Machine, by state and action\n"Exported\ntoday",,\n\n' + CLEAN,
@@ -221,7 +226,9 @@ def test_a_cost_column_minimises(read):
     ("encoding", "label"),
     [
         ("cp1252", "año"),
-        ("cp1252", "città"),
+        ("cp1252", "20°C"),
+        ("cp1250", "Łódź"),
+        ("cp932", "故障"),
         ("cp1251", "изношен"),
         ("cp1253", "φθαρμένο"),
         ("cp1254", "değiştir"),
@@ -229,18 +236,18 @@ def test_a_cost_column_minimises(read):
         ("cp874", "สึกหรอ"),
     ],
 )
-def test_windows_code_pages(read, encoding, label):
-    assert read(CLEAN.replace("usé", label).encode(encoding)).states == ["good", label]
+def test_a_code_page_must_be_named(read, encoding, label):
+    content = CLEAN.replace("usé", label).encode(encoding)
+    with pytest.raises(ModelError, match=r"Line 4 of model.CSV: the state .* encoding="):
+        read(content)
+    assert read(content, encoding=encoding).states == ["good", label]
 
 
-def test_what_is_not_text_in_the_encoding_found_is_refused(read, monkeypatch):
+def test_what_is_not_text_is_refused(read):
     with pytest.raises(ModelError, match="cannot be read as text"):
         read(gzip.compress(CLEAN.encode()))
-    monkeypatch.setattr(table_delimited, "_SAMPLE", len(HEADER))
-    monkeypatch.setattr(table_delimited, "_HEAD", len(HEADER))
-    assert rows_of(read(CLEAN)) == ROWS
-    with pytest.raises(ModelError, match="Save it as CSV in UTF-8"):
-        read(CLEAN.encode("cp1252"))
+    with pytest.raises(ModelError, match="encoding="):
+        read(CLEAN.replace("state", "état", 1).encode("cp1252"), columns={"state": "état"})
 
 
 def test_columns_and_encoding_can_be_named(read):

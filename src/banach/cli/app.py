@@ -10,7 +10,7 @@ from banach.cli.check import check
 from banach.cli.compare import compare
 from banach.cli.convert import convert
 from banach.cli.evaluate import evaluate
-from banach.cli.feedback import announcing_compilation
+from banach.cli.feedback import announcing_compilation, listing_unused_columns
 from banach.cli.fit import fit
 from banach.cli.lab import lab
 from banach.cli.learn import learn
@@ -42,7 +42,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in COMMANDS:
-    app.command()(announcing_compilation(command))
+    app.command()(announcing_compilation(listing_unused_columns(command)))
 
 
 def _show_version(asked: bool) -> None:

@@ -50,7 +50,8 @@ def check(
         from banach.views.json import print_json
 
         key = "unreachable" if reach and reach.from_start else "never_entered"
-        print_json({"valid": not faults, "count": len(faults), "faults": listed, key: states})
+        found = {"valid": not faults, "count": len(faults), "faults": listed, key: states}
+        print_json(found | {"unused_columns": []})
     else:
         for fault in listed:
             print(printable(fault))
@@ -58,7 +59,9 @@ def check(
             print(f"... and {len(faults) - rows:,} more. Raise --rows to see them.")
         if reach and states:
             origin = "the start" if reach.from_start else "any other state"
-            names = ", ".join(map(printable, states[:rows])) + ", ..." * (len(states) > rows)
+            names = ", ".join(map(printable, states[:rows])) + (
+                ", ..." if len(states) > rows else ""
+            )
             print(f"{counted(len(states), 'state')} unreachable from {origin}: {names}")
         print(summary)
     if faults:

@@ -7,7 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from typer import Exit
+
 from banach.bars import terminal_bar
+from banach.errors import NotConverged
+from banach.formats.tables.unused import noting_unused_columns
+from banach.views.text import printable
 
 if TYPE_CHECKING:
     from banach.planning.budget import Progress
@@ -30,6 +35,28 @@ def announcing_compilation(command: Callable[..., None]) -> Callable[..., None]:
 
         with on_compile(announce):
             command(**options)
+
+    return wrapped
+
+
+def listing_unused_columns(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that its summary ends with the columns that it did not use."""
+
+    @functools.wraps(command)
+    def wrapped(**options: Any) -> None:
+        stream = sys.stderr
+        with noting_unused_columns() as unused:
+            try:
+                command(**options)
+                stream = sys.stdout
+            except (Exit, NotConverged):
+                stream = sys.stdout
+                raise
+            finally:
+                for source, headers in unused.items():
+                    if headers and not options.get("as_json"):  # JSON has them as a field
+                        note = f"Columns not used in {source}: {', '.join(headers)}."
+                        print(printable(note), file=stream)
 
     return wrapped
 

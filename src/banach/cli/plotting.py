@@ -31,6 +31,8 @@ def save_plot(path: Path | None, draw: Callable[[Any], Any]) -> None:
     figure = draw(plot).figure
     try:
         with replacing(path) as draft:
-            figure.savefig(draft, dpi=160, bbox_inches="tight", pad_inches=0.15)
+            figure.savefig(
+                draft, format=path.suffix[1:].lower(), dpi=160, bbox_inches="tight", pad_inches=0.15
+            )
     finally:
         pyplot.close(figure)

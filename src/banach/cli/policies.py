@@ -20,15 +20,16 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
         return None
     if is_script(path):
         return read_variable(path, "policy")
+    reading = table_settings(settings)
     if isinstance(experience, banach.POMDP):
         return read_belief_policy(experience, path)
     if isinstance(experience, banach.MDP):
-        return read_policy(experience, path, table_settings(settings)["columns"])
+        return read_policy(experience, path, reading["columns"], reading["encoding"])
     from banach.learn.tabular.spaces import blank_model
     from banach.learn.task import model_and_environment
 
     model, env = model_and_environment(experience)
-    return read_policy(model or blank_model(env), path)
+    return read_policy(model or blank_model(env), path, encoding=reading["encoding"])
 
 
 def checked_policy(model: Any, path: Path, settings: list[str] | None) -> Any:

@@ -41,16 +41,18 @@ class Source:
         path = Path(self.name)
         changes: dict[str, Any] = {"minimize": self.minimize, "terminal": self.terminal}
         changes = {name: value for name, value in changes.items() if value}
+        parameters = parse_settings(self.settings or [])
         if path.is_dir() or not path.exists():
-            found = _by_name(self.name, parse_settings(self.settings or []))
-        elif self.settings and path.suffix.lower() not in ENDINGS:
+            found = _by_name(self.name, parameters)
+        elif parameters and path.suffix.lower() not in ENDINGS:
             raise ModelError(
                 f"--set is for tables, named problems and environments, and not for {self.name}."
             )
         elif is_script(path):
             found = read_variable(path, "model")
         else:  # a table may not be valid until its terminal states are known
-            found, changes = banach.load(path, **changes, **table_settings(self.settings)), {}
+            reading = table_settings(self.settings) if path.suffix.lower() in ENDINGS else {}
+            found, changes = banach.load(path, **changes, **reading), {}
         require_kind(found, self.name, kinds)
         if not (changes or self.start):
             return found
@@ -109,12 +111,13 @@ def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
 
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:
-    return {name: _literal(value) for name, value in _split(settings).items()}
+    """The parameters of a problem. An encoding is not one: it is for a policy's table."""
+    return {name: _literal(text) for name, text in _split(settings).items() if name != "encoding"}
 
 
 def table_settings(settings: list[str] | None) -> dict[str, Any]:
     """How to read a table: its sheet, its encoding, and the header of any column."""
-    columns = _split(settings or [])
+    columns = {name: text or None for name, text in _split(settings or []).items()}
     return {name: columns.pop(name, None) for name in ("sheet", "encoding")} | {"columns": columns}
 
 

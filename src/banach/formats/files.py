@@ -79,7 +79,8 @@ def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = Fal
     elif ending in EXPORTS:
         export_policy(getattr(thing, "policy", thing), path)
     else:
-        frame = to_table(thing) if kind == "mdp" else thing.to_frame()
+        tabulate = {"mdp": to_table, "chain": chain_table.to_table}.get(kind)
+        frame = tabulate(thing) if tabulate else thing.to_frame()
         write_table(frame.rename(columns=str), path)
 
 

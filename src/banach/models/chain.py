@@ -16,7 +16,7 @@ from banach.models.build.distributions import Wording, check_rows, tidy_rows
 from banach.models.build.faults import Faults
 from banach.models.build.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
 from banach.models.labels import Label, Labels, encode, named
-from banach.models.mdp import MDP
+from banach.models.mdp import MDP, unused_in_words
 from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ class MarkovChain(Displayed):
     """The probability of starting in each state."""
     rewards: Floats | None
     """In a chain that a policy induces, each state's expected reward or cost for one step."""
+    unused_columns: tuple[str, ...] = ()
+    """The headers of its table that played no part."""
 
     def __init__(
         self, matrix: Any, states: Iterable[Label] | None = None, *, start: Start = None
@@ -53,6 +55,7 @@ class MarkovChain(Displayed):
             labels = matrix.states if states is None else named(states, len(matrix.states), "state")
             chances = matrix.start if start is None else start_of(labels, start)
             self._fill(labels, matrix.rows, chances, matrix.rewards)
+            vars(self).update(unused_columns=matrix.unused_columns)
             return
         labels, rows = _read(matrix, states)
         self._fill(labels, checked_rows(labels, rows), start_of(labels, start), None)
@@ -94,7 +97,8 @@ class MarkovChain(Displayed):
         return pd.DataFrame(columns, copy=True)
 
     def __repr__(self) -> str:
-        return f"MarkovChain({len(self.states):,} states, {len(self.rows.columns):,} transitions)"
+        sizes = f"{len(self.states):,} states, {len(self.rows.columns):,} transitions"
+        return f"MarkovChain({sizes}{unused_in_words(self.unused_columns)})"
 
 
 def checked_rows(

@@ -45,6 +45,8 @@ class MDP(Displayed):
     """None where every outcome of a pair pays the same."""
     discount: float | None = None
     """The discount that its file stated. It stands in for an objective that is left out."""
+    unused_columns: tuple[str, ...] = ()
+    """The headers of its table that played no part."""
 
     def __post_init__(self) -> None:
         self.start.flags.writeable = False
@@ -141,5 +143,9 @@ class MDP(Displayed):
         return (
             f"MDP({len(self.states):,} states, {len(self.actions):,} actions, "
             f"{len(self.dynamics.rows.columns):,} transitions, "
-            f"{self.sense})"
+            f"{self.sense}{unused_in_words(self.unused_columns)})"
         )
+
+
+def unused_in_words(headers: tuple[str, ...]) -> str:
+    return f", unused columns {list(headers)}" if headers else ""

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from banach.formats.tables.unused import unused_columns
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -36,6 +38,8 @@ def plain(value: Any) -> Any:
 
 def print_json(fields: Mapping[str, Any], **tables: "pd.DataFrame") -> None:
     """Print one object: the fields, then each table as a list with an object per row."""
+    if unused := unused_columns():
+        fields = {**fields, "unused_columns": unused}
     sys.stdout.flush()
     sys.stdout.buffer.writelines(_pieces(fields, tables))
 

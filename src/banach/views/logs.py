@@ -32,9 +32,10 @@ def fit_report(
     }
     if unknown := model.never_left:
         names = ", ".join(map(printable, unknown[:_MOST_NAMED]))
+        more = ", .." if len(unknown) > _MOST_NAMED else ""
         entries["Never left"] = (
             f"{counted(len(unknown), 'state')}, valued at the worst: {names}"
-            f"{', ..' * (len(unknown) > _MOST_NAMED)}. If episodes end there, use --terminal."
+            f"{more}. If episodes end there, use --terminal."
         )
     if solution and estimate:
         entries |= _scores(solution, estimate)

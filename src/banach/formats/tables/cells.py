@@ -16,6 +16,26 @@ _RISKY = re.compile(
 )
 
 
+class SheetError:
+    """A cell that holds an error such as #N/A, or a formula that was never calculated."""
+
+    TEXTS = frozenset(
+        {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
+    )
+
+    def __init__(self, shown: object) -> None:
+        self.shown = str(shown)
+
+    def __str__(self) -> str:
+        return self.shown
+
+    @property
+    def problem(self) -> str:
+        if self.shown.startswith("="):
+            return "is a formula that was never calculated. Recalculate the workbook and save it"
+        return "is a spreadsheet's error. Correct it, or if it is a label put an apostrophe first"
+
+
 def _tidied(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().strip(_INVISIBLE).strip())
 
@@ -45,16 +65,6 @@ def read_label(cell: str) -> str | None:
     if len(cell) > 1 and cell.endswith("'") and _fragile(cell):
         return cell[1:-1]
     return _tidied(cell[1:] if _RISKY.fullmatch(cell.lstrip("'")) else cell)
-
-
-def read_labels(cells: list[str]) -> list[str | None]:
-    """`read_label` for cells that are already stripped, and quick where none needs more."""
-    everything = "\n".join(cells)
-    if any(mark in everything for mark in f"'{_INVISIBLE}") or not unicodedata.is_normalized(
-        "NFC", everything
-    ):
-        return list(map(read_label, cells))
-    return [cell or None for cell in cells]
 
 
 def _numeral(point: str, groups: str) -> re.Pattern[str]:

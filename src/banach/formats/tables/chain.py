@@ -1,19 +1,27 @@
 """Chains from a table with a row per transition."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.tables.headers import Layout
+from banach.formats.tables.columns import Table
+from banach.formats.tables.headers import UNSUPPORTED, Layout
+from banach.formats.tables.probabilities import check_rounding, read_start
 from banach.formats.tables.reader import ENDINGS, read_table
-from banach.linalg.rows import Rows
+from banach.formats.tables.writer import check_spellings
+from banach.kernels.arrays import Floats, Indices, Mask
+from banach.linalg.rows import Rows, owners_of
 from banach.models.build.boundary import Start, Terminal, start_of, terminal_mask
 from banach.models.build.distributions import Wording, grouped
 from banach.models.chain import MarkovChain, checked_rows
 from banach.models.labels import suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_SUGGESTED = 5
 
@@ -37,8 +45,11 @@ def from_table(
     """Build a chain from the columns state, next_state and probability.
 
     The arguments are those of `banach.from_table`. Terminal states absorb, and need no rows.
+    Optional columns give the `start_probability` and `expected_reward` of the row's state.
     """
-    layout = Layout(("state", "next_state", "probability"), ("action",), columns or {})
+    required = "state", "next_state", "probability"
+    optional = "action", "start_probability", "expected_reward"
+    layout = Layout(required, optional, columns or {}, refused=UNSUPPORTED)
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     if "action" in table:
         raise ModelError(
@@ -48,6 +59,9 @@ def from_table(
     states, (sources, targets) = table.labels("state", "next_state", kind="state")
     weights = table.numbers("probability")
     ended = terminal_mask(states, terminal, table.faults)
+    if start is None:
+        start = read_start(table, sources, len(states))
+    rewards = _rewards(table, sources, ended)
     table.faults.refuse()
 
     declared = ended | (np.bincount(sources, minlength=len(states)) > 0)
@@ -67,10 +81,31 @@ def from_table(
     kept, loops = np.flatnonzero(~ended[sources]), np.flatnonzero(ended).astype(np.uint32)
     starts, order = grouped(np.r_[sources[kept], loops], len(states))
     entries = np.arange(starts[-1]) if order is None else order
-    successors, chances = np.r_[targets[kept], loops], np.r_[weights[kept], np.ones(len(loops))]
-    wording = Wording(
-        lambda row: f"state {states[row]!r}",
-        place=lambda begin, end: table.place(kept[entries[begin:end]]),
-    )
-    rows = checked_rows(states, Rows(starts, successors[entries], chances[entries]), wording)
-    return MarkovChain.of_rows(states, rows, start_of(states, start, ended))
+    successors = np.r_[targets[kept], loops][entries]
+    chances = np.r_[weights[kept], np.ones(len(loops))][entries]
+    lines = np.r_[kept, np.zeros_like(loops)][entries]  # a terminal state's loop has no fault
+    wording = Wording(lambda k: f"state {states[k]!r}", place=partial(table.place_of, lines))
+    check_rounding(table, starts, lines, chances, wording.subject)
+    rows = checked_rows(states, Rows(starts, successors, chances), wording, table.faults)
+    chain = MarkovChain.of_rows(states, rows, start_of(states, start, ended), rewards)
+    vars(chain).update(unused_columns=table.unused)
+    return chain
+
+
+def _rewards(table: Table, sources: Indices, ended: Mask) -> Floats | None:
+    given, rows = table.by_group("expected_reward", sources, "state")
+    if not len(rows):
+        return None
+    table.require("expected_reward", ~np.isin(sources, sources[rows]) & ~ended[sources])
+    return np.where(ended, 0.0, np.bincount(sources[rows], given, len(ended)))
+
+
+def to_table(chain: MarkovChain) -> "pd.DataFrame":
+    """The chain's transitions, with the columns that `from_table` needs to rebuild all of it."""
+    check_spellings(chain.states, "state")
+    frame, owners = chain.to_frame(), owners_of(chain.rows.starts)
+    if np.ptp(chain.start):
+        frame["start_probability"] = chain.start[owners]
+    if chain.rewards is not None:
+        frame["expected_reward"] = chain.rewards[owners]
+    return frame

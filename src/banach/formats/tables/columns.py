@@ -1,7 +1,7 @@
 """A table's columns, read as labels, numbers or flags, whatever they were stored in."""
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,13 +13,14 @@ from banach.errors import ModelError
 from banach.formats.tables.cells import (
     PLAIN_INTEGER,
     Ambiguous,
+    SheetError,
     decimal_marks,
-    read_labels,
+    read_label,
     read_number,
 )
-from banach.formats.tables.headers import NUMERIC, listing, renaming
+from banach.formats.tables.headers import NUMERIC, Layout, listing, renaming
+from banach.formats.tables.unused import note_unused_columns
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.texts import note_first_rows
 from banach.models.build.distributions import gathered
 from banach.models.build.faults import Faults
 from banach.models.labels import Labels, in_order, numbering, suggestion
@@ -57,8 +58,11 @@ def _cells(column: Column) -> Cells:
 def _empty(column: Column) -> Mask:
     if not isinstance(column, Cells):
         return np.isnan(column) if column.dtype.kind == "f" else np.zeros(len(column), bool)
-    blank = [x is None or (isinstance(x, str) and not x.strip()) for x in column.values]
-    return np.array(blank, bool).take(column.codes)
+    return np.array(list(map(_is_blank, column.values)), bool).take(column.codes)
+
+
+def _is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 @dataclass
@@ -68,6 +72,7 @@ class Table:
     source: str
     """What to call it in a message."""
     header: list[Any]
+    layout: Layout
     columns: dict[str, Column]
     lines: Sequence[int] | NDArray[np.integer]
     """Each row's number as the user sees it."""
@@ -79,6 +84,24 @@ class Table:
     faults: Faults = field(default_factory=Faults)
 
     def __post_init__(self) -> None:
+        found = self.layout.locate(self.header, self.source)
+        self.names = {role: self.header[k] for role, k in found.items()}
+        """The user's header for each column."""
+        used = {role: k for role, k in found.items() if role not in self.layout.inspected}
+        others = (str(name).strip() for k, name in enumerate(self.header) if k not in used.values())
+        self.unused = tuple(filter(None, others))
+        note_unused_columns(self.source, self.unused)
+        self._drop_empty_rows()
+        for role in used:
+            column = self.columns[role]
+            if isinstance(column, Cells) and SheetError in set(map(type, column.values)):
+                errors = enumerate(column.values)
+                self._report(
+                    role, column, {k: x.problem for k, x in errors if type(x) is SheetError}
+                )
+        self.faults.refuse()
+
+    def _drop_empty_rows(self) -> None:
         blank = np.ones(len(self), bool)
         for column in sorted(self.columns.values(), key=lambda part: isinstance(part, Cells)):
             if blank.any():
@@ -104,14 +127,44 @@ class Table:
             return f" ({self.unit} {shown[0]})" if shown else ""
         return f" ({self.unit}s {', '.join(shown[:-1])} and {shown[-1]})"
 
+    def place_of(self, order: Indices | None, begin: int, end: int) -> str:
+        """Names a run of the rows, once they are put in this order."""
+        return self.place(range(begin, end) if order is None else order[begin:end])
+
     def at(self, row: int) -> str:
         return f"{self.unit.capitalize()} {self.lines[row]} of {self.source}"
+
+    def _report(self, role: str, column: Cells, problems: dict[int, str]) -> None:
+        """Add a fault for each row that holds one of these values."""
+
+        def describe(row: int) -> str:
+            code = int(column.codes[row])
+            return f"{self.at(row)}: the {role} {str(column.values[code])[:60]!r} {problems[code]}."
+
+        if problems:
+            self.faults.add_where(np.isin(column.codes, list(problems)), describe)
 
     def require(self, role: str, empty: Mask) -> None:
         """Report the rows whose cell is empty."""
         self.faults.add_where(
             empty, lambda row: f"{self.at(row)} has no {role}. Fill it in, or remove the row."
         )
+
+    def require_labels(self, **empty: Mask) -> None:
+        """Refuse rows that do not say whose they are, at once: any sum without them is false."""
+        roles = [role for role, rows in empty.items() if rows.any()]
+        if not roles:
+            return
+        rows = np.flatnonzero(np.logical_or.reduce(list(empty.values())))
+        first = next(role for role in roles if empty[role][rows[0]])
+        lacking = f"{self.at(rows[0])} has no {first}"
+        if len(rows) > 1:
+            lacking += f", and more rows have no {' or no '.join(roles)}{self.place(rows[1:])}"
+        self.faults.add(
+            f"{lacking}. An empty cell does not repeat the one above: "
+            "fill it in, or remove the row."
+        )
+        self.faults.refuse()
 
     def labels(
         self, *roles: str, kind: str, allow_empty: bool = False
@@ -124,7 +177,7 @@ class Table:
         if (numbered := _small_integers(columns, kind)) is not None:
             return numbered
         parts = [_cells(column) for column in columns]
-        found, renamed = _merged(parts, _written_names if self.written else _typed_names)
+        found, renamed = _merged(parts, self.written)
         order = _first_seen(parts, renamed, len(found))
         places = np.arange(len(order), dtype=np.uint32)
         labels, (places,) = in_order(found[order].tolist(), kind, places)
@@ -135,8 +188,7 @@ class Table:
             for part, numbers in zip(parts, renamed, strict=True)
         ]
         if not allow_empty:
-            for role, column in zip(roles, codes, strict=True):
-                self.require(role, column == NONE)
+            self.require_labels(**{role: x == NONE for role, x in zip(roles, codes, strict=True)})
         return labels, codes
 
     @cached_property
@@ -167,16 +219,13 @@ class Table:
             except (TypeError, ValueError, OverflowError):
                 if isinstance(cell, datetime.date):
                     problems[k] = "is a date. To type a fraction in a spreadsheet, write =1/3"
-        result, empty = parsed.take(column.codes), _empty(column)
-
-        def describe(row: int) -> str:
-            code = int(column.codes[row])
-            problem = problems.get(code, "is not a number. Write it like 0.25, 1/4 or 25%")
-            return f"{self.at(row)}: the {role} {str(column.values[code])[:60]!r} {problem}."
-
-        self.require(role, empty & required)
-        self.faults.add_where(np.isnan(result) & ~empty, describe)
-        return result
+        unread = np.isnan(parsed) & ~np.array(list(map(_is_blank, column.values)))
+        otherwise = "is not a number. Write it like 0.25, 1/4 or 25%"
+        self.require(role, _empty(column) & required)
+        self._report(
+            role, column, dict.fromkeys(np.flatnonzero(unread).tolist(), otherwise) | problems
+        )
+        return parsed.take(column.codes)
 
     def _number(self, cell: Any, mark: str | None) -> float:
         if not isinstance(cell, str):
@@ -185,17 +234,30 @@ class Table:
             mark = "."
         return read_number(cell, mark)
 
-    def flags(self, role: str) -> Mask:
-        """A true-or-false column. An empty cell, or a missing column, is false."""
+    def by_group(self, role: str, groups: Indices, owner: str) -> tuple[Floats, Indices]:
+        """A number that a group of rows gives once, or repeats; and the row that first gives it."""
         if role not in self:
-            return np.zeros(len(self), bool)
+            return np.empty(0), np.empty(0, np.uint32)
+        given = self.numbers(role, optional=True)
+        rows = np.flatnonzero(~np.isnan(given)).astype(np.uint32)
+        _, firsts, which = np.unique(groups[rows], return_index=True, return_inverse=True)
+        self.faults.add_where(
+            given[rows] != given[rows[firsts]][which],
+            lambda k: (
+                f"{self.at(rows[k])} gives its {owner} a second {role}. "
+                f"Give it once, or the same on each of the {owner}'s rows."
+            ),
+        )
+        return given[rows[firsts]], rows[firsts]
+
+    def flags(self, role: str) -> Mask:
+        """A true-or-false column. An empty cell is false."""
         values, codes = _cells(self.columns[role])
         read = [_FLAGS.get(str(value).strip().casefold()) for value in values]
+        name = self.names[role]
         self.faults.add_where(
             np.array([flag is None for flag in read])[codes],
-            lambda row: (
-                f"{self.at(row)}: {role} must be true or false, not {values[codes[row]]!r}."
-            ),
+            lambda k: f"{self.at(k)}: {name} must be true or false, not {values[codes[k]]!r}.",
         )
         return np.array([bool(flag) for flag in read]).take(codes)
 
@@ -220,15 +282,10 @@ def _rows(column: Column, kept: Mask) -> Column:
     return Cells(column.values, column.codes[kept]) if isinstance(column, Cells) else column[kept]
 
 
-def _merged(
-    parts: list[Cells], read: Callable[[list[list[Any]]], list[list[Any]]]
-) -> tuple[NDArray[Any], list[Indices]]:
+def _merged(parts: list[Cells], written: bool) -> tuple[NDArray[Any], list[Indices]]:
     """None and then the distinct labels; and for each column, its values' positions among them."""
     lists = {id(part.values): part.values for part in parts}  # columns may share one
-    names = read(list(lists.values()))
-    if len(names) == 1 and names[0] == parts[0].values and None not in names[0]:
-        found = np.fromiter([None, *names[0]], object)  # distinct already, so spare the hashing
-        return found, [np.arange(1, len(found), dtype=np.uint32)] * len(parts)
+    names = (_written_names if written else _typed_names)(list(lists.values()))
     positions = numbering()
     positions[None]
     numbers = {
@@ -244,7 +301,7 @@ def _first_seen(parts: list[Cells], renamed: list[Indices], count: int) -> NDArr
     places = np.full(count, never)
     for k, (part, numbers) in enumerate(zip(parts, renamed, strict=True)):
         firsts = np.full(len(numbers), NONE, np.uint32)
-        note_first_rows(part.codes, firsts)
+        np.minimum.at(firsts, part.codes, np.arange(len(part.codes), dtype=np.uint32))
         np.minimum.at(places, numbers, firsts.astype(np.int64) * len(parts) + k)
     places[0] = never
     return np.argsort(places)[: np.count_nonzero(places < never)]
@@ -286,7 +343,7 @@ def _written_names(columns: list[list[Any]]) -> list[list[Any]]:
     ]
     if all(not text or PLAIN_INTEGER.fullmatch(text) for cells in texts for text in cells):
         return [[int(text) if text else None for text in cells] for cells in texts]
-    return list(map(read_labels, texts))
+    return [list(map(read_label, cells)) for cells in texts]
 
 
 def _shown(value: Any) -> str:

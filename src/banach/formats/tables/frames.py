@@ -32,7 +32,7 @@ def read_frame(frame: Any, layout: Layout) -> Table:
     table = pa.RecordBatchReader.from_stream(frame).read_all()
     found = layout.locate(table.column_names, "the table")
     columns = {role: arrow_column(table.column(k), role) for role, k in found.items()}
-    return Table("the table", table.column_names, columns, range(table.num_rows))
+    return Table("the table", table.column_names, layout, columns, range(table.num_rows))
 
 
 def read_parquet(path: Path, layout: Layout) -> Table:
@@ -48,7 +48,7 @@ def read_parquet(path: Path, layout: Layout) -> Table:
         except (pa.ArrowException, OSError) as error:
             raise ModelError(f"{path.name} is damaged, or is not a Parquet file: {error}") from None
     columns = {role: arrow_column(table.column(header[k]), role) for role, k in found.items()}
-    return Table(path.name, header, columns, range(1, table.num_rows + 1))
+    return Table(path.name, header, layout, columns, range(1, table.num_rows + 1))
 
 
 def _read_pandas(frame: Any, layout: Layout) -> Table:
@@ -62,7 +62,8 @@ def _read_pandas(frame: Any, layout: Layout) -> Table:
         for role, k in layout.locate(header, "the table").items()
     }
     numbered = frame.index.dtype.kind in "iu" and frame.index.is_unique
-    return Table("the table", header, columns, frame.index if numbered else range(len(frame)))
+    lines = frame.index if numbered else range(len(frame))
+    return Table("the table", header, layout, columns, lines)
 
 
 def _pandas_column(series: Any, role: str) -> Column:

@@ -18,18 +18,38 @@ NAMES = {
     "probability": "p prob pr proba chance likelihood probabilities probs transition_probability",
     "reward": "r rew rewards payoff profit",
     "cost": "costs",
-    "terminated": "done dones is_done terminal terminals is_terminal is_terminated terminates "
-    "termination terminations ended game_over absorbing",
+    "terminated": "terminal terminals is_terminal is_terminated terminates termination "
+    "terminations ended game_over absorbing",
+    "done": "dones is_done episode_done done_flag",
+    "truncated": "truncation truncations trunc truncs is_truncated was_truncated timeout timeouts "
+    "is_timeout timed_out time_limit time_limit_reached TimeLimit.truncated info.truncated "
+    "info.TimeLimit.truncated infos.TimeLimit.truncated",
     "start_probability": "start_prob initial_probability",
+    "discount_factor": "",
+    "expected_reward": "",
     "steps_left": "",
     "observation": "obs observations",
     "node": "",
     "next_node": "",
     "count": "counts occurrences frequency freq",
+    "duration": "durations sojourn sojourn_time holding_time",
+    "rate": "rates transition_rate",
+    "period": "periods",
+    "probability_low": "probability_lower probability_min prob_low p_low p_min",
+    "probability_high": "probability_upper probability_max prob_high p_high p_max",
 }
 """Each column's other names. Case, spaces, punctuation and a unit in brackets do not count."""
 
-NUMERIC = frozenset({"probability", "reward", "cost", "start_probability", "steps_left"})
+NUMERIC = frozenset(
+    {"probability", "reward", "cost", "steps_left"}
+    | {"start_probability", "discount_factor", "expected_reward"}
+)
+
+UNSUPPORTED = ("duration", "rate", "period", "probability_low", "probability_high")
+"""Columns that would change what a table of transitions means, and that no model can hold."""
+
+HEADER_WITHIN = 100
+"""How many rows are searched for the header."""
 
 
 def _key(name: object) -> str:
@@ -47,11 +67,15 @@ class Layout:
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     renamed: Mapping[str, Any] = field(default_factory=dict)
-    """The user's own header for some of them."""
+    """The user's own header for some of them, or None to say that no column stands for one."""
     aliases: Mapping[str, Any] = field(default_factory=dict)
     """Headers that serve where a column's own name is absent."""
     foreign: tuple[str, ...] = ()
     """Columns of another kind of table. A workbook's sheet that has them all is the last choice."""
+    inspected: tuple[str, ...] = ()
+    """Columns that are read only to tell what kind of table it is."""
+    refused: tuple[str, ...] = ()
+    """Columns that can be neither used nor ignored."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.renamed, Mapping):
@@ -59,26 +83,27 @@ class Layout:
                 "`columns` must map our names to your headers, as in {'state': 'condition'}; "
                 f"not {self.renamed!r}."
             )
-        for role in self.renamed:
-            if role not in self.roles:
+        for role, name in self.renamed.items():
+            if role not in (self.roles if name is not None else NAMES):
                 raise ModelError(
-                    f"No column stands for {role!r}. Pair one of {', '.join(self.roles)} with your "
-                    "own header, in that order."
+                    f"No column stands for {role!r}. Pair one of "
+                    f"{', '.join(self.required + self.optional)} with your own header, "
+                    "in that order."
                 )
 
     @property
     def roles(self) -> tuple[str, ...]:
-        return self.required + self.optional
+        return self.required + self.optional + self.inspected + self.refused
 
     def _candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
         keys = [_key(name) if len(str(name)) < 200 else "" for name in header]
-        taken = {_key(name) for name in self.renamed.values()}
+        taken = {_key(name) for name in self.renamed.values() if name is not None}
         found = {}
         for role in self.roles:
             if role in self.renamed:
-                ranks = [{_key(self.renamed[role])}]
+                ranks = [] if self.renamed[role] is None else [{_key(self.renamed[role])}]
             else:
-                ranks = [{_key(role)} - taken, {_key(self.aliases.get(role, role))} - taken]
+                ranks = [{_key(role)} - taken, {_key(self.aliases.get(role) or role)} - taken]
                 ranks.append(_KEYS[role] - taken)
             for names in ranks:
                 if positions := [k for k, key in enumerate(keys) if key in names]:
@@ -88,23 +113,32 @@ class Layout:
 
     def missing(self, header: Sequence[Any]) -> list[str]:
         found = self._candidates(header)
-        return [
-            role for role in dict.fromkeys([*self.required, *self.renamed]) if role not in found
-        ]
+        named = [role for role, name in self.renamed.items() if name is not None]
+        return [role for role in dict.fromkeys([*self.required, *named]) if role not in found]
 
     def locate(self, header: Sequence[Any], source: str) -> dict[str, int]:
         """The position of each wanted column that the header has."""
         if self.missing(header):
             raise self.not_found([header], source)
         found = self._candidates(header)
+        self._refuse_unsupported(header, source)
         for role, positions in found.items():
             if len(positions) > 1:
                 first, second = (header[k] for k in positions[:2])
                 raise ModelError(
                     f"In {source}, both {first!r} and {second!r} could be the {role} column. "
-                    "Rename or remove one."
+                    f"Rename or remove one.{renaming(role)}"
                 )
         return {role: positions[0] for role, positions in found.items()}
+
+    def _refuse_unsupported(self, header: Sequence[Any], source: str) -> None:
+        found = self._candidates(header)
+        if role := next((role for role in self.refused if role in found), None):
+            raise ModelError(
+                f"The column {header[found[role][0]]!r} in {source} would change what the rows "
+                f"mean, and a model cannot have a {role} yet. If it plays no part, remove it, or "
+                f"{ignoring(role)}."
+            )
 
     def not_found(self, rows: Iterable[Sequence[Any]], source: str) -> ModelError:
         """The error for when none of these rows is a header; it speaks of the most likely one."""
@@ -112,11 +146,13 @@ class Layout:
         if not filled:
             return ModelError(f"There is nothing in {source}: it is empty.")
         header = min(filled, key=lambda row: (len(self.missing(row)), len(row) < 2))
+        if len(self.missing(header)) < len(self.required):  # a rate may stand for the probability
+            self._refuse_unsupported(header, source)
         role = self.missing(header)[0]
         used = {k for positions in self._candidates(header).values() for k in positions}
-        wanted = self.renamed.get(role, role)
+        wanted = self.renamed.get(role) or role
         hint = suggestion(wanted, (name for k, name in enumerate(header) if k not in used))
-        remedy = renaming(role) * ("next_state" in self.required and role not in self.renamed)
+        remedy = renaming(role) if "next_state" in self.required and wanted == role else ""
         return ModelError(
             f"There is no {wanted!r} column in {source}, which has {listing(header)}.{hint} "
             f"The table needs a header row that names {', '.join(self.required)}.{remedy}"
@@ -125,6 +161,14 @@ class Layout:
 
 def renaming(role: str) -> str:
     return f' For another header, pass columns={{"{role}": "HEADER"}} or --set {role}=HEADER.'
+
+
+def ignoring(role: str) -> str:
+    return f'pass columns={{"{role}": None}} or --set {role}='
+
+
+def is_name_for(role: str, header: object) -> bool:
+    return _key(header) in _KEYS[role] | {_key(role)}
 
 
 def listing(header: Sequence[Any]) -> str:

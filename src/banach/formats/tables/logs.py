@@ -1,6 +1,7 @@
 """Models estimated from logged steps."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from banach.errors import ModelError
 from banach.formats.tables.columns import Table
 from banach.formats.tables.headers import Layout
 from banach.formats.tables.reader import read_table
-from banach.formats.tables.steps import Steps, read_steps, run_starts, with_label
+from banach.formats.tables.steps import ENDING_COLUMNS, Steps, read_steps, run_starts, with_label
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble, pair_keys
@@ -36,10 +37,16 @@ def from_logs(
     Probabilities are frequencies, and only logged actions are allowed. A state that is entered,
     but never left and not marked terminated, is listed in `never_left`; it pays the worst logged
     reward for ever, or 0 if that is worse. The start is uniform over the states that were left.
-    The arguments are those of `from_table`, and `terminated` is optional.
+    The arguments are those of `from_table`, and `terminated` is optional. So are `done` and
+    `truncated`: a step that is both was cut off by a time limit, and is not terminated.
     """
-    optional = ("reward", "cost", "terminated", "probability", "count")
-    layout = Layout(("state", "action", "next_state"), optional, columns or {})
+    layout = Layout(
+        ("state", "action", "next_state"),
+        ("reward", "cost", *ENDING_COLUMNS),
+        columns or {},
+        inspected=("probability", "count"),
+        refused=("duration",),  # a log's period or rate may be just a note of the time
+    )
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     payoff = table.payoff()
     minimize = minimize or payoff == "cost"
@@ -75,7 +82,8 @@ def from_logs(
     counts[~left[draft.pair_states]] = 0
     if start is None:
         start = left / np.count_nonzero(left)
-    return LoggedMDP.of(assemble(draft, start=start, minimize=minimize, terminal=ended), counts)
+    model = assemble(draft, start=start, minimize=minimize, terminal=ended)
+    return LoggedMDP.of(replace(model, unused_columns=table.unused), counts)
 
 
 def _refuse_model_table(table: Table, steps: Steps) -> None:

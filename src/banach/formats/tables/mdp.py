@@ -1,28 +1,40 @@
 """Models from a table with a row per outcome."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.tables.columns import Table
-from banach.formats.tables.headers import Layout, listing, renaming
+from banach.formats.tables.headers import UNSUPPORTED, Layout, listing, renaming
+from banach.formats.tables.probabilities import check_rounding, read_start
 from banach.formats.tables.reader import read_table
-from banach.formats.tables.steps import Steps, group_pairs, read_steps
-from banach.kernels.arrays import NONE, Floats, Indices
+from banach.formats.tables.steps import ENDING_COLUMNS, Steps, group_pairs, read_steps
+from banach.formats.tables.writer import check_spellings
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal, has_default_start, terminal_mask
 from banach.models.build.distributions import any_in_rows, gathered
-from banach.models.labels import Label, suggestion
+from banach.models.labels import suggestion
 from banach.models.mdp import MDP
+from banach.models.objectives import stated_discount
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _REQUIRED = ("state", "action", "next_state")
-_OPTIONAL = ("probability", "reward", "cost", "terminated", "start_probability")
+_OPTIONAL = (
+    "probability",
+    "reward",
+    "cost",
+    *ENDING_COLUMNS,
+    "start_probability",
+    "discount_factor",
+)
 
 
 def from_table(
@@ -37,30 +49,35 @@ def from_table(
 ) -> MDP:
     """Build a model from the columns state, action, next_state, probability, and reward or cost.
 
-    Optional columns: `terminated` marks outcomes that end the episode, and `start_probability`
-    gives the chance of starting in the row's state.
+    Optional columns: `terminated` marks outcomes that end the episode, `start_probability` gives
+    the chance of starting in the row's state, and `discount_factor` the model's own discount.
+    The model's `unused_columns` lists any others.
 
     Args:
         source: A CSV, TSV, Excel or Parquet file, or a pandas or Polars frame.
         start: A state, or a mapping to probabilities. Default: uniform over non-terminal states.
         minimize: Whether the rewards are costs. A `cost` column implies it.
         terminal: The states that end an episode, or a predicate. Their rows are left out.
-        columns: Your headers, where they are not recognised: `{"state": "condition"}`.
+        columns: Your headers, where they are not recognised: `{"state": "condition"}`. None
+            in place of a header leaves that column out.
         sheet: Which sheet of a workbook, if several hold a table.
-        encoding: A text file's encoding, in place of detecting it.
+        encoding: A text file's encoding, if it is not Unicode.
     """
-    layout = Layout(_REQUIRED, _OPTIONAL, columns or {})
+    layout = Layout(_REQUIRED, _OPTIONAL, columns or {}, refused=UNSUPPORTED)
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     payoff = table.payoff()
     steps = read_steps(table)
-    draft = _draft(table, steps, payoff)
-    if start is None and "start_probability" in table:
-        start = _start(table, steps)
     ended = steps.ended | terminal_mask(steps.states, terminal, table.faults)
-    return assemble(draft, start=start, minimize=minimize or payoff == "cost", terminal=ended)
+    draft = _draft(table, steps, payoff, ended)
+    if start is None:
+        start = read_start(table, steps.sources, len(ended))
+    discounts, _ = table.by_group("discount_factor", np.zeros(len(table), np.uint32), "model")
+    model = assemble(draft, start=start, minimize=minimize or payoff == "cost", terminal=ended)
+    discount = stated_discount(discounts.item()) if len(discounts) else None
+    return replace(model, discount=discount, unused_columns=table.unused)
 
 
-def _draft(table: Table, steps: Steps, payoff: str) -> Draft:
+def _draft(table: Table, steps: Steps, payoff: str, ended: Mask) -> Draft:
     starts, order = group_pairs(steps)
     weights = _probabilities(table, steps, starts)
     rewards, successors = table.numbers(payoff, steps.declares), steps.successors
@@ -75,9 +92,7 @@ def _draft(table: Table, steps: Steps, payoff: str) -> Draft:
         weights[starts[:-1][spoilt]] = 1
         successors[successors == NONE] = 0
         rewards[np.isnan(rewards)] = 0
-        if not len(steps.states):
-            table.faults.refuse()
-    return Draft(
+    draft = Draft(
         steps.states,
         steps.actions,
         steps.sources[firsts],
@@ -86,18 +101,18 @@ def _draft(table: Table, steps: Steps, payoff: str) -> Draft:
         rewards,
         by_outcome=True,
         if_empty="To forbid the action, remove its rows.",
-        place=lambda begin, end: table.place(
-            range(begin, end) if order is None else order[begin:end]
-        ),
+        place=partial(table.place_of, order),
         faults=table.faults,
     )
+    check_rounding(table, starts, order, weights, draft.subject, ~ended[draft.pair_states])
+    return draft
 
 
 def _probabilities(table: Table, steps: Steps, starts: Indices) -> Floats:
     if "probability" in table:
         return table.numbers("probability", steps.declares)
     header = [name for name in table.header if str(name).strip()]
-    if (np.diff(starts) == 1).all() and len(header) == len(table.columns):
+    if (np.diff(starts) == 1).all() and not table.unused:
         return np.ones(len(table))  # one outcome each, and no column that might say otherwise
     raise ModelError(
         f"There is no 'probability' column in {table.source}, which has {listing(header)}."
@@ -106,25 +121,12 @@ def _probabilities(table: Table, steps: Steps, starts: Indices) -> Floats:
     )
 
 
-def _start(table: Table, steps: Steps) -> dict[Label, float] | None:
-    given = table.numbers("start_probability", optional=True)
-    rows = np.flatnonzero(~np.isnan(given) & (steps.sources != NONE))
-    chances: dict[Label, float] = {}
-    for row, state in zip(
-        rows.tolist(), steps.states.take(steps.sources[rows]).tolist(), strict=True
-    ):
-        if chances.setdefault(state, given[row]) != given[row]:
-            table.faults.add(
-                f"{table.at(row)} gives state {state!r} a second start_probability. "
-                "Give it once, or the same on each of the state's rows."
-            )
-    return chances or None
-
-
 def to_table(model: MDP) -> "pd.DataFrame":
     """The model's outcomes, with the columns that `from_table` needs to rebuild all of it."""
     import pandas as pd
 
+    check_spellings(model.states, "state")
+    check_spellings(model.actions, "action")
     frame, ended = model.to_frame(), model.dynamics.terminal()
     rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
     if ended.any():
@@ -134,6 +136,8 @@ def to_table(model: MDP) -> "pd.DataFrame":
         chances = np.full(len(frame), np.nan)
         chances[rows.starts[model.dynamics.first_pair[starters]]] = model.start[starters]
         frame["start_probability"] = chances
+    if model.discount is not None:
+        frame.loc[0, "discount_factor"] = model.discount
     unsaid = ended & ((np.bincount(rows.columns, minlength=len(ended)) == 0) | (model.start > 0))
     if not unsaid.any():
         return frame

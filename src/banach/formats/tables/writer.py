@@ -4,7 +4,8 @@ import csv
 import io
 import math
 import os
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ WRITABLE = (".csv", ".tsv", ".xlsx", ".parquet")
 _NUMBERS = "iufb"
 _ROWS_AT_ONCE = 1 << 17  # between chances for Ctrl-C
 _MOST_SHEET_ROWS = 1_048_575
+_MOST_SHEET_COLUMNS = 16_384
 _MOST_CELL_CHARACTERS = 32_767
 
 
@@ -40,10 +42,12 @@ def check_writable(path: str | os.PathLike[str]) -> str:
 def write_table(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
     """Replace a .csv, .tsv, .xlsx or .parquet file with the frame's columns, atomically."""
     ending = check_writable(path)
-    if ending == ".xlsx" and len(frame) > _MOST_SHEET_ROWS:
+    check_spellings(frame.columns.tolist(), "column")
+    rows, columns = frame.shape
+    if ending == ".xlsx" and (rows > _MOST_SHEET_ROWS or columns > _MOST_SHEET_COLUMNS):
         raise ModelError(
-            f"A sheet holds {_MOST_SHEET_ROWS:,} rows, and this table has {len(frame):,}. "
-            "Write .csv or .parquet."
+            f"A sheet holds {_MOST_SHEET_ROWS:,} rows and {_MOST_SHEET_COLUMNS:,} columns, and "
+            f"this table has {rows:,} rows and {columns:,} columns. Write .csv or .parquet."
         )
     with replacing(path) as draft:
         if ending == ".parquet":
@@ -52,6 +56,22 @@ def write_table(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
             _write_workbook(frame, draft)
         else:
             _write_delimited(frame, draft, "\t" if ending == ".tsv" else ",")
+
+
+def check_spellings(labels: Sequence[Any], kind: str) -> None:
+    """Refuse labels that a table would merge or lose."""
+    if set(map(type, labels)) == {int}:
+        return
+    if len(spelt := Counter(map(str, labels))) < len(labels):
+        raise ModelError(
+            f"Two {kind} labels are spelt alike, as {spelt.most_common(1)[0][0]}, so a table would "
+            "merge them. Rename one, or save as .banach."
+        )
+    if any(label is None or label != label for label in labels):
+        raise ModelError(
+            f"One {kind} is called None or NaN, which a table writes as an empty cell. "
+            "Rename it, or save as .banach."
+        )
 
 
 def _is_integer(label: Any) -> bool:
@@ -63,11 +83,7 @@ def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> Ce
     codes, found = column.factorize()
     labels: list[Any] = found.tolist()
     cells = [int(label) if _is_integer(label) else str(label) for label in labels]
-    if len(set(map(str, cells))) < len(cells):
-        raise ModelError(
-            f"Two labels in the {column.name} column are spelt alike, such as 1 and '1', so a "
-            "table would merge them. Rename one, or save as .banach."
-        )
+    check_spellings(labels, str(column.name))
     if protect and all(isinstance(x, str) and PLAIN_INTEGER.fullmatch(x) for x in cells):
         cells = [f"'{cell}" for cell in cells]  # or they would come back as integers
     elif protect:
@@ -138,12 +154,14 @@ def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
         return [cells[code] for code in codes.tolist()]
 
     columns = [listed(column) for _, column in frame.items()]
-    with path.open("wb") as file, xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+    packed = io.BytesIO()  # XlsxWriter would hide a full disk behind an error of its own
+    with xlsxwriter.Workbook(packed, {"in_memory": True, "use_zip64": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         for k, (name, cells) in enumerate(zip(frame.columns, columns, strict=True)):
             for row, cell in enumerate([str(name), *cells]):
                 _write_cell(sheet, row, k, cell)
+    path.write_bytes(packed.getbuffer())
 
 
 def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
@@ -154,6 +172,6 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
     elif isinstance(cell, float) and math.isfinite(cell):
         sheet.write_number(row, column, _AllDigits(cell))
     elif isinstance(cell, str | int) or (isinstance(cell, float) and math.isinf(cell)):
-        if len(text := str(cell)) > _MOST_CELL_CHARACTERS:
+        if len((text := str(cell)).encode("utf-16-le")) > 2 * _MOST_CELL_CHARACTERS:
             raise ModelError(f"The label {text[:40]!r}... is too long for a sheet. Write .csv.")
         sheet.write_string(row, column, text)

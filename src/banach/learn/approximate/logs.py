@@ -11,6 +11,7 @@ from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
 from banach.formats.tables.headers import Layout
 from banach.formats.tables.reader import ENDINGS
+from banach.formats.tables.steps import ENDING_COLUMNS, terminations
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular
@@ -22,7 +23,9 @@ from banach.linalg.rows import owners_of
 from banach.models.build.matrices import is_pandas
 from banach.models.logged import LoggedMDP
 
-_VECTORS = Layout(("state", "action", "reward", "next_state"), ("terminated",))
+_VECTORS = Layout(
+    ("state", "action", "reward", "next_state"), ENDING_COLUMNS, refused=("duration",)
+)
 
 
 class Log(NamedTuple):
@@ -94,7 +97,8 @@ def _has_vectors(source: Any, policy: Any) -> bool:
 
 def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Interface, Log]:
     task, header = Task(None, None, learnable(objective), None), list(source)
-    log = {role: source[header[k]] for role, k in _VECTORS.locate(header, "the log").items()}
+    names = {role: header[k] for role, k in _VECTORS.locate(header, "the log").items()}
+    log = {role: source[name] for role, name in names.items()}
     if not isinstance(policy, PolicyClass):
         raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")
     refuse_final_values(task.objective)
@@ -104,14 +108,14 @@ def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Inter
     rows, reached = (observations.numbers(list(log[name])) for name in ("state", "next_state"))
     actions = _column(log["action"], "action", "biuU", "whole numbers, or all names")
     rewards = _column(log["reward"], "reward", "biuf", "numbers")
-    ended = _column(log.get("terminated", [False] * count), "terminated", "biuf", "True or False")
-    if not (finite := np.isfinite(rows.sum(axis=1) + reached.sum(axis=1) + rewards + ended)).all():
+    ended = terminations(names, lambda role: _flags(log[role], names[role]), count)
+    if not (finite := np.isfinite(rows.sum(axis=1) + reached.sum(axis=1) + rewards)).all():
         raise ModelError(f"Step {finite.argmin():,} of the log has a number that is not finite.")
     members, chosen = np.unique(actions, return_inverse=True)
     observations = between(rows.min(axis=0), rows.max(axis=0), features=features)
     observations = replace(observations, horizon=task.horizon)
     interface = Interface(policy, observations, Categorical(members), None)
-    batch = _batch(rows, chosen, rewards.astype(np.float64), reached, ended.astype(bool))
+    batch = _batch(rows, chosen, rewards.astype(np.float64), reached, ended)
     return task, interface, Log(_staged(batch, task, interface, np.zeros(len(rows))))
 
 
@@ -131,6 +135,13 @@ def _column(given: Any, name: str, kinds: str, wanted: str) -> Array:
     if not found <= set(kinds) or found > {"U"}:
         raise ModelError(f"The entries of the log's {name} must all be {wanted}.")
     return np.array(entries)
+
+
+def _flags(given: Any, name: str) -> Array:
+    flags = _column(given, name, "biuf", "True or False")
+    if not np.isin(flags, (0, 1)).all():
+        raise ModelError(f"The entries of the log's {name} must all be True or False.")
+    return flags.astype(bool)
 
 
 def _batch(rows: Array, actions: Array, rewards: Array, reached: Array, ended: Array) -> Batch:

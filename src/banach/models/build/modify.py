@@ -68,7 +68,7 @@ def _stored(model: MDP, start: Start, minimize: bool | None, terminal: Terminal)
         terminal=ended,
         keep_action_order=True,
     )
-    changed = replace(changed, discount=model.discount)
+    changed = replace(changed, discount=model.discount, unused_columns=model.unused_columns)
     if not isinstance(model, LoggedMDP):
         return changed
     if changed.minimize != model.minimize and model.never_left:

@@ -1,0 +1,121 @@
+"""Tables in spreadsheet workbooks."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+from xml.etree import ElementTree
+
+from banach.errors import ModelError
+from banach.formats.tables.cells import SheetError
+from banach.formats.tables.columns import Cells, Column, Table
+from banach.formats.tables.headers import HEADER_WITHIN, Layout
+
+_FORMULA_TAG = re.compile(rb"<(\w+:)?f[ >/]")
+
+
+def read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook, CellError
+
+    with path.open("rb") as file:
+        try:
+            book = CalamineWorkbook.from_filelike(file)
+            if sheet is not None and sheet not in book.sheet_names:
+                raise ModelError(f"{path.name} has no sheet {sheet!r}, only {book.sheet_names}.")
+            names = book.sheet_names if sheet is None else [sheet]
+            sheets = {name: _read_sheet(book, name) for name in names}
+            name, top = _find_header({name: x[0] for name, x in sheets.items()}, layout, path.name)
+            grid, merged = sheets[name]
+            for row, column, formula in _uncalculated(file, name):
+                grid += [[] for _ in range(row + 1 - len(grid))]
+                grid[row] += [""] * (len(grid[top]) - len(grid[row]))
+                grid[row][column : column + 1] = [SheetError(f"={formula}")]
+        except (CalamineError, ElementTree.ParseError, zipfile.BadZipFile) as error:
+            raise ModelError(
+                f"{path.name} is damaged, locked with a password, or not a workbook: {error}"
+            ) from None
+    for (first, left), (last, _) in merged:  # a cell merged down counts for each of its rows
+        for cells in grid[first + 1 : last + 1]:
+            cells[left : left + 1] = grid[first][left : left + 1]
+    header, *rows = grid[top:]
+    columns: dict[str, Column] = {}
+    for role, k in layout.locate(header, path.name).items():
+        cells = [row[k] if row else "" for row in rows]
+        columns[role] = Cells.of([SheetError(x) if type(x) is CellError else x for x in cells])
+    lines = range(top + 2, top + 2 + len(rows))
+    return Table(path.name, header, layout, columns, lines, written=True)
+
+
+def _read_sheet(book: Any, name: str) -> tuple[list[list[Any]], list[Any]]:
+    """A sheet's cells, and the corners of its merged ranges."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet.to_python(skip_empty_area=False, preserve_errors=True), merged
+
+
+def _find_header(grids: dict[str, list[list[Any]]], layout: Layout, source: str) -> tuple[str, int]:
+    """The one sheet that has the table, and the row of its header."""
+    headers = {
+        name: k
+        for name, grid in grids.items()
+        for k in reversed(range(min(len(grid), HEADER_WITHIN)))
+        if not layout.missing(grid[k])
+    }
+    if not headers:
+        heads = (row for grid in grids.values() for row in grid[:HEADER_WITHIN])
+        raise layout.not_found(heads, source)
+    other_kind = Layout(layout.foreign, aliases=layout.aliases)
+    headers = {
+        name: k for name, k in headers.items() if other_kind.missing(grids[name][k])
+    } or headers
+    if len(headers) > 1:
+        naming = "" if layout.foreign else ", or name it with `sheet=` or --set sheet=NAME"
+        raise ModelError(
+            f"{source} has a table on each of the sheets {list(headers)}. "
+            f"Save the one you want on its own{naming}."
+        )
+    return headers.popitem()
+
+
+def _uncalculated(file: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]:
+    """The row, column and text of each formula that an .xlsx sheet has no result for.
+
+    Calamine shows only results. A program that cannot calculate stores none; or it stores 0, and
+    asks the next program to calculate.
+    """
+    if not zipfile.is_zipfile(file) or "xl/workbook.xml" not in zipfile.ZipFile(file).namelist():
+        return
+    with zipfile.ZipFile(file) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        entry = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == sheet)
+        key = next(value for name, value in entry.items() if name.endswith("}id"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+        content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    if not _FORMULA_TAG.search(content):
+        return
+    stale = any(
+        x.get("fullCalcOnLoad") in ("1", "true") or x.get("calcOnSave") in ("0", "false")
+        for x in book.iterfind("{*}calcPr")
+    )
+    from xlsxwriter.utility import xl_cell_to_rowcol
+
+    row = -1
+    for _, cells in ElementTree.iterparse(io.BytesIO(content)):
+        if not cells.tag.endswith("}row"):
+            continue
+        row, column = int(cells.get("r", row + 2)) - 1, -1
+        for cell in cells:
+            column = xl_cell_to_rowcol(cell.get("r"))[1] if "r" in cell.attrib else column + 1
+            formula, result = cell.findtext("{*}f"), cell.findtext("{*}v")
+            is_missing = not result or (stale and result == "0")
+            if formula is not None and cell.get("t", "n") == "n" and is_missing:
+                yield row, column, formula or "..."  # a copied formula has no text of its own
+        cells.clear()

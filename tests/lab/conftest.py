@@ -1,3 +1,4 @@
+import secrets
 import threading
 
 import pytest
@@ -8,23 +9,27 @@ from banach.lab.studio import Studio
 
 @pytest.fixture(scope="module")
 def serve():
-    """`serve(model)` starts a lab on a free port, and gives its address."""
-    running = []
+    """`serve(model)` starts a lab on a free port, and gives its address with its token."""
+    running, secret = [], secrets.token_hex()
 
-    def start(model=None, name=""):
-        listener = listen(0)
-        server = server_for(Studio(model, 0.95, name))
+    def start(model=None, name="", port=0):
+        listener, token = listen(port), secrets.token_hex()
+        server = server_for(Studio(model, 0.95, name), token, secret)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         running.append((server, thread))
-        address = "http://{}:{}/".format(*listener.getsockname())
+        address = "http://{}:{}/?token={}".format(*listener.getsockname(), token)
         thread.start()
         return address
 
-    yield start
-    for server, _ in running:
+    def stop_last():
+        server, thread = running.pop()
         server.should_exit = True
-    for _, thread in running:
         thread.join()
+
+    start.stop_last = stop_last
+    yield start
+    while running:
+        stop_last()
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from itertools import islice
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -12,6 +13,9 @@ import banach
 from banach import learn, textbook
 from banach.lab.learners import TemporalDifferences
 from banach.lab.presets import PRESETS
+from banach.lab.server import REDIRECT
+
+pytestmark = pytest.mark.slow
 
 GOAL = banach.Discounted(0.95)
 ROUTES = PRESETS["Two routes"]
@@ -186,17 +190,41 @@ def test_a_grid_with_no_floor_says_so_and_can_be_mended(visit, lab):
     assert settled(page).locator("#notice").is_hidden()
 
 
-def test_a_page_left_open_follows_a_restart_with_another_model(visit, lab, serve):
-    page, other = settled(visit(lab).page), serve(banach.problems.riverswim(), "river")
-
-    def forward(route):
-        target = other + route.request.url.removeprefix(lab)
-        route.fulfill(response=route.fetch(url=target, headers={"Origin": other.rstrip("/")}))
-
-    page.route(re.compile("/(setup|frame)$"), forward)
+def test_a_bookmark_and_a_page_left_open_follow_a_restart_with_another_model(visit, serve):
+    page = settled(visit(address := serve()).page)
+    page.click("#forward")
+    page.wait_for_url(re.compile("~9&"))
+    bookmark = settled(page).url
+    assert "token" not in bookmark
+    serve.stop_last()
+    serve(banach.problems.riverswim(), "river", urlsplit(address).port)
     page.click("#forward")
     page.get_by_text("6 states").wait_for()
-    assert positions(page)[0] == "Sweep 9"
+    assert positions(page)[0] == "Sweep 10"
+    (tab := page.context.new_page()).goto(bookmark)
+    assert positions(tab)[0] == "Sweep 9"
+
+
+def test_a_browser_needs_the_token_which_a_local_file_can_give(chromium, lab, tmp_path):
+    (opener := tmp_path / "open.html").write_text(REDIRECT.format(lab))
+    with chromium.new_context() as context:
+        page, bare = context.new_page(), lab.split("?")[0]
+        assert page.goto(bare).status == 403
+        assert "needs its token" in page.content()
+        page.goto(opener.as_uri(), wait_until="commit")
+        page.wait_for_selector("main[aria-busy=false]", timeout=300_000)
+        assert page.goto(bare + "setup").status == 200
+
+
+def test_a_drawing_made_while_it_plays_outlasts_a_reload(visit, lab):
+    page = settled(visit(lab + "#layout=..../S..G&selected=0&panel=q_learning").page)
+    page.click("#play")
+    page.locator(".board").first.press("w")
+    page.wait_for_url(re.compile("layout=%23.../"))
+    assert page.get_by_role("button", name="Pause").is_visible()
+    page.locator(".board").first.press("p")
+    page.reload()  # at once, before the address has caught up
+    page.wait_for_url(re.compile("layout=X.../"))
 
 
 def test_a_models_names_stay_text(visit, serve):

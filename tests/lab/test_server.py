@@ -1,17 +1,19 @@
 """The server's guards, and the command. Every request goes to a lab that the test started."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from banach.cli import run
-from banach.lab import server
+from banach.lab import access, server
 
 PANEL = {"algorithm": "value_iteration", "policy": "random", "step": 1, "span": 0}
 PANEL |= {"step_size": 0.1, "exploration": 0.1, "seed": 0}
@@ -20,8 +22,9 @@ SCENE = {"grid": GRID, "discount": 0.9, "layer": "values", "lookahead": 1, "pane
 
 
 def ask(address, path="/frame", body=SCENE, **headers):
-    own = urlsplit(address).netloc
-    headers = {name: text for name, text in ({"Origin": f"http://{own}"} | headers).items() if text}
+    own, token = urlsplit(address).netloc, urlsplit(address).query.replace("=", " ")
+    usual = {"Origin": f"http://{own}", "Authorization": token}
+    headers = {name: text for name, text in (usual | headers).items() if text}
     with closing(HTTPConnection(own)) as connection:
         content = json.dumps(body) if isinstance(body, dict | list) else body
         connection.request("GET" if body is None else "POST", path, content, headers)
@@ -37,6 +40,30 @@ def test_it_listens_on_loopback_and_answers_its_own_page(lab):
     status, _, headers = ask(lab, "/", None, Origin=None)
     assert status == 200
     assert "default-src 'self'" in headers["Content-Security-Policy"]
+
+
+def test_every_route_needs_the_token_or_the_cookie_that_it_earns(lab):
+    bare, query = lab.split("?")
+    cookie = ask(bare, f"/?{query}", None)[2]["Set-Cookie"]
+    assert "HttpOnly" in cookie
+    for path, body in ("/", None), ("/setup", None), ("/main.js", None), ("/frame", SCENE):
+        assert ask(bare, path, body, Cookie=cookie.split(";")[0])[0] == 200
+        for wrong in "", "?token=", "?token=%C3%A9", f"?{query[:-1]}":
+            status, text, headers = ask(bare, path + wrong, body, Cookie="banach-lab=")
+            assert (status, "token" in text, headers["Set-Cookie"]) == (403, True, None)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="reads modes")
+def test_the_cookies_secret_lasts_while_it_is_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    first, path = access.cookie_secret(), tmp_path / "banach" / "lab-secret"
+    assert (access.cookie_secret(), path.stat().st_mode & 0o777) == (first, 0o600)
+    path.chmod(0o644)
+    assert access.cookie_secret() != first
+    path.write_text("")
+    assert len(access.cookie_secret()) == len(first)
+    monkeypatch.setenv("XDG_STATE_HOME", str(path))  # no folder can be made there
+    assert access.cookie_secret() != access.cookie_secret()
 
 
 @pytest.mark.parametrize("host", ["site.example", "127.0.0.1.site.example", "localhost.example:80"])
@@ -118,18 +145,21 @@ def test_without_the_extra_it_gives_the_install_command(monkeypatch, capsys):
     assert 'pip install ".[lab]"' in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_the_command_serves_a_model_until_it_is_interrupted():
-    command = [sys.executable, "-m", "banach", "lab", "riverswim", "--port", "0", "--no-browser"]
+def test_the_command_serves_a_model_until_it_is_interrupted(tmp_path):
+    command = [sys.executable, "-m", "banach", "lab", "riverswim", "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([*command, "--discount", "0.5"], text=True, **pipes) as process:
+    env = os.environ | {"XDG_STATE_HOME": str(tmp_path), "BROWSER": "echo"}
+    with subprocess.Popen([*command, "--discount", "0.5"], text=True, env=env, **pipes) as process:
         try:
-            setup = json.loads(ask(process.stdout.readline().split()[-1], "/setup", None)[1])
+            address, _, opened = (process.stdout.readline().split()[-1] for _ in range(3))
+            setup = json.loads(ask(address, "/setup", None)[1])
+            page = Path(urlsplit(opened).path)
+            assert address.split("=")[1] not in opened
+            assert (address in page.read_text(), page.parent.stat().st_mode & 0o077) == (True, 0)
         finally:
             process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate()[1]
-    assert (setup["discount"], setup["graph"]["name"], process.returncode) == (
-        0.5,
-        "riverswim",
-        130,
-    )
+    assert (setup["discount"], setup["graph"]["name"]) == (0.5, "riverswim")
+    assert (process.returncode, page.exists()) == (130, False)

@@ -12,8 +12,8 @@ import banach
 from banach import learn, textbook
 from banach.lab.presets import PRESETS
 from banach.lab.scene import LAYERS, MOST_STEPS, Grid, Method, Panel, Scene
+from banach.lab.solved import SolvedMDP
 from banach.lab.studio import ALGORITHMS, Studio
-from banach.lab.world import World
 
 GRID = PRESETS["Four by three"]
 MODEL = banach.problems.gridworld()
@@ -49,8 +49,8 @@ def test_an_optimal_policy_loses_nothing_in_a_model_that_is_solved_by_sweeps():
         events=2,
         minimize=True,
     )
-    world = World(model, 0.95)
-    assert world.loss(world.policy("optimal")) == 0 < world.loss(world.policy("random"))
+    solved = SolvedMDP(model, 0.95)
+    assert solved.loss(solved.policy("optimal")) == 0 < solved.loss(solved.policy("random"))
 
 
 def text(frame):

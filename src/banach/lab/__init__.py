@@ -18,7 +18,7 @@ def serve(
     open_browser: bool = True,
     name: str = "Your model",
 ) -> None:
-    """Serve the lab on this computer alone, until Ctrl-C.
+    """Serve the lab on this computer alone, until Ctrl-C. It prints an address with a token.
 
     Args:
         model: A small model to show as a graph. Default: a gridworld to draw on.

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from banach.lab.solved import SolvedMDP
 from banach.lab.track import Snapshot
-from banach.lab.world import World
 from banach.planning import textbook
 
 TIED = 1e-12
@@ -14,11 +14,11 @@ TIED = 1e-12
 _MOST_TERMS = 5
 
 
-def backup(world: World, snapshot: Snapshot, state: int) -> dict[str, Any]:
+def backup(solved: SolvedMDP, snapshot: Snapshot, state: int) -> dict[str, Any]:
     """A row for each action, with Q = reward + discount * sum of chance * value; and the result."""
-    model, basis, objective = world.model, snapshot.basis, world.objective
+    model, basis, objective = solved.model, snapshot.basis, solved.objective
     pairs = range(*model.dynamics.first_pair[state : state + 2].tolist())
-    q, shares = world.look_ahead(basis), snapshot.policy.pair_probabilities()
+    q, shares = solved.look_ahead(basis), snapshot.policy.pair_probabilities()
     if snapshot.averaged:
         result = textbook.bellman_expectation(model, snapshot.policy, basis, objective)[state]
     else:
@@ -32,7 +32,7 @@ def backup(world: World, snapshot: Snapshot, state: int) -> dict[str, Any]:
             "estimate": snapshot.q[pair],
             "share": shares[pair],
         }
-        | _terms(world, snapshot, pair)
+        | _terms(solved, snapshot, pair)
         for pair in pairs
     ]
     return {
@@ -44,9 +44,9 @@ def backup(world: World, snapshot: Snapshot, state: int) -> dict[str, Any]:
     }
 
 
-def _terms(world: World, snapshot: Snapshot, pair: int) -> dict[str, Any]:
+def _terms(solved: SolvedMDP, snapshot: Snapshot, pair: int) -> dict[str, Any]:
     """The likeliest successors one by one, and the sum over any others."""
-    starts, columns, weights = world.model.dynamics.rows
+    starts, columns, weights = solved.model.dynamics.rows
     entries = slice(starts[pair], starts[pair + 1])
     order = np.argsort(-weights[entries], kind="stable")
     states, chances = columns[entries][order], weights[entries][order]

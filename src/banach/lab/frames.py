@@ -12,7 +12,7 @@ from banach.models.policies.policy import Policy
 
 
 def panel_frame(track: Track, panel: Panel, scene: Scene, state: int | None) -> dict[str, Any]:
-    world, truth, snapshot = track.world, track.truth, track.snapshot()
+    solved, truth, snapshot = track.solved, track.truth, track.snapshot()
     numbers, extent = _layer(track, snapshot, scene)
     return {
         "step": track.step,
@@ -21,17 +21,17 @@ def panel_frame(track: Track, panel: Panel, scene: Scene, state: int | None) -> 
         "behind": track.step < min(panel.step, track.limit),
         "numbers": numbers,
         "extent": extent,
-        "floor": numbers[world.owners].min() if scene.layer == "empowerment" else 0,
+        "floor": numbers[solved.owners].min() if scene.layer == "empowerment" else 0,
         "shares": _shares(track, snapshot),
-        "start": world.at_start(snapshot.values),
-        "true_start": world.at_start(truth.values),
+        "start": solved.at_start(snapshot.values),
+        "true_start": solved.at_start(truth.values),
         "size": np.abs(truth.values).max(),
         "error": truth.error(snapshot.values),
-        "loss": None if track.evaluates else world.loss(snapshot.policy),
+        "loss": None if track.evaluates else solved.loss(snapshot.policy),
         "curve": track.curve(min(max(panel.span, track.step), track.limit)),
         "backup": None
         if state is None
-        else backup(world, snapshot, state) | {"truth": truth.values[state]},
+        else backup(solved, snapshot, state) | {"truth": truth.values[state]},
     } | snapshot.details
 
 
@@ -40,7 +40,7 @@ def _layer(track: Track, snapshot: Snapshot, scene: Scene) -> tuple[Floats, floa
 
     Where it can, that comes from the truth, so that a colour keeps its meaning as the steps go by.
     """
-    world, truth = track.world, track.truth
+    solved, truth = track.solved, track.truth
     match scene.layer:
         case "values":
             numbers, scale = snapshot.values, truth.values
@@ -49,9 +49,9 @@ def _layer(track: Track, snapshot: Snapshot, scene: Scene) -> tuple[Floats, floa
         case "error":
             numbers, scale = np.abs(snapshot.values - truth.values), truth.values
         case "occupancy":  # an ended episode stays for ever, which would drown the other states
-            numbers = scale = world.occupancy(snapshot.policy) * ~world.model.dynamics.terminal()
+            numbers = scale = solved.occupancy(snapshot.policy) * ~solved.model.dynamics.terminal()
         case _:
-            numbers = scale = world.empowerment(min(scene.lookahead, world.most_lookahead))
+            numbers = scale = solved.empowerment(min(scene.lookahead, solved.most_lookahead))
     return np.ascontiguousarray(numbers), float(np.abs(scale).max())
 
 
@@ -60,7 +60,7 @@ def _shares(track: Track, snapshot: Snapshot) -> Floats:
     shares = snapshot.policy.pair_probabilities()
     if not (track.greedy and isinstance(snapshot.policy, Policy)):
         return shares
-    owners, chosen = track.world.owners, snapshot.policy.pairs
+    owners, chosen = track.solved.owners, snapshot.policy.pairs
     differs = ~np.isclose(snapshot.q, snapshot.q[chosen[owners]], rtol=TIED, atol=0)
     decided = (np.bincount(owners, differs) > 0) | (np.bincount(owners) == 1)
     return np.where(decided[owners], shares, 0.0)

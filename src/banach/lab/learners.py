@@ -13,8 +13,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 from banach import learn
 from banach.kernels.arrays import Floats
 from banach.lab.scene import MOST_STEPS, Method
+from banach.lab.solved import SolvedMDP
 from banach.lab.track import Snapshot, Track
-from banach.lab.world import World
 from banach.learn.run import Run
 
 Kind = TypeVar("Kind", bound=Run)
@@ -41,13 +41,15 @@ class Learner(Track, Generic[Kind]):
     """A multiple of `stride`."""
     longest_episode: ClassVar[int]
 
-    def __init__(self, world: World, method: Method) -> None:
-        super().__init__(world, method)
+    def __init__(self, solved: SolvedMDP, method: Method) -> None:
+        super().__init__(solved, method)
         self.run: Kind = self._begin(
+            env=solved.model,
+            objective=solved.objective,
             steps=0,
             seed=method.seed,
             step_size=method.step_size,
-            episode_steps=min(max(100, 4 * len(world.model.states)), self.longest_episode),
+            episode_steps=min(max(100, 4 * len(solved.model.states)), self.longest_episode),
             score=False,
             record_every=MOST_STEPS,
             progress=False,
@@ -91,7 +93,7 @@ class Learner(Track, Generic[Kind]):
         self._furthest = max(self._furthest, self.step)
 
     def _copy(self, run: Kind) -> Kind:
-        model = self.world.model
+        model = self.solved.model
         return copy.deepcopy(run, {id(part): part for part in (model, model.dynamics)})
 
     def _details(self, episodes: float) -> dict[str, Any]:
@@ -112,7 +114,7 @@ class TemporalDifferences(Learner[learn.TabularRun]):
         return float(values[next_state])
 
     def _move(self) -> Move:
-        model, values, estimates = self.world.model, self.run.values, self._estimates()
+        model, values, estimates = self.solved.model, self.run.values, self._estimates()
         last = self.run.advance(progress=False).last_step
         assert last is not None
         state, next_state = model.states.index(last.state), model.states.index(last.next_state)
@@ -126,7 +128,7 @@ class TemporalDifferences(Learner[learn.TabularRun]):
 
     def snapshot(self) -> Snapshot:
         run, values = self.run, self.run.values
-        q = self.world.look_ahead(values) if self.evaluates else run.q.by_pair
+        q = self.solved.look_ahead(values) if self.evaluates else run.q.by_pair
         details = self._details(run.latest["episodes"])
         return Snapshot(values, q, run.policy, values, self.evaluates, details)
 
@@ -135,27 +137,24 @@ class TD(TemporalDifferences):
     title, settings = "TD(0)", ("policy", "step_size", "seed")
 
     def _begin(self, **options: Any) -> learn.TabularRun:
-        world = self.world
-        return learn.td(world.model, world.policy(self.method.policy), world.objective, **options)
+        return learn.td(policy=self.solved.policy(self.method.policy), **options)
 
 
 class QLearning(TemporalDifferences):
     title, settings, greedy = "Q-learning", ("step_size", "exploration", "seed"), True
 
     def _begin(self, **options: Any) -> learn.TabularRun:
-        how = learn.EpsilonGreedy(self.method.exploration)
-        return learn.q_learning(self.world.model, self.world.objective, exploration=how, **options)
+        return learn.q_learning(exploration=learn.EpsilonGreedy(self.method.exploration), **options)
 
 
 class Sarsa(QLearning):
     title = "SARSA"
 
     def _begin(self, **options: Any) -> learn.TabularRun:
-        how = learn.EpsilonGreedy(self.method.exploration)
-        return learn.sarsa(self.world.model, self.world.objective, exploration=how, **options)
+        return learn.sarsa(exploration=learn.EpsilonGreedy(self.method.exploration), **options)
 
     def _ahead(self, values: Floats, estimates: Floats, next_state: int) -> float:
-        if self.world.model.dynamics.terminal()[next_state]:
+        if self.solved.model.dynamics.terminal()[next_state]:
             return 0.0
         # Unlike `position`, the lane still has the next action when a time limit cuts the episode.
         return float(estimates[self.run.memory.lanes["cell"][0]])
@@ -168,22 +167,20 @@ class Reinforce(Learner[learn.ApproximateRun]):
     limit, trail, stride, copy_every, longest_episode = 100_000, 4, 128, 1024, 250
 
     def _begin(self, **options: Any) -> learn.ApproximateRun:
-        world, bonus = self.world, self.method.exploration
-        return learn.reinforce(
-            world.model, world.objective, policy=learn.Tabular(), lanes=1, entropy=bonus, **options
-        )
+        bonus = self.method.exploration
+        return learn.reinforce(policy=learn.Tabular(), lanes=1, entropy=bonus, **options)
 
     def _values(self) -> Floats:
-        return self.world.values_of(self.run.policy)
+        return self.solved.values_of(self.run.policy)
 
     def _move(self) -> Move:
         tick = self.run.advance(progress=False).learners[0].rollouts.latest
         assert tick is not None
-        reward = self.world.model.sign * tick.rewards.item() + 0.0
+        reward = self.solved.model.sign * tick.rewards.item() + 0.0
         return Move(int(tick.rows.item()), tick.actions.item(), reward, int(tick.next_rows.item()))
 
     def snapshot(self) -> Snapshot:
         policy = self.run.policy
-        values = self.world.values_of(policy)
+        values = self.solved.values_of(policy)
         details = self._details(self.run.latest["episodes"])
-        return Snapshot(values, self.world.look_ahead(values), policy, values, True, details)
+        return Snapshot(values, self.solved.look_ahead(values), policy, values, True, details)

@@ -8,8 +8,8 @@ import numpy as np
 
 from banach.kernels.arrays import Floats
 from banach.lab.scene import Method
+from banach.lab.solved import SolvedMDP
 from banach.lab.track import Snapshot, Track
-from banach.lab.world import World
 from banach.models.policies.coerce import Rule
 from banach.planning import textbook
 from banach.planning.action_values import ActionValues
@@ -23,10 +23,10 @@ class Planner(Track):
 
     limit = 5000
 
-    def __init__(self, world: World, method: Method) -> None:
-        super().__init__(world, method)
+    def __init__(self, solved: SolvedMDP, method: Method) -> None:
+        super().__init__(solved, method)
         self.history: list[Floats] = []
-        self._note(np.zeros(len(world.model.states)))
+        self._note(np.zeros(len(solved.model.states)))
 
     def seek(self, target: int, spacing: int, deadline: float) -> None:
         while len(self.history) <= min(target, self.limit):
@@ -48,8 +48,8 @@ class Planner(Track):
 class Sweeps(Planner):
     unit = "sweep"
 
-    def __init__(self, world: World, method: Method) -> None:
-        super().__init__(world, method)
+    def __init__(self, solved: SolvedMDP, method: Method) -> None:
+        super().__init__(solved, method)
         self._steps = self._from(self.history[0])
         self._close_enough = SETTLED * np.abs(self.truth.values).max()
 
@@ -75,16 +75,16 @@ class PolicyEvaluation(Sweeps):
     title, settings = "Policy evaluation", ("policy",)
 
     def _from(self, values: Floats) -> Iterator[textbook.Step]:
-        world = self.world
-        policy = world.policy(self.method.policy)
-        return textbook.iterative_evaluation(world.model, policy, world.objective, values)
+        solved = self.solved
+        policy = solved.policy(self.method.policy)
+        return textbook.iterative_evaluation(solved.model, policy, solved.objective, values)
 
 
 class ValueIteration(Sweeps):
     title, greedy = "Value iteration", True
 
     def _from(self, values: Floats) -> Iterator[textbook.Step]:
-        return textbook.value_iteration(self.world.model, self.world.objective, values)
+        return textbook.value_iteration(self.solved.model, self.solved.objective, values)
 
 
 class PolicyIteration(Planner):
@@ -92,10 +92,10 @@ class PolicyIteration(Planner):
 
     title, unit = "Policy iteration", "half-round"
 
-    def __init__(self, world: World, method: Method) -> None:
-        super().__init__(world, method)
+    def __init__(self, solved: SolvedMDP, method: Method) -> None:
+        super().__init__(solved, method)
         self._rounds = textbook.policy_iteration(
-            world.model, world.objective, world.policy("random")
+            solved.model, solved.objective, solved.policy("random")
         )
         self._coming = next(self._rounds)
         self._policies: list[Rule] = [self._coming.policy]
@@ -111,10 +111,10 @@ class PolicyIteration(Planner):
     def snapshot(self) -> Snapshot:
         values, policy = self.history[self.step], self._policies[self.step // 2]
         if self.step == 0:
-            return Snapshot(values, np.zeros(len(self.world.owners)), policy, values, True)
+            return Snapshot(values, np.zeros(len(self.solved.owners)), policy, values, True)
         evaluating, details = self.step % 2 == 1, {"round": (self.step + 1) // 2}
         if not evaluating:
             before = self._policies[self.step // 2 - 1]
             differs = policy.pair_probabilities() != before.pair_probabilities()
-            details["changed"] = len(np.unique(self.world.owners[differs]))
-        return Snapshot(values, self.world.look_ahead(values), policy, values, evaluating, details)
+            details["changed"] = len(np.unique(self.solved.owners[differs]))
+        return Snapshot(values, self.solved.look_ahead(values), policy, values, evaluating, details)

@@ -1,9 +1,10 @@
-"""The lab over HTTP, for this computer's own browser and for no other site's pages.
+"""The lab over HTTP, for its user's own browser, and for no other account or site.
 
 Requests carry numbers and choices from fixed lists. Files are read once, before the first of them.
 """
 
 import asyncio
+import secrets
 import socket
 import threading
 import webbrowser
@@ -11,21 +12,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
 import uvicorn
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from banach.errors import ModelError
+from banach.lab.access import Guard, cookie_secret
 from banach.lab.scene import read_scene
 from banach.lab.studio import ALGORITHMS, Studio
 from banach.models.numbers import as_between, as_count
@@ -33,6 +34,7 @@ from banach.models.numbers import as_between, as_count
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8642
 MOST_BYTES = 16_384
+REDIRECT = '<meta http-equiv="refresh" content="0; url={}">'
 
 _MEDIA = {
     ".html": "text/html",
@@ -49,12 +51,16 @@ _HEADERS = {
 
 
 def run(studio: Studio, port: int | None, open_browser: bool) -> None:
-    with listen(port) as listener:
-        server = server_for(studio, rehearse=True)
-        address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/"
+    token = secrets.token_hex()
+    with listen(port) as listener, TemporaryDirectory(prefix="banach-lab-") as private:
+        server = server_for(studio, token, cookie_secret(), rehearse=True)
+        address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/?token={token}"
         print(f"The lab is at {address}\nPress Ctrl-C to stop it.", flush=True)
         if open_browser:  # which may not return until the browser is closed
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            # Every account can read a browser's command line, so that names a file, not the token.
+            page = Path(private, "open.html")
+            page.write_text(REDIRECT.format(address))
+            threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
         # A notebook's own thread already has an event loop.
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
@@ -83,13 +89,13 @@ def listen(port: int | None) -> socket.socket:
     return listener
 
 
-def server_for(studio: Studio, rehearse: bool = False) -> uvicorn.Server:
-    app = application(studio, rehearse)
+def server_for(studio: Studio, token: str, secret: str, rehearse: bool = False) -> uvicorn.Server:
+    app = application(studio, Middleware(Guard, token, secret), rehearse)
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, ws="none")
     return uvicorn.Server(config)
 
 
-def application(studio: Studio, rehearse: bool) -> Starlette:
+def application(studio: Studio, guard: Middleware, rehearse: bool) -> Starlette:
     worker = ThreadPoolExecutor(1, "banach-lab")
 
     async def frame(request: Request) -> Response:
@@ -123,30 +129,11 @@ def application(studio: Studio, rehearse: bool) -> Starlette:
         *(
             Route(f"/{file.name.removesuffix('index.html')}", _constant(file.read_bytes(), media))
             for file in assets
-            if (media := _MEDIA.get(PurePath(file.name).suffix))
+            if (media := _MEDIA.get(Path(file.name).suffix))
         ),
     ]
-    guards = [
-        Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"]),
-        Middleware(_SameOrigin),
-    ]
+    guards = [Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"]), guard]
     return Starlette(routes=routes, middleware=guards, lifespan=lifespan, max_body_size=MOST_BYTES)
-
-
-class _SameOrigin:
-    """Browsers name the origin of every POST, and of any GET that another site could read."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http":
-            headers = Headers(scope=scope)
-            own = f"http://{headers['host']}"
-            if headers.get("origin", own if scope["method"] in ("GET", "HEAD") else None) != own:
-                app = PlainTextResponse("The lab answers only its own page.", 403, _HEADERS)
-        await app(scope, receive, send)
 
 
 def _constant(body: bytes, media: str) -> Callable[[Request], Awaitable[Response]]:

@@ -1,4 +1,4 @@
-"""From a scene to its frame. Recent worlds and tracks are kept, which changes only the speed."""
+"""From a scene to its frame. Recent models and tracks are kept, which changes only the speed."""
 
 import time
 import uuid
@@ -24,8 +24,8 @@ from banach.lab.scene import (
     Panel,
     Scene,
 )
+from banach.lab.solved import SolvedMDP
 from banach.lab.track import Track, spacing_for
-from banach.lab.world import World
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between
 from banach.problems import gridworld
@@ -52,7 +52,7 @@ class Studio:
         self._graph = None if model is None else Graph(model)
         self._discount, self._name = as_between(discount, "discount", 0, MOST_DISCOUNT), name
         self._launch = {"launch": uuid.uuid4().hex}  # tells a page left open that it is out of date
-        self._world = lru_cache(4)(self._new_world)
+        self._solved = lru_cache(4)(self._solve)
         self._track = lru_cache(6)(self._new_track)
 
     def setup(self) -> dict[str, Any]:
@@ -91,14 +91,14 @@ class Studio:
                 yield Scene(grid, self._discount, (Panel(Method("policy_iteration"), 1),), layer)
 
     def _frame(self, scene: Scene, deadline: float) -> dict[str, Any]:
-        world = self._world(scene.grid, scene.discount)
-        model, places = world.model, _places(world.model, scene.grid)
+        solved = self._solved(scene.grid, scene.discount)
+        model, places = solved.model, _places(solved.model, scene.grid)
         if scene.layer == "empowerment":  # first, so that the tracks get only the time that is left
-            world.empowerment(min(scene.lookahead, world.most_lookahead))
+            solved.empowerment(min(scene.lookahead, solved.most_lookahead))
         state = places.index(scene.selected) if scene.selected in places else None
         frames = []
         for side, panel in enumerate(scene.panels):
-            track, now = self._track(world, _essentials(panel.method), side), time.perf_counter()
+            track, now = self._track(solved, _essentials(panel.method), side), time.perf_counter()
             spacing = spacing_for(min(max(panel.step, panel.span), track.limit))
             track.seek(panel.step, spacing, now + (deadline - now) / (len(scene.panels) - side))
             frames.append(panel_frame(track, panel, scene, state))
@@ -111,24 +111,24 @@ class Studio:
             "actions": [printable(action) for action in model.actions],
             "starts": np.flatnonzero(model.start),
             "minimize": model.minimize,
-            "most_lookahead": world.most_lookahead,
+            "most_lookahead": solved.most_lookahead,
             "panels": frames,
         }
 
-    def _new_world(self, grid: Grid | None, discount: float) -> World:
+    def _solve(self, grid: Grid | None, discount: float) -> SolvedMDP:
         if self._graph and grid is None:
-            return World(self._graph.model, discount)
+            return SolvedMDP(self._graph.model, discount)
         if self._graph or grid is None:
             raise ModelError("A scene has a grid if the lab has no model, and only then.")
         if not any("." in row or "S" in row for row in grid.layout):
             raise ModelError("There is nowhere to stand. Erase a cell, or draw a start.")
         model = gridworld(grid.layout, slip=grid.slip, step_reward=grid.step_reward)
-        return World(model, discount)
+        return SolvedMDP(model, discount)
 
     @staticmethod
-    def _new_track(world: World, method: Method, side: int) -> Track:
+    def _new_track(solved: SolvedMDP, method: Method, side: int) -> Track:
         """`side` keeps two alike panels from winding one track to and fro."""
-        return ALGORITHMS[method.algorithm](world, method)
+        return ALGORITHMS[method.algorithm](solved, method)
 
 
 def _essentials(method: Method) -> Method:

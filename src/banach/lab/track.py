@@ -1,4 +1,4 @@
-"""One algorithm's steps in one world, as something that can be wound to any of them."""
+"""One algorithm's steps on one model, as something that can be wound to any of them."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from banach.kernels.arrays import Floats
 from banach.lab.scene import Method
-from banach.lab.world import World
+from banach.lab.solved import SolvedMDP
 from banach.models.policies.coerce import Rule
 
 _POINTS = 64
@@ -38,10 +38,10 @@ class Track(ABC):
     limit: int
     """The last step. A planner lowers it when it settles."""
 
-    def __init__(self, world: World, method: Method) -> None:
-        self.world, self.method = world, method
+    def __init__(self, solved: SolvedMDP, method: Method) -> None:
+        self.solved, self.method = solved, method
         self.evaluates = "policy" in self.settings
-        self.truth = world.truth(method.policy if self.evaluates else None)
+        self.truth = solved.truth(method.policy if self.evaluates else None)
         self.step, self.settled = 0, False
         self.errors: dict[int, float] = {}
 

@@ -13,8 +13,10 @@ import { fromAddress, sceneOf, toAddress } from "./state.js";
 const SLOW = "Banach is getting its kernels ready. After an install, that can take a minute.";
 const GONE = "The lab’s server does not answer. Start it again with “banach lab”.";
 
+// The cookie has taken the token's place, so that no bookmark holds it.
+history.replaceState(null, "", location.pathname + location.hash);
 const setup = await (await fetch("setup")).json();
-const state = fromAddress(location.hash, setup);
+const state = fromAddress(addressBeforeReload() ?? location.hash, setup);
 const drawing = new Drawing(state, edited);
 const playback = new Playback(state, setup, changed);
 const lab = { setup, state, drawing, playback, changed, select };
@@ -23,10 +25,11 @@ const main = document.querySelector("main");
 
 let latest = null;
 let [stale, asking, announcing] = [false, false, false];
-let bookmarking;
+let bookmarking = null;
 
 function changed() {
   showAllControls();
+  bookmarkSoon();
   stale = true;
   if (!asking) ask();
 }
@@ -68,12 +71,24 @@ async function ask() {
     main.ariaBusy = asking = false;
   }
   announce();
-  clearTimeout(bookmarking);
-  bookmarking = setTimeout(bookmark, 400);
+  bookmarkSoon();
+}
+
+/** Browsers limit how often an address may change. Later calls do not put this one off. */
+function bookmarkSoon() {
+  bookmarking ??= setTimeout(bookmark, 400);
 }
 
 function bookmark() {
+  bookmarking = null;
   history.replaceState(null, "", toAddress(state));
+}
+
+/** The address bar can be a moment behind the last edit. */
+function addressBeforeReload() {
+  const reloaded = performance.getEntriesByType("navigation")[0]?.type === "reload";
+  const justLeft = sessionStorage.left > performance.timeOrigin - 2000;
+  return reloaded && justLeft ? sessionStorage.address : null;
 }
 
 async function answerTo(scene) {
@@ -131,6 +146,9 @@ function announce() {
 
 byId("panels").append(...panels.map((panel) => panel.node));
 connectControls(lab);
+addEventListener("pagehide", () =>
+  Object.assign(sessionStorage, { address: toAddress(state), left: Date.now() }),
+);
 addEventListener("resize", () => draw());
 addEventListener("hashchange", () =>
   changed(Object.assign(state, fromAddress(location.hash, setup))),

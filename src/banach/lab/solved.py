@@ -40,7 +40,7 @@ class Truth(NamedTuple):
         return float(np.sqrt(errors @ errors / max(len(errors), 1)))
 
 
-class World:
+class SolvedMDP:
     def __init__(self, model: MDP, discount: float) -> None:
         self.model, self.objective = model, Discounted(discount)
         self.owners = model.dynamics.pair_states()

@@ -128,7 +128,7 @@ RATES, SHORT = {0: 1.0}, np.ones(2)
 @pytest.mark.parametrize(
     ("step", "options", "message"),
     [
-        (uses_a_dictionary, {}, r"cannot compile `step` \(.*test_computed.py, line \d+\).*RATES"),
+        (uses_a_dictionary, {}, r"cannot compile `step`: .*RATES.*test_computed.py, line \d+\)"),
         (lambda s, a: ((s[0] / 2,), 0), {}, "float64 for variable 'stock'"),
         (lambda s, a: (s[0], 0), {}, r"must be a tuple \(stock,\)"),
         (lambda s, a: s, {}, r"must always return \(next state, reward\)"),

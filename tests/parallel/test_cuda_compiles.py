@@ -1,6 +1,9 @@
 """Every kernel, through NVIDIA's compiler and assembler. Neither needs a GPU."""
 
+import math
 import os
+from collections import namedtuple
+from math import floor
 from types import SimpleNamespace
 
 import numba
@@ -12,7 +15,8 @@ import banach
 from banach.kernels.bellman import sweeps
 from banach.kernels.computed import loops
 from banach.kernels.computed.survey import survey
-from banach.planning.bellman.cuda import loop_for, on_device, refusal, rule_loop
+from banach.models.computed.device import compiling_for_gpu, on_device
+from banach.planning.bellman.cuda import loop_for, rule_loop
 from banach.planning.sweeps import rules
 
 if not os.environ.get("BANACH_REQUIRE_CUDA"):
@@ -47,7 +51,7 @@ def compiled(monkeypatch):
     monkeypatch.setattr(dispatcher._Kernel, "bind", lambda x: cubins.append(x.library.get_cubin()))
     driverless = SimpleNamespace(jit=cuda.jit, to_device=OnDevice)
 
-    def build(kind, loop, *types):
+    def build(kind, loop, *types, library=False):
         kernel = gpu.Kernel(on_device(getattr(gpu, kind)(loop), driverless))
         with gpu.unfused():
             built = kernel._compiled.compile((numba.int64, numba.types.Tuple(types), FLOATS))
@@ -55,9 +59,10 @@ def compiled(monkeypatch):
         assert bytes(cubins.pop().code).startswith(b"\x7fELF")
         assert ".entry" in ptx
         assert "atom." in ptx
-        assert "fma.rn.f64" not in ptx
-        assert "mul.f64" not in ptx  # the assembler may fuse a product unless it is `mul.rn`
-        assert ".f32" not in ptx
+        if not library:  # whose exp and log fuse on purpose
+            assert "fma.rn.f64" not in ptx
+            assert "mul.f64" not in ptx  # the assembler may fuse a product unless it is `mul.rn`
+            assert ".f32" not in ptx
         return ptx
 
     return build
@@ -90,6 +95,28 @@ def with_large_tables():
     return banach.from_step(variables, actions, step, 2, probability=probability)
 
 
+Tables = namedtuple("Tables", "prices small")
+
+
+def with_numpy_and_rounding():
+    tables = Tables(np.linspace(1, 2, 20_000), np.int8([100, 7]))
+    fourth = numba.njit("float64(float64)")(lambda x: x**4)
+
+    def step(state, action):
+        x = tables.prices[state]
+        reward = np.exp(-x) + np.log(x) * np.sqrt(state) + np.arctan(x) + np.power(x, 1.5)
+        reward += np.maximum(x, 1.5) + np.abs(-x) + np.floor(x) + np.rint(x) + np.sign(x)
+        reward += np.square(x) + fourth(100_000) * 1e-20 + int(tables.small[action]) * 3
+        return math.ceil(state / 3) + floor(x) + math.trunc(x) + round(x), reward
+
+    return banach.from_step(20_000, 2, step)
+
+
+def test_numpy_and_rounding(compiled):
+    loop = loop_for(with_numpy_and_rounding(), survey)
+    compiled("surveying", loop, FLOAT, FLOATS, library=True)
+
+
 MODELS = {
     "road": lambda: road(10),
     "tables": with_large_tables,
@@ -111,6 +138,5 @@ def test_a_function_that_only_the_cpu_compiles_is_named(compiled):
         return state, np.zeros(state + 1).sum()
 
     model = banach.from_step(3, 1, allocating)
-    with pytest.raises(numba.core.errors.NumbaError) as caught:
+    with pytest.raises(banach.ModelError, match=r"GPU: .*zeros\(int64\)"), compiling_for_gpu():
         compiled("surveying", loop_for(model, survey), FLOAT, FLOATS)
-    assert "zeros(int64)" in str(refusal(caught.value))

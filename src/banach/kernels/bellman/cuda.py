@@ -1,18 +1,16 @@
 """The CPU's own loops, run on a GPU with one state to a thread. Importing this needs numba-cuda."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeAlias
 
-import numba
 import numpy as np
+
+from banach.kernels.runtime.nvvm import SIMULATED, unfused
 
 cuda: Any = import_module("numba.cuda")
 
-SIMULATED = bool(numba.config.ENABLE_CUDASIM)  # type: ignore[attr-defined]
 GRID = (2, 2) if SIMULATED else (2048, 128)
 """Blocks, and threads in each. The simulator starts a real thread for every one."""
 
@@ -61,26 +59,6 @@ def over_states(work: Work) -> Callable[..., None]:
         cuda.atomic.max(marks, 3, fourth)
 
     return kernel
-
-
-@contextmanager
-def unfused() -> Iterator[None]:
-    """Compile `a * b + c` with two roundings, as the CPU does for a user's functions.
-
-    Fused, `int(0.1 * x + 0.5)` could name another state, and the GPU would solve another model.
-    NVVM has an option for this, but numba-cuda has no argument that reaches it.
-    """
-    if SIMULATED:
-        yield
-        return
-    nvvm: Any = import_module("numba.cuda.cudadrv.nvvm")
-    with import_module("numba.cuda.core.compiler_lock").global_compiler_lock:
-        usual = nvvm.compile_ir
-        nvvm.compile_ir = partial(usual, fma=False)
-        try:
-            yield
-        finally:
-            nvvm.compile_ir = usual
 
 
 class Kernel:

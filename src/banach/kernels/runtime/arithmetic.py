@@ -4,7 +4,7 @@ The checks are added after typing, and change no value. So where none fails, the
 compiled without them gives the same result.
 """
 
-# mypy: allow-untyped-calls
+# mypy: allow-untyped-calls, disable-error-code="attr-defined"
 
 import math
 from collections.abc import Callable, Iterator

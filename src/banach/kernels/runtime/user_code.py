@@ -1,8 +1,11 @@
 """Compiling a user's functions, and what Numba can tell of them."""
 
+# mypy: allow-untyped-calls, disable-error-code="attr-defined"
+
 import inspect
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -22,9 +25,7 @@ Function = Callable[..., Any]
 COMPILE_ERRORS = NumbaError, UnsupportedBytecodeError, NotImplementedError, TypeError
 INTEGER = types.Integer | types.Boolean
 NUMBER = INTEGER | types.Float
-TUPLE = types.BaseTuple
-
-_numba: Any = numba
+TUPLE: Any = types.BaseTuple
 
 
 def python_function(value: Any) -> Any:
@@ -37,7 +38,7 @@ def python_function(value: Any) -> Any:
 def with_declared_types(value: Any) -> Any:
     """If a Numba decorator fixed a function's types, a callable that converts to them."""
     if isinstance(value, CFunc):  # called from Python, it would not
-        return _numba.njit(value._sig)(value._pyfunc)
+        return numba.njit(value._sig)(value._pyfunc)
     if isinstance(value, Dispatcher) and value.locals:
         raise ModelError(f"`{value.py_func.__name__}` declares types with `locals`. Leave it out.")
     if isinstance(value, DUFunc):
@@ -52,14 +53,14 @@ def declared_signatures(function: Function) -> list[Any]:
     return [compiled.signature for compiled in overloads.values()]
 
 
-def keep_to(signatures: list[Any], compiled: Any, add: Callable[[Any], Any]) -> Any:
+def keep_to(signatures: list[Any], compiled: Any, add: Callable[[Any, Any], Any]) -> Any:
     """Have `compiled` convert its arguments to one of these signatures, if there are any."""
     for signature in signatures:
         arrays = {x: x.copy(readonly=True) for x in signature.args if isinstance(x, types.Array)}
         try:  # the arrays that a model captures are read-only
-            add(signature.replace(args=[arrays.get(x, x) for x in signature.args]))
+            add(tuple(arrays.get(x, x) for x in signature.args), signature.return_type)
         except NumbaError:
-            add(signature)
+            add(signature.args, signature.return_type)
     if signatures:
         compiled.disable_compile()
     return compiled
@@ -69,7 +70,7 @@ def unchecked(function: Function, **options: Any) -> Any:
     """For the outcomes on which `checked` has not raised. It takes the function over."""
     function.__globals__.setdefault("int", np.int64)  # Numba's `int` keeps an int8 as it is
     compiled = inlined(function, _nrt=True, **options)
-    return keep_to(declared_signatures(function), compiled, lambda x: compiled.compile(x))
+    return keep_to(declared_signatures(function), compiled, lambda x, y: compiled.compile(y(*x)))
 
 
 def checked(function: Function) -> Any:
@@ -83,16 +84,15 @@ def result_type(compiled: Any, *arguments: Any) -> Any:
     """Compiles for arguments like these. With Numba switched off, it is None."""
     if not isinstance(compiled, Dispatcher):
         return None
-    kinds = tuple(map(_numba.typeof, arguments))
-    return compiled.typingctx.resolve_function_type(_numba.typeof(compiled), kinds, {}).return_type
+    kinds = tuple(map(numba.typeof, arguments))
+    return compiled.typingctx.resolve_function_type(numba.typeof(compiled), kinds, {}).return_type
 
 
-def explained(error: Exception, function: Function) -> str:
-    """The place and the gist of a failure to compile."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    place = re.search(r'File "(.*)", line (\d+)', text)
-    code = function.__code__
-    file, line = place.groups() if place else (code.co_filename, code.co_firstlineno)
+def gist(error: Exception) -> str:
+    """The first line or two of a failure to compile, and its place."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error)).strip() or repr(error)
     lines = [x.strip() for x in text.splitlines() if x.strip() and not x.startswith("Failed in ")]
     goes_on = lines[0].endswith(":") or "No implementation" in lines[0]
-    return f"({file}, line {line}): {' '.join(lines[: 2 if goes_on else 1])}"
+    places = re.findall(r'File "(.*)", line (\d+)', text)
+    own = [f"({file}, line {line})" for file, line in places if "numba" not in Path(file).parts]
+    return " ".join(lines[: 2 if goes_on else 1] + own[:1])

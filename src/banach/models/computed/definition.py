@@ -83,9 +83,12 @@ class Definition:
         weight = "chances[np.uint64(e)]"
         if probability:
             weight = f"np.float64(probability(s, {action}, {event}))"
+        decode, encode, inside = map(jit, self.states.coding())
         return Process(
             *counts,
-            *map(jit, self.states.coding()),
+            decode,
+            encode,
+            inside,
             jit(written("s", "bool(ended(s))" if terminal else "False", **names)),
             jit(written("s, a", f"bool(allowed(s, {action}))" if allowed else "True", **names)),
             jit(written("s, a, e", weight, **names)),
@@ -113,7 +116,7 @@ class Definition:
             yield
         except user_code.COMPILE_ERRORS as error:
             raise ModelError(
-                f"Numba cannot compile `{name}` {user_code.explained(error, getattr(self, name))}\n"
+                f"Numba cannot compile `{name}`: {user_code.gist(error)}\n"
                 "Use numbers, tuples, NumPy arrays and other plain functions. For a small model, "
                 "banach.from_function takes any Python."
             ) from error

@@ -26,17 +26,17 @@ def _own(value: Any) -> FunctionType | None:
     return None if (function.__module__ or "").partition(".")[0] in _LIBRARIES else function
 
 
-def _names(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
 
 
 def _captured(function: FunctionType) -> tuple[dict[str, Any], list[Any]]:
     """The global and the enclosed values that a function may read."""
     scope = function.__globals__
-    read = {name: scope[name] for name in _names(function.__code__) if name in scope}
+    read = {name: scope[name] for name in names_in(function.__code__) if name in scope}
     try:
         return read, [cell.cell_contents for cell in function.__closure__ or ()]
     except ValueError:
@@ -71,7 +71,7 @@ def rebuilt(function: Any, finish: Callable[[Any], Any] = lambda copy: copy) -> 
         if id(value) not in done:
             done[id(value)] = None
             read, cells = _captured(own)
-            names = frozenset(_names(own.__code__))
+            names = frozenset(names_in(own.__code__))
             scope = {name: copied(part, names) for name, part in read.items()}
             # Loading cached code imports its module, and a script's cannot be imported.
             scope |= {"__name__": __name__, "__builtins__": __builtins__}
@@ -107,7 +107,7 @@ def _parts(value: Any, finely: bool, names: frozenset[str] = frozenset()) -> Ite
     elif (own := _own(value)) is not None:
         read, cells = _captured(own)
         inside = own.__code__, sorted(read.items()), cells, own.__defaults__
-        yield from _parts(inside, finely, frozenset(_names(own.__code__)))
+        yield from _parts(inside, finely, frozenset(names_in(own.__code__)))
     elif isinstance(value, np.ndarray):
         yield str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest()
     elif isinstance(value, type) and hasattr(value, "__members__"):
@@ -149,7 +149,7 @@ def draws_at_random(function: Any) -> bool:
             owner = getattr(value, "__self__", value)
             home = value.__name__ if isinstance(value, ModuleType) else type(owner).__module__
             found |= "random" in home.split(".")
-            found |= value is np and "random" in _names(own.__code__)
+            found |= value is np and "random" in names_in(own.__code__)
         return own
 
     rebuilt(function, look)

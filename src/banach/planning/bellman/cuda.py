@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from banach.kernels.computed.backups import backups
 from banach.kernels.computed.survey import survey
 from banach.kernels.runtime.jit import filled
 from banach.models.computed.checking import ModelStats
-from banach.models.computed.functions import rebuilt
+from banach.models.computed.device import compiling_for_gpu, on_device
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.memory import in_words
@@ -38,31 +37,6 @@ def _gpu() -> Any:
             'To solve on the CPU, leave out device="cuda" or --device.'
         )
     return gpu
-
-
-def on_device(function: Callable[..., Any], cuda: Any) -> Any:
-    """A device function from plain or CPU-compiled ones, with all that they call and read.
-
-    The arrays that they read move to the device. Left alone, those would be compiled into its
-    constant memory, which holds 64 kB.
-    """
-
-    def moved(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return cuda.to_device(np.ascontiguousarray(value)) if value.ndim else value
-        if type(value) is tuple:
-            return tuple(map(moved, value))
-        if isinstance(value, ModuleType) and value.__spec__ is None:  # a copy that `rebuilt` made
-            vars(value).update({name: moved(part) for name, part in vars(value).items()})
-        return value
-
-    def finish(copy: FunctionType) -> Any:
-        copy.__globals__.update({name: moved(part) for name, part in copy.__globals__.items()})
-        for cell in copy.__closure__ or ():
-            cell.cell_contents = moved(cell.cell_contents)
-        return cuda.jit(copy, device=True)
-
-    return rebuilt(function, finish)
 
 
 def _plain(function: Callable[..., Any], /, reorder: bool = False) -> Any:
@@ -131,13 +105,10 @@ class CudaHome:
 
     def _surveyed(self, model: ComputedMDP) -> ModelStats:
         """The CPU checks indices, which a GPU does not. A GPU's exp or log may round otherwise."""
-        from numba.core.errors import NumbaError
-
-        stats, kernel = model.survey, _kernel("surveying", loop_for(model, survey))
-        try:
+        stats = model.survey
+        with compiling_for_gpu():
+            kernel = _kernel("surveying", loop_for(model, survey))
             loss, gain, best, faulty = kernel(self.n_states, model.sign, self.put(np.zeros(1)))
-        except NumbaError as error:
-            raise refusal(error) from error
         if faulty >= 0:
             raise ModelError(
                 f"In state {model.states[int(faulty)]!r} the model's functions give a faulty "
@@ -195,13 +166,3 @@ class CudaHome:
             self.n_states, policy, x, y, z, float(a), float(b)
         )
         return first, second, third
-
-
-def refusal(error: Exception) -> ModelError:
-    lines = [line for line in str(error).splitlines() if line.strip() and "Failed in" not in line]
-    return ModelError(
-        "The model's functions compile for the CPU, but not for the GPU:\n"
-        + "\n".join(lines[:3])
-        + "\nThere they cannot make arrays or lists. Use numbers, tuples and `math`, and read "
-        "arrays that were made beforehand."
-    )

@@ -9,7 +9,7 @@ import banach
 from banach.cli import options
 from banach.cli.feedback import progress_bar
 from banach.cli.kinds import Kind
-from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_table_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.policies import checked_policy
@@ -23,11 +23,10 @@ if TYPE_CHECKING:
     from banach.analysis.chains.summary import Summary
     from banach.models.chain import MarkovChain
     from banach.models.mdp import MDP
-    from banach.models.objectives import Objective
 
 
 def analyze(
-    source: options.Model,
+    source: Source,
     policy: Annotated[
         Path | None,
         Option(metavar="FILE", help="Follow this policy, a table or a .py file, not the best."),
@@ -36,10 +35,6 @@ def analyze(
     total: options.Total = False,
     must_end: options.MustEnd = False,
     average: options.Average = False,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
     steps: Annotated[
         int | None, Option(metavar="K", min=0, help="Add the distribution after K steps.")
     ] = None,
@@ -68,20 +63,20 @@ def analyze(
     from banach.models.chain import MarkovChain
 
     check_plot(plot)
-    check_table_output(output, source, policy)
-    found = _load(Source(source, start, minimize, terminal, settings))
+    check_table_output(output, source.name, policy)
+    found = _load(source)
     columns: dict[str, Any] = {}
     if isinstance(found, MarkovChain):
         objectives = {"total": total, "must-end": must_end, "average": average}
-        _refuse_for_chain(source, policy=policy, empowerment=empowerment, **objectives)
+        _refuse_for_chain(source.name, policy=policy, empowerment=empowerment, **objectives)
         chain, origin, payoff = found, None, "reward"
     else:
         if policy is not None and (total or must_end or average):
             raise ModelError("With --policy there is nothing to optimise. Leave out the objective.")
-        flagged = None if policy else flagged_objective(discount, None, total, must_end, average)
+        flags = ObjectiveFlags(None if policy else discount, None, total, must_end, average)
         if empowerment is not None:  # first, as it may be refused
             columns["empowerment"] = information.empowerment(found, empowerment)
-        rule, origin = _policy(found, policy, flagged, settings)
+        rule, origin = _policy(found, policy, flags, source.settings)
         chain, payoff = chains.under(found, rule), "cost" if found.minimize else "reward"
         columns = _policy_columns(found, rule) | columns
         if rule.unspecified is not None:  # the chain has fewer states than the model
@@ -126,19 +121,19 @@ def _refuse_for_chain(source: str, **flags: object) -> None:
 
 
 def _policy(
-    model: "MDP", path: Path | None, flagged: "Objective | None", settings: list[str] | None
+    model: "MDP", path: Path | None, flags: ObjectiveFlags, settings: list[str] | None
 ) -> tuple[Any, str]:
     """The policy to follow, and what to call it."""
     from banach.views.solution import objective_in_words
 
     if path is not None:
         return checked_policy(model, path, settings), f"the policy in {printable(path.name)}"
-    if flagged is None and model.discount is None:
+    if flags.named() is None and model.discount is None:
         raise ModelError(
             "A decision process needs a policy to follow. Give --policy FILE, or say what the "
             "best one should optimise: --discount 0.95, --total or --average."
         )
-    objective = objective_for(model, flagged)
+    objective = flags.for_model(model)
     with progress_bar() as progress:
         best = banach.solve(model, objective, progress=progress).policy
     return best, f"the best policy for {objective_in_words(objective, model.minimize)}"

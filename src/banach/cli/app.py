@@ -1,7 +1,10 @@
 """The list of commands."""
 
 from collections.abc import Callable
-from typing import Annotated
+from dataclasses import fields, is_dataclass
+from functools import update_wrapper
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any
 
 import typer
 
@@ -20,19 +23,31 @@ from banach.cli.simulate import simulate
 from banach.cli.solve import solve
 
 COMMANDS: list[Callable[..., None]] = [
-    solve,
-    evaluate,
-    report,
-    learn,
-    compare,
-    simulate,
-    analyze,
-    lab,
-    check,
-    convert,
-    fit,
-    problems,
+    *(solve, evaluate, report),
+    *(learn, compare, simulate, analyze, lab),
+    *(check, convert, fit, problems),
 ]
+
+
+def _with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees the fields of a parameter that is a dataclass, and the command gets it whole."""
+    own = signature(command).parameters
+    groups = {name: x.annotation for name, x in own.items() if is_dataclass(x.annotation)}
+    spread = [
+        part.replace(kind=Parameter.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for part in (signature(groups[name]).parameters.values() if name in groups else [parameter])
+    ]
+
+    def wrapped(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(*(given.pop(field.name) for field in fields(group)))
+        command(**given)
+
+    update_wrapper(wrapped, command).__annotations__ = {x.name: x.annotation for x in spread}
+    vars(wrapped)["__signature__"] = Signature(spread)
+    return wrapped
+
 
 app = typer.Typer(
     add_completion=False,
@@ -42,7 +57,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in COMMANDS:
-    app.command()(announcing_compilation(listing_unused_columns(command)))
+    app.command()(announcing_compilation(listing_unused_columns(_with_groups_spread(command))))
 
 
 def _show_version(asked: bool) -> None:

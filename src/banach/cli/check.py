@@ -13,11 +13,7 @@ from banach.views.text import counted, printable
 
 
 def check(
-    source: options.Model,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
+    source: Source,
     as_json: options.Json = False,
     rows: Annotated[
         int, Option(metavar="N", min=0, help="The most faults, and the most states, to list.")
@@ -32,7 +28,7 @@ def check(
     faults: Any = ()
     reach: Reach | None = None
     try:
-        model = Source(source, start, minimize, terminal, settings).load(*MODELS, Kind.CHAIN)
+        model = source.load(*MODELS, Kind.CHAIN)
         reach, summary = model_reach(getattr(model, "mdp", model)), f"No faults in {model!r}."
     except ModelError as error:
         invalid = error if isinstance(error, InvalidModel) else error.__cause__
@@ -40,7 +36,7 @@ def check(
             raise
         if isinstance(invalid, InvalidDraft):
             draft = invalid.draft
-            named = parse_start(draft.states, start) if start else None
+            named = parse_start(draft.states, source.start) if source.start else None
             if named:  # loading stopped before it came to the start
                 start_distribution(draft.states, named, invalid.ended, invalid.faults)
             reach = draft_reach(invalid, named)

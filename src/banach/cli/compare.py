@@ -7,7 +7,7 @@ from typer import Exit, Option
 import banach
 from banach.cli import Status, learners, options
 from banach.cli.interrupts import sparing_one_interrupt
-from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.objective import LearnerObjectiveFlags
 from banach.cli.outputs import check_table_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.policies import load_policy
@@ -17,16 +17,8 @@ from banach.views.text import printable
 
 
 def compare(
-    source: options.Model,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    total: options.Total = False,
-    must_end: options.MustEnd = False,
-    average: options.RefusedAverage = False,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
+    source: Source,
+    flags: LearnerObjectiveFlags,
     learner: Annotated[
         list[str] | None, Option("--learner", metavar="NAME", help=f"Repeatable: {learners.HELP}")
     ] = None,
@@ -45,17 +37,16 @@ def compare(
     from banach.views.json import print_json
     from banach.views.learning import comparison_report
 
-    flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_plot(plot)
-    check_table_output(output, source, policy)
-    found = Source(source, start, minimize, terminal, settings).load_experience()
-    objective = learnable(objective_for(found, flagged, discount))
-    rule = load_policy(found, policy, settings)
+    check_table_output(output, source.name, policy)
+    found = source.load_experience()
+    objective = learnable(flags.for_model(found))
+    rule = load_policy(found, policy, source.settings)
     names = learner or (["td", "td,trace-decay=0.8", "monte-carlo"] if policy else [])
     chosen = {name: learners.chosen_learner(name, rule) for name in names} or None
     curves: dict[str, banach.learn.Run] = {}
     with sparing_one_interrupt():
-        with users_code(source, policy):
+        with users_code(source.name, policy):
             table = banach.learn.compare(
                 found,
                 objective,

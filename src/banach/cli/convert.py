@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import banach
-from banach.cli import options
 from banach.cli.kinds import Kind
 from banach.cli.outputs import check_destination
 from banach.cli.source import Source
@@ -14,7 +13,7 @@ from banach.views.text import printable
 
 
 def convert(
-    source: options.Model,
+    source: Source,
     target: Annotated[
         Path,
         Argument(
@@ -25,17 +24,13 @@ def convert(
     discount: Annotated[
         float | None, Option(metavar="D", help="A discount for the model to carry with it.")
     ] = None,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
     labels_as_text: Annotated[
         bool, Option("--labels-as-text", help="Save labels of your own classes as their text.")
     ] = False,
 ) -> None:
     """Write a model or chain, or a saved policy, solution or run, in another format."""
-    check_destination(target, source)
-    thing = Source(source, start, minimize, terminal, settings).load(*Kind)
+    check_destination(target, source.name)
+    thing = source.load(*Kind)
     if discount is not None:
         from banach.models.build.modify import with_discount
 

@@ -10,7 +10,7 @@ from banach.cli import options
 from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
 from banach.cli.kinds import MODELS
-from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_destination, check_solution_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.policies import load_policy
@@ -19,7 +19,7 @@ from banach.cli.source import Source
 
 
 def evaluate(
-    source: options.Model,
+    source: Source,
     policy: Annotated[
         Path,
         Argument(
@@ -28,15 +28,7 @@ def evaluate(
             "or a .py file that sets `policy`. For a POMDP, the table has observation for state.",
         ),
     ],
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    total: options.Total = False,
-    must_end: options.MustEnd = False,
-    average: options.Average = False,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
+    flags: ObjectiveFlags,
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
     method: options.Method = "auto",
@@ -49,14 +41,13 @@ def evaluate(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Price a policy of your own, with proven bounds."""
-    flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_plot(plot)
-    check_destination(output, source, policy)
-    model = Source(source, start, minimize, terminal, settings).load(*MODELS)
-    objective = objective_for(model, flagged, discount)
+    check_destination(output, source.name, policy)
+    model = source.load(*MODELS)
+    objective = flags.for_model(model)
     hidden = isinstance(model, banach.POMDP)
     check_solution_output(output, hidden)
-    rule = load_policy(model, policy, settings)
+    rule = load_policy(model, policy, source.settings)
 
     def plan(progress: Any) -> Any:
         with users_code(policy):

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import banach
 from banach.cli import options
-from banach.cli.objective import flagged_objective
+from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_apart, check_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.source import parse_start, table_settings
@@ -23,11 +23,7 @@ def fit(
             help="A table of state, action, reward, next_state and perhaps terminated.",
         ),
     ],
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    total: options.Total = False,
-    must_end: options.MustEnd = False,
-    average: options.Average = False,
+    flags: ObjectiveFlags,
     start: options.Start = None,
     minimize: options.Minimize = False,
     terminal: options.Terminal = None,
@@ -52,7 +48,7 @@ def fit(
     from banach.views import logs
 
     check_plot(plot)
-    objective = flagged_objective(discount, horizon, total, must_end, average)
+    objective = flags.named()
     if policy_output and not objective:
         raise ModelError("--policy-output needs an objective, such as --discount 0.95.")
     check_output(output, log, also=tuple(CASSANDRA_ENDINGS))

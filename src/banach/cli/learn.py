@@ -1,6 +1,7 @@
 """`banach learn`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ import banach
 from banach.cli import Status, learners, options
 from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.kinds import Kind, kind_of
-from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.objective import LearnerObjectiveFlags
 from banach.cli.outputs import check_apart, check_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.policies import load_policy
@@ -28,16 +29,8 @@ _FIXED_ONCE_BEGUN = (
 
 def learn(
     context: Context,
-    source: options.Model,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    total: options.Total = False,
-    must_end: options.MustEnd = False,
-    average: options.RefusedAverage = False,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
+    source: Source,
+    flags: LearnerObjectiveFlags,
     learner: Annotated[
         str | None, Option("--learner", metavar="NAME", help=f"By default {learners.HELP}")
     ] = None,
@@ -73,26 +66,22 @@ def learn(
     from banach.views import learning
 
     check_plot(plot)
-    check_output(policy_output, source, policy)
+    check_output(policy_output, source.name, policy)
     check_apart(output, policy_output, "--policy-output")
-    named = Source(source, start, minimize, terminal, None if env else settings)
+    named = replace(source, settings=None) if env else source
     found = named.load_experience(Kind.RUN)
     begin: Callable[..., Any]
     if kind_of(found) is Kind.RUN:
         check_output(output)  # a run may be saved over itself
-        _check_resumed(context, source)
+        _check_resumed(context, source.name)
         if env:
-            found.attach(load_environment(env, settings))
+            found.attach(load_environment(env, source.settings))
         begin = partial(_resume, found)
     else:
-        check_output(output, source, policy)
+        check_output(output, source.name, policy)
         if env:
             raise ModelError("--env is for resuming a saved run. Give an id as MODEL to begin one.")
-        flagged = flagged_objective(discount, horizon, total, must_end, average)
-        objective, rule = (
-            objective_for(found, flagged, discount),
-            load_policy(found, policy, settings),
-        )
+        objective, rule = flags.for_model(found), load_policy(found, policy, source.settings)
         begin = partial(
             learners.chosen_learner(learner or ("td" if policy else "q_learning"), rule),
             found,
@@ -105,7 +94,7 @@ def learn(
 
     with sparing_one_interrupt():
         try:
-            with users_code(source, policy):
+            with users_code(source.name, policy):
                 if policy_output and not isinstance(found, banach.MDP):
                     _check_tabular(begin(steps=0).policy, found)
                 run = begin() if steps is None else begin(steps=steps)

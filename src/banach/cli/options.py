@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-# The model: pass these to `source.Source`.
+# The model, which `source.Source` groups.
 Model = Annotated[
     str,
     Argument(
@@ -37,7 +37,7 @@ Settings = Annotated[
     ),
 ]
 
-# The objective: pass these to `objective.flagged_objective`.
+# The objective, which `objective.ObjectiveFlags` groups.
 Discount = Annotated[
     float | None,
     Option("--discount", metavar="D", help="Weight the reward after t steps by D ** t."),
@@ -51,8 +51,6 @@ MustEnd = Annotated[
     bool, Option("--must-end", help="With --total: allow only policies that surely end.")
 ]
 Average = Annotated[bool, Option("--average", help="The long-run reward per step.")]
-RefusedAverage = Annotated[bool, Option("--average", hidden=True)]
-"""So that a learner can say why not."""
 
 # The effort.
 Tolerance = Annotated[

@@ -9,25 +9,19 @@ import banach
 from banach.cli import options
 from banach.cli.feedback import progress_bar
 from banach.cli.kinds import MODELS, Kind, kind_of
-from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_destination, check_ending
 from banach.cli.policies import checked_policy
 from banach.cli.source import Source
 from banach.errors import ModelError
 from banach.views.text import number, printable
 
+_QUICK_TO_SOLVE = 10**6  # states
+
 
 def report(
-    source: options.Model,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    total: options.Total = False,
-    must_end: options.MustEnd = False,
-    average: options.Average = False,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
+    source: Source,
+    flags: ObjectiveFlags,
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
     policy: Annotated[
@@ -47,18 +41,19 @@ def report(
     """Write one offline page that explains the best policy. MODEL may be a saved solution."""
     from banach.views.pages.report import check_subject
 
-    flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_ending(output, (".html", ".htm"))
-    check_destination(output, source, policy)
-    found = Source(source, start, minimize, terminal, settings).load(*MODELS, Kind.SOLUTION)
-    if len(getattr(found, "states", ())) > 10**6 or variable or axis:  # refuse before the solve
-        check_subject(found, variable or (), axis or ())
+    check_destination(output, source.name, policy)
+    found = source.load(*MODELS, Kind.SOLUTION)
+    if len(getattr(found, "states", ())) > _QUICK_TO_SOLVE or variable or axis:
+        check_subject(found, variable or (), axis or ())  # refuse before the solve
     solved = kind_of(found) is Kind.SOLUTION
-    if solved and flagged:
-        raise ModelError(f"{source} is a solution, which has its objective. Leave this one out.")
+    if solved and flags.named():
+        raise ModelError(
+            f"{source.name} is a solution, which has its objective. Leave this one out."
+        )
     model = found.model if solved else found
-    objective = found.objective if solved else objective_for(model, flagged, discount)
-    rule = None if policy is None else checked_policy(model, policy, settings)
+    objective = found.objective if solved else flags.for_model(model)
+    rule = None if policy is None else checked_policy(model, policy, source.settings)
     if not solved:
         with progress_bar() as progress:
             found = banach.solve(model, objective, tolerance, time_limit, progress=progress)
@@ -66,12 +61,12 @@ def report(
         found,
         path=output,
         policy=rule,
-        title=title or f"Policy report: {Path(source).stem}",
+        title=title or f"Policy report: {Path(source.name).stem}",
         variables=variable or (),
         axes=axis or (),
         tolerance=tolerance,
         time_limit=time_limit,
     )
-    warning = "NOT CONVERGED. " * (not found.converged)
+    warning = "" if found.converged else "NOT CONVERGED. "
     value = number(found.start.value)
     print(f"{warning}Wrote {printable(output)}. The value at the start is {value}.")

@@ -16,7 +16,7 @@ from banach.views.text import counted, printable
 
 
 def simulate(
-    source: options.Model,
+    source: Source,
     policy: options.Followed = None,
     steps: Annotated[int | None, Option(metavar="N", min=1, help="Stop after N steps.")] = None,
     episodes: Annotated[
@@ -24,10 +24,6 @@ def simulate(
     ] = None,
     episode_steps: options.EpisodeSteps = None,
     seed: options.Seed = 0,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
     as_json: options.Json = False,
     plot: options.Plot = None,
     output: Annotated[
@@ -41,10 +37,10 @@ def simulate(
     from banach.views.learning import log_report
 
     check_plot(plot)
-    check_table_output(output, source, policy)
-    found = Source(source, start, minimize, terminal, settings).load_experience()
-    rule = load_policy(found, policy, settings)
-    with users_code(source, policy):
+    check_table_output(output, source.name, policy)
+    found = source.load_experience()
+    rule = load_policy(found, policy, source.settings)
+    with users_code(source.name, policy):
         log = banach.simulate(
             found, rule, steps, episodes=episodes, episode_steps=episode_steps, seed=seed
         )

@@ -11,7 +11,7 @@ import banach
 from banach.cli import options, ranks
 from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
-from banach.cli.objective import flagged_objective, objective_for
+from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_apart, check_destination, check_solution_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.source import Source
@@ -19,16 +19,8 @@ from banach.errors import ModelError
 
 
 def solve(
-    source: options.Model,
-    discount: options.Discount = None,
-    horizon: options.Horizon = None,
-    total: options.Total = False,
-    must_end: options.MustEnd = False,
-    average: options.Average = False,
-    start: options.Start = None,
-    minimize: options.Minimize = False,
-    terminal: options.Terminal = None,
-    settings: options.Settings = None,
+    source: Source,
+    flags: ObjectiveFlags,
     tolerance: options.Tolerance = None,
     time_limit: options.TimeLimit = None,
     method: options.Method = "auto",
@@ -51,15 +43,14 @@ def solve(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Find the best policy, with proven bounds on its value."""
-    flagged = flagged_objective(discount, horizon, total, must_end, average)
     check_plot(plot)
-    if stages and horizon is None:
+    if stages and flags.horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
     check_apart(output, checkpoint, "--checkpoint")
     if ranks.speaks():
-        check_destination(output, source)
-    model = ranks.shared_model(Source(source, start, minimize, terminal, settings))
-    objective = objective_for(model, flagged, discount)
+        check_destination(output, source.name)
+    model = ranks.shared_model(source)
+    objective = flags.for_model(model)
     hidden = isinstance(model, banach.POMDP)
     if hidden and stages:
         raise ModelError("--stages is for an MDP. For a POMDP, -o FILE has every stage's vectors.")
@@ -67,10 +58,10 @@ def solve(
     delivery = (BeliefDelivery if hidden else Delivery)(
         True, tolerance, as_json, output, rows, stages=stages
     )
-    if horizon is not None and delivery.lists_stages and ranks.speaks():
+    if flags.horizon is not None and delivery.lists_stages and ranks.speaks():
         from banach.models.policies.policy import check_stage_rows
 
-        check_stage_rows(model, horizon)  # before the work, and not after it
+        check_stage_rows(model, flags.horizon)  # before the work, and not after it
     if not hidden and (needed := banach.memory_needed(model, objective)) > 1e9:
         print(f"This solve needs about {needed / 1e9:,.1f} GB of memory.", file=sys.stderr)
     plan = partial(

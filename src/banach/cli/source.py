@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import banach
+from banach.cli import options
 from banach.cli.kinds import MODELS, Kind, in_words, kind_of, require_kind
 from banach.cli.script import is_script, read_variable
 from banach.errors import ModelError
@@ -27,11 +28,11 @@ _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 class Source:
     """The MODEL argument, with the options that change it."""
 
-    name: str
-    start: list[str] | None = None
-    minimize: bool = False
-    terminal: list[str] | None = None
-    settings: list[str] | None = None
+    name: options.Model
+    start: options.Start = None
+    minimize: options.Minimize = False
+    terminal: options.Terminal = None
+    settings: options.Settings = None
 
     def load(self, *kinds: Kind) -> Any:
         """What it describes, if that is of one of these kinds."""

@@ -16,6 +16,18 @@ _SINGLE_ROUNDING = 2.0**-22  # and in float32, for each term
 _SHARES_TOLERANCE = 0.005
 
 
+@helper
+def _ends_line(text: NDArray[np.uint8], k: int) -> bool:
+    if text[at(k)] == _CR:
+        return k + 1 == len(text) or text[at(k + 1)] != _LF
+    return text[at(k)] == _LF
+
+
+@helper
+def _parts_cells(byte: int, separator: int) -> bool:
+    return byte == separator or byte in (_LF, _CR)
+
+
 @kernel
 def follow_quotes(
     text: NDArray[np.uint8], separator: int, breaks: Indices
@@ -25,34 +37,35 @@ def follow_quotes(
     Returns how many there are; the line of a quote left open, or -1; and whether a space comes
     before any quoted cell. A quote is open if the next, on a later line, does not end a cell.
     """
-    last, k, row, count, at_start, spaced = len(text) - 1, 0, 0, 0, True, False
-    while k <= last:
-        byte = text[at(k)]
-        if byte == _QUOTE and at_start:
-            spaced |= k > 0 and text[at(k - 1)] == _SPACE
-            before, at_start = count, False
-            while True:
-                k += 1
-                if k > last:
-                    return count, row + before, spaced
-                byte = text[at(k)]
-                if byte > _QUOTE:
-                    continue
-                following = text[at(k + 1)] if k < last else _LF
-                if byte == following == _QUOTE:
-                    k += 1
-                elif byte == _QUOTE:
-                    break
-                elif byte == _LF or (byte == _CR and following != _LF):
-                    breaks[count : count + 1] = row
-                    count += 1
-            if count > before and following != separator and following not in (_LF, _CR):
-                return count, row + before, spaced
-        else:
-            ends_line = byte == _LF or (byte == _CR and (k == last or text[at(k + 1)] != _LF))
-            row += ends_line
-            at_start = ends_line | (byte == separator) | (at_start & (byte == _SPACE))
+    last, k, row, count, spaced = len(text) - 1, -1, 0, 0, False
+    while k < last:
         k += 1
+        if text[at(k)] > _QUOTE:
+            continue
+        row += _ends_line(text, k)
+        if text[at(k)] != _QUOTE:
+            continue
+        lead = k
+        while lead > 0 and text[at(lead - 1)] == _SPACE != separator:
+            lead -= 1
+        if lead > 0 and not _parts_cells(text[at(lead - 1)], separator):
+            continue  # within a cell, a quote is just a character
+        before, spaced = count, spaced or lead < k
+        while True:
+            k += 1
+            if k > last:
+                return count, row + before, spaced
+            if text[at(k)] > _QUOTE:
+                continue
+            if text[at(k)] == _QUOTE:
+                if k == last or text[at(k + 1)] != _QUOTE:
+                    break
+                k += 1
+            elif _ends_line(text, k):
+                breaks[count : count + 1] = row
+                count += 1
+        if count > before and k < last and not _parts_cells(text[at(k + 1)], separator):
+            return count, row + before, spaced
     return count, -1, spaced
 
 

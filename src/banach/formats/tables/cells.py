@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
@@ -65,6 +66,18 @@ def read_label(cell: str) -> str | None:
     if len(cell) > 1 and cell.endswith("'") and _fragile(cell):
         return cell[1:-1]
     return _tidied(cell[1:] if _RISKY.fullmatch(cell.lstrip("'")) else cell)
+
+
+def are_plain_texts(cells: list[Any]) -> bool:
+    """Whether each cell is its own label, judged without a call for each."""
+    if set(map(type, cells)) != {str} or "" in cells or all(map(PLAIN_INTEGER.fullmatch, cells)):
+        return False
+    everything = "\n".join(cells)
+    return (
+        cells == list(map(str.strip, cells))
+        and not any(mark in everything for mark in f"'{_INVISIBLE}")
+        and unicodedata.is_normalized("NFC", everything)
+    )
 
 
 def _numeral(point: str, groups: str) -> re.Pattern[str]:

@@ -14,6 +14,7 @@ from banach.formats.tables.cells import (
     PLAIN_INTEGER,
     Ambiguous,
     SheetError,
+    are_plain_texts,
     decimal_marks,
     read_label,
     read_number,
@@ -285,6 +286,9 @@ def _rows(column: Column, kept: Mask) -> Column:
 def _merged(parts: list[Cells], written: bool) -> tuple[NDArray[Any], list[Indices]]:
     """None and then the distinct labels; and for each column, its values' positions among them."""
     lists = {id(part.values): part.values for part in parts}  # columns may share one
+    if len(lists) == 1 and are_plain_texts(parts[0].values):
+        found = np.array([None, *parts[0].values], object)
+        return found, [np.arange(1, len(found), dtype=np.uint32)] * len(parts)
     names = (_written_names if written else _typed_names)(list(lists.values()))
     positions = numbering()
     positions[None]

@@ -138,9 +138,9 @@ def _quoted_breaks(data: Data, header: _Header, source: str) -> tuple[Indices, b
     """
     begin = _after(data, header.above)
     breaks = np.empty(0, np.uint32)
-    if data.find(b'"', begin) < 0:
+    if (last := data.rfind(b'"', begin)) < 0:
         return breaks, False
-    text, separator = np.frombuffer(data, np.uint8)[begin:], ord(header.separator)
+    text, separator = np.frombuffer(data, np.uint8)[begin : last + 2], ord(header.separator)
     count, unclosed, spaced = follow_quotes(text, separator, breaks)
     if unclosed >= 0:
         line = header.above + 1 + unclosed

@@ -7,8 +7,10 @@ kernels that release the GIL do neither.
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from queue import SimpleQueue
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numba
@@ -17,9 +19,6 @@ Result = TypeVar("Result")
 
 MIN_SHARE = 100_000
 """Work, in matrix entries, below which waking a thread costs more than it saves."""
-
-_Reply = SimpleQueue[tuple[int, Any, BaseException | None]]
-_Task = tuple[Callable[..., Any], tuple[Any, ...], int, _Reply]
 
 _sharers = 1.0
 
@@ -38,33 +37,6 @@ def sharing_cores(processes: float) -> Iterator[None]:
         yield
     finally:
         _sharers = before
-
-
-class _Pool:
-    """Lighter than `ThreadPoolExecutor`, whose futures cost as much as a small sweep."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.tasks: SimpleQueue[_Task] = SimpleQueue()
-        self.size = 0
-
-    def grow(self, size: int) -> None:
-        while self.size < size:
-            self.size += 1
-            threading.Thread(target=self._serve, name="banach", daemon=True).start()
-
-    def _serve(self) -> None:
-        while True:
-            self._run(*self.tasks.get())
-
-    @staticmethod
-    def _run(task: Callable[..., Any], arguments: tuple[Any, ...], part: int, to: _Reply) -> None:
-        try:
-            to.put((part, task(*arguments), None))
-        except BaseException as error:
-            to.put((part, None, error))
 
 
 class _SerialBlas:
@@ -94,9 +66,15 @@ class _SerialBlas:
                 self._limit.close()
 
 
-_pool, serial_blas = _Pool(), _SerialBlas()
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """The caller is one more thread."""
+    return ThreadPoolExecutor(max(numba.config.NUMBA_NUM_THREADS - 1, 1), "banach")  # type: ignore[attr-defined]
+
+
+serial_blas = _SerialBlas()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.reset)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
     os.register_at_fork(after_in_child=serial_blas.reset)
 
 
@@ -108,16 +86,13 @@ def even_cuts(count: int, work: int) -> list[int]:
 
 def in_parallel(task: Callable[..., Result], cuts: list[int], *arguments: Any) -> list[Result]:
     """`task(begin, end, *arguments)` for each part between the cuts. Tasks must not nest."""
-    parts = len(cuts) - 1
-    if parts == 1:
+    if len(cuts) == 2:
         return [task(cuts[0], cuts[1], *arguments)]
-    _pool.grow(min(parts, max(thread_count(), 2)) - 1)
-    replies: _Reply = SimpleQueue()
-    for part in range(1, parts):
-        _pool.tasks.put((task, (cuts[part], cuts[part + 1], *arguments), part, replies))
-    results = [task(cuts[0], cuts[1], *arguments)] * parts
-    for _ in range(1, parts):
-        part, results[part], error = replies.get()
-        if error is not None:
-            raise error
-    return results
+    first, *others = pairwise(cuts)
+    waiting: list[Callable[[], Result]] = []
+    for part in others:
+        try:
+            waiting.append(_pool().submit(task, *part, *arguments).result)
+        except RuntimeError:  # a pool takes no work once the main thread has ended
+            waiting.append(partial(task, *part, *arguments))
+    return [task(*first, *arguments), *(result() for result in waiting)]

@@ -106,6 +106,10 @@ class MDP(Displayed):
         matrix.has_canonical_format = True
         return matrix
 
+    def store(self) -> "MDP":
+        """The model with its rows in memory, which for all but a `ComputedMDP` is itself."""
+        return self
+
     def to_frame(self) -> "pd.DataFrame":
         """A row per outcome: state, action, next_state, probability, and reward or cost."""
         import pandas as pd

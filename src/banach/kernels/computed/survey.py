@@ -6,10 +6,8 @@ from typing import Any
 from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
 from banach.kernels.casts import at
-from banach.kernels.distributions import SUM_TOLERANCE
+from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
 
-NEGLIGIBLE = 1e-12
-"""A probability this little below 0 is 0, rounded."""
 TRACE = 2
 """Where the outcomes begin in `place`."""
 
@@ -55,7 +53,7 @@ def survey(
                 if tracing:
                     place[1] = index
                 chance = weight(state, action, event)
-                if normalised or not -NEGLIGIBLE <= chance <= 0:
+                if normalised or not ROUNDED_ZERO <= chance <= 0:
                     successor, reward = step(state, action, event)
                     if tracing:
                         row = TRACE + 3 * index

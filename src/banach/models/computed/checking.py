@@ -14,8 +14,8 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST
-from banach.kernels.computed.survey import NEGLIGIBLE, TRACE
-from banach.kernels.distributions import SUM_TOLERANCE
+from banach.kernels.computed.survey import TRACE
+from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
 from banach.kernels.runtime.arithmetic import WrongInPythonToo
 from banach.models.computed.definition import Definition
 from banach.models.computed.functions import rebuilt
@@ -176,7 +176,7 @@ class Interpreter:
                             if model.chances
                             else probability(*given)
                         )
-                        if not -NEGLIGIBLE <= chance < math.inf:
+                        if not ROUNDED_ZERO <= chance < math.inf:
                             raise _Fault(f"The probability of {{}} is {chance}.")
                         if chance > 0:
                             successor, reward = step(*given)

@@ -277,17 +277,17 @@ class ComputedMDP(MDP):
     @property
     def dynamics(self) -> Dynamics:
         """As in `MDP`. It stores the rows."""
-        return self._stored.dynamics
+        return self.store().dynamics
 
     @property
     def pair_actions(self) -> Indices:
         """As in `MDP`. It stores the rows."""
-        return self._stored.pair_actions
+        return self.store().pair_actions
 
     @property
     def outcomes(self) -> Outcomes | None:
         """As in `MDP`. It stores the rows."""
-        return self._stored.outcomes
+        return self.store().outcomes
 
     def restated(self, start: Start, minimize: bool | None, terminal: Any) -> "ComputedMDP":
         """With another start, the other sense, or more terminal states."""

@@ -1,22 +1,30 @@
 """The names that `banach` loads lazily are the ones that type checkers and the reference see."""
 
-import ast
 import re
-from importlib import import_module
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 import banach
 
-PUBLIC = {*banach._HOMES, *banach._MODULES}
+PUBLIC = {*banach.__all__, "plot"}
 
 
-def test_type_checkers_see_each_name_where_it_lives():
-    module = ast.parse(Path(banach.__file__).read_text(encoding="utf-8"))
-    block = next(node for node in module.body if isinstance(node, ast.If))
-    homes = {name.name: line.module for line in block.body for name in line.names}
-    assert set(homes) == PUBLIC
-    for name, home in homes.items():
-        assert getattr(banach, name) is getattr(import_module(home), name)
+def test_each_name_can_be_loaded():
+    for package, names in (banach, PUBLIC), (banach.learn, banach.learn.__all__):
+        for name in names:
+            assert package.__getattr__(name).__name__.rpartition(".")[2] == name
+
+
+@pytest.mark.slow
+def test_a_module_can_be_the_first_name_used():
+    code = (
+        "import sys, banach; assert 'numpy' not in sys.modules;"
+        "banach.information, banach.chains, banach.baselines, banach.textbook, banach.plot"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_reference_lists_each_name():

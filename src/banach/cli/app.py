@@ -32,7 +32,9 @@ COMMANDS: list[Callable[..., None]] = [
 def _with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
     """Typer sees the fields of a parameter that is a dataclass, and the command gets it whole."""
     own = signature(command).parameters
-    groups = {name: x.annotation for name, x in own.items() if is_dataclass(x.annotation)}
+    groups: dict[str, Any] = {
+        name: x.annotation for name, x in own.items() if is_dataclass(x.annotation)
+    }
     spread = [
         part.replace(kind=Parameter.KEYWORD_ONLY)
         for name, parameter in own.items()

@@ -63,7 +63,7 @@ def compare(
             fields = {name: table.attrs[name] for name in ("exact", "interrupted")}
             print_json({"runs": runs} | fields, learners=table)
         else:
-            print(comparison_report(table, runs))
+            print(comparison_report(table))
             if output:
                 print(f"Wrote {printable(output)}.")
     save_plot(plot, lambda draw: draw.learning(curves))

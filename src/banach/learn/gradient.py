@@ -112,7 +112,7 @@ def gradient_estimators(
     interface = interface_of(task, None, Tabular())
     rng = np.random.default_rng(stream_keys(seed, 1))
     # Episodes that would begin in a terminal state are not played. They contribute nothing.
-    scale = model.sign * model.start[~model.dynamics.terminal()].sum() * stretch
+    scale = model.sign * model.start[~model.ended].sum() * stretch
     n_states, n_actions = logits.shape
     sums: dict[str, Floats] = {}
     for batch in _episodes(task, interface, logits, episodes, rng):
@@ -178,12 +178,12 @@ def _exact(
     model: MDP, objective: Learnable, parameters: Any, form: str
 ) -> tuple[PolicyGradient, Floats, Floats, Floats]:
     """Also the values by stage, to be maximised; the logits; and their slopes in the parameters."""
-    weighted, owners = Tabular(form).form == "weights", model.dynamics.pair_states()
+    weighted, owners = Tabular(form).form == "weights", model.pair_states()
     allowed = by_state(model, np.ones(len(owners), bool))
     table = _parameters(model, parameters, allowed, weighted)
     with np.errstate(divide="ignore"):
         logits = np.log(table) if weighted else table
-    usable = allowed | model.dynamics.terminal()[:, None]
+    usable = allowed | model.ended[:, None]
     chances = Categorical(np.arange(len(model.actions))).chances(logits, usable)
     policy = StochasticPolicy(model, chances[owners, model.pair_actions])
     values, task = exact.policy_values(model, policy, objective), Task(model, None, objective, None)
@@ -218,7 +218,7 @@ def _parameters(model: MDP, given: Any, allowed: Any, weighted: bool) -> Floats:
     sound = np.isfinite(table).all(axis=1)
     if weighted:
         sound &= (table >= 0).all(axis=1) & ((table > 0) & allowed).any(axis=1)
-    if not (sound := sound | model.dynamics.terminal()).all():
+    if not (sound := sound | model.ended).all():
         rule = "finite, at least 0 and not all 0" if weighted else "finite"
         raise ModelError(f"The parameters of {model.states[int(sound.argmin())]!r} must be {rule}.")
     return table

@@ -52,7 +52,7 @@ class Tally:
     def model(self) -> MDP:
         """The frequencies as a model. A pair logged once cannot be scored, so is a last resort."""
         source, (starts, columns, weights) = self.source, self.rows
-        totals, owners = np.repeat(self.totals(), np.diff(starts)), source.dynamics.pair_states()
+        totals, owners = np.repeat(self.totals(), np.diff(starts)), source.pair_states()
         weights = np.where(totals > 0, self.seen / np.maximum(totals, 1), weights)
         repeated = source.counts > 1
         draft = Draft(
@@ -60,7 +60,7 @@ class Tally:
             *(Rows(starts, columns.copy(), weights), self.payoffs.copy(), True),
             unavailable=~repeated & (np.bincount(owners, repeated) > 0)[owners],
         )
-        ended = source.dynamics.terminal()
+        ended = source.ended
         return assemble(draft, start=source.start, minimize=source.minimize, terminal=ended)
 
 
@@ -100,7 +100,7 @@ class Replicas:
         self._payoffs = extended(payoffs, extreme)
         self._seen = extended(tally.seen, 0).astype(np.float64)
         self._totals = np.append(tally.totals()[self._used], 0)
-        self._owners = np.append(source.dynamics.pair_states()[self._used], np.uint32(sink))
+        self._owners = np.append(source.pair_states()[self._used], np.uint32(sink))
         unknown = self._extras[self._totals == 0]
         self._seen[unknown] = 1
         self._payoffs[unknown] = side * max(side * extreme, 0)  # ending may be beyond it
@@ -177,7 +177,7 @@ class Replicas:
             np.tile(self._payoffs, copies),
             by_outcome=True,
         )
-        ended = np.tile(np.append(self._source.dynamics.terminal(), False), copies)
+        ended = np.tile(np.append(self._source.ended, False), copies)
         start = np.tile(np.append(self._source.start, 0), copies) / copies
         return assemble(draft, start=start, terminal=ended)
 
@@ -190,7 +190,7 @@ class Replicas:
             if isinstance(rule, StochasticPolicy):
                 return StochasticPolicy(model, chances)
             pairs = np.full(len(model.states), NONE, np.uint32)
-            pairs[~model.dynamics.terminal()] = np.flatnonzero(chances)
+            pairs[~model.ended] = np.flatnonzero(chances)
             return Policy(model, pairs)
 
         if objective.horizon and objective.final_values is not None:

@@ -11,11 +11,10 @@ from banach.views import text
 from banach.views.solution import (
     action_in_words,
     answer_fields,
-    labelled_lines,
     objective_in_words,
     start_in_words,
 )
-from banach.views.text import counted, lower_bound, number, printable, upper_bound
+from banach.views.text import counted, labelled_lines, lower_bound, number, printable, upper_bound
 
 if TYPE_CHECKING:
     from banach.planning.beliefs.solution import BeliefSolution

@@ -1,7 +1,6 @@
 """A chain's summary in words, as a table and as JSON fields."""
 
 import math
-import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ if TYPE_CHECKING:
 
     from banach.analysis.chains.summary import Summary
 
-_WIDTH, _DIGITS = 100, 6
+_DIGITS = 6
 _MOST_CLASSES, _MOST_MEMBERS = 5, 6
 
 
@@ -29,10 +28,7 @@ def in_words(summary: "Summary", entropy_rate: float, origin: str | None, payoff
     entries.append(("Entropy", f"{number(entropy_rate, _DIGITS)} bits a step in the long run"))
     if (average := summary.long_run_reward) is not None:
         entries.append((payoff.capitalize(), f"{number(average, _DIGITS)} a step in the long run"))
-    return "\n".join(
-        textwrap.fill(words, _WIDTH, initial_indent=f"{name:11}", subsequent_indent=" " * 11)
-        for name, words in entries
-    )
+    return text.labelled_lines(entries)
 
 
 def _structure(summary: "Summary") -> str:
@@ -40,7 +36,7 @@ def _structure(summary: "Summary") -> str:
         return "Ergodic: every state reaches every other, and the period is 1"
     count = len(summary.classes)
     return (
-        f"{count:,} recurrent class{'es' * (count > 1)}, "
+        f"{count:,} recurrent class{'es' if count > 1 else ''}, "
         f"{counted(summary.transient_states, 'transient state')}, period {summary.period}"
     )
 
@@ -78,21 +74,13 @@ def state_table(summary: "Summary", frame: "pd.DataFrame") -> str:
     columns: dict[str, list[Any]] = {}
     for name, column in frame.items():
         if name not in hidden:
-            show = _as_number if column.dtype.kind == "f" else _as_is
-            columns[str(name).replace("_", " ")] = list(map(show, column))
+            cells = [number(x, _DIGITS) for x in column] if column.dtype.kind == "f" else column
+            columns[str(name).replace("_", " ")] = ["" if x is None else x for x in cells]
     if "class" in columns:
         kinds = zip(frame["class"], frame["recurrent"], strict=True)
         columns["class"] = [name if recurs else "(transient)" for name, recurs in kinds]
     numeric = [str(name).replace("_", " ") for name in frame.select_dtypes("float")]
     return text.table(list(columns), zip(*columns.values(), strict=True), numeric)
-
-
-def _as_number(value: Any) -> object:
-    return number(value, _DIGITS)
-
-
-def _as_is(label: Any) -> object:
-    return "" if label is None else label
 
 
 def json_fields(summary: "Summary", entropy_rate: float) -> dict[str, Any]:

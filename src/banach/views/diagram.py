@@ -17,11 +17,13 @@ from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
 from banach.models.policies.policy import Policy
 from banach.views.layout import graph_layout
+from banach.views.limits import count_transitions
 from banach.views.palette import ActionKey, Colour, action_key
 from banach.views.sheets import AnyPolicy, actions_of, rule_of
 from banach.views.text import number, shortened
 
 MOST_STATES, MOST_ARROWS = 40, 200
+_STATES_AT_A_GLANCE, _ARROWS_AT_A_GLANCE = 12, 36
 FONT, SMALL_FONT = 14, 12
 
 _LETTER = 8.6
@@ -61,11 +63,11 @@ class Diagram(NamedTuple):
 
 def reads_as_graph(subject: MDP | MarkovChain, policy: AnyPolicy | None = None) -> bool:
     """Whether its graph is small enough to take in at a glance."""
-    if len(subject.states) > 12:
+    if len(subject.states) > _STATES_AT_A_GLANCE:
         return False
     if isinstance(subject, MDP) and policy is not None:
         subject = induced_chain(rule_of(policy))
-    return len((subject.dynamics if isinstance(subject, MDP) else subject).rows.columns) <= 36
+    return count_transitions(subject) <= _ARROWS_AT_A_GLANCE
 
 
 def diagram_of(
@@ -79,9 +81,9 @@ def diagram_of(
     if isinstance(subject, MarkovChain):
         rows, owners, colours = subject.rows, np.arange(count), tints
     elif policy is None:
-        ended, rows = subject.dynamics.terminal(), subject.dynamics.rows
+        ended, rows = subject.ended, subject.dynamics.rows
         key = action_key(subject.actions, subject.pair_actions.astype(np.int64))
-        owners = subject.dynamics.pair_states().astype(np.int64)
+        owners = subject.pair_states().astype(np.int64)
         colours = [key.colours[action] for action in subject.pair_actions.tolist()]
     else:
         rule, actions, ended = rule_of(policy), actions_of(policy), ~rule_of(policy).acting()

@@ -55,7 +55,7 @@ def envelope_of(
         )
         row[:] = [0 if policy.finished[k] else stored.get(k, bundle.floor) for k in pair]
     first, second = (shortened(model.states[k], 30) for k in pair)
-    note = "Beliefs in these two states alone. " * (len(model.states) > 2)
+    note = "Beliefs in these two states alone. " if len(model.states) > 2 else ""
     note += "The policy is made for the start. At beliefs it never reaches, another may do better."
     name, choices = f"chance of {second}, rather than {first}", policy.choices.astype(np.int64)
     values, ends = model.sign * scores, model.sign * ends

@@ -1,11 +1,13 @@
 """Where to draw each state: in a cell of a grid, or as a node of a small graph."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from banach.kernels.arrays import Floats
+from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
 from banach.views.variables import ABSENT, Variable, variables_of
 
@@ -23,6 +25,9 @@ DIRECTIONS = {word: step for step, words in _STEPS.items() for word in words.spl
 """For each word, the step down and the step to the right."""
 
 _SAMPLED_PAIRS = 20_000
+_MOST_GRID_ACTIONS = 16
+_LEAST_NEIGHBOURLY = 0.7  # the share of moves that must reach a neighbour, for numbers to be a grid
+_RELAXATIONS = 150
 
 
 class Grid(NamedTuple):
@@ -31,6 +36,25 @@ class Grid(NamedTuple):
     columns: Variable
     arrows: Floats
     """Each action's step down and to the right, or zeros if it is not a move."""
+
+
+class StateLayout(NamedTuple):
+    """The variables that a model's states are made of, and their grid if they form one."""
+
+    variables: list[Variable]
+    grid: Grid | None
+
+
+_layouts: WeakKeyDictionary[MDP | MarkovChain, StateLayout] = WeakKeyDictionary()
+
+
+def layout_of(model: MDP | MarkovChain) -> StateLayout:
+    """Worked out once for each model."""
+    if model not in _layouts:
+        known = variables_of(model.states)
+        grid = grid_of(model, known) if isinstance(model, MDP) else None
+        _layouts[model] = StateLayout(known, grid)
+    return _layouts[model]
 
 
 def direction(action: object) -> tuple[int, int]:
@@ -44,7 +68,7 @@ def grid_of(model: MDP, known: list[Variable] | None = None) -> Grid | None:
 
     The transitions say which way is up, so (row, column) and (x, y) are both drawn upright.
     """
-    if not 2 <= len(model.actions) <= 16:
+    if not 2 <= len(model.actions) <= _MOST_GRID_ACTIONS:
         return None
     known = variables_of(model.states) if known is None else known
     if len(known) > 2 or not all(isinstance(each.levels, range) for each in known):
@@ -99,7 +123,7 @@ def _folded(numbers: Variable, moves: _Moves) -> list[Variable]:
     if not (jumps > 1).any() or not (jumps == 1).any():
         return []
     width, count = int(np.bincount(jumps[jumps > 1]).argmax()), len(numbers.levels)
-    if count % width or np.isin(jumps, (1, width)).mean() < 0.7:
+    if count % width or np.isin(jumps, (1, width)).mean() < _LEAST_NEIGHBOURLY:
         return []
     rows, columns = np.where(numbers.codes == ABSENT, ABSENT, np.divmod(numbers.codes, width))
     return [Variable("row", range(count // width), rows), Variable("column", range(width), columns)]
@@ -149,7 +173,7 @@ def _relaxed(places: Floats, wanted: Floats) -> tuple[float, Floats]:
     """The stress, and the places."""
     weights = np.divide(1, wanted**2, out=np.zeros_like(wanted), where=wanted > 0)
     inverse = np.linalg.pinv(np.diag(weights.sum(axis=1)) - weights, hermitian=True)
-    for _ in range(150):
+    for _ in range(_RELAXATIONS):
         apart = np.hypot(*(places.T[:, :, None] - places.T[:, None])) + 1e-9
         pulls = weights * wanted / apart
         places = inverse @ (pulls.sum(axis=1)[:, None] * places - pulls @ places)

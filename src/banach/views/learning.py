@@ -9,8 +9,8 @@ from banach.errors import ModelError
 from banach.models.policies.policy import StochasticPolicy
 from banach.views.json import print_json
 from banach.views.sheets import AnyPolicy, rule_of
-from banach.views.solution import objective_in_words
-from banach.views.text import counted, number, table
+from banach.views.solution import task_in_words
+from banach.views.text import counted, labelled_lines, number, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,33 +36,28 @@ def _measures_table(frame: "pd.DataFrame", *leading: str) -> str:
         for row in frame.to_dict("records")
     ]
     header = [name.replace("_", " ") for name in (*leading, *names)]
-    return table(header, cells, right=set(header) - {"learner"})
+    lines = table(header, cells, right=set(header) - {"learner"})
+    return f"{lines}\n{_BANDS}" if "return_upper" in frame else lines
 
 
 def run_facts(run: "TabularRun") -> dict[str, str]:
     """What was learned."""
     task, latest = run.task, run.latest
-    goal = objective_in_words(task.objective, task.sign < 0)
-    verb = "Minimize" if task.sign < 0 else "Maximize"
     entries = {
         "Learner": f"{run.learner}, {counted(run.runs, 'run')} of {counted(run.steps, 'step')}",
-        "Objective": f"{verb if run.followed is None else 'Follow the policy, and find'} {goal}",
+        "Objective": task_in_words(task.objective, task.sign < 0, run.followed is None),
     }
     if run.exact is not None:
         entries["Exact"] = f"{number(run.exact)} at the start"
     if "loss" in latest:
-        loss = _measure(latest, "loss")
-        entries["Loss"] = f"{loss} at the start, for the learned policy"
+        entries["Loss"] = f"{_measure(latest, 'loss')} at the start, for the learned policy"
     return entries
 
 
 def run_report(run: "TabularRun", rows: int) -> str:
     """The facts, and some evenly spaced rows of the history."""
-    lines = [f"{name:11}{words}" for name, words in run_facts(run).items()]
-    if rows:
-        lines += ["", _measures_table(run.excerpt(rows), "step", "episodes")]
-        lines += [_BANDS] * (run.runs > 1)
-    return "\n".join(lines)
+    facts = labelled_lines(run_facts(run).items())
+    return f"{facts}\n\n{_measures_table(run.excerpt(rows), 'step', 'episodes')}" if rows else facts
 
 
 def print_run_json(run: "TabularRun") -> None:
@@ -84,11 +79,11 @@ def print_run_json(run: "TabularRun") -> None:
     print_json(fields, **tables)
 
 
-def comparison_report(comparison: "pd.DataFrame", runs: int) -> str:
-    exact = comparison.attrs["exact"]
-    lines = [] if exact is None else [f"The exact value at the start is {number(exact)}.", ""]
-    lines.append(_measures_table(comparison, "learner", "step"))
-    return "\n".join(lines + [_BANDS] * (runs > 1))
+def comparison_report(comparison: "pd.DataFrame") -> str:
+    exact, lines = comparison.attrs["exact"], _measures_table(comparison, "learner", "step")
+    return (
+        lines if exact is None else f"The exact value at the start is {number(exact)}.\n\n{lines}"
+    )
 
 
 def log_report(log: "pd.DataFrame", rows: int) -> str:

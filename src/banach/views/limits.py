@@ -6,11 +6,18 @@ from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 
 MOST_STATES, MOST_TRANSITIONS = 5_000_000, 200_000_000
+QUICK_TRANSITIONS = 10**6
 
 
 def is_large(subject: object) -> bool:
     """Whether its rows are computed, and too many to store unasked."""
-    return isinstance(subject, ComputedMDP) and len(subject.states) * subject.width > 10**6
+    return (
+        isinstance(subject, ComputedMDP) and len(subject.states) * subject.width > QUICK_TRANSITIONS
+    )
+
+
+def count_transitions(process: MDP | MarkovChain) -> int:
+    return process.n_transitions if isinstance(process, MDP) else len(process.rows.columns)
 
 
 def check_size(model: MDP | MarkovChain) -> None:

@@ -1,7 +1,7 @@
 """A policy as a rectangle of cells, which the plots and the pages both draw."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -9,19 +9,20 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.models.labels import Label
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Total
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
-from banach.views.layout import Grid, grid_of
+from banach.views.layout import Grid, StateLayout
+from banach.views.palette import ActionKey, action_key
 from banach.views.text import counted, number, shortened
-from banach.views.variables import ABSENT, Choice, Codes, Variable, chosen, variable
+from banach.views.variables import ABSENT, Choice, Codes, Variable, chosen, variable, without
 
 AnyPolicy = Policy | StochasticPolicy | StagedPolicy
 Kind = Literal["grid", "map", "line", "stages"]
 
 ENDED = -2
 """In place of an action, for a terminal state."""
+_LONGEST_LINE, _SAMPLED_STATES = 120, 20_000
 
 
 class Axis(NamedTuple):
@@ -73,6 +74,11 @@ class Sheet(NamedTuple):
     arrows: Floats | None = None
 
     @property
+    def side(self) -> int:
+        """The cells along its longer side."""
+        return int(max(self.states.shape))
+
+    @property
     def pooled(self) -> bool:
         """Whether some cell stands for several states."""
         return len(self.members) > int(np.count_nonzero(self.states != ABSENT))
@@ -90,6 +96,22 @@ class Sheet(NamedTuple):
         with np.errstate(all="ignore"):
             found = sums if shares else sums / self.total(known.astype(np.float64))
         return np.where(self.actions == ENDED, np.nan, found)
+
+    def starts(self, model: MDP) -> list[list[int]]:
+        """The row and column of the start, if it is one state with a cell of its own."""
+        alone = (self.states != ABSENT) & (model.start[self.states] == 1) & (not self.pooled)
+        cells: list[list[int]] = np.argwhere(alone).tolist()
+        return cells
+
+    def key(self, model: MDP) -> ActionKey:
+        """The actions' colours. A line needs no legend, as its axis names them."""
+        key = action_key(model.actions, self.actions)
+        if self.kind == "line":
+            plain = key.ramp or self.rows.numeric
+            return ActionKey(dict.fromkeys(key.colours, "series-1") if plain else key.colours, [])
+        if (self.actions == ENDED).any() and not key.ramp:
+            key.entries.append(("(terminal)", "line"))
+        return key
 
     def left_out(self, ended: Mask) -> str:
         """A sentence on the states with a decision to make that are not drawn, or nothing."""
@@ -110,6 +132,11 @@ def actions_of(policy: AnyPolicy, steps_left: int | None = None) -> Codes:
     return np.where(rule.acting(), actions, ENDED)
 
 
+def is_staged(policy: object) -> TypeGuard[StagedPolicy]:
+    """Whether it has more than one decision, so that a picture of the first is not all of it."""
+    return isinstance(policy, StagedPolicy) and policy.horizon > 1
+
+
 def rule_of(policy: AnyPolicy, steps_left: int | None = None) -> Policy | StochasticPolicy:
     """By default, a staged policy's first."""
     if isinstance(policy, StagedPolicy):
@@ -120,12 +147,12 @@ def rule_of(policy: AnyPolicy, steps_left: int | None = None) -> Policy | Stocha
 
 
 def natural_sheet(
-    model: MDP, known: list[Variable], actions: Codes, most: int, named: Sequence[Variable] = ()
+    model: MDP, layout: StateLayout, actions: Codes, most: int, named: Sequence[Variable] = ()
 ) -> Sheet:
     """Over the variables `named`, or those that say most. With none named, perhaps a grid."""
-    if not named and (grid := grid_of(model, known)):
-        return grid_sheet(grid, actions, most)
-    others = [each for each in known if not any(each is one for one in named)]
+    if not named and layout.grid:
+        return grid_sheet(layout.grid, actions, most)
+    others = without(layout.variables, named)
     x, *rest = [*named, *(telling(others, actions) if others and len(named) < 2 else [])]
     return map_sheet(x, rest[0], actions, most) if rest else line_sheet(model, x, actions, most)
 
@@ -155,7 +182,7 @@ def line_sheet(model: MDP, x: Variable, actions: Codes, most: int) -> Sheet:
     y = y._replace(codes=spread)
     if not x.numeric:
         return map_sheet(y, x.flipped(), actions, most, "line")
-    return map_sheet(x, y if y.numeric else y.flipped(), actions, min(most, 120), "line")
+    return map_sheet(x, y if y.numeric else y.flipped(), actions, min(most, _LONGEST_LINE), "line")
 
 
 def stages_sheet(policy: StagedPolicy, y: Variable, most: int) -> Sheet:
@@ -177,7 +204,7 @@ def telling(known: list[Variable], actions: Codes) -> list[Variable]:
     if len(varied) <= 2:
         return varied
     sample = np.flatnonzero(actions >= 0)
-    sample = np.random.default_rng(0).permutation(sample)[:20_000]
+    sample = np.random.default_rng(0).permutation(sample)[:_SAMPLED_STATES]
 
     def score(pair: tuple[Variable, Variable]) -> int:
         first, second = (each.codes[sample] * 50 // len(each.levels) + 50 for each in pair)
@@ -192,15 +219,15 @@ def narrowed(
     """The states in which each variable named has the value given, and the other variables."""
     kept, fixed = np.ones(len(model.states), bool), []
     for choice, level in where.items():
-        found = chosen(choice, known, model.states, model.dynamics.terminal())
+        found = chosen(choice, known, model.states, model.ended)
         if level not in found.levels:
-            some = ", ".join(map(repr, found.levels[:8])) + ", ..." * (len(found.levels) > 8)
+            some = ", ".join(map(repr, found.levels[:8])) + (", ..." if found.levels[8:] else "")
             raise ModelError(f"{found.name or 'The variable'} is never {level!r}. It takes {some}.")
         kept &= found.codes == found.levels.index(level)
         fixed.append(found)
     if not kept.any():
         raise ModelError(f"No state has all of {dict(where)!r}.")
-    return kept, [each for each in known if not any(each is other for other in fixed)]
+    return kept, without(known, fixed)
 
 
 def endings(model: MDP) -> tuple[Floats, Mask]:
@@ -215,7 +242,7 @@ def endings(model: MDP) -> tuple[Floats, Mask]:
     with np.errstate(all="ignore"):
         sums = np.bincount(rows.columns, rows.weights * paid, count)
         means = np.asarray(sums / np.bincount(rows.columns, rows.weights, count), np.float64)
-    gains, ended = model.sign * means, model.dynamics.terminal()
+    gains, ended = model.sign * means, model.ended
     fair = np.fmax.reduce(gains[ended], initial=np.fmin.reduce(gains[~ended], initial=np.nan))
     return means, ended & (gains <= 0) & (gains < fair - 1e-9 * abs(fair))
 
@@ -227,9 +254,10 @@ def dots_in_words(model: MDP, sheet: Sheet, idle: Mask | None) -> str:
     acting = sheet.actions >= 0
     still = [k for k in np.unique(sheet.actions[acting & ~tied]) if not sheet.arrows[k].any()]
     names = " or ".join(shortened(model.actions[int(k)]) for k in still)
-    meanings = [f"the action is {names}"] * bool(still)
-    meanings += ["all actions are as good"] * bool((acting & tied).any())
-    return f"At a dot, {', or '.join(meanings)}." * bool(meanings)
+    meanings = [f"the action is {names}"] if still else []
+    if (acting & tied).any():
+        meanings.append("all actions are as good")
+    return f"At a dot, {', or '.join(meanings)}." if meanings else ""
 
 
 def indifferent(solution: Solution) -> Mask:
@@ -241,7 +269,7 @@ def indifferent(solution: Solution) -> Mask:
     dynamics = solution.model.dynamics
     owners, q = dynamics.pair_states(), solution.q.by_pair
     matters = (q != q[dynamics.first_pair[owners]]) | solution.evaluated
-    if isinstance(solution.objective, Total | Average):
+    if solution.objective.undiscounted:
         matters |= (q != 0) | (solution.values[owners] != 0)
     unlike = np.bincount(owners, matters, dynamics.n_states)
     return np.asarray((unlike == 0) & (np.diff(dynamics.first_pair) > 1))

@@ -1,7 +1,6 @@
 """A solution in words, as a table and as JSON fields."""
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +9,17 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
-from banach.models.objectives import Objective, Total
+from banach.models.objectives import Objective
 from banach.views import text
-from banach.views.text import counted, lower_bound, number, printable, rough, upper_bound
+from banach.views.text import (
+    counted,
+    labelled_lines,
+    lower_bound,
+    number,
+    printable,
+    rough,
+    upper_bound,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +27,6 @@ if TYPE_CHECKING:
     from banach.planning.beliefs.solution import BeliefSolution
     from banach.planning.solution import Solution
 
-_WIDTH = 100
 _NUMERIC = ("value", "lower", "upper", "bias", "margin")
 _MOST_LOOPS, _MOST_STEPS = 3, 8
 
@@ -40,13 +46,18 @@ def objective_in_words(objective: Objective, minimize: bool) -> str:
     return objective.sentence("cost" if minimize else "reward")
 
 
+def task_in_words(objective: Objective, minimize: bool, optimal: bool = True) -> str:
+    """What was asked for. `optimal` is false where a given policy is priced."""
+    verb = "Minimize" if minimize else "Maximize"
+    goal = objective_in_words(objective, minimize)
+    return f"{verb} {goal}" if optimal else f"Follow the policy, and find {goal}"
+
+
 def facts(
     solution: "Solution", *, optimal: bool, loss: float | None, digits: int
 ) -> list[tuple[str, str]]:
     """What was asked, the answer, and what is proven. `optimal` is false after `evaluate`."""
     model = solution.model
-    goal = objective_in_words(solution.objective, model.minimize)
-    verb = "Minimize" if model.minimize else "Maximize"
     sizes = (
         counted(len(model.states), "state"),
         counted(len(model.actions), "action"),
@@ -56,15 +67,16 @@ def facts(
     )
     entries = [
         ("Model", ", ".join(sizes)),
-        ("Objective", f"{verb} {goal}" if optimal else f"Follow the policy, and find {goal}"),
+        ("Objective", task_in_words(solution.objective, model.minimize, optimal)),
         ("Method", solution.method),
         ("Start", start_in_words(solution.model)),
         ("Value", _value_in_words(solution, digits)),
         ("Guarantee", _guarantee(solution, optimal)),
     ]
     if loss is not None:
-        entries.append(("Loss", _loss_in_words(loss, digits=2 if optimal else 4)))
-    return entries + [("Loop", words) for words in _loops_in_words(solution)]
+        words = loss_in_words(loss, digits=2 if optimal else 4)
+        entries.append(("Loss", words if loss else "None: no policy does better in any state."))
+    return entries + [("Loop", words) for words in loops_in_words(solution, ", which --json lists")]
 
 
 def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: int) -> str:
@@ -73,24 +85,14 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
     return labelled_lines(entries, solution.converged)
 
 
-def labelled_lines(entries: list[tuple[str, str]], converged: bool) -> str:
-    lines = [
-        textwrap.fill(words, _WIDTH, initial_indent=f"{name:11}", subsequent_indent=" " * 11)
-        for name, words in entries
-    ]
-    if not converged:
-        lines.insert(0, "NOT CONVERGED. The bounds below hold, but are wider than was asked.\n")
-    return "\n".join(lines)
-
-
 def start_in_words(model: MDP) -> str:
     if isinstance(model, ComputedMDP) and model.start_support is None:
         return f"Spread evenly over {counted(len(model.states) - model.survey.terminal, 'state')}"
     possible = np.flatnonzero(model.start)
     if len(possible) == 1:
         return printable(model.states[int(possible[0])])
-    even = np.ptp(model.start[possible]) == 0
-    return f"Spread {'evenly ' * bool(even)}over {counted(len(possible), 'state')}"
+    spread = "Spread evenly" if np.ptp(model.start[possible]) == 0 else "Spread"
+    return f"{spread} over {counted(len(possible), 'state')}"
 
 
 def _value_in_words(solution: "Solution", digits: int) -> str:
@@ -119,24 +121,26 @@ def _guarantee(solution: "Solution", optimal: bool) -> str:
     return f"Before rounding for display, every value is within {upper_bound(error, 2)} of {truth}."
 
 
-def _loss_in_words(loss: float, digits: int) -> str:
+def loss_in_words(
+    loss: float, digits: int, policy: str = "this one", at: str = " in any state"
+) -> str:
     if loss == 0:
-        return "None: no policy does better in any state."
+        return f"No policy does better{at}."
     if math.isinf(loss):
         return "No finite bound on how much better another policy does."
-    return f"No policy beats this one by more than {upper_bound(loss, digits)} in any state."
+    return f"No policy beats {policy} by more than {upper_bound(loss, digits)}{at}."
 
 
-def _loops_in_words(solution: "Solution") -> Iterator[str]:
-    must_end = isinstance(solution.objective, Total) and solution.objective.must_end
-    cause = "since it never ends" if must_end else "by repeating for ever"
+def loops_in_words(solution: "Solution", unlisted: str) -> Iterator[str]:
+    """`unlisted` ends the sentence that counts the rest."""
+    cause = "since it never ends" if solution.objective.must_end else "by repeating for ever"
     for loop in solution.loops[:_MOST_LOOPS]:
         steps = [f"{printable(s)} ({printable(a)})" for s, a in loop.steps[:_MOST_STEPS]]
         if len(loop.steps) > _MOST_STEPS:
             steps.append(f"... {counted(len(loop.steps), 'step')} in all")
         yield f"Worth {loop.value}, {cause}: {', '.join(steps)}"
     if len(solution.loops) > _MOST_LOOPS:
-        yield f"And {len(solution.loops) - _MOST_LOOPS:,} more, which --json lists."
+        yield f"And {len(solution.loops) - _MOST_LOOPS:,} more{unlisted}."
 
 
 def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str:

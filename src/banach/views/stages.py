@@ -24,4 +24,4 @@ def stages_table(policy: StagedPolicy, most_rows: int) -> str:
             steps = f"{most} to {least}" if most > least else str(most)
             rows.append((model.states[state], steps, model.actions[int(actions[begin])]))
     table = text.table(("state", "steps left", "action"), rows[:most_rows], ())
-    return table + "\n... and more. Use --rows, --json or -o FILE." * (len(rows) > most_rows)
+    return f"{table}\n... and more. Use --rows, --json or -o FILE." if rows[most_rows:] else table

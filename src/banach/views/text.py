@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
@@ -10,6 +11,8 @@ DIGITS = 7
 
 # Controls, line separators, marks that reorder text, and surrogates.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_LINE_WIDTH, _NAME_WIDTH = 100, 11
 
 
 def printable(label: object) -> str:
@@ -78,6 +81,20 @@ def _rounded(value: float, digits: int, rounding: str) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 state" or "1,200 states"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sentences(*parts: str) -> str:
+    """Those that are not empty, in a row."""
+    return " ".join(filter(None, parts))
+
+
+def labelled_lines(entries: Iterable[tuple[str, str]], converged: bool = True) -> str:
+    """Each entry's name, and beside it its words, wrapped for a terminal."""
+    wrapper = textwrap.TextWrapper(_LINE_WIDTH, subsequent_indent=" " * _NAME_WIDTH)
+    lines = [wrapper.fill(f"{name:{_NAME_WIDTH}}{words}") for name, words in entries]
+    if not converged:
+        lines.insert(0, "NOT CONVERGED. The bounds below hold, but are wider than was asked.\n")
+    return "\n".join(lines)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str]) -> str:

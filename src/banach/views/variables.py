@@ -100,6 +100,10 @@ def chosen(choice: Choice, known: list[Variable], states: Labels, ended: Any) ->
     )
 
 
+def without(variables: list[Variable], others: Sequence[Variable]) -> list[Variable]:
+    return [each for each in variables if not any(each is other for other in others)]
+
+
 def _all_numbers(levels: Sequence[Label]) -> bool:
     return all(issubclass(kind, Real) for kind in set(map(type, levels)))
 

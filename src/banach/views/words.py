@@ -7,16 +7,16 @@ import numpy as np
 from banach.analysis.chains.shares import Visits
 from banach.kernels.arrays import Floats
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
-from banach.models.policies.policy import StagedPolicy
+from banach.models.objectives import Objective
 from banach.planning.solution import Solution
+from banach.views.sheets import is_staged
 from banach.views.text import counted
 
 
 def payoff_noun(subject: Solution | MDP) -> str:
     """What its values are, in a word or two."""
     model = subject if isinstance(subject, MDP) else subject.model
-    if isinstance(getattr(subject, "objective", None), Average):
+    if isinstance(subject, Solution) and subject.objective.per_step:
         return "cost per step" if model.minimize else "reward per step"
     return "expected cost" if model.minimize else "value"
 
@@ -27,7 +27,7 @@ def caveats(subject: Any, *, first: bool = True) -> str:
     policy, notes = getattr(subject, "policy", subject), []
     if not getattr(subject, "converged", True):
         notes.append("NOT CONVERGED.")
-    if first and isinstance(policy, StagedPolicy) and policy.horizon > 1:
+    if first and is_staged(policy):
         notes.append(f"With all {policy.horizon:,} steps left.")
     return " ".join(notes)
 
@@ -35,15 +35,14 @@ def caveats(subject: Any, *, first: bool = True) -> str:
 def infinite_in_words(numbers: Floats) -> str:
     """For a picture whose scale has no place for them."""
     count = int(np.isinf(numbers).sum())
-    return f"Infinite in {counted(count, 'state')}, off the scale." * bool(count)
+    return f"Infinite in {counted(count, 'state')}, off the scale." if count else ""
 
 
 def visits_in_words(found: Visits, objective: Objective) -> str:
     """How the time was counted."""
-    discount = objective.discount if isinstance(objective, Discounted | FiniteHorizon) else 1
-    weighted = f", discounted by {discount} a step" * (discount < 1)
-    if isinstance(objective, FiniteHorizon) and found.steps:
-        some = "the first " * (found.steps < objective.horizon)
+    weighted = f", discounted by {objective.discount} a step" if objective.discount < 1 else ""
+    if objective.horizon and found.steps:
+        some = "the first " if found.steps < objective.horizon else ""
         return f"Over {some}{counted(found.steps, 'decision')}{weighted}."
     return {
         "discounted": f"From the start{weighted}.",

@@ -48,7 +48,7 @@ def under(model: MDP, policy: Any, *, pairs: bool = False) -> MarkovChain:
 def induced_chain(rule: Rule) -> MarkovChain:
     """The same over all of the model's states. Those without an action absorb, or end."""
     model = rule.model
-    dynamics, ended = induced(rule), model.dynamics.terminal()
+    dynamics, ended = induced(rule), model.ended
     rewards = np.zeros(len(ended))
     rewards[~ended] += model.sign * dynamics.rewards
     padded = dynamics.rows._replace(starts=dynamics.rows.starts[dynamics.first_pair])
@@ -67,7 +67,7 @@ def _fill_empty(rows: Rows, empty: Mask, targets: np.ndarray) -> Rows:
 
 def _over_pairs(model: MDP, chances: Floats) -> MarkovChain:
     first_pair, moves, *_ = model.dynamics
-    ended, count = model.dynamics.terminal(), len(chances)
+    ended, count = model.ended, len(chances)
     names = Labels([*model.pairs, *((state, None) for state in model.terminal_states)], "pair")
     ends = np.arange(count, len(names))
     choices = Rows(first_pair, np.arange(count, dtype=np.uint32), chances)
@@ -104,7 +104,7 @@ def marginals(model: MDP, policy: Any, steps: int | None = None, start: Start = 
     A row adds up to the chance that the episode has not yet ended.
     """
     chances, steps = rule_at_step(model, policy, steps, start)
-    owners, moves = model.dynamics.pair_states(), model.transitions.T
+    owners, moves = model.pair_states(), model.transitions.T
     check_result_size(steps, len(owners), "Ask for fewer steps, or use `pair_occupancy`.")
     x = model.start if start is None else start_of(model.states, start)
     table = np.empty((steps, len(owners)))
@@ -126,5 +126,5 @@ def pair_occupancy(
     rule = stationary_policy(model, policy, start)
     visits = occupancy(induced_chain(rule), discount, start, normalize=normalize)
     chances = rule.pair_probabilities()
-    visits_by_pair = np.where(chances > 0, visits[model.dynamics.pair_states()], 0)
+    visits_by_pair = np.where(chances > 0, visits[model.pair_states()], 0)
     return Labelled(visits_by_pair * chances, Labels(model.pairs, "pair"))

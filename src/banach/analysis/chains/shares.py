@@ -10,7 +10,7 @@ from banach.analysis.chains.steps import occupancy
 from banach.kernels.arrays import Floats
 from banach.models.arguments import stationary_policy
 from banach.models.mdp import MDP
-from banach.models.objectives import Discounted, FiniteHorizon, Objective
+from banach.models.objectives import Objective
 from banach.models.policies.coerce import as_policy
 from banach.models.policies.policy import StagedPolicy
 
@@ -33,13 +33,13 @@ class Visits(NamedTuple):
 def visits(model: MDP, policy: Any, objective: Objective) -> Visits:
     """From the model's start. Without a discount: over an episode if it surely ends, and
     otherwise in the long run."""
-    rule, going = as_policy(model, policy, objective.horizon), ~model.dynamics.terminal()
-    if isinstance(objective, FiniteHorizon):
-        weights, steps = _over_horizon(model, rule, objective)
+    rule, going = as_policy(model, policy, objective.horizon), ~model.ended
+    if objective.horizon:
+        weights, steps = _over_horizon(model, rule, objective.horizon, objective.discount)
         return Visits(weights * going, "horizon", steps)
     chain = induced_chain(stationary_policy(model, rule))
-    if isinstance(objective, Discounted):
-        return Visits(np.asarray(occupancy(chain, objective)) * going, "discounted")
+    if not objective.undiscounted:
+        return Visits(np.asarray(occupancy(chain, objective.discount)) * going, "discounted")
     lasting = np.asarray(long_run(chain)) * going
     if lasting.any():
         return Visits(lasting, "long run")
@@ -47,18 +47,18 @@ def visits(model: MDP, policy: Any, objective: Objective) -> Visits:
     return Visits(np.where(going & np.isfinite(counts), counts, 0.0), "episode")
 
 
-def _over_horizon(model: MDP, policy: Any, objective: FiniteHorizon) -> tuple[Floats, int]:
+def _over_horizon(model: MDP, policy: Any, horizon: int, discount: float) -> tuple[Floats, int]:
     now, total = model.start, np.zeros(len(model.states))
     staged, work, backward = isinstance(policy, StagedPolicy), 0, None
-    for step in range(objective.horizon):
-        left = objective.horizon - step
+    for step in range(horizon):
+        left = horizon - step
         if backward is None or (staged and left < policy.same_from):
             rows = induced_chain(policy.at(left) if staged else policy).rows
             backward, work = rows.to_scipy(len(now)).T, work + 4 * len(rows.columns)
         total += now
-        now, work = objective.discount * np.asarray(backward @ now), work + backward.nnz
+        now, work = discount * np.asarray(backward @ now), work + backward.nnz
         if not now.any():
             break
         if step + 1 == _MOST_STEPS or work > _MOST_WORK:
             return total, step + 1
-    return total, objective.horizon
+    return total, horizon

@@ -60,7 +60,7 @@ def _check_size(model: MDP, steps: int, chosen: Indices) -> None:
     """Count each state's sequences, short of those that mix actions of different states."""
     if steps > MAX_STEPS:
         raise ModelError(f"Empowerment is limited to {MAX_STEPS:,} steps. {_REMEDY}.")
-    rows, owners = model.dynamics.rows, model.dynamics.pair_states()
+    rows, owners = model.dynamics.rows, model.pair_states()
     counts = np.maximum(np.diff(model.dynamics.first_pair), 1).astype(np.float64)
     for done in range(2, steps + 1):
         onward = np.maximum.reduceat(counts[rows.columns], rows.starts[:-1].astype(np.intp))

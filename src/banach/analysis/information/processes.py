@@ -39,7 +39,7 @@ def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
     pairs = np.flatnonzero(chances).astype(np.uint32)
     starts, successors, given_action = model.dynamics.rows.take(pairs)
     taken = pairs[owners_of(starts)]
-    states, overall = model.dynamics.pair_states()[taken], np.empty(len(taken))
+    states, overall = model.pair_states()[taken], np.empty(len(taken))
     by_state = Rows(mixed.rows.starts[mixed.first_pair], mixed.rows.columns, mixed.rows.weights)
     look_up(*by_state, states, successors, overall)
     ratios = given_action / np.maximum(overall, np.finfo(float).tiny)

@@ -158,7 +158,7 @@ def by_position(model: MDP) -> Observations:
 
 def by_numbers(model: MDP, features: Features | None) -> Observations:
     """Each state's features, or else the numbers in its label. Terminal states need none."""
-    live = np.flatnonzero(~model.dynamics.terminal())
+    live = np.flatnonzero(~model.ended)
     rows: list[Array] = []
     for state in model.states.take(live).tolist():
         given = state if features is None else features(state)

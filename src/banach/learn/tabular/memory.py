@@ -24,9 +24,10 @@ def check_size(outline: MDP, task: Task, settings: Settings, runs: int) -> None:
     pairs, stages = len(outline.pair_actions), task.horizon or 1
     each = settings.table_rows * stages * pairs + 4 * _trail_length(task, settings) + 64
     if runs * each > MOST_NUMBERS:
+        sizes = {"pairs": pairs, "stages": stages, "runs": runs}
+        shape = " x ".join(f"{count:,} {name}" for name, count in sizes.items() if count > 1)
         raise ModelError(
-            f"Tables for {pairs:,} pairs{f' x {stages:,} stages' * (stages > 1)}"
-            f"{f' x {runs:,} runs' * (runs > 1)} would hold {runs * each:,} numbers, and the limit "
+            f"Tables for {shape} would hold {runs * each:,} numbers, and the limit "
             f"is {MOST_NUMBERS:,}. Use fewer runs, a shorter horizon or a smaller model."
         )
 
@@ -82,7 +83,7 @@ class Memory:
             self.tables[:, row] = np.tile(by_pair, self.stages)
 
     def forbid(self, run: int, pairs: Indices) -> None:
-        for row in self.value_rows() + [PLAN] * self.settings.plans:
+        for row in [*self.value_rows(), PLAN] if self.settings.plans else self.value_rows():
             self.staged(run, row)[:, pairs] = -np.inf
 
     def follow(self, policy: Rule | StagedPolicy) -> None:

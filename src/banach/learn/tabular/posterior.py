@@ -81,7 +81,7 @@ def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats
     """
     counts, sums, _ = evidence.moments
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
-    owners = memory.outline.dynamics.pair_states()
+    owners = memory.outline.pair_states()
     untried = np.setdiff1d(np.arange(memory.n_pairs), pairs)
     worst = np.where(np.isin(owners[untried], owners[pairs]), (sums / counts).min(initial=0), 0.0)
     if task.objective.until_end and (found := seen_loops(evidence, memory)):
@@ -115,7 +115,7 @@ def _solve(
 ) -> Floats:
     """The optimal Q, as stages x pairs, of the model with these outcomes."""
     outline, order = memory.outline, np.argsort(pairs, kind="stable")
-    owners: Indices = outline.dynamics.pair_states()
+    owners: Indices = outline.pair_states()
     chances = weights / np.bincount(pairs, weights)[pairs]
     means = np.bincount(pairs, chances * rewards).astype(np.float64)
     forbidden = memory.staged(run, VALUE)[0] == -np.inf
@@ -124,5 +124,5 @@ def _solve(
     rows = Rows(offsets(np.bincount(pairs)), targets[order], chances[order])
     labels = outline.states, outline.actions
     draft = Draft(*labels, owners, outline.pair_actions.copy(), rows, means, False)
-    model = assemble(draft, terminal=outline.dynamics.terminal(), keep_action_order=True)
+    model = assemble(draft, terminal=outline.ended, keep_action_order=True)
     return np.where(forbidden, -np.inf, optimal_q(model, objective))

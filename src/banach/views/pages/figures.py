@@ -11,12 +11,14 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Mask
 from banach.models.mdp import MDP
-from banach.views.palette import DARK_FROM, Colour, Scale, action_key
+from banach.views.palette import DARK_FROM, Colour, Scale
 from banach.views.sheets import ENDED, Axis, Sheet, endings
 from banach.views.text import brief, number, percent
 from banach.views.variables import ABSENT, Codes
 
-_SHADES, _MOST_MARKED, _MOST_WRITTEN = 40, 60, 24
+MOST_WRITTEN, MOST_WRITTEN_WITH_ARROWS = 24, 16
+"""The most cells along a side that leave room for text in each."""
+_SHADES, _MOST_MARKED, _MOST_POINTS = 40, 60, 500
 
 
 class Mark(NamedTuple):
@@ -57,25 +59,19 @@ class Figure:
 
 def action_figure(model: MDP, sheet: Sheet) -> Figure:
     """A colour for each action."""
-    key, figure = action_key(model.actions, sheet.actions), _frame(model, sheet)
-    plain = sheet.kind == "line" and (key.ramp or sheet.rows.numeric)
-    colours = {
-        action: "series-1" if plain else _banded(colour) for action, colour in key.colours.items()
-    }
-    figure.fills += _paths(sheet.actions, colours)
-    if sheet.kind == "line":
-        return figure
+    key, figure = sheet.key(model), _frame(model, sheet)
+    figure.fills += _paths(sheet.actions, {k: _banded(x) for k, x in key.colours.items()})
     if key.ramp:
         figure.ramp = Ramp("action", key.entries[0][0], key.entries[1][0])
     else:
-        figure.key = key.entries + [("(terminal)", "line")] * bool((sheet.actions == ENDED).any())
-    if max(sheet.states.shape) <= _MOST_WRITTEN:
+        figure.key = key.entries
+    if sheet.kind != "line" and sheet.side <= MOST_WRITTEN:
         for row, column in np.argwhere((sheet.actions >= 0) & (sheet.mixed | key.ramp)).tolist():
             action = int(sheet.actions[row, column])
             colour = key.colours[action]
             text = brief(model.actions[action]) if key.ramp else ""
             light = isinstance(colour, float) and colour >= DARK_FROM
-            _mark(figure, row, column, text + "*" * bool(sheet.mixed[row, column]), light)
+            _mark(figure, row, column, f"{text}*" if sheet.mixed[row, column] else text, light)
     return figure
 
 
@@ -93,7 +89,7 @@ def amount_figure(
     text: Callable[[float], str] = percent if shares else brief
     pooled = sheet.amounts(np.where(model.ended, np.nan, numbers), shares=shares)
     figure, scale = _frame(model, sheet), Scale.of(pooled)
-    places = np.sqrt(pooled / (scale.high or 1)) if shares else scale.place(pooled)
+    places = scale.place(pooled, shares=shares)
     bands = np.where(np.isnan(places), ABSENT, np.nan_to_num(places * _SHADES).round())
     figure.fills += _paths(bands.astype(np.int64), {k: k / _SHADES for k in range(_SHADES + 1)})
     if np.isinf(pooled).any():
@@ -101,7 +97,7 @@ def amount_figure(
         figure.key.append(("infinite", "series-other"))
     if shares or not scale.flat:
         figure.ramp = Ramp(label, text(0 if shares else scale.low), text(scale.high))
-    written = max(sheet.states.shape) <= (_MOST_WRITTEN if arrows is None else 16)
+    written = sheet.side <= (MOST_WRITTEN if arrows is None else MOST_WRITTEN_WITH_ARROWS)
     if written:
         for row, column in np.argwhere(~np.isnan(pooled) & ~(shares & (pooled < 1e-4))).tolist():
             below, light = 0.3 * (arrows is not None), places[row, column] >= DARK_FROM
@@ -143,7 +139,10 @@ def curve(
     x: Floats, lines: list[Floats], x_name: str, y_name: str, colours: Sequence[Colour] = ()
 ) -> Figure:
     """Lines over the same x. One breaks where it is not finite."""
-    text, kept = partial(number, digits=10), np.linspace(0, len(x) - 1, min(len(x), 500), dtype=int)
+    text, kept = (
+        partial(number, digits=10),
+        np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS), dtype=int),
+    )
     heights = np.array(lines)[:, kept]
     tops, y_ticks = _scaled(heights, Scale.of(heights), text)
     across, x_ticks = _scaled(x[kept], Scale.of(x), text)
@@ -191,8 +190,7 @@ def _frame(model: MDP, sheet: Sheet) -> Figure:
     ticks = _ticks(columns, max(4, min(12, 36 // (longest + 1)))), _ticks(rows, 14)
     figure = Figure(sheet.kind, columns.size, rows.size, columns.name, rows.name, *ticks)
     figure.fills = _paths(sheet.actions, {ENDED: "line"})
-    starts = np.argwhere((sheet.states != ABSENT) & (model.start[sheet.states] == 1)).tolist()
-    if starts and sheet.kind in ("grid", "map") and not sheet.pooled:
+    if sheet.kind in ("grid", "map") and (starts := sheet.starts(model)):
         figure.start = starts[0][1], starts[0][0]
     return figure
 
@@ -245,7 +243,7 @@ def _polyline(points: Sequence[complex]) -> str:
 def _add_ends(figure: Figure, model: MDP, sheet: Sheet, written: bool) -> None:
     """Terminal cells of a grid, by whether arriving there pays."""
     ended = sheet.actions == ENDED
-    if sheet.kind != "grid" or not ended.any() or max(ended.shape) > _MOST_MARKED:
+    if sheet.kind != "grid" or not ended.any() or sheet.side > _MOST_MARKED:
         return
     paid, pits = (part[sheet.states] for part in endings(model))
     kinds = np.where(ended, pits, ABSENT)

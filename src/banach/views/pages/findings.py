@@ -9,14 +9,22 @@ from banach.analysis.chains.shares import Visits, visits
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Mask
 from banach.models.labels import Labels
-from banach.models.objectives import Average, FiniteHorizon, Total
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.pages.tables import Table
 from banach.views.palette import Colour, action_key
 from banach.views.sheets import actions_of, rule_of
 from banach.views.solution import action_in_words, state_columns
-from banach.views.text import counted, lower_bound, number, percent, rough, shortened, upper_bound
+from banach.views.text import (
+    DIGITS,
+    counted,
+    lower_bound,
+    number,
+    percent,
+    rough,
+    shortened,
+    upper_bound,
+)
 from banach.views.variables import Codes
 from banach.views.words import visits_in_words
 
@@ -61,16 +69,17 @@ def close_calls(solution: Solution, frame: "pd.DataFrame", shares: Floats | None
     states = np.append(ties, rest[np.argsort(margins[rest], kind="stable")])[:LISTED]
 
     words = "The margin is what it would cost to take the second-best action once."
-    words += " Margins are for the first decision." * isinstance(solution.objective, FiniteHorizon)
+    if solution.objective.horizon:
+        words += " Margins are for the first decision."
     if count := int(tied.sum()):
         words += f" In {counted(count, 'state')} the two are tied: the bounds cannot part them."
-        if isinstance(solution.objective, Total | Average):
+        if solution.objective.undiscounted:
             words += " A tied action is safe once, but repeating it may put off the goal for ever."
     else:
         words += " There are no ties."
     if not solution.converged:
         words += " The solve did not converge, so the margins are rough."
-    columns = state_columns(solution, frame.iloc[states], 7)
+    columns = state_columns(solution, frame.iloc[states], DIGITS)
     columns = {name: columns[name] for name in ("state", "action", "second best", "margin")}
     if shares is not None:
         columns["share of time"] = [percent(share) for share in shares[states]]
@@ -98,13 +107,13 @@ def time_spent(solution: Solution, found: Visits | None) -> TimeSpent:
     words = visits_in_words(found, solution.objective)
     if found.basis == "episode":
         words += f" An episode takes {rough(found.weights.sum())} decisions on average."
-    elif model.dynamics.terminal().any():
+    elif model.ended.any():
         words += " Time after an episode has ended is not counted."
-    if unvisited := int(np.count_nonzero((shares == 0) & ~model.dynamics.terminal())):
+    if unvisited := int(np.count_nonzero((shares == 0) & ~model.ended)):
         words += f" No time is spent in {counted(unvisited, 'state')}."
     actions = actions_of(solution.policy)
     colours = action_key(model.actions, actions).colours
-    staged = isinstance(solution.objective, FiniteHorizon)  # a state then has no one action
+    staged = solution.objective.horizon is not None  # a state then has no one action
 
     def bars(amounts: Floats, labels: Labels, tints: Codes | None) -> list[Bar]:
         top = np.argsort(-amounts, kind="stable")[:LISTED]
@@ -118,7 +127,7 @@ def time_spent(solution: Solution, found: Visits | None) -> TimeSpent:
         ]
         others = np.delete(amounts, top)
         rest = Bar(f"{np.count_nonzero(others):,} more", others.sum(), "series-other")
-        return listed + [rest] * bool(others.any())
+        return [*listed, rest] if others.any() else listed
 
     by_state = bars(shares, model.states, None if staged else actions)
     if staged:
@@ -159,23 +168,20 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
     """States are ranked by how often the user's policy is in them, times what its action there
     gives up. By the performance difference lemma, those products add up to the shortfall."""
     model, (loss, verdict) = best.model, shortfall(best, own, digits)
-    rule, owners = rule_of(own.policy), model.dynamics.pair_states()
+    rule, owners = rule_of(own.policy), model.pair_states()
     chances = rule.pair_probabilities()
     poor = (chances > 0) & ~best._contending
     given_up = np.abs(best.advantages.by_pair[poor]) * chances[poor]
     gaps = np.bincount(owners[poor], given_up, len(model.states))
     worse = np.bincount(owners[poor], minlength=len(gaps)) > 0
-    staged = isinstance(best.objective, FiniteHorizon)
-    when = " at the first decision" * staged
+    staged = best.objective.horizon is not None
+    when = " at the first decision" if staged else ""
     if not worse.any():
         words = f"In no state is your action surely worse than the best{when}."
-        if loss:
-            cause = (
-                "at later decisions"
-                if staged
-                else "from repeating actions that tie when taken once"
-            )
-            words += f" The loss comes {cause}."
+        if loss and staged:
+            words += " The loss comes at later decisions."
+        elif loss:
+            words += " The loss comes from repeating actions that tie when taken once."
         return Comparison(loss, verdict, words, None, worse, np.empty(0, np.int64))
 
     found = None if staged else visits_of(own)
@@ -194,11 +200,11 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
         columns["share of your time"] = [percent(share) for share in found.shares[states]]
         if 0 < loss < math.inf and math.isclose(blame.sum(), loss, rel_tol=1e-3):
             columns["share of the loss"] = [percent(x) for x in blame[states] / blame.sum()]
-    count, choices = int(worse.sum()), int(np.count_nonzero(~model.dynamics.terminal()))
+    count, choices = int(worse.sum()), int(np.count_nonzero(~model.ended))
     words = f"Your action is surely worse{when} in {count:,} of {counted(choices, 'state')}."
     if staged and blame.sum() < 0.999 * loss:
-        words += " Here are some." * (count > LISTED)
+        words += " Here are some." if count > LISTED else ""
         words += " Later decisions lose too, and are not listed."
-    else:
-        words += f" These {LISTED} matter most." * (count > LISTED)
+    elif count > LISTED:
+        words += f" These {LISTED} matter most."
     return Comparison(loss, verdict, words, Table.of(columns), worse, states)

@@ -49,7 +49,7 @@ def listing(
     if shares is not None:
         columns["share of time"] = [percent(share) for share in shares[ranked]]
     if own is not None:
-        pairs = zip(columns["state"], model.dynamics.terminal()[ranked], strict=True)
+        pairs = zip(columns["state"], model.ended[ranked], strict=True)
         columns["your action"] = ["" if end else action_in_words(own.policy[s]) for s, end in pairs]
         columns["your value"] = [number(value, digits) for value in own.values[ranked]]
     names = dict.fromkeys([*_ORDER, "margin", *columns])

@@ -13,17 +13,17 @@ from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views import learning
 from banach.views.diagram import diagram_of, reads_as_graph
-from banach.views.limits import is_large
+from banach.views.limits import QUICK_TRANSITIONS, count_transitions, is_large
 from banach.views.pages import beliefs
 from banach.views.pages.figures import curve
 from banach.views.pages.pictures import Picture, framing, pictures_of
 from banach.views.pages.render import render
-from banach.views.pages.tables import Table
+from banach.views.pages.tables import LONGEST_SENTENCE, Table
 from banach.views.palette import asset, tokens
 from banach.views.solution import facts, state_columns
 from banach.views.text import DIGITS, counted, number, shortened
 
-_ROWS, _MOST_DRAWN = 12, 20_000
+_ROWS, _LABELS, _MOST_DRAWN = 12, 8, 20_000
 
 
 def display(thing: Any) -> str:
@@ -42,9 +42,8 @@ def _solution(solution: Solution) -> str:
     table = Table.of(state_columns(solution, solution.head(_ROWS), DIGITS))
     drawn = count <= _MOST_DRAWN and not is_large(solution.model)
     pictures = pictures_of(solution, framing(solution.model))[:1] if drawn else []
-    rest = f"And {counted(count - _ROWS, 'more state')}, in to_frame()." * (count > _ROWS)
     title = "Best policy" if optimal else "Value of a policy"
-    return _card(title, entries, pictures, table, solution.converged, rest)
+    return _card(title, entries, pictures, table, solution.converged, _rest(count, "state"))
 
 
 def _process(process: MDP | POMDP | MarkovChain) -> str:
@@ -52,14 +51,14 @@ def _process(process: MDP | POMDP | MarkovChain) -> str:
     entries = [("Size", size.removesuffix(")"))]
     for name in ("states", "actions", "observations"):
         if (labels := getattr(process, name, None)) is not None:
-            more = f", … {len(labels):,} in all" * (len(labels) > 8)
-            entries.append((name.capitalize(), ", ".join(map(shortened, labels[:8])) + more))
+            more = f", … {len(labels):,} in all" if len(labels) > _LABELS else ""
+            entries.append((name.capitalize(), ", ".join(map(shortened, labels[:_LABELS])) + more))
     if isinstance(process, POMDP) or is_large(process) or len(process.states) > _MOST_DRAWN:
         return _card(kind, entries)
     if reads_as_graph(process):
         diagrams = diagram_of(process), diagram_of(process, tall=True)
         return _card(kind, entries, [Picture("", "", diagrams=diagrams)])
-    if len((process.dynamics if isinstance(process, MDP) else process).rows.columns) > 10**6:
+    if count_transitions(process) > QUICK_TRANSITIONS:
         return _card(kind, entries)
     frame = process.to_frame()
     columns = {
@@ -68,8 +67,11 @@ def _process(process: MDP | POMDP | MarkovChain) -> str:
         ]
         for k, (name, part) in enumerate(frame.head(_ROWS).items())
     }
-    rest = f"And {counted(len(frame) - _ROWS, 'more row')}, in to_frame()." * (len(frame) > _ROWS)
-    return _card(kind, entries, table=Table.of(columns), rest=rest)
+    return _card(kind, entries, table=Table.of(columns), rest=_rest(len(frame), "row"))
+
+
+def _rest(count: int, noun: str) -> str:
+    return f"And {counted(count - _ROWS, f'more {noun}')}, in to_frame()." if count > _ROWS else ""
 
 
 def _run(run: Any) -> str:
@@ -95,7 +97,7 @@ def _card(
         "notebook.html",
         styles=f".banach{{{light}}}{dark_page} .banach{{{dark}}}" + asset("figures.css"),
         title=title,
-        entries=[(name, shortened(words, 1000)) for name, words in entries],
+        entries=[(name, shortened(words, LONGEST_SENTENCE)) for name, words in entries],
         pictures=pictures,
         table=table,
         converged=converged,

@@ -8,20 +8,21 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.models.mdp import MDP
-from banach.models.policies.policy import StagedPolicy
 from banach.planning.solution import Solution
 from banach.views import sheets
 from banach.views.diagram import Diagram, diagram_of, reads_as_graph
-from banach.views.layout import grid_of
+from banach.views.layout import StateLayout, grid_of, layout_of
 from banach.views.pages import figures
-from banach.views.pages.figures import Figure
+from banach.views.pages.figures import MOST_WRITTEN, MOST_WRITTEN_WITH_ARROWS, Figure
 from banach.views.palette import Colour, action_key
 from banach.views.sheets import Sheet
-from banach.views.text import counted, shortened
-from banach.views.variables import Choice, Codes, Variable, chosen, variables_of
+from banach.views.text import counted, sentences, shortened
+from banach.views.variables import Choice, Codes, Variable, chosen
 from banach.views.words import infinite_in_words, payoff_noun
 
-_MOST_CELLS, _MOST_ARROWS, _MOST_GROUPS, _MOST_NAMED = 128, 40, 12, 20
+_MOST_CELLS, _MOST_ARROWS, _COARSE_ARROWS = 128, 40, 28  # along a side
+_MOST_GROUPS, _MOST_NAMED, _MOST_NAMED_ROWS = 12, 20, 14
+_COMMONEST = "A cell shows its commonest action"
 
 
 class Group(NamedTuple):
@@ -47,12 +48,13 @@ class Picture(NamedTuple):
 class Framing(NamedTuple):
     """The state variables, and those that the user wants as axes."""
 
-    known: list[Variable]
+    layout: StateLayout
     axes: list[Variable]
 
 
 def framing(model: MDP, names: Sequence[str] = (), axes: Sequence[Choice] = ()) -> Framing:
-    known = variables_of(model.states)
+    layout = layout_of(model)
+    known = layout.variables
     if isinstance(names, str) or (names and len(names) != len(known)):
         raise ModelError(
             f"States such as {model.states[0]!r} need a list of "
@@ -62,8 +64,8 @@ def framing(model: MDP, names: Sequence[str] = (), axes: Sequence[Choice] = ()) 
         raise ModelError(f"A picture takes a list of one or two axes, not {axes!r}.")
     if names:
         known = [each._replace(name=str(name)) for each, name in zip(known, names, strict=True)]
-    ended = model.dynamics.terminal()
-    return Framing(known, [chosen(axis, known, model.states, ended) for axis in axes])
+        layout = StateLayout(known, grid_of(model, known) if layout.grid else None)
+    return Framing(layout, [chosen(axis, known, model.states, model.ended) for axis in axes])
 
 
 def pictures_of(
@@ -71,90 +73,72 @@ def pictures_of(
 ) -> list[Picture]:
     """The first shows the policy. `shares` are of time, and `worse` is about the user's policy."""
     model, policy, noun = solution.model, solution.policy, payoff_noun(solution)
-    actions, ended = sheets.actions_of(policy), model.dynamics.terminal()
-    staged = isinstance(policy, StagedPolicy) and policy.horizon > 1
-    when = " This is the first decision; later ones may differ." * staged
-    sheet = sheets.natural_sheet(model, frame.known, actions, _MOST_CELLS, frame.axes)
-    unordered = sheet.kind == "line" and not sheets.telling(frame.known, actions)[0].numeric
-    pictures = []
-    if staged and sheet.kind == "line" and (not unordered or len(model.states) <= 14):
-        assert isinstance(policy, StagedPolicy)
-        stages = sheets.stages_sheet(policy, sheets.telling(frame.known, actions)[0], _MOST_CELLS)
-        caption = "The action in each state, as the end of the horizon draws near."
-        caption += " A cell shows its commonest action." * bool(stages.mixed.any())
-        pictures.append(Picture("Over time", caption, figures.action_figure(model, stages), stages))
-    graph = []
-    if sheet.kind == "line" and reads_as_graph(model, policy):
-        caption = (
-            f"Each box is a state with its action. Arrows give the chances of what follows.{when}"
-        )
-        diagrams = diagram_of(model, policy), diagram_of(model, policy, tall=True)
-        graph = [Picture("Diagram", caption, diagrams=diagrams)]
-    if unordered:
-        groups = _groups(model, actions, shares)
-        caption = "The states in which each action is taken" + ", most visited first" * (
-            shares is not None
-        )
-        return [*pictures, *graph, Picture("By action", f"{caption}.{when}", groups=groups)]
+    actions, layout = sheets.actions_of(policy), frame.layout
+    when = "This is the first decision; later ones may differ." if sheets.is_staged(policy) else ""
+    sheet = sheets.natural_sheet(model, layout, actions, _MOST_CELLS, frame.axes)
+    pictures, graph = [], []
+    if sheet.kind == "line":
+        along = sheets.telling(layout.variables, actions)[0]
+        if sheets.is_staged(policy) and (along.numeric or len(model.states) <= _MOST_NAMED_ROWS):
+            pictures.append(_over_time(model, sheets.stages_sheet(policy, along, _MOST_CELLS)))
+        if reads_as_graph(model, policy):
+            caption = (
+                "Each box is a state with its action. Arrows give the chances of what follows."
+            )
+            diagrams = diagram_of(model, policy), diagram_of(model, policy, tall=True)
+            graph.append(Picture("Diagram", sentences(caption, when), diagrams=diagrams))
+        if not along.numeric:
+            order = "" if shares is None else ", most visited first"
+            caption = sentences(f"The states in which each action is taken{order}.", when)
+            groups = _groups(model, actions, shares)
+            return [*pictures, *graph, Picture("By action", caption, groups=groups)]
 
-    def add(title: str, caption: str, figure: Figure, pooling: str) -> None:
-        words = [caption, pooling * sheet.pooled, sheet.left_out(ended)]
-        cells = None if figure.kind == "chart" else sheet
-        pictures.append(Picture(title, " ".join(filter(None, words)), figure, cells))
-
-    starred = "; * marks those whose states differ" * (max(sheet.states.shape) <= 24)
-    commonest = f"A cell shows its commonest action{starred}." * bool(sheet.mixed.any())
-    mean, total = "A cell shows the mean over its states.", "A cell shows the sum over its states."
-    if sheet.kind == "grid" and (grid := grid_of(model, frame.known)):
-        arrows = sheet
-        if max(sheet.states.shape) > _MOST_ARROWS:
-            arrows = sheets.grid_sheet(grid, actions, 28)
-        idle = sheets.indifferent(solution)
-        figure = figures.amount_figure(
-            model, sheet, solution.values, noun, arrows=arrows, idle=idle
-        )
-        caption = f"Arrows show the action, and shades the {noun}."
-        caption += " An arrow stands for its neighbourhood." * arrows.pooled
-        caption = f"{caption} {sheets.dots_in_words(model, arrows, idle)}".strip()
-        add("Policy", caption + when, figure, mean)
-    if sheet.kind != "grid" or max(sheet.states.shape) > 16 or not _all_moves(sheet):
-        title = "Actions" if sheet.kind == "grid" else "First decision" if pictures else "Policy"
-        add(
-            title,
-            f"The action in each state.{when}",
-            figures.action_figure(model, sheet),
-            commonest,
-        )
+    def add(title: str, figure: Figure, pooling: str, *caption: str) -> None:
+        words = sentences(*caption, pooling if sheet.pooled else "", sheet.left_out(model.ended))
+        pictures.append(Picture(title, words, figure, None if figure.kind == "chart" else sheet))
 
     def amounts(numbers: Floats, label: str, *, shares: bool) -> Figure:
         if sheet.kind == "line":
             return figures.chart(sheet, numbers, label, shares=shares)
         return figures.amount_figure(model, sheet, numbers, label, shares=shares)
 
-    if sheet.kind == "line":
-        mean, total = (words.replace("cell", "point") for words in (mean, total))
+    unit = "point" if sheet.kind == "line" else "cell"
+    mean, total = (f"A {unit} shows the {what} over its states." for what in ("mean", "sum"))
+    if sheet.kind == "grid" and layout.grid:
+        coarse, idle = sheet.side > _MOST_ARROWS, sheets.indifferent(solution)
+        arrows = sheets.grid_sheet(layout.grid, actions, _COARSE_ARROWS) if coarse else sheet
+        figure = figures.amount_figure(
+            model, sheet, solution.values, noun, arrows=arrows, idle=idle
+        )
+        caption = f"Arrows show the action, and shades the {noun}."
+        pooled = "An arrow stands for its neighbourhood." if arrows.pooled else ""
+        add(
+            "Policy", figure, mean, caption, pooled, sheets.dots_in_words(model, arrows, idle), when
+        )
+    if sheet.kind != "grid" or sheet.side > MOST_WRITTEN_WITH_ARROWS or not _all_moves(sheet):
+        title = "Actions" if sheet.kind == "grid" else "First decision" if pictures else "Policy"
+        starred = "; * marks those whose states differ" if sheet.side <= MOST_WRITTEN else ""
+        commonest = f"{_COMMONEST}{starred}." if sheet.mixed.any() else ""
+        add(
+            title, figures.action_figure(model, sheet), commonest, "The action in each state.", when
+        )
     if sheet.kind != "grid":
-        figure = amounts(solution.values, noun, shares=False)
-        caption = f"The {noun} from each state on. {infinite_in_words(solution.values)}".strip()
-        add(noun.capitalize(), caption, figure, mean)
+        caption = sentences(f"The {noun} from each state on.", infinite_in_words(solution.values))
+        add(noun.capitalize(), amounts(solution.values, noun, shares=False), mean, caption)
     if shares is not None and shares.any():
-        figure = amounts(shares, "share of time", shares=True)
-        add(
-            "Time spent",
-            "The share of its time that the process spends in each state.",
-            figure,
-            total,
-        )
+        caption = "The share of its time that the process spends in each state."
+        add("Time spent", amounts(shares, "share of time", shares=True), total, caption)
     if worse is not None and worse.any():
-        figure = figures.difference_figure(model, sheet, worse)
+        caption = "Where your policy's action is surely worse than the best."
         marked = "A cell is marked if that holds in any of its states."
-        add(
-            "Your policy",
-            "Where your policy's action is surely worse than the best.",
-            figure,
-            marked,
-        )
+        add("Your policy", figures.difference_figure(model, sheet, worse), marked, caption)
     return pictures + graph
+
+
+def _over_time(model: MDP, stages: Sheet) -> Picture:
+    caption = "The action in each state, as the end of the horizon draws near."
+    caption = sentences(caption, f"{_COMMONEST}." if stages.mixed.any() else "")
+    return Picture("Over time", caption, figures.action_figure(model, stages), stages)
 
 
 def _all_moves(sheet: Sheet) -> bool:

@@ -16,7 +16,7 @@ from banach.errors import ModelError
 from banach.formats.atomic import replacing
 from banach.models.arguments import require_model
 from banach.models.mdp import MDP
-from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective
+from banach.models.objectives import Objective
 from banach.models.pomdp.controller import Controller
 from banach.models.pomdp.model import POMDP
 from banach.planning.api import evaluate, solve
@@ -28,13 +28,15 @@ from banach.views.pages.findings import Solved
 from banach.views.pages.listing import Listing, listing
 from banach.views.pages.pictures import Framing, Picture, framing, pictures_of
 from banach.views.pages.render import render
+from banach.views.pages.tables import LONGEST_SENTENCE
 from banach.views.palette import asset
 from banach.views.sheets import ENDED
-from banach.views.solution import digits_of, facts
+from banach.views.solution import digits_of, facts, loops_in_words, loss_in_words
 from banach.views.text import in_full, lower_bound, number, rough, shortened, upper_bound
 from banach.views.variables import ABSENT, Choice
 
 _MOST_NODES = 2000
+_SHOWN = "the one shown here"
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,9 +120,12 @@ def check_subject(subject: Any, variables: Sequence[str], axes: Sequence[Choice]
 
 def _belief_parts(best: BeliefSolution, own: BeliefSolution | None, digits: int) -> dict[str, Any]:
     table, nodes = beliefs.plan_table(best, _MOST_NODES)
+    entries = beliefs.facts_of(best, digits)
     shortfall, verdict = findings.shortfall(best, own, digits) if own else (0, "")
     return {
-        "entries": list(beliefs.facts_of(best, digits).items()),
+        "entries": entries.items(),
+        "loss": loss_in_words(best.loss, 4, _SHOWN, at="") if "Loss" in entries else "",
+        "loops": [],
         "comparison": own
         and {"shortfall": shortfall, "verdict": verdict, "words": "", "table": None},
         "pictures": beliefs.pictures_of(best),
@@ -139,7 +144,9 @@ def _parts(best: Solution, own: Solution | None, frame: Framing, digits: int) ->
     listed = listing(best, own, rows, shares, wanted, digits)
     pictures = pictures_of(best, frame, shares, comparison.worse if comparison else None)
     return {
-        "entries": facts(best, optimal=True, loss=best.loss, digits=digits),
+        "entries": facts(best, optimal=True, loss=None, digits=digits),
+        "loss": loss_in_words(best.loss, 2, _SHOWN),
+        "loops": [shortened(words, LONGEST_SENTENCE) for words in loops_in_words(best, " loops")],
         "comparison": comparison and comparison._asdict(),
         "pictures": pictures,
         "calls": calls,
@@ -152,7 +159,7 @@ def _parts(best: Solution, own: Solution | None, frame: Framing, digits: int) ->
 
 
 def _page(best: Solved, own: Solved | None, parts: dict[str, Any], title: str, digits: int) -> str:
-    script, entries = asset("report.js"), [(x, shortened(y, 1000)) for x, y in parts["entries"]]
+    script = asset("report.js")
     converged = best.converged and (own is None or own.converged)
     gain = parts["comparison"]["shortfall"] if own else 0
     return render(
@@ -162,8 +169,7 @@ def _page(best: Solved, own: Solved | None, parts: dict[str, Any], title: str, d
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=version("banach"),
-        facts=dict(entries),
-        loops=[words for name, words in entries if name == "Loop"],
+        facts={name: shortened(words, LONGEST_SENTENCE) for name, words in parts["entries"]},
         converged=converged,
         optimal=best.converged,
         answer=_answer(best, digits),
@@ -171,7 +177,7 @@ def _page(best: Solved, own: Solved | None, parts: dict[str, Any], title: str, d
         own=own and _answer(own, digits),
         gain=in_full(rough(gain)) if gain or converged else "not proven",
         minimize=best.model.minimize,
-        staged=isinstance(best.objective, FiniteHorizon),
+        staged=best.objective.horizon,
         **parts,
     )
 
@@ -189,14 +195,14 @@ def _answer(solution: Solved, digits: int) -> dict[str, Any]:
 def _meaning(solution: Solved) -> str:
     """What the number is, for a reader who has not met the objective."""
     objective, noun = solution.objective, "cost" if solution.model.minimize else "reward"
-    if isinstance(objective, Average):
+    if objective.per_step:
         return f"This is the {noun} to expect per step, on average over a very long run."
     words = f"This is the sum of all the {noun}s to expect"
-    if isinstance(objective, FiniteHorizon):
-        words += " until the horizon" + ", and the final value" * (
-            objective.final_values is not None
-        )
-    if isinstance(objective, Discounted | FiniteHorizon) and objective.discount < 1:
+    if objective.horizon:
+        words += " until the horizon"
+    if objective.final_values is not None:
+        words += ", and the final value"
+    if objective.discount < 1:
         share = number(100 * objective.discount, 15)
         words += f", with each step counting {share}% as much as the one before"
     if math.isnan(solution.start.value):

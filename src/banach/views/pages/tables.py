@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from banach.views.text import shortened
 
-LONGEST_LABEL = 200
+LONGEST_LABEL, LONGEST_SENTENCE = 200, 1000
 _WORDS = ("state", "action", "second best", "your action", "best action", "next state")
 
 

@@ -21,17 +21,17 @@ from banach.models.objectives import Discounted, StateValues
 from banach.models.policies.coerce import as_values
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
-from banach.views.layout import grid_of
+from banach.views.layout import layout_of
 from banach.views.limits import check_size
 from banach.views.plot import cells, style
 from banach.views.plot.style import TOKENS, styled
 from banach.views.plot.subjects import policy_in
 from banach.views.sheets import ENDED, Sheet, grid_sheet, map_sheet, telling
-from banach.views.text import brief, counted, percent, shortened
-from banach.views.variables import ABSENT, Variable, variables_of
+from banach.views.text import brief, counted, percent, sentences, shortened
+from banach.views.variables import ABSENT, Variable
 from banach.views.words import caveats, infinite_in_words, visits_in_words
 
-_MOST_BARS = 20
+_MOST_BARS, _MOST_MARKERS = 20, 60
 
 
 @styled
@@ -74,20 +74,20 @@ def occupancy(
     For a solution or a run, time is counted as its objective counts it, unless `discount` is
     given, and stops when the episode ends. A chain needs a `discount`.
     """
-    discount = discount.discount if isinstance(discount, Discounted) else discount
+    factor: Any = getattr(discount, "discount", discount)
     if isinstance(subject, Solution | BeliefSolution | Run):
         policy = policy_in(subject)
         own = subject.task.objective if isinstance(subject, Run) else subject.objective
-        objective = own if discount is None else Discounted(discount)
+        objective = own if factor is None else Discounted(factor)
         found = visits(policy.model, policy, objective)
-        shares = np.where(policy.model.dynamics.terminal(), np.nan, found.shares)
-        note = f"{caveats(subject, first=False)} {visits_in_words(found, objective)}"
+        shares = np.where(policy.model.ended, np.nan, found.shares)
+        note = sentences(caveats(subject, first=False), visits_in_words(found, objective))
         return draw(policy.model, shares, "share of time", "Occupancy", note, True, ax)
     chain = as_chain(subject)
-    if discount is None:
+    if factor is None:
         raise ModelError("A chain's occupancy needs a discount. For the long run, use stationary.")
-    shares = np.asarray(chains.occupancy(chain, discount, normalize=True))
-    note = f"From the start, discounted by {discount} a step."
+    shares = np.asarray(chains.occupancy(chain, factor, normalize=True))
+    note = f"From the start, discounted by {factor} a step."
     return draw(chain, shares, "share of time", "Occupancy", note, True, ax)
 
 
@@ -95,20 +95,16 @@ def occupancy(
 def stationary(subject: Solution | Run | MarkovChain, *, ax: Axes | None = None) -> Axes:
     """The stationary distribution of a chain, or of a solution's policy. If there are several,
     the mixture of them that the start leads to."""
+    process: MDP | MarkovChain
     if isinstance(subject, Solution | BeliefSolution | Run):
         policy = policy_in(subject)
-        return long_run(policy.model, induced_chain(stationary_policy(policy.model, policy)), ax)
-    chain = as_chain(subject)
-    return long_run(chain, chain, ax)
-
-
-@styled
-def long_run(subject: MDP | MarkovChain, chain: MarkovChain, ax: Axes | None = None) -> Axes:
-    """A chain's long run, drawn on the states of the model that it came from."""
+        process, chain = policy.model, induced_chain(stationary_policy(policy.model, policy))
+    else:
+        process = chain = as_chain(subject)
     count = len(chains.recurrent_classes(chain))
     note = f"One of many: the mixture of {count:,} recurrent classes that the start leads to."
     shares, title = np.asarray(chains.long_run(chain)), "Stationary distribution"
-    return draw(subject, shares, "share of time", title, note * (count > 1), True, ax)
+    return draw(process, shares, "share of time", title, note if count > 1 else "", True, ax)
 
 
 @styled
@@ -130,9 +126,8 @@ def draw(
 ) -> Axes:
     """NaN leaves a state out. The form depends on the states' labels."""
     check_size(subject)
-    known, text = variables_of(subject.states), percent if shares else brief
+    (known, grid), text = layout_of(subject), percent if shares else brief
     kinds = np.where(np.isnan(numbers), ENDED, 0)
-    grid = grid_of(subject, known) if isinstance(subject, MDP) else None
     placed = np.any([each.codes != ABSENT for each in known], axis=0)
     finite = np.where(np.isfinite(numbers), numbers, 0)
     x, *rest = telling(known, np.where(finite > np.median(finite), 1, kinds))
@@ -145,15 +140,15 @@ def draw(
         pooled = sheet.amounts(numbers, shares=shares)
         ax = cells.frame(sheet, ax)
         places = cells.shade(ax, sheet, pooled, label, percent if shares else None)
-        more = f"Each cell is a {'sum' if shares else 'mean'} over its states. " * sheet.pooled
-        more += infinite_in_words(numbers)
+        pooling = f"Each cell is a {'sum' if shares else 'mean'} over its states."
+        more = sentences(pooling if sheet.pooled else "", infinite_in_words(numbers))
     elif x.numeric and len(x.levels) > 3:
         ax, more = _profile(x, numbers, label, shares, ax), infinite_in_words(numbers)
     else:
         ax, more = _bars(subject, numbers, label, text, ax)
     if shares and 0 < (elsewhere := finite[~placed].sum()) <= 0.5:
-        more = f"{more.strip()} {percent(elsewhere)} is in states not shown."
-    style.headline(ax, title, f"{note} {more.strip()}".strip())
+        more = sentences(more, f"{percent(elsewhere)} is in states not shown.")
+    style.headline(ax, title, note, more)
     if sheet is not None:
         cells.write(ax, sheet, pooled, places, text, 0)
         if isinstance(subject, MDP):
@@ -166,19 +161,15 @@ def _profile(x: Variable, numbers: Floats, label: str, shares: bool, ax: Axes | 
     used, codes = np.unique(x.codes[kept], return_inverse=True)
     along, sums = np.array(x.levels, float)[used], np.bincount(codes, numbers[kept])
     heights = sums if shares else sums / np.bincount(codes)
-    colour, few = TOKENS["series-1"], 1 < len(along) <= 60
-    if shares and few:
+    colour, few = TOKENS["series-1"], len(along) <= _MOST_MARKERS
+    if shares and few and len(along) > 1:
         ax.bar(along, heights, 0.8 * np.diff(along).min(), color=colour)
     else:
-        ax.plot(along, heights, color=colour, lw=2, marker="o" if len(along) <= 60 else "", ms=4)
+        ax.plot(along, heights, color=colour, lw=2, marker="o" if few else "", ms=4)
     if shares:
         ax.set_ylim(bottom=0)
     ax.locator_params("x", integer=isinstance(x.levels, range))
-    ax.grid(axis="y")
-    style.name_axis(ax.xaxis, x.name)
-    style.name_axis(ax.yaxis, label)
-    style.plain_numbers(ax.xaxis)
-    style.plain_numbers(ax.yaxis, percent if shares else None)
+    style.line_axes(ax, x.name, label, percent if shares else None)
     return ax
 
 

@@ -42,7 +42,7 @@ def alpha_vectors(
         ax.plot([0, 1], ends, color=style.paint(key.colours[action]), lw=1, alpha=0.5, zorder=1)
     style.name_axis(ax.xaxis, line.x_name)
     style.name_axis(ax.yaxis, payoff_noun(policy.model.mdp))
-    style.headline(ax, "Alpha vectors", f"{caveats(subject)} {line.note}".strip())
+    style.headline(ax, "Alpha vectors", caveats(subject), line.note)
     style.legend(ax, style.swatches(key.entries), "action", beside=True)
     return ax
 
@@ -51,18 +51,9 @@ def alpha_vectors(
 def search_bounds(solution: BeliefSolution, gap: bool = False, ax: Axes | None = None) -> Axes:
     """The bounds at the start belief, as the search went on."""
     ax, (seconds, lower, upper) = style.axes_for(ax), solution.trace.T
-    look: dict[str, Any] = style.series(0) | {
-        "drawstyle": "steps-post",
-        "marker": "o" * (len(seconds) < 3),
-    }
-    if gap:
-        ax.semilogy(seconds, np.where(upper > lower, upper - lower, np.nan), **look)
-    else:
-        ax.plot(seconds, np.column_stack([lower, upper]), **look)
-        ax.fill_between(seconds, lower, upper, step="post", color=look["color"], alpha=0.15, lw=0)
-    ax.grid(axis="y")
-    style.name_axis(ax.xaxis, "seconds")
-    style.name_axis(ax.yaxis, "upper less lower bound" if gap else payoff_noun(solution.model.mdp))
-    style.plain_numbers(ax.yaxis)
-    style.headline(ax, "Bounds closing in", f"{caveats(solution)} At the start belief.".strip())
+    look = style.series(0) | {"drawstyle": "steps-post", "marker": "o" if len(seconds) < 3 else ""}
+    style.closing_bounds(ax, seconds, lower, upper, gap, look)
+    noun = "upper less lower bound" if gap else payoff_noun(solution.model.mdp)
+    style.line_axes(ax, "seconds", noun)
+    style.headline(ax, "Bounds closing in", caveats(solution), "At the start belief.")
     return ax

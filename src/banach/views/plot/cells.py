@@ -78,13 +78,10 @@ def colour_bar(
 def shade(
     ax: Axes, sheet: Sheet, numbers: Floats, label: str, shares: Callable[[float], str] | None
 ) -> Floats:
-    """Colour each cell by its number, and return each cell's place on the ramp, or NaN.
-
-    Shares are spread by their square roots, or all but a few would look like nothing.
-    """
+    """Colour each cell by its number, and return each cell's place on the ramp, or NaN."""
     scale, colours = Scale.of(numbers), background(sheet)
     norm = PowerNorm(0.5, 0, scale.high or 1) if shares else Normalize(*scale)
-    places = np.sqrt(numbers / (scale.high or 1)) if shares else scale.place(numbers)
+    places = scale.place(numbers, shares=bool(shares))
     known = np.isfinite(places)
     colours[known] = SHADES(places[known])
     colours[np.isinf(numbers)] = to_rgba(TOKENS["series-other"])
@@ -136,7 +133,7 @@ def mark_ends(ax: Axes, sheet: Sheet, model: MDP, *, terminals: bool = True) -> 
     if sheet.pooled:
         return
     side = style.room(ax)[0] / sheet.columns.size
-    for row, column in np.argwhere((sheet.states != ABSENT) & (model.start[sheet.states] == 1)):
+    for row, column in sheet.starts(model):
         left, top = column - 0.47, row - 0.47
         ax.add_patch(Rectangle((left, top), 0.94, 0.94, fill=False, ec=TOKENS["series-2"], lw=2))
         if side >= _POINTS_FOR_TEXT and sheet.kind == "grid":

@@ -10,22 +10,14 @@ from matplotlib.axes import Axes
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.learn.exact import start_value
+from banach.learn.exact import final_values, start_value
 from banach.models.arguments import require_model
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
-from banach.models.objectives import (
-    Average,
-    Discounted,
-    FiniteHorizon,
-    Objective,
-    Total,
-    require_objective,
-)
+from banach.models.objectives import Objective, require_objective
 from banach.planning import textbook
 from banach.planning.api import certify, solve
-from banach.planning.arguments import finite_values
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.limits import check_size
@@ -35,11 +27,12 @@ from banach.views.plot.style import styled
 from banach.views.text import number, shortened
 from banach.views.words import payoff_noun
 
-_METHODS: dict[type, tuple[str, ...]] = {
-    Discounted: ("value_iteration", "q_value_iteration", "policy_iteration"),
-    Average: ("relative_value_iteration",),
-    FiniteHorizon: ("backward_induction",),
+_METHODS = {  # by how the objective weights time
+    "discounted": ("value_iteration", "q_value_iteration", "policy_iteration"),
+    "long run": ("relative_value_iteration",),
+    "horizon": ("backward_induction",),
 }
+_MOST_MARKERS = 30
 
 
 @styled
@@ -69,19 +62,18 @@ def bounds(
     if isinstance(model, Solution):
         objective, model = objective or model.objective, model.model
     model = require_model(model)
-    if isinstance(objective, Total):
+    goal: Objective = require_objective(objective)
+    if goal.until_end:
         raise ModelError(
             "Under Total a step proves nothing, as there is no limit to how long its error is "
             "carried. Draw the bounds under a discount near 1, or under a long horizon."
         )
-    require_objective(objective, Discounted, FiniteHorizon, Average)
-    assert isinstance(objective, Discounted | FiniteHorizon | Average)
     check_size(model)
-    known = _METHODS[type(objective)]
+    known = _METHODS[goal.weighting]
     names = [methods] if isinstance(methods, str) else list(methods or known[:1])
     if stray := [name for name in names if name not in known]:
         raise ModelError(f"There is no method {stray[0]!r} here. Choose from {', '.join(known)}.")
-    steps, best = as_count(steps, "steps", 1), solve(model, objective)
+    steps, best = as_count(steps, "steps", 1), solve(model, goal)
     watched = None if state is None else model.states.index(state)
 
     def reading(numbers: Floats) -> float:
@@ -90,42 +82,31 @@ def bounds(
     ax = style.axes_for(ax)
     entries: list[tuple[Artist, str]] = []
     for position, name in enumerate(names):
-        proofs = islice(_proofs(model, objective, name), steps + 1)
+        proofs = islice(_proofs(model, goal, name), steps + 1)
         rows = np.array([(reading(lower), reading(upper)) for lower, upper in proofs])
         lower, upper = np.where(np.isfinite(rows), rows, np.nan).T
-        look: dict[str, Any] = style.series(position) | {
-            "marker": "o" if len(rows) <= 30 else "",
+        look = style.series(position) | {
+            "marker": "o" if len(rows) <= _MOST_MARKERS else "",
             "ms": 3,
         }
-        if gap:
-            [line] = ax.plot(np.where(upper > lower, upper - lower, np.nan), **look)
-        else:
-            line, _ = ax.plot(np.column_stack([lower, upper]), **look)
-            ax.fill_between(range(len(rows)), lower, upper, color=look["color"], alpha=0.15, lw=0)
+        line = style.closing_bounds(ax, range(len(rows)), lower, upper, gap, look)
         entries.append((line, name.replace("_", " ")))
-    if gap:
-        ax.set_yscale("log")
-    elif np.isfinite(optimum := reading(best.values)):
+    if not gap and np.isfinite(optimum := reading(best.values)):
         entries.append((style.level(ax, optimum), f"optimum, {number(optimum)}"))
     place = "the start" if state is None else shortened(state)
     ax.locator_params("x", integer=True)
-    ax.grid(axis="y")
-    style.name_axis(ax.xaxis, "step")
-    style.name_axis(ax.yaxis, "upper less lower bound" if gap else payoff_noun(best))
-    style.plain_numbers(ax.yaxis)
+    style.line_axes(ax, "step", "upper less lower bound" if gap else payoff_noun(best))
     style.headline(ax, "Bounds closing in", f"On the optimum at {place}.")
     style.legend(ax, entries)
     return ax
 
 
-def _proofs(
-    model: MDP, objective: Discounted | FiniteHorizon | Average, method: str
-) -> Iterator[tuple[Floats, Floats]]:
+def _proofs(model: MDP, objective: Objective, method: str) -> Iterator[tuple[Floats, Floats]]:
     """The lower and upper bounds before any step, and then after each."""
-    if isinstance(objective, FiniteHorizon):
+    if objective.horizon:
         yield from _extrapolated(model, objective)
         return
-    arguments = (model,) if isinstance(objective, Average) else (model, objective)
+    arguments = (model,) if objective.per_step else (model, objective)
     estimates = (step.values for step in getattr(textbook, method)(*arguments))
     for values in chain([0.0], estimates):
         proof = certify(model, values, objective)
@@ -134,15 +115,14 @@ def _proofs(
             return
 
 
-def _extrapolated(model: MDP, objective: FiniteHorizon) -> Iterator[tuple[Floats, Floats]]:
+def _extrapolated(model: MDP, objective: Any) -> Iterator[tuple[Floats, Floats]]:
     """Each step still to come changes a value by no less than the last step's least change, and
     no more than its greatest, discounted. Rounding, far below a pixel, is not allowed for."""
-    before = model.sign * finite_values(model, objective.final_values, "final values", default=0.0)
+    before = model.sign * final_values(model, objective)
     yield np.full_like(before, -np.inf), np.full_like(before, np.inf)
-    discount, going = objective.discount, ~model.dynamics.terminal()
+    discount, going = objective.discount, ~model.ended
     for step in textbook.backward_induction(model, objective):
         left, change, before = objective.horizon - step.number, step.values - before, step.values
-        reach = going * (
-            left if discount == 1 else discount * (1 - discount**left) / (1 - discount)
-        )
+        weight = left if discount == 1 else discount * (1 - discount**left) / (1 - discount)
+        reach = going * weight
         yield step.values + reach * change.min(), step.values + reach * change.max()

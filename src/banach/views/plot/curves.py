@@ -45,7 +45,7 @@ def learning(runs: Runs, measure: str | None = None, *, ax: Axes | None = None) 
     shared = [name for name in _MEASURES if all(name in history for history in histories)]
     measure = measure or next(x for x in ("value", "value_error", "return") if x in shared)
     if measure not in shared:
-        cause = " It takes a model to score against." * (measure in _MEASURES)
+        cause = " It takes a model to score against." if measure in _MEASURES else ""
         raise ModelError(f"There is no measure {measure!r}.{cause} Choose from {shared}.")
 
     beside, ax = ax is None, style.axes_for(ax, (8.4, 4.2))
@@ -57,15 +57,14 @@ def learning(runs: Runs, measure: str | None = None, *, ax: Axes | None = None) 
             band = finite[f"{measure}_lower"], finite[f"{measure}_upper"]
             ax.fill_between(finite["step"], *band, color=look["color"], alpha=0.18, lw=0)
     if measure in ("value", "return"):
-        truths = {_truth(run) for _, run in titled if getattr(run, "exact", None) is not None}
+        truths = {_truth(run) for _, run in titled if run.exact is not None}
         for name, truth in sorted(truths):
             entries.append((style.level(ax, truth), f"{name}, {rough(truth)}"))
     else:
         ax.set_ylim(bottom=None if measure == "undiscounted_return" else 0)
     counts = {run.runs for _, run in titled}
-    note = "One run." if counts == {1} else f"Means, with {CONFIDENCE:.0%} confidence bands."
-    if len(counts) == 1 and counts != {1}:
-        note = f"Means of {counted(max(counts), 'run')}, with {CONFIDENCE:.0%} confidence bands."
+    means = f"Means of {counted(max(counts), 'run')}" if len(counts) == 1 else "Means"
+    note = "One run." if counts == {1} else f"{means}, with {CONFIDENCE:.0%} confidence bands."
     if any(np.isinf(history[measure]).any() for history in histories):
         note += " Gaps are infinite."
     _finish(ax, _MEASURES[measure], "Regret" if measure == "regret" else "Learning", note)
@@ -91,18 +90,15 @@ def trajectories(log: "pd.DataFrame", *, ax: Axes | None = None) -> Axes:
     for _, paid in shown:
         totals = np.append(0, paid.to_numpy(float).cumsum())
         ax.plot(totals, color=TOKENS["series-1"], alpha=faint, marker="o", ms=4, markevery=[-1])
-    note = f"The first {len(shown)} of {len(episodes):,}." * (len(shown) < len(episodes))
+    note = f"The first {len(shown)} of {len(episodes):,}." if len(shown) < len(episodes) else ""
     _finish(ax, f"{payoff} so far, undiscounted", counted(len(shown), "episode"), note)
     return ax
 
 
 def _finish(ax: Axes, label: str, title: str, note: str) -> None:
-    ax.grid(axis="y")
     ax.set_xlim(left=0)
     ax.locator_params("x", nbins=6, integer=True)
-    for axis, name in ((ax.xaxis, "step"), (ax.yaxis, label)):
-        style.name_axis(axis, name)
-        style.plain_numbers(axis)
+    style.line_axes(ax, "step", label)
     style.headline(ax, title, note)
 
 

@@ -40,7 +40,8 @@ def graph(subject: Any, policy: Any = None, *, ax: Axes | None = None) -> Axes:
     ax = style.axes_for(ax, (across, height * inches + 0.9))
     ax.set(xlim=(left, left + width), ylim=(top + height, top), aspect="equal", anchor="NW")
     ax.set_axis_off()
-    style.headline(ax, "Transitions" + " under the policy" * (rule is not None), caveats(subject))
+    title = "Transitions" if rule is None else "Transitions under the policy"
+    style.headline(ax, title, caveats(subject))
     if diagram.key:
         style.legend(ax, style.swatches(diagram.key.entries), "action", beside=True)
     unit = style.room(ax)[0] / width

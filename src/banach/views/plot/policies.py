@@ -21,9 +21,9 @@ from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views import sheets
 from banach.views.diagram import reads_as_graph
-from banach.views.layout import grid_of
+from banach.views.layout import layout_of
 from banach.views.limits import check_size
-from banach.views.palette import DARK_FROM, action_key
+from banach.views.palette import DARK_FROM
 from banach.views.plot import amounts, cells, style
 from banach.views.plot.beliefs import alpha_vectors, search_bounds
 from banach.views.plot.curves import learning
@@ -32,10 +32,12 @@ from banach.views.plot.style import TOKENS, styled
 from banach.views.plot.subjects import policy_in
 from banach.views.sheets import ENDED, AnyPolicy, Sheet, actions_of
 from banach.views.text import brief, shortened
-from banach.views.variables import ABSENT, Choice, Variable, chosen, variables_of
+from banach.views.variables import ABSENT, Choice, Variable, chosen, without
 from banach.views.words import caveats, infinite_in_words, payoff_noun
 
 STEPS_LEFT = "steps_left"
+_COARSE_ARROWS = 30  # along a side
+_LEAST_CHANCE = 0.005  # that gets an arrow
 
 
 @styled
@@ -51,11 +53,11 @@ def overview(subject: Any, *, ax: Axes | None = None) -> Axes:
     if isinstance(subject, MDP):
         return graph(subject, ax=ax)
     policy = policy_in(subject)
-    model, known = policy.model, variables_of(policy.model.states)
-    if hasattr(subject, "policy") and grid_of(model, known):
+    model, layout = policy.model, layout_of(policy.model)
+    if hasattr(subject, "policy") and layout.grid:
         return values(subject, ax=ax)
-    staged = isinstance(policy, StagedPolicy) and policy.horizon > 1
-    if not staged and len(known) == 1 and not known[0].numeric and reads_as_graph(model, policy):
+    named = len(layout.variables) == 1 and not layout.variables[0].numeric
+    if named and not sheets.is_staged(policy) and reads_as_graph(model, policy):
         return graph(subject, ax=ax)
     return policy_map(subject, ax=ax)
 
@@ -82,9 +84,9 @@ def values(
     else:
         raise ModelError(f"This needs a solution or a model, not a {type(subject).__name__}.")
     numbers = as_values(model, subject.values if values is None else values, "values")
-    numbers[model.dynamics.terminal()] = np.nan
+    numbers[model.ended] = np.nan
     noun, note = payoff_noun(subject if isinstance(subject, Solution) else model), caveats(subject)
-    if not (grid := grid_of(model)):
+    if not (grid := layout_of(model).grid):
         return amounts.draw(model, numbers, noun, noun.capitalize(), note, False, ax)
 
     actions = np.where(np.isnan(numbers), ENDED, 0) if rule is None else actions_of(rule)
@@ -94,15 +96,14 @@ def values(
     places = cells.shade(ax, sheet, pooled, noun, None)
     own = isinstance(subject, Solution) and policy is None
     idle = sheets.indifferent(subject) if own else None
-    coarse = max(sheet.states.shape) > cells.MOST_ARROWS
+    coarse = sheet.side > cells.MOST_ARROWS
     notes = [note, infinite_in_words(numbers), sheet.left_out(np.isnan(numbers))]
     if rule is not None:
         notes.append(sheets.dots_in_words(model, sheet, None if coarse else idle))
-    title = noun.capitalize() + " and policy" * (rule is not None)
-    style.headline(ax, title, " ".join(filter(None, notes)))
+    style.headline(ax, (noun if rule is None else f"{noun} and policy").capitalize(), *notes)
     written = cells.write(ax, sheet, pooled, places, brief, 0 if rule is None else 0.29)
     if rule is not None and coarse:
-        _coarse_arrows(ax, sheet, sheets.grid_sheet(grid, actions, 30), places)
+        _coarse_arrows(ax, sheet, sheets.grid_sheet(grid, actions, _COARSE_ARROWS), places)
     elif rule is not None:
         _arrows(ax, sheet, sheets.rule_of(rule), idle, places, 0.12 if written else 0)
     cells.mark_ends(ax, sheet, model)
@@ -115,8 +116,8 @@ def _arrows(ax: Axes, sheet: Sheet, rule: Any, idle: Any, places: Floats, lift: 
     assert sheet.arrows is not None
     cell_of = np.full(len(model.states), ABSENT)
     cell_of[sheet.members] = sheet.cells
-    owners = model.dynamics.pair_states()
-    pairs = np.flatnonzero((chances > 0.005) & (cell_of[owners] != ABSENT))
+    owners = model.pair_states()
+    pairs = np.flatnonzero((chances > _LEAST_CHANCE) & (cell_of[owners] != ABSENT))
     where, steps = cell_of[owners[pairs]], sheet.arrows[model.pair_actions[pairs]]
     steps = steps / np.maximum(np.hypot(*steps.T), 1)[:, None] * np.sqrt(chances[pairs])[:, None]
     random = isinstance(rule, StochasticPolicy)
@@ -159,17 +160,17 @@ def policy_map(
         steps_left: Under a horizon, the decision to show. Default: the first.
     """
     policy = policy_in(subject)
-    model, known = policy.model, variables_of(policy.model.states)
-    kept, free = sheets.narrowed(model, known, where or {})
+    model, layout = policy.model, layout_of(policy.model)
+    known, where = layout.variables, where or {}
+    kept, free = sheets.narrowed(model, known, where)
 
     def restricted(found: Variable) -> Variable:
         return found._replace(codes=np.where(kept, found.codes, ABSENT))
 
-    ended, most = model.dynamics.terminal(), cells.MOST_CELLS
+    ended, most = model.ended, cells.MOST_CELLS
     named = [chosen(c, known, model.states, ended) for c in (x, y) if c not in (None, STEPS_LEFT)]
-    actions = actions_of(policy, steps_left)
-    others = [each for each in free if not any(each is one for one in named)]
-    staged = isinstance(policy, StagedPolicy) and policy.horizon > 1 and steps_left is None
+    actions, others = actions_of(policy, steps_left), without(free, named)
+    staged = sheets.is_staged(policy) and steps_left is None
     usual = sheets.telling(others, np.where(kept, actions, ABSENT)) if others else []
     pair = [restricted(each) for each in (*named, *usual)][:2] or [restricted(known[0])]
     if STEPS_LEFT in (x, y) or (staged and len(pair) == 1):
@@ -177,7 +178,7 @@ def policy_map(
             raise ModelError('"steps_left" is an axis only for the whole of a horizon\'s policy.')
         sheet = sheets.stages_sheet(policy, pair[0], most)
     elif not named and not where:
-        sheet = sheets.natural_sheet(model, known, actions, most)
+        sheet = sheets.natural_sheet(model, layout, actions, most)
     elif len(pair) == 1:
         sheet = sheets.line_sheet(model, pair[0], actions, most)
     else:
@@ -186,38 +187,36 @@ def policy_map(
     notes = [caveats(subject, first=False)]
     notes += [
         f"{chosen(choice, known, model.states, ended).name} = {shortened(level)}."
-        for choice, level in (where or {}).items()
+        for choice, level in where.items()
     ]
-    if isinstance(policy, StagedPolicy) and sheet.kind != "stages" and policy.horizon > 1:
-        notes.append(f"Steps left: {steps_left or policy.horizon:,}.")
-    notes += [sheet.left_out(ended | ~kept)] * (sheet.kind != "stages")
+    if sheet.kind != "stages":
+        left = f"Steps left: {steps_left or policy.horizon:,}." if sheets.is_staged(policy) else ""
+        notes += [left, sheet.left_out(ended | ~kept)]
     return _draw_actions(policy, sheet, notes, ax)
 
 
 def _draw_actions(policy: AnyPolicy, sheet: Sheet, notes: list[str], ax: Axes | None) -> Axes:
-    key, colours = action_key(policy.model.actions, sheet.actions), cells.background(sheet)
+    key, colours = sheet.key(policy.model), cells.background(sheet)
     for action, colour in key.colours.items():
-        plain = sheet.kind == "line" and (key.ramp or sheet.rows.numeric)
-        colours[sheet.actions == action] = to_rgba(style.paint("series-1" if plain else colour))
+        colours[sheet.actions == action] = to_rgba(style.paint(colour))
     ax = cells.frame(sheet, ax)
     cells.fill(ax, sheet, colours)
-    if sheet.kind != "line" and key.ramp:
+    if key.ramp:
         bar = cells.colour_bar(ax, Normalize(0, 1), "action")
         bar.ax.set_ylim(key.entries[0][1], 1)
         bar.set_ticks([at for _, at in key.entries], labels=[text for text, _ in key.entries])
-    elif sheet.kind != "line":
-        ends = [("(terminal)", "line")] * bool((sheet.actions == ENDED).any())
-        style.legend(ax, style.swatches([*key.entries, *ends]), "action", beside=True)
-    if sheet.mixed.any():
-        dotted = max(sheet.states.shape) <= cells.MOST_ARROWS
-        notes.append("Each cell's commonest action" + "; a dot if its states differ" * dotted + ".")
-        if dotted:
-            rows, columns = np.nonzero(sheet.mixed)
-            ax.scatter(columns, rows, s=9, c="white", ec=TOKENS["ink"], lw=0.5)
+    elif key.entries:
+        style.legend(ax, style.swatches(key.entries), "action", beside=True)
+    if sheet.mixed.any() and sheet.side <= cells.MOST_ARROWS:
+        notes.append("Each cell's commonest action; a dot if its states differ.")
+        rows, columns = np.nonzero(sheet.mixed)
+        ax.scatter(columns, rows, s=9, c="white", ec=TOKENS["ink"], lw=0.5)
+    elif sheet.mixed.any():
+        notes.append("Each cell's commonest action.")
     if isinstance(sheets.rule_of(policy), StochasticPolicy):
         notes.append("The likeliest action of a random policy.")
-    style.headline(ax, "Policy", " ".join(filter(None, notes)))
-    if key.ramp and sheet.kind != "line" and not sheet.mixed.any():
+    style.headline(ax, "Policy", *notes)
+    if key.ramp and not sheet.mixed.any():
         acting = sheet.actions >= 0
         amount, places = np.full((2, *acting.shape), np.nan)
         amount[acting] = policy.model.actions.take(sheet.actions[acting])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -17,7 +18,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from banach.views.palette import RAMP, SERIES, Colour, tokens
-from banach.views.text import number
+from banach.views.text import number, sentences
 
 Arguments = ParamSpec("Arguments")
 
@@ -112,7 +113,8 @@ def room(ax: Axes) -> tuple[float, float]:
     return ax.bbox.width * 72 / figure.dpi, ax.bbox.height * 72 / figure.dpi
 
 
-def headline(ax: Axes, title: str, note: str = "") -> None:
+def headline(ax: Axes, title: str, *notes: str) -> None:
+    note = sentences(*notes)
     width = ax.get_position(original=True).width * ax.figure.bbox.width * 72 / ax.figure.dpi
     lines = textwrap.wrap(note, max(30, int(width / _POINTS_PER_LETTER)), break_on_hyphens=False)
     ax.set_title(title, loc="left", pad=10 + 12 * len(lines), fontsize=12, fontweight="bold")
@@ -124,6 +126,25 @@ def headline(ax: Axes, title: str, note: str = "") -> None:
 def name_axis(axis: Axis, name: str) -> None:
     """The user's own axes were made outside our settings, so their text is told directly."""
     axis.set_label_text(name, color=TOKENS["muted"], **_as_text())
+
+
+def line_axes(ax: Axes, x: str, y: str, text: Callable[[float], str] | None = None) -> None:
+    """For curves: named axes with plain numbers, and level rules. `text` writes the heights."""
+    ax.grid(axis="y")
+    for axis, name, write in ((ax.xaxis, x, None), (ax.yaxis, y, text)):
+        name_axis(axis, name)
+        plain_numbers(axis, write)
+
+
+def closing_bounds(
+    ax: Axes, x: Any, lower: Any, upper: Any, gap: bool, look: dict[str, Any]
+) -> Artist:
+    """Two bounds with the band between them; or with `gap`, their distance on a log scale."""
+    if gap:
+        return ax.semilogy(x, np.where(upper > lower, upper - lower, np.nan), **look)[0]
+    step: Any = "post" if "drawstyle" in look else None
+    ax.fill_between(x, lower, upper, step=step, color=look["color"], alpha=0.15, lw=0)
+    return ax.plot(x, np.column_stack([lower, upper]), **look)[0]
 
 
 def set_ticks(axis: Axis, places: Sequence[float], labels: Sequence[str], **look: Any) -> None:

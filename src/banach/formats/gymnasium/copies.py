@@ -1,6 +1,7 @@
 """Independent copies of a Gymnasium environment."""
 
 import copy
+import pickle
 from collections.abc import Iterable
 from contextlib import suppress
 from pickle import PicklingError
@@ -16,9 +17,12 @@ from banach.models.pickling import by_value
 def copy_of(env: Any, remedy: str, shared: Iterable[object] = ()) -> Any:
     """With all that the user has changed in it. The `remedy` is for one that cannot be copied."""
     core = env.unwrapped
-    if all(map(is_stock, layers(env))):  # their table is large, and they never change it
-        shared = *shared, vars(core).get("P")
     kept = {id(part): part for part in shared}
+    if is_stock(core) and id(table := vars(core).get("P")) not in kept:
+        # The table is large, and only a wrapper of the user's could change it.
+        constant = all(map(is_stock, layers(env)))
+        with suppress(AttributeError, PicklingError):
+            kept[id(table)] = table if constant else pickle.loads(pickle.dumps(table))
     if isinstance(core, require("gymnasium.utils", "gym").EzPickle):
         # It would be built again from its arguments, without what the user has changed since.
         with suppress(TypeError, PicklingError):

@@ -32,8 +32,7 @@ class MaskReader:
         self._sizes, self._method = [len(x) for x in ranges(self._space)], _method_of(env)
         self._observed = KEY in subspaces(seen)
         self.beyond_info = self._observed or self._method is not None
-        self._decoded: dict[bytes, Mask] = {}
-        self._by_state: dict[Label, Mask] = {}
+        self._by_state: dict[Label, tuple[list[object], Mask]] = {}
 
     def follow(self, env: Any) -> None:
         """Go on in a copy of the environment."""
@@ -63,18 +62,19 @@ class MaskReader:
         self, state: Label, observation: Any, info: Any, truncated: bool = False
     ) -> Mask | None:
         """For tables: a state's mask when it is first given. It must never change afterwards."""
-        allowed = None
-        for mask in self.given(observation, info):
-            if mask is not None:
-                allowed = self._decode(mask) if allowed is None else allowed & self._decode(mask)
-        if allowed is None or (known := self._by_state.get(state)) is allowed:
+        given = self.given(observation, info)
+        # Comparing bytes is far quicker than decoding.
+        spelling = [_spelling(mask) for mask in given if mask is not None]
+        spelt, known = self._by_state.get(state, (None, None))
+        if spelling == spelt:
             return None
-        if truncated and not allowed.any():  # as at any other end of an episode
+        masks = [_of_space(self._space, mask) for mask in given if mask is not None]
+        if not masks or (not (allowed := reduce(np.logical_and, masks)).any() and truncated):
             return None
         if known is None:
-            self._by_state[state] = allowed
+            self._by_state[state] = spelling, allowed
             return allowed
-        if known.tobytes() != allowed.tobytes():
+        if not np.array_equal(known, allowed):
             raise ModelError(
                 f"The action_mask changed between visits to {observation!r}. A table needs the "
                 "observation to say which actions are allowed."
@@ -91,13 +91,6 @@ class MaskReader:
     @cached_property
     def _positions(self) -> dict[Label, int]:
         return {action: k for k, action in enumerate(members(self._space, "action"))}
-
-    def _decode(self, mask: Any) -> Mask:
-        if type(mask) is not np.ndarray or mask.dtype.hasobject:
-            return _of_space(self._space, mask)
-        if (allowed := self._decoded.get(spelling := mask.tobytes())) is None:
-            allowed = self._decoded[spelling] = _of_space(self._space, mask)
-        return allowed
 
     def _combined(self, batches: Iterable[Any]) -> Mask | None:
         allowed, binary = None, _is_binary(self._space)
@@ -121,6 +114,15 @@ def _method_of(env: Any) -> Callable[[], Any] | None:
     if is_vector(env) and hasattr(layer, "env_fns") and any(layer.call("has_wrapper_attr", METHOD)):
         return partial(layer.call, METHOD)
     return None
+
+
+def _spelling(mask: Any) -> object:
+    """Equal only for equal masks."""
+    try:
+        array = np.asarray(mask)
+    except ValueError:  # entries of different sizes
+        return list(map(_spelling, mask))
+    return object() if array.dtype.hasobject else array.tobytes()
 
 
 def _is_binary(space: Any) -> bool:
@@ -166,11 +168,11 @@ def joint_masks(masks: Any, sizes: Sequence[int], binary: bool) -> Mask:
             f"An action_mask must have {widths[0]:,} entries, each 0 or 1{joint}; "
             f"not {reprlib.repr(masks[0])}."
         )
-    rows = rows.astype(bool)
+    flagged: Mask = rows.astype(bool)
     if len(sizes) == 1 or rows.shape[1] != widths[0]:
-        return rows
-    allowed = rows.any(axis=1, keepdims=True)
-    for entry in np.split(rows, np.cumsum(sizes[:-1]), axis=1):
+        return flagged
+    allowed: Mask = np.asarray(flagged.any(axis=1, keepdims=True))
+    for entry in np.split(flagged, np.cumsum(sizes[:-1]), axis=1):
         entry[:, 0] |= ~entry.any(axis=1)  # as Gymnasium samples an entry with nothing allowed
         allowed = (allowed[:, :, None] & entry[:, None]).reshape(len(rows), -1)
     return allowed

@@ -48,8 +48,8 @@ def ranges(space: Any) -> list[range]:
 
 def members(space: Any, role: str) -> Sequence[Label]:
     """Every label, with the last entry changing fastest."""
-    parts: Sequence[Sequence[Label]]
-    if not (parts := ranges(space) or [members(part, role) for part in subspaces(space).values()]):
+    parts = [members(part, role) for part in subspaces(space).values()] or ranges(space)
+    if not parts:
         raise ModelError(
             f"A table needs discrete {role}s, and this environment's are a {type(space).__name__}. "
             f"Make them discrete with a wrapper, such as Gymnasium's Discretize{role.capitalize()}."

@@ -86,8 +86,10 @@ def test_counts_are_saved(tmp_path):
         ("s,a,sp a,x,a", "no 'reward' or 'cost'"),
         ("s,a,r,sp,p a,x,1,a,0.9 a,x,0,a,0.1", "from_table"),
         ("s,a,r,sp,count a,x,1,a,99 a,x,0,a,1", "seem to be tallies"),
-        ("s,a,r,sp,done 1,x,1,2.0,0 2,x,1,1.0,0 2,y,5,,1", "has '2' and the other '2.0'"),
-        ("s,a,r,sp low,x,1,High high,x,1,Low", "has 'high' and the other 'High'"),
+        ("s,a,r,sp,done 1,x,1,2.0,0 2,x,1,1.0,0 2,y,5,,1", "both '2.0' and '2'"),
+        ("s,a,r,sp low,x,1,High high,x,1,Low", "both 'High' and 'high'"),
+        ("s,a,r,sp low,x,1,low Low,x,1,low", "states .* both 'low' and 'Low'"),
+        ("s,a,r,sp a,go,1,a a,GO,1,a", "actions .* both 'go' and 'GO'"),
     ],
 )
 def test_faults_are_named(text, message):

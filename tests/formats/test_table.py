@@ -81,6 +81,7 @@ SAVED = {
     "notes": CLEAN.replace("\n", ',"a, b\nc"\n').replace('"a, b\nc"', "note", 1),
     "fractions": CLEAN.replace("0.75", "3/4").replace("0.25", "25 %"),
     "accounting": CLEAN.replace("-6.25", "(6.25)").replace("-2", "\u22122"),
+    "full width": CLEAN.replace("0.75", "\uff10\uff0e\uff17\uff15"),
     "fenced": f"```csv\n{CLEAN}```\n",
 }
 

@@ -101,6 +101,13 @@ def test_an_error_in_an_exported_sheet_is_no_label():
     assert banach.from_logs(text("s,a,r,sp", "a,x,1,'#N/A")).states == ["a", "#N/A"]
 
 
+@pytest.mark.parametrize(("row", "message"), [(b"a,a,#REF!", "#REF!"), (b"\xe9,a,1", "encoding=")])
+def test_a_faulty_chain_is_not_taken_for_a_model_without_actions(tmp_path, row, message):
+    (tmp_path / "m.csv").write_bytes(b"state,next_state,probability\n" + row)
+    with pytest.raises(ModelError, match=f"^Line 2 .*{message}"):
+        banach.load(tmp_path / "m.csv")
+
+
 def test_an_opendocument_sheet(tmp_path):
     cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
     rows = "".join(

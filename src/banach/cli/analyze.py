@@ -13,7 +13,7 @@ from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_table_output
 from banach.cli.plotting import check_plot, save_plot
 from banach.cli.policies import checked_policy
-from banach.cli.source import Source, parse_start
+from banach.cli.source import Source, parse_start, table_settings
 from banach.errors import ModelError
 from banach.views.text import counted, printable
 
@@ -106,11 +106,12 @@ def _load(source: Source) -> "MDP | MarkovChain":
     from banach.formats.tables.chain import from_table, is_chain_table
 
     # Unlike `banach.load`, this takes a table with rewards and no actions for a chain.
-    if source.settings or not is_chain_table(Path(source.name)):
+    reading = table_settings(source.settings)
+    if not is_chain_table(Path(source.name), ("action",), **reading):
         found: MDP | MarkovChain = source.load(Kind.MDP, Kind.CHAIN)
         return found
     _refuse_for_chain(source.name, minimize=source.minimize)
-    chain = from_table(source.name, terminal=source.terminal)
+    chain = from_table(source.name, terminal=source.terminal, **reading)
     start = parse_start(chain.states, source.start) if source.start else None
     return banach.MarkovChain(chain, start=start)
 

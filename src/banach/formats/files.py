@@ -18,9 +18,9 @@ from banach.formats.cassandra.policies import EXPORTS, export_policy
 from banach.formats.cassandra.reader import CASSANDRA_ENDINGS, read_cassandra
 from banach.formats.cassandra.writer import write_cassandra
 from banach.formats.tables import chain as chain_table
-from banach.formats.tables.headers import Layout
+from banach.formats.tables.headers import WrongHeader
 from banach.formats.tables.mdp import from_table, to_table
-from banach.formats.tables.reader import ENDINGS, read_table
+from banach.formats.tables.reader import ENDINGS
 from banach.formats.tables.writer import WRITABLE, write_table
 from banach.models.build.boundary import Start, Terminal
 from banach.models.build.modify import restate
@@ -79,8 +79,8 @@ def save(thing: Any, path: str | os.PathLike[str], *, labels_as_text: bool = Fal
     elif ending in EXPORTS:
         export_policy(getattr(thing, "policy", thing), path)
     else:
-        tabulate = {"mdp": to_table, "chain": chain_table.to_table}.get(kind)
-        frame = tabulate(thing) if tabulate else thing.to_frame()
+        tables: dict[str, Any] = {"mdp": to_table, "chain": chain_table.to_table}
+        frame = tables[kind](thing) if kind in tables else thing.to_frame()
         write_table(frame.rename(columns=str), path)
 
 
@@ -146,21 +146,13 @@ def _load_table(
 ) -> MDP | MarkovChain:
     try:
         return from_table(path, start=start, minimize=minimize, terminal=terminal, **reading)
-    except ModelError:  # asking first would read every model twice
-        if minimize or not _is_bare_chain(path, **reading):
+    except WrongHeader:  # asking first would read every model twice
+        # A table with rewards is a model that lacks its action column, and not a chain.
+        if minimize or not chain_table.is_chain_table(
+            path, ("action", "reward", "cost"), **reading
+        ):
             raise
     return chain_table.from_table(path, start=start, terminal=terminal, **reading)
-
-
-def _is_bare_chain(path: Path, columns: Mapping[str, Any] | None, **reading: Any) -> bool:
-    """A table with rewards is a model that lacks its action column, and not a chain."""
-    others = "action", "reward", "cost"
-    try:
-        layout = Layout(("state", "next_state", "probability"), others, columns or {})
-        table = read_table(path, layout, **reading)
-    except ModelError:
-        return False
-    return not any(role in table for role in others)
 
 
 def _as_path(path: object) -> Path:

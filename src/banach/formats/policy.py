@@ -56,7 +56,7 @@ def read_policy(
 def _check_mixtures(
     table: Table, states: Labels, sources: Indices, chances: Floats, steps_left: Floats | None
 ) -> None:
-    keys = [sources] if steps_left is None else [sources, steps_left]
+    keys: list[Any] = [sources] if steps_left is None else [sources, steps_left]
     order = np.lexsort(keys).astype(np.uint32)
     starts, weights = run_starts(*(key[order] for key in keys)), chances[order]
     owners = sources[order[starts[:-1]]]

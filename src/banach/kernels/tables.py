@@ -20,7 +20,7 @@ _SHARES_TOLERANCE = 0.005
 def _ends_line(text: NDArray[np.uint8], k: int) -> bool:
     if text[at(k)] == _CR:
         return k + 1 == len(text) or text[at(k + 1)] != _LF
-    return text[at(k)] == _LF
+    return bool(text[at(k)] == _LF)
 
 
 @helper
@@ -109,7 +109,7 @@ def find_unexplained_sums(
         single_roundings = len(row) - (np.float32(row[0]) != row[0])
         if (
             excess > single_roundings * _SINGLE_ROUNDING
-            and excess > _rounding_allowance(row, np.bool_(False))
-            and excess > _rounding_allowance(row, np.bool_(True))
+            and excess > _rounding_allowance(row, False)
+            and excess > _rounding_allowance(row, True)
         ):
             misses[k] = miss

@@ -86,6 +86,7 @@ def _numeral(point: str, groups: str) -> re.Pattern[str]:
 
 
 _NUMERALS = {".": _numeral(".", ","), ",": _numeral(",", ".")}
+_TO_ASCII = {0x2212: "-", 0x2013: "-"} | {k + 0xFEE0: chr(k) for k in range(33, 127)}  # full width
 _DECORATION = "$€£¥%()+-\u2212\u2013 \t\xa0\u202f"
 
 
@@ -126,7 +127,7 @@ def read_number(cell: str, mark: str | None) -> float:
         if below == 0 or re.search(r"\d\s+\d", cell):  # 1 100/200 may be a mixed fraction
             raise ValueError(cell)
         return above / below
-    text = re.sub("[\u2212\u2013]", "-", cell)
+    text = cell.translate(_TO_ASCII)
     numeral = text.strip(_DECORATION)
     readings = _readings(numeral)
     if not readings:

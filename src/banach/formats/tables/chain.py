@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.tables.columns import Table
-from banach.formats.tables.headers import UNSUPPORTED, Layout
+from banach.formats.tables.headers import UNSUPPORTED, Layout, WrongHeader
 from banach.formats.tables.probabilities import check_rounding, read_start
 from banach.formats.tables.reader import ENDINGS, read_table
 from banach.formats.tables.writer import check_spellings
@@ -23,14 +23,23 @@ from banach.models.labels import suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
+_REQUIRED = ("state", "next_state", "probability")
+_OPTIONAL = ("start_probability", "expected_reward")
 _MOST_SUGGESTED = 5
 
 
-def is_chain_table(path: Path) -> bool:
-    """Whether this is a file with a table of transitions and no actions."""
+def is_chain_table(
+    path: Path, lacking: tuple[str, ...], columns: Mapping[str, Any] | None, **reading: Any
+) -> bool:
+    """Whether this is a file with a table of transitions, and none of the `lacking` columns."""
     if not path.is_file() or path.suffix.lower() not in ENDINGS:
         return False
-    return "action" not in read_table(path, Layout(("state", "next_state"), ("action",)))
+    try:
+        layout = Layout(_REQUIRED, (*_OPTIONAL, *lacking), columns or {})
+        table = read_table(path, layout, **reading)
+    except WrongHeader:
+        return False
+    return not any(role in table for role in lacking)
 
 
 def from_table(
@@ -47,9 +56,7 @@ def from_table(
     The arguments are those of `banach.from_table`. Terminal states absorb, and need no rows.
     Optional columns give the `start_probability` and `expected_reward` of the row's state.
     """
-    required = "state", "next_state", "probability"
-    optional = "action", "start_probability", "expected_reward"
-    layout = Layout(required, optional, columns or {}, refused=UNSUPPORTED)
+    layout = Layout(_REQUIRED, (*_OPTIONAL, "action"), columns or {}, refused=UNSUPPORTED)
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     if "action" in table:
         raise ModelError(

@@ -16,7 +16,7 @@ from banach.errors import ModelError
 from banach.formats.tables.cells import SheetError, decimal_marks
 from banach.formats.tables.columns import Cells, Column, Table
 from banach.formats.tables.frames import arrow_column
-from banach.formats.tables.headers import HEADER_WITHIN, NUMERIC, Layout
+from banach.formats.tables.headers import HEADER_WITHIN, NUMERIC, Layout, WrongHeader
 from banach.kernels.arrays import Indices
 from banach.kernels.runtime.threads import thread_count
 from banach.kernels.tables import follow_quotes
@@ -121,7 +121,7 @@ def _find_header(head: str, source: str, layout: Layout) -> _Header:
                     tried.append([name.strip() for name in names])
     error = layout.not_found(tried, source)
     if "\ufffd" in "".join(lines):
-        raise ModelError(f"Some of {source} cannot be read as text. {_NAME_THE_ENCODING}\n{error}")
+        raise WrongHeader(f"Some of {source} cannot be read as text. {_NAME_THE_ENCODING}\n{error}")
     raise error
 
 
@@ -253,7 +253,7 @@ def _plain_integers(texts: Any) -> Column:
     """The numbers, or a ValueError if any is not just its digits. Arrow reads 007 and 0x7 as 7."""
     from pyarrow import compute
 
-    numbers: Any = arrow_column(texts.cast("uint32"), "")
+    numbers = np.asarray(arrow_column(texts.cast("uint32"), ""))
     longest = len(str(numbers.max()))
     digits = len(numbers) + sum(np.count_nonzero(numbers >= 10**k) for k in range(1, longest))
     if longest > _MOST_DIGITS or digits != compute.sum(compute.binary_length(texts)).as_py():

@@ -60,6 +60,10 @@ def _key(name: object) -> str:
 _KEYS = {role: {_key(name) for name in names.split()} for role, names in NAMES.items()}
 
 
+class WrongHeader(ModelError):
+    """The table lacks a column, so it may be of another kind."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """The columns that a reader wants."""
@@ -85,7 +89,7 @@ class Layout:
             )
         for role, name in self.renamed.items():
             if role not in (self.roles if name is not None else NAMES):
-                raise ModelError(
+                raise WrongHeader(
                     f"No column stands for {role!r}. Pair one of "
                     f"{', '.join(self.required + self.optional)} with your own header, "
                     "in that order."
@@ -153,7 +157,7 @@ class Layout:
         wanted = self.renamed.get(role) or role
         hint = suggestion(wanted, (name for k, name in enumerate(header) if k not in used))
         remedy = renaming(role) if "next_state" in self.required and wanted == role else ""
-        return ModelError(
+        return WrongHeader(
             f"There is no {wanted!r} column in {source}, which has {listing(header)}.{hint} "
             f"The table needs a header row that names {', '.join(self.required)}.{remedy}"
         )

@@ -1,5 +1,6 @@
 """Models estimated from logged steps."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -67,8 +68,8 @@ def from_logs(
 
     left = np.bincount(steps.sources, minlength=len(ended)) > 0
     unknown = np.flatnonzero(~left & ~ended).astype(np.uint32)
+    _refuse_respelt(table, steps, left, ended)
     if len(unknown):
-        _refuse_respelt(table, steps, left, unknown)
         worst = max(rewards.max(), 0.0) if minimize else min(rewards.min(), 0.0)
         steps = _with_stays(steps, unknown)
         rewards = np.append(rewards, np.full(len(unknown), worst))
@@ -100,21 +101,28 @@ def _refuse_model_table(table: Table, steps: Steps) -> None:
         )
 
 
-def _refuse_respelt(table: Table, steps: Steps, left: Mask, unknown: Indices) -> None:
-    """Catch a next_state column written another way, as pandas writes 2.0 where it has gaps."""
+def _refuse_respelt(table: Table, steps: Steps, left: Mask, ended: Mask) -> None:
+    """Catch one label written two ways. Unlike a table of outcomes, a log has no sum to show it.
 
-    def bare(state: int) -> str:
-        return str(steps.states[state]).casefold().removesuffix(".0")
-
-    if left[steps.successors].any():
-        return
-    spellings = {bare(state): state for state in np.flatnonzero(left).tolist()}
-    for state in unknown.tolist():
-        if (other := spellings.get(bare(state))) is not None:
-            raise ModelError(
-                f"No next state in {table.source} is among its states: one column has "
-                f"{steps.states[other]!r} and the other {steps.states[state]!r}. Spell them alike."
-            )
+    A state is suspect only if it is never left or never entered, as where pandas writes 2.0 in
+    a column with gaps.
+    """
+    entered = np.zeros_like(left)
+    entered[steps.successors] = True
+    doubts = [(steps.states, ~(left & entered) & ~ended)]
+    doubts += [(steps.actions, np.full(len(steps.actions), table.written))]
+    for labels, suspect in doubts:
+        if not suspect.any() or not isinstance(labels[0], str):
+            continue
+        spellings: dict[str, int] = {}
+        for k, label in enumerate(labels):
+            bare = unicodedata.normalize("NFKC", str(label)).removesuffix(".0").removesuffix(".")
+            first = spellings.setdefault(bare.casefold() if len(bare) > 1 else bare, k)
+            if first != k and (suspect[k] or suspect[first]):
+                raise ModelError(
+                    f"The {labels.kind}s of {table.source} include both {labels[first]!r} and "
+                    f"{label!r}. Spell them alike or, if they do differ, rename one."
+                )
 
 
 def _only(steps: Steps, rows: Mask) -> Steps:

@@ -33,6 +33,7 @@ def read_table(
             return read_delimited(_contents(path), path.name, layout, encoding)
         except ModelError as error:
             traceback.clear_frames(error.__traceback__)  # or a kept error keeps the file mapped
+            error.__context__ = None
             raise
     if callable(getattr(type(source), "read", None)):
         data = source.read()

@@ -1,7 +1,6 @@
 """Tables in spreadsheet workbooks."""
 
 import io
-import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +11,6 @@ from banach.errors import ModelError
 from banach.formats.tables.cells import SheetError
 from banach.formats.tables.columns import Cells, Column, Table
 from banach.formats.tables.headers import HEADER_WITHIN, Layout
-
-_FORMULA_TAG = re.compile(rb"<(\w+:)?f[ >/]")
 
 
 def read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
@@ -98,8 +95,9 @@ def _uncalculated(file: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]
         entry = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == sheet)
         key = next(value for name, value in entry.items() if name.endswith("}id"))
         target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    if not _FORMULA_TAG.search(content):
+        ending = target.lower().lstrip("./")
+        content = archive.read(next(x for x in archive.namelist() if x.lower().endswith(ending)))
+    if b"f>" not in content:  # no formula's closing tag
         return
     stale = any(
         x.get("fullCalcOnLoad") in ("1", "true") or x.get("calcOnSave") in ("0", "false")

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,3 +103,28 @@ def test_pandas_labels_in_another_order_are_not_read_by_position():
             banach.from_arrays(*arrays, state_names=names)
     with pytest.raises(ModelError, match="Reindex"):
         banach.from_pairs(names, [0, 0], ordered[names[::-1]], [1, 0], state_names=names)
+
+
+def test_a_model_never_changes():
+    moves, rewards, start = np.full((2, 3, 2), 0.5), np.arange(12.0).reshape(2, 3, 2), np.r_[0.25, 0.75]
+    names, matrix = ["a", "b"], sparse.csr_array(moves.reshape(6, 2))
+    shared = {"start": start, "state_names": names}
+    states, actions = np.repeat([0, 1], 3).astype(np.uint32), np.tile([0, 1, 2], 2).astype(np.uint32)
+    models = [
+        banach.from_arrays(moves, rewards, **shared),
+        banach.from_pairs(states, actions, matrix, rewards.reshape(6, 2), **shared),
+    ]
+    models.append(pickle.loads(pickle.dumps(models[0])))
+    before = models[0].to_frame()
+    for given in (moves, rewards, start, matrix.data, matrix.indices, states, actions):
+        given[...] = 0
+    names.reverse()
+    for model in models:
+        chain = pickle.loads(pickle.dumps(banach.chains.under(model, 0)))
+        handed_out = model.start, model.rewards, model.transitions.data, model.pair_actions
+        for array in (*handed_out, model.outcomes.rewards, chain.start, chain.rewards):
+            with pytest.raises(ValueError, match="read-only"):
+                array[0] = 0
+        model.ended[:], model.pairs[:] = True, []
+        assert model.to_frame().equals(before)
+        assert model.start.tolist() == [0.25, 0.75]

@@ -23,6 +23,7 @@ from banach.models.build.boundary import (
     is_stray_flag,
 )
 from banach.models.build.matrices import floats
+from banach.models.build.near_duplicates import check_actions, check_states
 from banach.models.labels import Label, in_order, numbering
 from banach.models.mdp import MDP
 
@@ -77,6 +78,8 @@ def from_function(
     )
     ends = _ends(terminal)
     draft, positions = search.draft(search.run(_allowed(actions, ends), outcomes))
+    check_states(draft.states)
+    check_actions(draft.actions, draft.pair_states, draft.pair_actions)
     if isinstance(ends, dict):
         _check_reached(draft, ends)
     seeds = floats(list(chances.values()), "start probabilities")
@@ -217,6 +220,7 @@ class _Search:
         return self._pack(k)
 
     def _endless_states(self) -> ModelError:
+        check_states(self.states)
         latest = ", ".join(map(repr, self.states[-3:]))
         return ModelError(
             f"The model has more than {self.max_states:,} states; the latest found are {latest}. "

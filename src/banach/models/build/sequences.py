@@ -11,6 +11,7 @@ from banach.models.build.boundary import Start, Terminal, start_of, terminal_mas
 from banach.models.build.distributions import offsets
 from banach.models.build.faults import Faults
 from banach.models.build.matrices import check_size, is_pandas
+from banach.models.build.near_duplicates import check_states
 from banach.models.chain import MarkovChain, checked_rows
 from banach.models.labels import Label, Labels, encode
 
@@ -39,6 +40,7 @@ def from_sequences(
         raise ModelError("There are no observations: the sequences are empty.")
     bounds = np.cumsum([0, *map(len, runs)])
     states, codes = _encoded(runs)
+    check_states(states)
     size, faults = len(states), Faults()
     ended = terminal_mask(states, terminal, faults)
     steps = ~ended[codes]

@@ -1,0 +1,98 @@
+"""Labels that differ only by rounding, as 0.1 + 0.2 does from 0.3, and so split one state in two.
+
+They are refused, not merged: the user's rules may already have treated the two differently.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import fields, is_dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from banach.errors import ModelError
+from banach.kernels.arrays import Indices
+from banach.models.labels import Label, Labels, encode
+
+_CLOSE = 1e-12  # relatively
+_APART = 1e6  # near-duplicates are this many times closer to each other than to any other number
+_LEFT_OVER_BITS = 16  # the most that remain when two numbers all but cancel
+_DECIMAL = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d+)")
+
+
+def check_states(states: Sequence[Label]) -> None:
+    if (groups := _groups(states)) is not None:
+        _refuse_repeat(groups, states, "States {!r} and {!r}")
+
+
+def check_actions(actions: Labels, pair_states: Indices, pair_actions: Indices) -> None:
+    """Only those that one state offers together. In different states they do no harm."""
+    if (groups := _groups(actions)) is not None:
+        pairs = np.unique(pair_states.astype(np.int64) * len(actions) + pair_actions)
+        taken = pairs % len(actions)
+        _refuse_repeat(pairs - taken + groups[taken], actions.take(taken), "Actions {!r} and {!r}")
+
+
+def _refuse_repeat(keys: Any, labels: Any, subject: str) -> None:
+    order = np.argsort(keys, kind="stable")
+    if len(repeats := np.flatnonzero(np.diff(keys[order]) == 0)):
+        first, second = (labels[k] for k in order[repeats[0] : repeats[0] + 2].tolist())
+        raise ModelError(
+            f"{subject.format(first, second)} differ only by rounding, and would count as two. "
+            "Round them, as in round(x, 9), or count in whole units."
+        )
+
+
+def _groups(labels: Sequence[Label]) -> Indices | None:
+    """A number for each label, which near-duplicates share. None if there can be none."""
+    if isinstance(labels[:], range) or not (least := _clusters(_numbers(labels[:]))):
+        return None
+
+    def rounded(label: Label) -> Label:
+        if isinstance(label, frozenset):
+            return frozenset(map(rounded, label))
+        if isinstance(label, tuple) or _is_record(label):
+            return tuple(map(rounded, _parts(label)))
+        number = float(label) if isinstance(label, str) and _DECIMAL.fullmatch(label) else label
+        return least.get(number, label)
+
+    return encode(list(map(rounded, labels)), "label")[1]
+
+
+def _is_record(label: Label) -> bool:
+    return is_dataclass(type(label))
+
+
+def _parts(label: Any) -> Collection[Any]:
+    if _is_record(label):
+        return [getattr(label, field.name) for field in fields(label) if field.compare]
+    return label if isinstance(label, tuple | frozenset) else ()
+
+
+def _numbers(labels: Collection[Label]) -> list[float]:
+    """Those in the labels, at any depth, and those that a file's text spells."""
+    if set(map(type, labels)) == {tuple}:  # the usual case, without a Python call for each
+        return _numbers(set(chain.from_iterable(labels)))
+    texts = [x for x in labels if isinstance(x, str)]
+    found = [float(x) for x in texts if "." in x or "-" in x if _DECIMAL.fullmatch(x)]
+    if len(texts) == len(labels):
+        return found
+    found += [x for x in labels if isinstance(x, float | int | np.integer) and abs(x) < 2**53]
+    return found + _numbers([part for label in labels for part in _parts(label)])
+
+
+def _clusters(numbers: list[float]) -> dict[float, float]:
+    """For each number that has a near-duplicate, the least of them.
+
+    A sequence that converges also comes close, but is not set apart from its neighbours.
+    """
+    values = np.unique(np.array(numbers, np.float64))
+    gaps, sizes, whole = np.diff(values), np.abs(values), values % 1 == 0
+    nil = (sizes < _CLOSE) & (np.ldexp(np.frexp(values)[0], _LEFT_OVER_BITS) % 1 == 0)
+    close = ((gaps <= _CLOSE * sizes[1:]) | (nil[1:] & nil[:-1])) & ~(whole[1:] & whole[:-1])
+    around, least = np.r_[np.inf, gaps, np.inf], {}
+    for first, last in np.flatnonzero(np.diff(np.r_[False, close, False])).reshape(-1, 2):
+        if _APART * (values[last] - values[first]) < min(around[first], around[last + 1]):
+            least |= dict.fromkeys(values[first : last + 1].tolist(), float(values[first]))
+    return least

@@ -106,10 +106,17 @@ def test_pandas_labels_in_another_order_are_not_read_by_position():
 
 
 def test_a_model_never_changes():
-    moves, rewards, start = np.full((2, 3, 2), 0.5), np.arange(12.0).reshape(2, 3, 2), np.r_[0.25, 0.75]
+    moves, rewards, start = (
+        np.full((2, 3, 2), 0.5),
+        np.arange(12.0).reshape(2, 3, 2),
+        np.r_[0.25, 0.75],
+    )
     names, matrix = ["a", "b"], sparse.csr_array(moves.reshape(6, 2))
     shared = {"start": start, "state_names": names}
-    states, actions = np.repeat([0, 1], 3).astype(np.uint32), np.tile([0, 1, 2], 2).astype(np.uint32)
+    states, actions = (
+        np.repeat([0, 1], 3).astype(np.uint32),
+        np.tile([0, 1, 2], 2).astype(np.uint32),
+    )
     models = [
         banach.from_arrays(moves, rewards, **shared),
         banach.from_pairs(states, actions, matrix, rewards.reshape(6, 2), **shared),

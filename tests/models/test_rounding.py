@@ -53,7 +53,8 @@ def ring(*states):
 
 
 @pytest.mark.parametrize(
-    "twins", [(0.3, 0.1 + 0.2), (0, 0.1 + 0.2 - 0.3), (1, sum([0.1] * 10) - 2**-53), (-0.3, -0.1 * 3)]
+    "twins",
+    [(0.3, 0.1 + 0.2), (0, 0.1 + 0.2 - 0.3), (1, sum([0.1] * 10) - 2**-53), (-0.3, -0.1 * 3)],
 )
 def test_both_are_named(twins):
     with pytest.raises(ModelError, match="States {!r} and {!r} differ".format(*twins)):

@@ -130,3 +130,15 @@ def test_so_it_is_in_starts_policies_and_observations_and_is_not_followed():
 def test_a_negative_probability_that_rounding_does_not_explain_is_refused():
     with pytest.raises(ModelError, match="negative: -1e-09"):
         banach.MarkovChain([[1, -1e-9], [0, 1]])
+
+
+def test_a_log_or_a_frame_cannot_split_a_state(tmp_path):
+    steps = {"state": [0.3, 0.1 + 0.2], "action": "go", "reward": 1, "next_state": 0.3}
+    pd.DataFrame(steps).to_csv(tmp_path / "log.csv", index=False)
+    for build, source in (
+        (banach.from_logs, tmp_path / "log.csv"),
+        (banach.from_logs, pd.DataFrame(steps)),
+        (banach.from_table, pd.DataFrame(steps)),
+    ):
+        with pytest.raises(ModelError, match=r"0\.30000000000000004'? differ only by rounding"):
+            build(source)

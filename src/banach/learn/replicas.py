@@ -39,9 +39,8 @@ class Tally:
 
     @classmethod
     def of(cls, model: LoggedMDP) -> "Tally":
-        rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
+        rows, payoffs = model.outcome_rows, model.outcome_rewards()
         lengths = np.diff(rows.starts)
-        payoffs = model.outcomes.rewards if model.outcomes else np.repeat(model.rewards, lengths)
         seen = np.rint(rows.weights * np.repeat(model.counts, lengths)).astype(np.int64)
         return cls(model, rows, payoffs, seen)
 

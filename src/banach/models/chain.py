@@ -75,6 +75,10 @@ class MarkovChain(Displayed):
                 array.flags.writeable = False
         vars(self).update(states=states, rows=rows, start=start, rewards=rewards)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        parts = self.states, self.rows, self.start, self.rewards
+        return MarkovChain.of_rows, parts, {"unused_columns": self.unused_columns}
+
     def starting(self, start: Start) -> Floats:
         """A fresh array of start probabilities: those given, or else the chain's own."""
         return self.start.copy() if start is None else start_of(self.states, start)

@@ -1,33 +1,47 @@
 """A model estimated from logged steps, which remembers how much data lies behind it."""
 
-from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from banach.errors import ModelError
+from banach.models.data import NamedData
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 
 if TYPE_CHECKING:
     import pandas as pd
 
+COUNTS = "counts"
+"""The name, in a model's data by pair, that makes it a `LoggedMDP`."""
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+def check_new_sense(data: NamedData) -> None:
+    """Refuse to turn rewards into costs, or back, where a log's worst case was assumed."""
+    if COUNTS in data.by_pair and not data.by_pair[COUNTS].all():
+        raise ModelError(
+            "The log's states that were never left are valued at the worst, and changing the "
+            "sense would make them the best. Fit the log again, with minimize."
+        )
+
+
 class LoggedMDP(MDP):
     """An `MDP` whose probabilities are frequencies. Build one with `banach.from_logs`."""
 
-    counts: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
-    """How often each of `pairs` was logged. It is 0 only in a state that was never left."""
-
-    @classmethod
-    def of(cls, model: MDP, counts: NDArray[np.int64]) -> "LoggedMDP":
-        """The model, with the counts behind it."""
-        return cls(**{part.name: getattr(model, part.name) for part in fields(MDP)}, counts=counts)
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.counts.flags.writeable = False
+        counts = self.data.by_pair[COUNTS]
+        if not ((counts >= 0) & (counts < 2**53) & (counts == np.rint(counts))).all():
+            raise ModelError("A log's counts must be whole numbers, 0 or more.")
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """How often each of `pairs` was logged. It is 0 only in a state that was never left."""
+        counts = self.data.by_pair[COUNTS].astype(np.int64)
+        counts.flags.writeable = False
+        return counts
 
     @property
     def steps(self) -> int:

@@ -10,6 +10,7 @@ from banach.display import Displayed
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows, owners_of
+from banach.models.data import NO_NAMED_DATA, NamedData
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
 
@@ -42,17 +43,26 @@ class MDP(Displayed):
     pair_actions: Indices
     """Each pair's position in `actions`."""
     outcomes: Outcomes | None = None
-    """None where every outcome of a pair pays the same."""
+    """None where every outcome of a pair pays the same, and has no data of its own."""
     discount: float | None = None
     """The discount that its file stated. It stands in for an objective that is left out."""
     unused_columns: tuple[str, ...] = ()
     """The headers of its table that played no part."""
+    data: NamedData = NO_NAMED_DATA
+    """Further numbers for each pair or outcome, such as a log's counts."""
 
     def __post_init__(self) -> None:
-        self.start.flags.writeable = False
+        arrays: list[Any] = [self.start, self.pair_actions]
+        arrays += [own.rewards] if (own := vars(self).get("outcomes")) else []
+        for array in (*arrays, *self.data.by_pair.values(), *self.data.by_outcome.values()):
+            array.flags.writeable = False
 
     def __reduce__(self) -> tuple[type["MDP"], tuple[Any, ...]]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def store(self) -> "MDP":
+        """The same model with all its rows in memory, which most have already."""
+        return self
 
     @property
     def sign(self) -> float:
@@ -106,23 +116,29 @@ class MDP(Displayed):
         matrix.has_canonical_format = True
         return matrix
 
-    def store(self) -> "MDP":
-        """The model with its rows in memory, which for all but a `ComputedMDP` is itself."""
-        return self
+    @property
+    def outcome_rows(self) -> Rows:
+        """Each pair's outcomes. Unlike in `transitions`, a successor may repeat."""
+        return self.dynamics.rows if self.outcomes is None else self.outcomes.rows
+
+    def outcome_rewards(self) -> Floats:
+        """The reward or cost of each entry of `outcome_rows`."""
+        if self.outcomes is None:
+            return np.repeat(self.rewards, np.diff(self.dynamics.rows.starts))
+        return self.outcomes.rewards
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per outcome: state, action, next_state, probability, and reward or cost."""
         import pandas as pd
 
-        rows = self.dynamics.rows if self.outcomes is None else self.outcomes.rows
+        rows = self.outcome_rows
         pairs = owners_of(rows.starts)
-        payoffs = self.rewards[pairs] if self.outcomes is None else self.outcomes.rewards
         columns = {
             "state": self.states.take(self.dynamics.pair_states()[pairs]),
             "action": self.actions.take(self.pair_actions[pairs]),
             "next_state": self.states.take(rows.columns),
             "probability": rows.weights,
-            "cost" if self.minimize else "reward": payoffs,
+            "cost" if self.minimize else "reward": self.outcome_rewards(),
         }
         return pd.DataFrame(columns, copy=True)
 

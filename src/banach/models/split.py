@@ -117,6 +117,9 @@ class SplitMDP(MDP):
         self.require_room()
         return self.read(0, len(self.states))
 
+    def store(self) -> MDP:
+        return self._stored
+
     @property
     def dynamics(self) -> Dynamics:
         return self._stored.dynamics

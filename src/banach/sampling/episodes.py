@@ -17,11 +17,8 @@ _NEVER = 2**63 - 1
 
 def outcome_table(model: MDP) -> tuple[Rows, Floats]:
     """The rows that `kernels.episodes` expects, and each entry's reward, to be maximised."""
-    rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
-    if model.outcomes is None:
-        payoffs = np.repeat(model.dynamics.rewards, np.diff(rows.starts))
-    else:
-        payoffs = model.sign * model.outcomes.rewards + 0.0  # adding 0 turns -0.0 into 0.0
+    rows, payoffs = model.outcome_rows, model.outcome_rewards()
+    payoffs = 0.0 - payoffs if model.minimize else payoffs  # unlike negation, makes no -0.0
     first = np.flatnonzero(model.start)
     ends = len(rows.columns) + len(first) + np.arange(2)
     extended = Rows(

@@ -236,8 +236,7 @@ def endings(model: MDP) -> tuple[Floats, Mask]:
     A pit gains nothing, and is worse to enter than another ending or than every other state. So
     the goal of a shortest path, which costs one more step, is not a pit.
     """
-    rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
-    paid = model.outcomes.rewards if model.outcomes else model.rewards.repeat(np.diff(rows.starts))
+    rows, paid = model.outcome_rows, model.outcome_rewards()
     count = len(model.states)
     with np.errstate(all="ignore"):
         sums = np.bincount(rows.columns, rows.weights * paid, count)

@@ -151,9 +151,9 @@ def _read_array(archive: zipfile.ZipFile, member: str) -> Any:
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def vector(record: Record, name: str, dtype: type, length: int | None = None) -> Any:
-    """A record's one-dimensional array, checked."""
+def vector(record: Record, name: str, dtype: type | None, length: int | None = None) -> Any:
+    """A record's one-dimensional array, checked. With no `dtype`, any will do."""
     array = record[name]
-    if array.dtype != dtype or array.ndim != 1 or length not in (None, len(array)):
+    if array.dtype != (dtype or array.dtype) or array.ndim != 1 or length not in (None, len(array)):
         raise ValueError(f"its {name} has the wrong type or size")
     return array

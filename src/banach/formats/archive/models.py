@@ -1,6 +1,6 @@
 """Models, policies and objectives as archive records. Reading one validates it afresh."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,22 +10,21 @@ from banach.formats.archive.container import Record, vector
 from banach.formats.archive.stages import SavedStages, pack_stages
 from banach.kernels.arrays import NONE, Indices
 from banach.linalg.rows import Rows
-from banach.models.build.assemble import Draft, assemble
+from banach.models.build.assemble import Draft
 from banach.models.build.boundary import start_of
 from banach.models.build.distributions import Wording, any_in_rows, check_rows, tidy_rows
 from banach.models.build.faults import Faults
+from banach.models.build.modify import reassemble
 from banach.models.chain import MarkovChain
-from banach.models.logged import LoggedMDP
+from banach.models.data import NamedData
+from banach.models.logged import COUNTS
 from banach.models.mdp import MDP
-from banach.models.objectives import (
-    OBJECTIVES,
-    Objective,
-    stated_discount,
-)
+from banach.models.objectives import OBJECTIVES, Objective, stated_discount
 from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
 from banach.models.policies.coerce import Rule, as_values
 from banach.models.policies.induced import normalised_shares
 from banach.models.policies.partial import Gaps
+from banach.models.split import Outline, no_share
 
 _OBJECTIVES = {kind.name: kind for kind in OBJECTIVES}
 
@@ -46,7 +45,9 @@ def rows_in(record: Record, height: int) -> Rows:
 
 
 def pack_mdp(model: MDP) -> Record:
+    model = model.store()
     rows, rewards = model.outcomes or (model.dynamics.rows, model.rewards)
+    by_pair = dict(model.data.by_pair)
     return {
         "states": model.states,
         "actions": model.actions,
@@ -58,36 +59,71 @@ def pack_mdp(model: MDP) -> Record:
         "rows": rows._asdict(),
         "rewards": rewards,
         "by_outcome": model.outcomes is not None,
-        "counts": model.counts if isinstance(model, LoggedMDP) else None,
+        COUNTS: by_pair.pop(COUNTS, None),  # where the first release looks for them
+        "pair_data": by_pair,
+        "outcome_data": dict(model.data.by_outcome),
     }
 
 
 def unpack_mdp(record: Record) -> MDP:
-    states, actions, by_outcome = record["states"], record["actions"], record["by_outcome"]
-    pair_actions = vector(record, "pair_actions", np.uint32)
-    if pair_actions.max() >= len(actions):
-        raise ValueError("an action is out of range")
-    choices = np.diff(offsets_in(record, "first_pair", len(states), len(pair_actions)))
-    pair_states = np.repeat(np.arange(len(states), dtype=np.uint32), choices)
-    rows = rows_in(record["rows"], len(pair_actions))
-    rewards = vector(
-        record, "rewards", np.float64, len(rows.columns if by_outcome else pair_states)
-    )
-    start = vector(record, "start", np.float64, len(states))
-    model = assemble(
-        Draft(states, actions, pair_states, pair_actions, rows, rewards, by_outcome, stored=True),
-        start=start,
-        minimize=record["minimize"],
-        terminal=choices == 0,
-        keep_action_order=True,
-    )
-    if np.allclose(start, model.start, rtol=1e-15, atol=0):
-        model = replace(model, start=start)  # to the last bit
-    if record["discount"] is not None:
-        model = replace(model, discount=stated_discount(record["discount"]))
-    if record["counts"] is None:
-        return model
-    return LoggedMDP.of(model, vector(record, "counts", np.int64, len(pair_actions)))
+    return SavedModel(record).read(0, len(record["states"]))
+
+
+class SavedModel:
+    """What `pack_mdp` wrote. Its arrays may still be on disk, and then `whole` reads one."""
+
+    def __init__(self, record: Record, whole: Callable[[Any], Any] = np.asarray) -> None:
+        states, actions, rows = record["states"], record["actions"], record["rows"]
+        small = {name: whole(record[name]) for name in ("start", "first_pair", "pair_actions")}
+        self.pair_actions: Indices = vector(small, "pair_actions", np.uint32)
+        if self.pair_actions.max() >= len(actions):
+            raise ValueError("an action is out of range")
+        pairs, self.by_outcome = len(self.pair_actions), record["by_outcome"]
+        self.first_pair = offsets_in(small, "first_pair", len(states), pairs)
+        self.starts = vector(rows, "starts", np.uint32, pairs + 1)
+        self.columns = vector(rows, "columns", np.uint32)
+        entries = len(self.columns)
+        self.weights = vector(rows, "weights", np.float64, entries)
+        self.rewards = vector(record, "rewards", np.float64, entries if self.by_outcome else pairs)
+        if (self.starts[0], self.starts[-1]) != (0, entries):
+            raise ValueError("its starts do not fit the arrays that they index")
+
+        counts = {} if record[COUNTS] is None else {COUNTS: record[COUNTS]}
+        by_pair, by_outcome = counts | record.get("pair_data", {}), record.get("outcome_data", {})
+        self.data = NamedData(
+            {name: whole(vector(by_pair, name, None, pairs)) for name in by_pair},
+            {name: vector(by_outcome, name, None, entries) for name in by_outcome},
+        )
+        start, discount = vector(small, "start", np.float64, len(states)), record["discount"]
+        if not np.allclose(start, normalised := start_of(states, start), rtol=1e-15, atol=0):
+            start = normalised
+        discount = None if discount is None else stated_discount(discount)
+        plain = states, actions, start, bool(record["minimize"]), discount
+        self.outline = Outline(*plain, self.first_pair, self.pair_actions)
+
+    def extents(self, begin: int, end: int) -> tuple[slice, slice]:
+        """The pairs and the entries of these states."""
+        low, high = int(self.first_pair[begin]), int(self.first_pair[end])
+        if not self.starts[low] <= self.starts[high] <= len(self.columns):
+            raise ValueError("its starts do not fit the arrays that they index")
+        return slice(low, high), slice(int(self.starts[low]), int(self.starts[high]))
+
+    def read(self, begin: int, end: int) -> MDP:
+        """The model in which only these states have actions. Its rows are validated afresh."""
+        outline, (pairs, entries) = self.outline, self.extents(begin, end)
+        ended = np.ones(len(outline.states), bool)
+        ended[begin:end] = np.diff(outline.first_pair[begin : end + 1]) == 0
+        if ended.all():
+            return MDP(*outline[:4], no_share(len(ended)), self.pair_actions[:0])
+        columns, weights = self.columns[entries], self.weights[entries]
+        shifted = {"starts": self.starts[pairs.start : pairs.stop + 1] - np.uint32(entries.start)}
+        rows = Rows(offsets_in(shifted, "starts", None, len(columns)), columns, weights)
+        choices = np.diff(self.first_pair[begin : end + 1])
+        owners = np.repeat(np.arange(begin, end, dtype=np.uint32), choices)
+        rewards = self.rewards[entries if self.by_outcome else pairs]
+        parts = owners, self.pair_actions[pairs], rows, rewards, self.by_outcome
+        draft = Draft(outline.states, outline.actions, *parts, data=self.data.take(pairs, entries))
+        return reassemble(draft, outline, ended)
 
 
 def pack_chain(chain: MarkovChain) -> Record:

@@ -4,140 +4,56 @@ import os
 import shutil
 import tempfile
 import weakref
-from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from banach.errors import ModelError
-from banach.formats.archive.container import (
-    ARCHIVE_ENDINGS,
-    Record,
-    refusing_damage,
-    vector,
-    write_archive,
-)
-from banach.formats.archive.models import offsets_in, pack_mdp
+from banach.formats.archive.container import ARCHIVE_ENDINGS, Record, refusing_damage, write_archive
+from banach.formats.archive.models import SavedModel, pack_mdp
 from banach.formats.archive.parts import ArrayOnDisk, OpenArchive
-from banach.kernels.arrays import Indices
 from banach.kernels.runtime.mpi import Communicator, joined
-from banach.linalg.rows import Rows
-from banach.models.build.assemble import Draft, assemble
-from banach.models.build.boundary import (
-    Start,
-    Terminal,
-    start_distribution,
-    start_of,
-    terminal_mask,
-)
-from banach.models.build.distributions import offsets
-from banach.models.build.faults import Faults
+from banach.models.build.boundary import Start, Terminal
+from banach.models.build.modify import restate_outline
 from banach.models.labels import Labels
+from banach.models.logged import check_new_sense
 from banach.models.mdp import MDP
 from banach.models.memory import require_memory
-from banach.models.objectives import stated_discount
-from banach.models.split import Outline, SplitMDP, balanced_cuts, no_share, out_of_reach, share_of
+from banach.models.split import Outline, SplitMDP, balanced_cuts, out_of_reach, share_of
 
 
-class _SavedModel:
-    """What `pack_mdp` wrote, with the rows and rewards still on disk."""
+class _ModelOnDisk(SavedModel):
+    """A saved model whose rows and rewards are read only when they are asked for."""
 
     def __init__(self, archive: OpenArchive, record: Record) -> None:
-        self.name, self.by_outcome = archive.name, record["by_outcome"]
-        self.logged = record["counts"] is not None
-        states, actions, rows = record["states"], record["actions"], record["rows"]
-        small = {name: record[name].whole() for name in ("start", "first_pair", "pair_actions")}
-        self.pair_actions: Indices = vector(small, "pair_actions", np.uint32)
-        if self.pair_actions.max() >= len(actions):
-            raise ValueError("an action is out of range")
-        pairs = len(self.pair_actions)
-        self.first_pair = offsets_in(small, "first_pair", len(states), pairs)
-        self.starts: ArrayOnDisk = vector(rows, "starts", np.uint32, pairs + 1)
-        self.columns: ArrayOnDisk = vector(rows, "columns", np.uint32)
-        entries = len(self.columns)
-        self.weights: ArrayOnDisk = vector(rows, "weights", np.float64, entries)
-        self.rewards: ArrayOnDisk = vector(
-            record, "rewards", np.float64, entries if self.by_outcome else pairs
-        )
-        if (self.starts[0], self.starts[-1]) != (0, entries):
-            raise ValueError("its starts do not fit the arrays that they index")
-        start, discount = vector(small, "start", np.float64, len(states)), record["discount"]
-        start_of(states, start)
-        discount = None if discount is None else stated_discount(discount)
-        plain = states, actions, start, bool(record["minimize"]), discount
-        self.outline = Outline(*plain, self.first_pair, self.pair_actions)
-
-    def restate(self, start: Start, minimize: bool, terminal: Terminal) -> None:
-        """As `restating.restate` does for a whole model."""
-        old, faults = self.outline, Faults()
-        if minimize and not old.minimize and self.logged:
-            raise ModelError(
-                f"{self.name} was fitted to a log. Change its sense in one process, with "
-                "`banach convert --minimize`, and solve the new file."
-            )
-        choices = np.diff(self.first_pair)
-        ended = (choices == 0) | terminal_mask(old.states, terminal, faults)
-        if ended.all():
-            faults.add("There is nothing to decide: no state has an action.")
-        new = old._replace(minimize=old.minimize or minimize)
-        default = start_distribution(old.states, None, choices == 0, faults)
-        if start is not None or np.array_equal(old.start, default):
-            new = new._replace(start=start_distribution(old.states, start, ended, faults))
-        faults.refuse()
-        if terminal is not None:
-            kept = self.pair_actions[np.repeat(~ended, choices)]
-            new = new._replace(first_pair=offsets(choices * ~ended), pair_actions=kept)
-        self.outline = new
+        super().__init__(record, ArrayOnDisk.whole)
+        self.name = archive.name
+        self.arrays: list[ArrayOnDisk] = [self.starts, self.rewards, self.columns, self.weights]
+        self.arrays += self.data.by_outcome.values()  # type: ignore[arg-type]
 
     def verify(self, team: Communicator, begin: int, end: int) -> None:
         """Each rank adds its own part of each array to that array's checksum."""
-        arrays = self.starts, self.columns, self.weights, self.rewards
-        (low, high), *others = self._extents(begin, end)
-        extents = (low, high + (team.rank == team.size - 1)), *others
+        pairs, entries = self.extents(begin, end)
+        starts = slice(pairs.start, pairs.stop + (team.rank == team.size - 1))
 
         def carry_on(before: list[int]) -> list[int]:
-            parts = zip(arrays, extents, before, strict=True)
-            return [array.checksum(*extent, crc) for array, extent, crc in parts]
+            extents = chain([starts, entries if self.by_outcome else pairs], repeat(entries))
+            parts = zip(self.arrays, extents, before, strict=False)
+            return [array.checksum(part.start, part.stop, crc) for array, part, crc in parts]
 
-        found = team.relay(carry_on, [array.opening for array in arrays])
-        for array, checksum in zip(arrays, found, strict=True):
+        found = team.relay(carry_on, [array.opening for array in self.arrays])
+        for array, checksum in zip(self.arrays, found, strict=True):
             array.verify(checksum)
 
     def bytes_for(self, begin: int, end: int) -> int:
         """The most memory that reading these states takes."""
-        (low, high), (first, last), *_ = self._extents(begin, end)
-        return (32 if self.by_outcome else 12) * (last - first) + 40 * (high - low)
-
-    def _extents(self, begin: int, end: int) -> list[tuple[int, int]]:
-        """In the starts, the columns, the weights and the rewards."""
-        low, high = pairs = int(self.first_pair[begin]), int(self.first_pair[end])
-        entries = int(self.starts[low]), int(self.starts[high])
-        if not entries[0] <= entries[1] <= len(self.columns):
-            raise ValueError("its starts do not fit the arrays that they index")
-        return [pairs, entries, entries, entries if self.by_outcome else pairs]
+        pairs, entries = (int(part.stop - part.start) for part in self.extents(begin, end))
+        return (32 if self.by_outcome else 12) * entries + 40 * pairs
 
     def read(self, begin: int, end: int) -> MDP:
-        """The model in which only these states have actions. Its rows are validated afresh."""
-        states, actions, start, minimize, discount, first_pair, _ = self.outline
-        ended = np.ones(len(states), bool)
-        ended[begin:end] = np.diff(first_pair[begin : end + 1]) == 0
-        if ended.all():
-            return MDP(
-                states, actions, start, minimize, no_share(len(states)), self.pair_actions[:0]
-            )
         with refusing_damage(self.name):
-            (low, high), entries, _, paid = self._extents(begin, end)
-            columns, weights = self.columns[slice(*entries)], self.weights[slice(*entries)]
-            shifted = {"starts": self.starts[low : high + 1] - np.uint32(entries[0])}
-            rows = Rows(offsets_in(shifted, "starts", high - low, len(columns)), columns, weights)
-            choices = np.diff(self.first_pair[begin : end + 1])
-            owners = np.repeat(np.arange(begin, end, dtype=np.uint32), choices)
-            pairs = owners, self.pair_actions[low:high], rows, self.rewards[slice(*paid)]
-            draft = Draft(states, actions, *pairs, self.by_outcome, stored=True)
-            model = assemble(draft, minimize=minimize, terminal=ended, keep_action_order=True)
-        return replace(model, start=start, discount=discount)
+            return super().read(begin, end)
 
 
 def load_split(path: Path, comm: Any, start: Start, minimize: bool, terminal: Terminal) -> SplitMDP:
@@ -166,11 +82,11 @@ def load_share(
     if kind != "mdp":
         return None
     with refusing_damage(archive.name):
-        saved = _SavedModel(archive, record)
-        cuts = balanced_cuts(saved.first_pair, saved.starts, team.size)  # type: ignore[arg-type]
+        saved = _ModelOnDisk(archive, record)
+        cuts = balanced_cuts(saved.first_pair, saved.starts, team.size)
         own = cuts[team.rank : team.rank + 2]
         needed = saved.bytes_for(*own)
-    mark = [array.closing for array in (saved.starts, saved.columns, saved.weights, saved.rewards)]
+    mark = [array.closing for array in saved.arrays]
     if any(other != mark for other in team.collect(mark)):
         raise ModelError(f"The ranks find different models in {path}. Give them all one file.")
     require_memory(
@@ -181,7 +97,9 @@ def load_share(
     team.compare()  # nobody takes memory until all have seen what is free
     with refusing_damage(archive.name):
         saved.verify(team, *own)
-    saved.restate(start, minimize, terminal)
+    if minimize and not saved.outline.minimize:
+        check_new_sense(saved.data)
+    saved.outline = restate_outline(saved.outline, start, minimize or None, terminal)
     return SplitMDP(saved.outline, team, cuts, saved.read(*own).dynamics, saved.read)
 
 
@@ -211,7 +129,7 @@ def deal(model: MDP | None, team: Communicator) -> SplitMDP:
     return SplitMDP(outline, team, cuts, share, read)
 
 
-def _set_aside(record: Record) -> _SavedModel:
+def _set_aside(record: Record) -> _ModelOnDisk:
     folder = tempfile.mkdtemp(prefix="banach-")
     try:
         write_archive(path := os.path.join(folder, "model.banach"), "mdp", record)
@@ -219,4 +137,4 @@ def _set_aside(record: Record) -> _SavedModel:
     finally:  # an open file outlives its name, except on Windows
         shutil.rmtree(folder, ignore_errors=True)
     weakref.finalize(archive, shutil.rmtree, folder, ignore_errors=True)
-    return _SavedModel(archive, archive.contents()[1])
+    return _ModelOnDisk(archive, archive.contents()[1])

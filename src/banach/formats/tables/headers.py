@@ -48,6 +48,9 @@ NUMERIC = frozenset(
 UNSUPPORTED = ("duration", "rate", "period", "probability_low", "probability_high")
 """Columns that would change what a table of transitions means, and that no model can hold."""
 
+BY_PAIR, BY_OUTCOME = "pair:", "outcome:"
+"""Before its name, the header of a model's named data."""
+
 HEADER_WITHIN = 100
 """How many rows are searched for the header."""
 
@@ -80,6 +83,8 @@ class Layout:
     """Columns that are read only to tell what kind of table it is."""
     refused: tuple[str, ...] = ()
     """Columns that can be neither used nor ignored."""
+    prefixes: tuple[str, ...] = ()
+    """A header that begins with one of these, and no space, is wanted too, under its own name."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.renamed, Mapping):
@@ -113,6 +118,9 @@ class Layout:
                 if positions := [k for k, key in enumerate(keys) if key in names]:
                     found[role] = positions
                     break
+        for k, name in enumerate(header):
+            if str(name).startswith(self.prefixes) and ": " not in name:
+                found.setdefault(name, []).append(k)
         return found
 
     def missing(self, header: Sequence[Any]) -> list[str]:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,9 @@ from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble, pair_keys
 from banach.models.build.boundary import Start, Terminal, terminal_mask
-from banach.models.logged import LoggedMDP
+from banach.models.build.near_duplicates import check_actions, check_states
+from banach.models.data import NamedData
+from banach.models.logged import COUNTS, LoggedMDP
 
 NO_DATA = "(no data)"
 """The only action of a state that was never left."""
@@ -83,8 +85,11 @@ def from_logs(
     counts[~left[draft.pair_states]] = 0
     if start is None:
         start = left / np.count_nonzero(left)
+    check_states(draft.states)
+    check_actions(draft.actions, draft.pair_states, draft.pair_actions)
+    draft.data = NamedData({COUNTS: counts})
     model = assemble(draft, start=start, minimize=minimize, terminal=ended)
-    return LoggedMDP.of(replace(model, unused_columns=table.unused), counts)
+    return cast(LoggedMDP, replace(model, unused_columns=table.unused))
 
 
 def _refuse_model_table(table: Table, steps: Steps) -> None:

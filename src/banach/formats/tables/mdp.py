@@ -1,5 +1,6 @@
 """Models from a table with a row per outcome."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,16 +10,25 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.tables.columns import Table
-from banach.formats.tables.headers import UNSUPPORTED, Layout, listing, renaming
+from banach.formats.tables.headers import (
+    BY_OUTCOME,
+    BY_PAIR,
+    UNSUPPORTED,
+    Layout,
+    listing,
+    renaming,
+)
 from banach.formats.tables.probabilities import check_rounding, read_start
 from banach.formats.tables.reader import read_table
 from banach.formats.tables.steps import ENDING_COLUMNS, Steps, group_pairs, read_steps
 from banach.formats.tables.writer import check_spellings
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.linalg.rows import Rows
+from banach.linalg.rows import Rows, owners_of
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal, has_default_start, terminal_mask
 from banach.models.build.distributions import any_in_rows, gathered
+from banach.models.build.near_duplicates import check_actions, check_states
+from banach.models.data import NamedData
 from banach.models.labels import suggestion
 from banach.models.mdp import MDP
 from banach.models.objectives import stated_discount
@@ -27,6 +37,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _REQUIRED = ("state", "action", "next_state")
+_DATA = (BY_PAIR, BY_OUTCOME)
 _OPTIONAL = (
     "probability",
     "reward",
@@ -63,12 +74,15 @@ def from_table(
         sheet: Which sheet of a workbook, if several hold a table.
         encoding: A text file's encoding, if it is not Unicode.
     """
-    layout = Layout(_REQUIRED, _OPTIONAL, columns or {}, refused=UNSUPPORTED)
+    layout = Layout(_REQUIRED, _OPTIONAL, columns or {}, refused=UNSUPPORTED, prefixes=_DATA)
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     payoff = table.payoff()
     steps = read_steps(table)
     ended = steps.ended | terminal_mask(steps.states, terminal, table.faults)
     draft = _draft(table, steps, payoff, ended)
+    if not isinstance(source, str | os.PathLike):  # a file may hold a model that has them
+        check_states(draft.states)
+        check_actions(draft.actions, draft.pair_states, draft.pair_actions)
     if start is None:
         start = read_start(table, steps.sources, len(ended))
     discounts, _ = table.by_group("discount_factor", np.zeros(len(table), np.uint32), "model")
@@ -103,9 +117,24 @@ def _draft(table: Table, steps: Steps, payoff: str, ended: Mask) -> Draft:
         if_empty="To forbid the action, remove its rows.",
         place=partial(table.place_of, order),
         faults=table.faults,
+        data=_data(table, steps, starts, order),
     )
     check_rounding(table, starts, order, weights, draft.subject, ~ended[draft.pair_states])
     return draft
+
+
+def _data(table: Table, steps: Steps, starts: Indices, order: Indices | None) -> NamedData:
+    by_pair, by_outcome = {}, {}
+    for header in (role for role in table.columns if role.startswith(_DATA)):
+        values = table.numbers(header, steps.declares)[slice(None) if order is None else order]
+        if header.startswith(BY_OUTCOME):
+            by_outcome[header.removeprefix(BY_OUTCOME)] = values
+        else:
+            by_pair[header.removeprefix(BY_PAIR)] = firsts = values[starts[:-1]]
+            if len(other := np.flatnonzero(np.abs(values - firsts[owners_of(starts)]) > 0)):
+                place = table.place_of(order, other[0], other[0] + 1)
+                table.faults.add(f"{header} must be the same in all the rows of a pair{place}.")
+    return NamedData(by_pair, by_outcome)
 
 
 def _probabilities(table: Table, steps: Steps, starts: Indices) -> Floats:
@@ -128,7 +157,11 @@ def to_table(model: MDP) -> "pd.DataFrame":
     check_spellings(model.states, "state")
     check_spellings(model.actions, "action")
     frame, ended = model.to_frame(), model.dynamics.terminal()
-    rows = model.dynamics.rows if model.outcomes is None else model.outcomes.rows
+    rows = model.outcome_rows
+    for name, values in model.data.by_pair.items():
+        frame[BY_PAIR + name] = values[owners_of(rows.starts)]
+    for name, values in model.data.by_outcome.items():
+        frame[BY_OUTCOME + name] = values
     if ended.any():
         frame["terminated"] = ended[rows.columns]
     if not has_default_start(model):

@@ -56,9 +56,8 @@ def read_log(
         source = from_logs(source)
     task = posed(source, objective, None, episodic=False)
     interface = interface_of(task, policy, otherwise)
-    rows = source.dynamics.rows if source.outcomes is None else source.outcomes.rows
+    rows, paid = source.outcome_rows, source.outcome_rewards()
     pairs = owners_of(rows.starts)
-    paid = source.rewards[pairs] if source.outcomes is None else source.outcomes.rewards
     # A state that was never left has one made-up step, as in the logged model.
     counts = np.rint(rows.weights * np.maximum(source.counts, 1)[pairs]).astype(np.intp)
     repeats = counts if isinstance(interface.policy, Tabular) else None

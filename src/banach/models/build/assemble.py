@@ -10,14 +10,10 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.linalg.rows import Rows
-from banach.models.build.boundary import (
-    Start,
-    Terminal,
-    start_distribution,
-    terminal_mask,
-)
+from banach.linalg.rows import Rows, owners_of
+from banach.models.build.boundary import Start, Terminal, start_distribution, terminal_mask
 from banach.models.build.distributions import (
+    Tidied,
     Wording,
     check_rows,
     entries_of,
@@ -29,9 +25,12 @@ from banach.models.build.distributions import (
     tidy_rows,
 )
 from banach.models.build.faults import Faults, InvalidModel
+from banach.models.data import NO_NAMED_DATA, NamedData
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels, suggestion
+from banach.models.logged import COUNTS, LoggedMDP
 from banach.models.mdp import MDP, Outcomes
+from banach.models.numbers import as_flag
 
 _MOST_SUGGESTED = 20  # each suggestion compares many names
 
@@ -60,6 +59,8 @@ class Draft:
     """Whether the rows come from a model, and must stay the same to the last bit."""
     faults: Faults = field(default_factory=Faults)
     """What the constructor has already found."""
+    data: NamedData = NO_NAMED_DATA
+    """In the order of the pairs and of the entries of `rows`. It is copied, and never edited."""
 
     def subject(self, pair: int) -> str:
         action, state = self.actions[self.pair_actions[pair]], self.states[self.pair_states[pair]]
@@ -91,9 +92,7 @@ def assemble(
     keep_action_order: bool = False,
 ) -> MDP:
     """Check a draft, reporting all its faults together, and store it as `Dynamics` promises."""
-    if not isinstance(minimize, bool | np.bool_):
-        raise ModelError(f"minimize must be True or False, not {minimize!r}.")
-    faults = draft.faults
+    minimize, faults = as_flag(minimize, "minimize"), draft.faults
     ended = terminal_mask(draft.states, terminal, faults)
     unused = draft.unavailable
     if ended.any():
@@ -110,25 +109,41 @@ def assemble(
     if faults:
         raise InvalidDraft(draft, ended, start)
 
-    rows, rewards, pair_actions = draft.rows, draft.rewards, draft.pair_actions
-    if chosen is not None:
-        rewards = gathered(rewards, entries_of(rows.starts, chosen) if draft.by_outcome else chosen)
-        rows, pair_actions = rows.take(chosen), pair_actions[chosen]
-    tidied = tidy_rows(rows, flags, rewards if draft.by_outcome else None)
+    pairs = slice(None) if chosen is None else chosen
+    tidied, data = _tidy(draft, chosen, flags)
     outcomes, sizes = None, None
-    if tidied.payoffs is not None:
+    if tidied.payoffs is None:
+        rewards = draft.rewards[pairs]
+    else:
         starts, _, weights = tidied.outcomes
         rewards, sizes, vary = expectations(starts, weights, tidied.payoffs)
         if not np.isfinite(sizes).all():
             raise ModelError("An expected reward overflows float64. Use larger units.")
-        outcomes = Outcomes(tidied.outcomes, tidied.payoffs) if vary else None
+        outcomes = Outcomes(tidied.outcomes, tidied.payoffs) if vary or data.by_outcome else None
         sizes = sizes if vary and (sizes != np.abs(rewards)).any() else None
     if minimize:
         np.subtract(0.0, rewards, out=rewards)  # unlike negation, makes no -0.0
     dynamics = Dynamics(offsets(counts), tidied.merged, rewards, sizes)
-    return MDP(
-        draft.states, draft.actions, chances, bool(minimize), dynamics, pair_actions, outcomes
-    )
+    parts = draft.states, draft.actions, chances, minimize, dynamics, draft.pair_actions[pairs]
+    return (LoggedMDP if COUNTS in data.by_pair else MDP)(*parts, outcomes, data=data)
+
+
+def _tidy(draft: Draft, chosen: Indices | None, flags: int) -> tuple[Tidied, NamedData]:
+    """The chosen pairs' rows, and all that goes with their entries, in the order to be stored."""
+    rows, data, payoffs = draft.rows, draft.data, draft.rewards if draft.by_outcome else None
+    if data.by_outcome:  # each entry takes its position along, in place of its reward
+        payoffs = np.arange(len(rows.columns), dtype=np.float64)
+    if chosen is not None:
+        payoffs = None if payoffs is None else gathered(payoffs, entries_of(rows.starts, chosen))
+        rows = rows.take(chosen)
+    tidied, entries = tidy_rows(rows, flags, payoffs), None
+    if data.by_outcome and tidied.payoffs is not None:
+        entries = tidied.payoffs.astype(np.intp)
+        paying = entries if draft.by_outcome else owners_of(draft.rows.starts)[entries]
+        tidied = tidied._replace(payoffs=draft.rewards[paying])
+    if data.by_pair and chosen is None:
+        chosen = np.arange(rows.height, dtype=np.uint32)
+    return tidied, data.take(chosen, entries)
 
 
 def _arrange_pairs(draft: Draft, unused: Mask | None, keep_action_order: bool) -> Indices | None:

@@ -1,85 +1,81 @@
 """A model with another start, sense, discount or set of terminal states."""
 
 from dataclasses import replace
-from typing import overload
+from typing import TypeVar, cast
 
 import numpy as np
 
 from banach.errors import ModelError
+from banach.kernels.arrays import Mask
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
-from banach.models.build.boundary import Start, Terminal, has_default_start, terminal_mask
+from banach.models.build.boundary import Start, Terminal, start_distribution, terminal_mask
 from banach.models.build.distributions import entries_of, offsets
 from banach.models.build.faults import Faults
 from banach.models.computed.model import ComputedMDP
-from banach.models.logged import LoggedMDP
+from banach.models.logged import check_new_sense
 from banach.models.mdp import MDP
 from banach.models.objectives import stated_discount
 from banach.models.pomdp.emissions import joint
-from banach.models.pomdp.model import POMDP, with_rows
+from banach.models.pomdp.model import POMDP
+from banach.models.split import Outline
+
+Model = TypeVar("Model", bound=MDP | POMDP)
 
 
-@overload
 def restate(
-    model: MDP, *, start: Start = None, minimize: bool | None = None, terminal: Terminal = None
-) -> MDP: ...
-@overload
-def restate(
-    model: POMDP, *, start: Start = None, minimize: bool | None = None, terminal: Terminal = None
-) -> POMDP: ...
-def restate(
-    model: MDP | POMDP,
-    *,
-    start: Start = None,
-    minimize: bool | None = None,
-    terminal: Terminal = None,
-) -> MDP | POMDP:
+    model: Model, *, start: Start = None, minimize: bool | None = None, terminal: Terminal = None
+) -> Model:
     """The same model with another start, the other sense, or more terminal states."""
     if start is None and terminal is None and minimize in (None, model.minimize):
         return model
     if isinstance(model, POMDP):
-        return _hidden(model, start, minimize, terminal)
+        return cast(Model, _pomdp(model, start, minimize, terminal))
     if isinstance(model, ComputedMDP):
-        return model.restated(start, minimize, terminal)
-    return _stored(model, start, minimize, terminal)
+        return cast(Model, model.restated(start, minimize, terminal))
+    return cast(Model, _stored(model.store(), start, minimize, terminal))
+
+
+def restate_outline(
+    old: Outline, start: Start, minimize: bool | None, terminal: Terminal
+) -> Outline:
+    """What `restate` changes, without the rows. A default start follows the terminal states."""
+    choices, faults = np.diff(old.first_pair), Faults()
+    ended = (choices == 0) | terminal_mask(old.states, terminal, faults)
+    if ended.all():
+        faults.add("There is nothing to decide: no state has an action.")
+    new = old._replace(
+        minimize=old.minimize if minimize is None else minimize,
+        first_pair=offsets(choices * ~ended),
+        pair_actions=old.pair_actions[np.repeat(~ended, choices)],
+    )
+    default = start_distribution(old.states, None, choices == 0, faults)
+    if start is not None or np.array_equal(old.start, default):
+        new = new._replace(start=start_distribution(old.states, start, ended, faults))
+    faults.refuse()
+    return new
+
+
+def reassemble(draft: Draft, outline: Outline, ended: Mask) -> MDP:
+    """A model from rows that were stored before, which like its start stay as they were."""
+    draft.stored = True
+    model = assemble(draft, minimize=outline.minimize, terminal=ended, keep_action_order=True)
+    return replace(model, start=outline.start, discount=outline.discount)
 
 
 def _stored(model: MDP, start: Start, minimize: bool | None, terminal: Terminal) -> MDP:
-    faults, already = Faults(), model.dynamics.terminal()
-    if start is None and not has_default_start(model):
-        start = model.start
+    new = restate_outline(Outline.of(model), start, minimize, terminal)
+    if new.minimize != model.minimize:
+        check_new_sense(model.data)
     rows, rewards = model.outcomes or (model.dynamics.rows, model.rewards)
-    draft = Draft(
-        model.states,
-        model.actions,
-        model.dynamics.pair_states(),
-        model.pair_actions,
-        Rows(rows.starts, rows.columns.copy(), rows.weights.copy()),
-        rewards.copy(),
-        by_outcome=model.outcomes is not None,
-        stored=True,
-        faults=faults,
-    )
-    ended = already | terminal_mask(model.states, terminal, faults)
-    changed = assemble(
-        draft,
-        start=start,
-        minimize=model.minimize if minimize is None else minimize,
-        terminal=ended,
-        keep_action_order=True,
-    )
-    changed = replace(changed, discount=model.discount, unused_columns=model.unused_columns)
-    if not isinstance(model, LoggedMDP):
-        return changed
-    if changed.minimize != model.minimize and model.never_left:
-        raise ModelError(
-            "The log's states that were never left are valued at the worst, and changing the "
-            "sense would make them the best. Fit the log again, with minimize."
-        )
-    return LoggedMDP.of(changed, model.counts[~ended[draft.pair_states]])
+    copies = Rows(rows.starts, rows.columns.copy(), rows.weights.copy()), rewards.copy()
+    pairs, by_outcome = (model.pair_states(), model.pair_actions), model.outcomes is not None
+    draft = Draft(model.states, model.actions, *pairs, *copies, by_outcome, data=model.data)
+    changed = reassemble(draft, new, np.diff(new.first_pair) == 0)
+    return replace(changed, unused_columns=model.unused_columns)
 
 
-def _hidden(model: POMDP, start: Start, minimize: bool | None, terminal: Terminal) -> POMDP:
+def _pomdp(model: POMDP, start: Start, minimize: bool | None, terminal: Terminal) -> POMDP:
     before, payoffs = model.mdp, model.payoffs
     after = restate(before, start=start, minimize=minimize, terminal=terminal)
     if payoffs is not None and terminal is not None:
@@ -95,4 +91,4 @@ def with_discount(model: object, discount: float) -> MDP | POMDP:
         return POMDP.of_rows(mdp, model.observations, model.emissions, model.payoffs)
     if not isinstance(model, MDP):
         raise ModelError(f"Only a model carries a discount, and not a {type(model).__name__}.")
-    return replace(with_rows(model), discount=stated_discount(discount))
+    return replace(model.store(), discount=stated_discount(discount))

@@ -18,6 +18,7 @@ from banach.models.labels import Label, Labels, encode
 _CLOSE = 1e-12  # relatively
 _APART = 1e6  # near-duplicates are this many times closer to each other than to any other number
 _LEFT_OVER_BITS = 16  # the most that remain when two numbers all but cancel
+_REAL: Any = (float, int, np.integer)
 _DECIMAL = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d+)")
 
 
@@ -78,7 +79,7 @@ def _numbers(labels: Collection[Label]) -> list[float]:
     found = [float(x) for x in texts if "." in x or "-" in x if _DECIMAL.fullmatch(x)]
     if len(texts) == len(labels):
         return found
-    found += [x for x in labels if isinstance(x, float | int | np.integer) and abs(x) < 2**53]
+    found += [x for x in labels if isinstance(x, _REAL) and abs(x) < 2**53]
     return found + _numbers([part for label in labels for part in _parts(label)])
 
 
@@ -91,7 +92,7 @@ def _clusters(numbers: list[float]) -> dict[float, float]:
     gaps, sizes, whole = np.diff(values), np.abs(values), values % 1 == 0
     nil = (sizes < _CLOSE) & (np.ldexp(np.frexp(values)[0], _LEFT_OVER_BITS) % 1 == 0)
     close = ((gaps <= _CLOSE * sizes[1:]) | (nil[1:] & nil[:-1])) & ~(whole[1:] & whole[:-1])
-    around, least = np.r_[np.inf, gaps, np.inf], {}
+    around, least = np.r_[np.inf, gaps, np.inf], dict[float, float]()
     for first, last in np.flatnonzero(np.diff(np.r_[False, close, False])).reshape(-1, 2):
         if _APART * (values[last] - values[first]) < min(around[first], around[last + 1]):
             least |= dict.fromkeys(values[first : last + 1].tolist(), float(values[first]))

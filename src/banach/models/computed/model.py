@@ -39,6 +39,7 @@ from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP, Outcomes
 from banach.models.memory import require_memory
+from banach.models.numbers import as_flag
 from banach.models.pickling import by_value
 
 Result = TypeVar("Result")
@@ -60,13 +61,11 @@ class ComputedMDP(MDP):
     cached: bool
 
     def __init__(self, definition: Definition, start: Start, minimize: bool, cached: bool) -> None:
-        if not isinstance(minimize, bool | np.bool_):
-            raise ModelError(f"minimize must be True or False, not {minimize!r}.")
         start = dict(start.items()) if is_mapping(start) else start
         vars(self).update(
             states=definition.states,
             actions=definition.actions,
-            minimize=bool(minimize),
+            minimize=as_flag(minimize, "minimize"),
             definition=definition,
             given_start=start.copy() if isinstance(start, list | np.ndarray) else start,
             cached=cached,

@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import banach
+from banach.cli.outputs import is_archive
 from banach.cli.script import is_script, read_variable, users_code
 from banach.cli.source import table_settings
+from banach.errors import ModelError
 
 
 def load_policy(experience: Any, path: Path | None, settings: list[str] | None) -> Any:
@@ -13,7 +15,7 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
 
     It may be a function, so use it within `users_code`.
     """
-    from banach.formats.cassandra.policies import read_belief_policy
+    from banach.formats.cassandra.policies import read_controller
     from banach.formats.policy import read_policy
 
     if path is None:
@@ -22,7 +24,7 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
         return read_variable(path, "policy")
     reading = table_settings(settings)
     if isinstance(experience, banach.POMDP):
-        return read_belief_policy(experience, path)
+        return _saved_for_pomdp(path) if is_archive(path) else read_controller(experience, path)
     if isinstance(experience, banach.MDP):
         return read_policy(experience, path, reading["columns"], reading["encoding"])
     from banach.learn.tabular.spaces import blank_model
@@ -30,6 +32,14 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
 
     model, env = model_and_environment(experience)
     return read_policy(model or blank_model(env), path, encoding=reading["encoding"])
+
+
+def _saved_for_pomdp(path: Path) -> Any:
+    saved = banach.load(path)
+    policy = getattr(saved, "policy", saved)
+    if not isinstance(policy, banach.AlphaPolicy | banach.Controller):
+        raise ModelError(f"{path.name} holds no policy or solution for a POMDP.")
+    return policy
 
 
 def checked_policy(model: Any, path: Path, settings: list[str] | None) -> Any:

@@ -46,7 +46,7 @@ _KINDS = {
     "solution": _Kind(("Solution",), "planning.stored"),
     "pomdp": _Kind(("POMDP",), "formats.archive.pomdp", (".pomdp",)),
     "belief_policy": _Kind(
-        ("AlphaPolicy", "Controller"), "formats.archive.pomdp", WRITABLE + EXPORTS
+        ("AlphaPolicy", "Controller"), "planning.beliefs.stored", WRITABLE + EXPORTS
     ),
     "belief_solution": _Kind(("BeliefSolution",), "planning.beliefs.stored", WRITABLE + EXPORTS),
     "tabular_run": _Kind(("TabularRun",), "learn.tabular.stored"),

@@ -7,20 +7,25 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Integers, Mask
+from banach.learn.approximate.agent import Agent
 from banach.learn.task import can_end, require_a_step
+from banach.linalg.graph import Graph
 from banach.models.pomdp.alpha import AlphaPolicy
-from banach.models.pomdp.controller import as_controller, check_alike
+from banach.models.pomdp.controller import Controller, as_controller, check_alike
 from banach.models.pomdp.model import POMDP
+from banach.planning.beliefs.product import product
 from banach.sampling.observer import HiddenEpisodes
 from banach.sampling.streams import stream_keys
 
 _MOST_LANES, _MOST_BELIEVED = 4096, 2_000_000
+_LONG_EPISODE = 2000
+"""After this many steps, it is worth asking whether the policy can end at all."""
 
 Actor = Callable[[HiddenEpisodes, Integers, int], Any]
 """The actions of the lanes given, after a number of steps."""
 
 
-def simulate_hidden(
+def simulate_pomdp(
     model: POMDP,
     policy: Any,
     most: int,
@@ -34,47 +39,88 @@ def simulate_hidden(
     `endless` says that the user set no number of steps.
     The columns are states, actions, rewards, next states, terminated, over and observations.
     """
-    rng, believing = np.random.default_rng(stream_keys(seed, 4)), isinstance(policy, AlphaPolicy)
-    act, ended = _actor(model, policy, rng), model.mdp.dynamics.terminal()
     require_a_step(model.mdp)
-    if believing and policy.horizon:
-        limit = min(limit or policy.horizon, policy.horizon)
+    rng, ended = np.random.default_rng(stream_keys(seed, 4)), model.mdp.dynamics.terminal()
+    act, believing, horizon = _actor(model, policy, rng, endless and limit is None)
+    limit = min(limit or horizon, horizon) if horizon else limit
     if limit is None and endless and not can_end(model.mdp):
         raise ModelError("This model's episodes never end. Limit their length with episode_steps.")
     widest = max(1, min(_MOST_LANES, _MOST_BELIEVED // len(model.states)))
     parts: list[list[Any]] = []
-    steps = episodes = 0
-    while steps < most and episodes < wanted:
+    steps = begun = 0
+    while steps < most and begun < wanted:
         # No more episodes are begun at once than are likely to fit.
-        length = min(limit or most, max(2 * steps // episodes, 1) if episodes else most)
-        lanes = min(widest, -(-(most - steps) // length), wanted - episodes)
-        world = HiddenEpisodes(model, lanes, limit, believing)
-        world.reset(rng)
-        running = ~ended[world.states]
+        length = min(limit or most, max(2 * steps // begun, 1) if begun else most)
+        lanes = min(widest, -(-(most - steps) // length), wanted - begun)
+        episodes = HiddenEpisodes(model, lanes, limit, believing)
+        episodes.reset(rng)
+        running = ~ended[episodes.states]
         if running.any():
-            parts.append(_run(world, act, running, most - steps))
-            steps, episodes = steps + len(parts[-1][0]), episodes + int(running.sum())
+            parts.append(_run(episodes, act, running, most - steps))
+            steps, begun = steps + len(parts[-1][0]), begun + int(running.sum())
     return [np.concatenate(column)[:most] for column in zip(*parts, strict=True)]
 
 
-def _actor(model: POMDP, policy: Any, rng: np.random.Generator) -> Actor:
+def _actor(
+    model: POMDP, policy: Any, rng: np.random.Generator, must_end: bool
+) -> tuple[Actor, bool, int | None]:
+    """Also whether it needs the beliefs, and its horizon."""
     if policy is None:
-        return lambda _, lanes, step: rng.integers(len(model.actions), size=len(lanes))
-    if isinstance(policy, AlphaPolicy):
-        check_alike(model, policy.model, "states", "actions")
-        return lambda world, lanes, step: policy.choices[
-            policy.best(world.beliefs[lanes], policy.horizon and policy.horizon - step)[0]
-        ]
-    controller, nodes = as_controller(model, policy), np.zeros(_MOST_LANES, np.int64)
+        return lambda _, lanes, step: rng.integers(len(model.actions), size=len(lanes)), False, None
+    if isinstance(policy, Agent):
+        return _agent_actor(model, policy, rng)
+    planned, horizon = isinstance(policy, AlphaPolicy), getattr(policy, "horizon", None)
+    if not planned or policy.plans is not None:
+        graph = as_controller(model, policy.graph if planned else policy)
+        return _graph_actor(graph, rng, must_end and not horizon), False, horizon
+    check_alike(model, policy.model, "states", "actions")
+
+    def act(episodes: HiddenEpisodes, lanes: Integers, step: int) -> Any:
+        left = horizon and horizon - step
+        return policy.choices[policy.best(episodes.beliefs[lanes], left)[0]]
+
+    return act, True, horizon
+
+
+def _agent_actor(
+    model: POMDP, agent: Agent, rng: np.random.Generator
+) -> tuple[Actor, bool, int | None]:
+    """An agent is shown the belief; or the last observation, if it learned from those."""
+    inputs, outputs = agent.interface.observations, agent.interface.actions
+    believing = not inputs.whole.all() or inputs.features is not None
+    n_inputs = len(model.states) if believing else 1
+    if (
+        agent.interface.model is not None
+        or outputs.outputs != len(model.actions)
+        or (inputs.features is None and len(inputs.low) != n_inputs)
+    ):
+        raise ModelError("This agent did not learn on this POMDP: its inputs or actions differ.")
+    rows: Any = None
+
+    def act(episodes: HiddenEpisodes, lanes: Integers, step: int) -> Any:
+        nonlocal rows
+        shown = episodes.beliefs if believing else episodes.seen
+        rows = inputs.rows(inputs.numbers(shown), np.full(len(shown), step), rows if step else None)
+        own = rows[lanes]
+        chosen = agent.sample(own, None, rng) if agent.random else agent.best(own, None)
+        return outputs.for_environment(chosen)
+
+    return act, believing, inputs.horizon
+
+
+def _graph_actor(controller: Controller, rng: np.random.Generator, must_end: bool) -> Actor:
+    model, nodes = controller.model, np.zeros(_MOST_LANES, np.int64)
     starts, actions, chances = controller.choices
     marks = np.append(0, np.cumsum(chances))
 
-    def act(world: HiddenEpisodes, lanes: Integers, step: int) -> Any:
+    def act(episodes: HiddenEpisodes, lanes: Integers, step: int) -> Any:
         if step:
-            excused = model.finished[world.states[lanes]]
-            nodes[lanes] = controller.follow(nodes[lanes], world.seen[lanes], excused)
+            excused = model.finished[episodes.states[lanes]]
+            nodes[lanes] = controller.follow(nodes[lanes], episodes.seen[lanes], excused)
         else:
             nodes[lanes] = controller.first
+        if must_end and step == _LONG_EPISODE:
+            _check_ends(controller)
         first, last = starts[nodes[lanes]], starts[nodes[lanes] + 1] - 1
         drawn = marks.searchsorted(marks[first] + rng.random(len(lanes)), "right") - 1
         return actions[np.minimum(drawn, last)]
@@ -82,14 +128,26 @@ def _actor(model: POMDP, policy: Any, rng: np.random.Generator) -> Actor:
     return act
 
 
-def _run(world: HiddenEpisodes, act: Actor, running: Mask, most: int) -> list[Any]:
+def _check_ends(controller: Controller) -> None:
+    chain, _ = product(controller, None)
+    first_pair, (starts, targets, _), *_ = chain.dynamics
+    if not (ending := Graph(starts[first_pair], targets).reverse().reached(chain.ended)).all():
+        node, state = chain.states[int(ending.argmin())]
+        raise ModelError(
+            f"From node {node!r} in state {state!r}, this policy's episodes never end. "
+            "Limit their length with episode_steps, or give steps."
+        )
+
+
+def _run(episodes: HiddenEpisodes, act: Actor, running: Mask, most: int) -> list[Any]:
     lanes, rows = np.flatnonzero(running), []
     for step in range(most):
-        before = world.states[lanes]
-        world.actions[lanes] = act(world, lanes, step)
-        world.step()
-        over, rewards = world.terminated | world.truncated, world.model.sign * world.rewards + 0.0
-        fields = world.actions, rewards, world.states, world.terminated, over, world.seen
+        before = episodes.states[lanes]
+        episodes.actions[lanes] = act(episodes, lanes, step)
+        episodes.step()
+        ended, paid = episodes.terminated, episodes.model.sign * episodes.rewards + 0.0
+        over = ended | episodes.truncated
+        fields = episodes.actions, paid, episodes.states, ended, over, episodes.seen
         rows.append((lanes, before, *(field[lanes] for field in fields)))
         if not len(lanes := lanes[~over[lanes]]):
             break

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
-from banach.learn.pomdp_simulation import simulate_hidden
+from banach.learn.pomdp_simulation import simulate_pomdp
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
 from banach.learn.tabular.memory import TRAIL, Memory, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
@@ -66,10 +66,10 @@ def simulate(
     limit = None if episode_steps is None else as_steps(episode_steps, "episode_steps", 1)
 
     if isinstance(env, POMDP):
-        *hidden, seen = simulate_hidden(env, policy, most, wanted, steps is None, limit, seed)
-        if steps is None and (ended := np.count_nonzero(hidden[-1])) < wanted:
+        *fields, seen = simulate_pomdp(env, policy, most, wanted, steps is None, limit, seed)
+        if steps is None and (ended := np.count_nonzero(fields[-1])) < wanted:
             raise _unfinished(most, int(ended), wanted)
-        log = _log(env.mdp, Steps(*hidden))
+        log = _log(env.mdp, Steps(*fields))
         log.insert(len(log.columns) - 2, "observation", env.observations.take(seen))
         return log
     source = _computed_source(env, policy, limit, seed) if isinstance(env, ComputedMDP) else None

@@ -36,6 +36,9 @@ def facts(solution: "BeliefSolution", loss: float | None, digits: int) -> list[t
     goal = objective_in_words(solution.objective, model.minimize)
     sizes = (counted(len(x), x.kind) for x in (model.states, model.actions, model.observations))
     bounds = lower_bound(lower, digits), upper_bound(upper, digits)
+    span = f", surely between {bounds[0]} and {bounds[1]}"
+    if solution.is_zero:
+        bounds, span, loss = ("0", "0"), ", apart from rounding", loss and round(loss, 60)
     first = f"first action {printable(action_in_words(first_action(solution)))}"
     if isinstance(policy, Controller):
         asked, held = f"Follow the policy, and find {goal}", counted(len(policy.nodes), "node")
@@ -50,7 +53,7 @@ def facts(solution: "BeliefSolution", loss: float | None, digits: int) -> list[t
         ("Objective", asked),
         ("Method", solution.method),
         ("Start", start_in_words(model.mdp)),
-        ("Value", f"{number(value, digits)} at the start, surely between {' and '.join(bounds)}"),
+        ("Value", f"{number(value, digits)} at the start{span}"),
         ("Guarantee", promise),
         ("Policy", f"{held}, {first}"),
     ]
@@ -64,8 +67,7 @@ def graph_table(solution: "BeliefSolution", rows: int) -> str:
     policy = solution.policy
     if not isinstance(policy, Controller) and len(policy) > _SMALL_GRAPH:
         return ""
-    graph = policy if isinstance(policy, Controller) else policy.graph
-    if len(graph.nodes) > rows:
+    if len((graph := policy.graph).nodes) > rows:
         return ""
     lines = [
         (node, action, ", ".join(f"{sight} -> {target}" for sight, target in links))

@@ -14,7 +14,7 @@ from banach.kernels.runtime import clock
 from banach.models.build.modify import restate
 from banach.planning.beliefs import api
 from banach.planning.beliefs.problem import lay_out
-from banach.planning.beliefs.search import Search
+from banach.planning.beliefs.search import BeliefSearch
 from banach.problems import rock_sample, tiger
 
 LONG = 600  # a limit that a slow machine never meets
@@ -28,7 +28,7 @@ def small_rocks():
 
 def after(model, objective, rounds):
     """A search stopped by its count of rounds, and not by the clock."""
-    search = Search(lay_out(model, objective), model.start)
+    search = BeliefSearch(lay_out(model, objective), model.start)
     for _ in zip(range(rounds), search.rounds(), strict=False):
         pass
     return search

@@ -37,7 +37,7 @@ def unpack_pomdp(record: Record) -> POMDP:
     return POMDP.of_rows(mdp, seen, rows, payoffs)
 
 
-def pack_belief_policy(policy: AlphaPolicy | Controller) -> Record:
+def pack_pomdp_policy(policy: AlphaPolicy | Controller) -> Record:
     record = {"pomdp": pack_pomdp(policy.model)}
     if isinstance(policy, Controller):
         links = Links(policy.first, policy.keys, policy.targets)._asdict()
@@ -53,10 +53,11 @@ def pack_belief_policy(policy: AlphaPolicy | Controller) -> Record:
         "choices": policy.choices,
         "finished": policy.finished,
         "links": policy.links and policy.links._asdict(),
+        "closed": True,
     }
 
 
-def unpack_belief_policy(record: Record) -> AlphaPolicy | Controller:
+def unpack_pomdp_policy(record: Record) -> AlphaPolicy | Controller:
     model = unpack_pomdp(record["pomdp"])
     if "nodes" in record:
         nodes, faults = record["nodes"], Faults()

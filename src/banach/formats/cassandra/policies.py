@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.archive.container import ARCHIVE_ENDINGS, read_archive
-from banach.formats.archive.pomdp import unpack_belief_policy
 from banach.formats.atomic import replacing
 from banach.formats.tables.headers import Layout
 from banach.formats.tables.reader import read_table
@@ -41,11 +39,14 @@ def _alpha(policy: AlphaPolicy | Controller) -> Iterator[str]:
 
 
 def _policy_graph(policy: AlphaPolicy | Controller) -> Iterator[str]:
-    """A solution's nodes are numbered as in its .alpha file. X marks what cannot be observed."""
+    """A solution's nodes are numbered as in its .alpha file, and a controller begins in node 0.
+
+    X marks what cannot be observed.
+    """
     if isinstance(policy, AlphaPolicy) and policy.links is not None:
         actions, (_, keys, targets) = policy.choices, policy.links
     else:
-        graph = policy if isinstance(policy, Controller) else policy.graph
+        graph = policy.graph.from_start(np.ones(len(policy.graph.nodes), bool))
         actions, keys, targets = graph.choices.columns.astype(np.int64), graph.keys, graph.targets
         if len(actions) > len(graph.nodes):
             raise ModelError("A .pg file cannot mix actions. Save this controller as a table.")
@@ -56,13 +57,13 @@ def _policy_graph(policy: AlphaPolicy | Controller) -> Iterator[str]:
 
 
 def _graphviz(policy: AlphaPolicy | Controller) -> Iterator[str]:
-    graph = policy if isinstance(policy, Controller) else policy.graph
+    graph = policy.graph
     labels = graph.model.observations
     yield "digraph policy {"
     for node, links in enumerate(
         _by_node(graph.keys, graph.targets, len(graph.nodes), len(labels))
     ):
-        ring = ", peripheries=2" * (node == graph.first)
+        ring = ", peripheries=2" if node == graph.first else ""
         yield f"  {node} [label={_quoted(graph.action(graph.nodes[node]))}{ring}];"
         arrows: dict[int, list[str]] = {}
         for seen, target in zip(*links, strict=True):
@@ -84,16 +85,11 @@ def _quoted(label: object) -> str:
     return '"' + text.replace("\n", "\\n") + '"'
 
 
-def read_belief_policy(model: POMDP, path: str | os.PathLike[str]) -> AlphaPolicy | Controller:
-    """A saved policy or solution, or a table of observation, action and perhaps probability.
+def read_controller(model: POMDP, path: str | os.PathLike[str]) -> Controller:
+    """From a table of observation, action and perhaps probability.
 
-    An empty observation gives the first action. With node and next_node, it is a controller.
+    An empty observation gives the first action. With node and next_node, it has memory.
     """
-    if Path(path).suffix.lower() in ARCHIVE_ENDINGS:
-        saved = read_archive(path, lambda _, x: unpack_belief_policy(x) if "pomdp" in x else None)
-        if saved is None:
-            raise ModelError(f"{Path(path).name} holds no policy or solution for a POMDP.")
-        return saved
     table = read_table(path, _LAYOUT)
 
     def columns(*roles: str, allow_empty: bool = False) -> list[list[Any]]:

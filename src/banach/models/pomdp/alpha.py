@@ -1,6 +1,7 @@
 """Policies for a POMDP that act on the belief, by alpha vectors."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +13,7 @@ from banach.linalg.reach import reachable
 from banach.linalg.rows import Rows
 from banach.models.build.boundary import Start
 from banach.models.labels import Label, Labels
-from banach.models.pomdp.controller import Controller
+from banach.models.pomdp.controller import Controller, read_only
 from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
@@ -45,7 +46,11 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AlphaPolicy:
-    """Takes the action of the vector that is best at the belief."""
+    """Alpha vectors, and the policy graph that they stand for.
+
+    `simulate`, `evaluate` and the exports follow the graph. Without one, the policy takes the
+    action of the vector that is best at the belief.
+    """
 
     model: POMDP
     bundles: tuple[Bundle, ...]
@@ -53,7 +58,28 @@ class AlphaPolicy:
     """Each vector's position in `model.actions`, bundle after bundle."""
     finished: Mask
     """States in which every vector is 0."""
-    links: Links | None = None
+    plans: Links | None = None
+    """The links that the vectors were backed up along."""
+    close: Callable[["AlphaPolicy"], Links] | None = None
+    """Makes better links from those, when they are first needed."""
+
+    def __post_init__(self) -> None:
+        read_only(self.choices, self.finished, *(x for b in self.bundles for x in b[:2]))
+        read_only(*(self.plans or ())[1:])
+
+    @cached_property
+    def links(self) -> Links | None:
+        """The policy graph, with a node for each vector."""
+        if self.close is None:
+            return self.plans
+        links = self.close(self)
+        read_only(links.targets)
+        return links
+
+    @property
+    def on_belief(self) -> "AlphaPolicy":
+        """The policy that tracks the belief, and calls `act`. It can be simulated, not priced."""
+        return replace(self, plans=None, close=None)
 
     def __len__(self) -> int:
         return len(self.choices)
@@ -127,25 +153,22 @@ class AlphaPolicy:
 
     @cached_property
     def graph(self) -> Controller:
-        """The plan behind the best vector at the start. Its nodes are numbered as the vectors."""
+        """The part of the policy graph that can be reached. Nodes are numbered as the vectors."""
         if self.links is None:
-            raise ModelError("This policy's vectors are estimates, with no plans behind them.")
-        first, keys, targets = self.links
+            raise ModelError(
+                "This policy acts on the belief and has no finite graph, so it cannot be priced "
+                "exactly, or exported as one. Estimate its value with banach.simulate."
+            )
+        (first, keys, targets), count = self.links, len(self)
         sources, seen = np.divmod(keys, len(self.model.observations))
-        starts = np.searchsorted(sources, np.arange(len(self) + 1))
+        starts = np.searchsorted(sources, np.arange(count + 1))
         twins = _twins(self.choices, starts, seen, targets)
-        first, targets = twins[first], twins[targets]
-        kept = reachable(starts, targets, np.array([first]))
-        numbers, used, count = np.cumsum(kept) - 1, kept[sources], int(kept.sum())
-        actions = self.choices[kept].astype(np.uint32)
-        return Controller.of_arrays(
-            self.model,
-            Labels(np.flatnonzero(kept).tolist(), "node"),
-            int(numbers[first]),
-            Rows(np.arange(count + 1, dtype=np.uint32), actions, np.ones(count)),
-            numbers[sources[used]] * len(self.model.observations) + seen[used],
-            numbers[targets[used]],
-        )
+        first, targets = int(twins[first]), twins[targets]
+        actions = self.choices.astype(np.uint32)
+        rows = Rows(np.arange(count + 1, dtype=np.uint32), actions, np.ones(count))
+        nodes = Labels(range(count), "node")
+        whole = Controller.of_arrays(self.model, nodes, first, rows, keys, targets)
+        return whole.from_start(reachable(starts, targets, np.array([first])))
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per vector: its action, perhaps steps_left, and its value in each state."""

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Integers
+from banach.kernels.arrays import Integers, Mask
 from banach.linalg.rows import Rows, owners_of
 from banach.models.build.boundary import is_mapping
 from banach.models.build.distributions import Wording, distributions, offsets
 from banach.models.build.matrices import floats
 from banach.models.labels import Label, Labels, named
-from banach.models.policies.policy import Policy, StagedPolicy
+from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.models.pomdp.model import POMDP, require_pomdp
 
 if TYPE_CHECKING:
@@ -41,16 +41,16 @@ class Controller:
     targets: Integers
 
     def __init__(self, model: POMDP, actions: Any, successors: Any, start: Label = None) -> None:
-        self.model, chosen = require_pomdp(model), _entries(actions, "actions")
+        model, chosen = require_pomdp(model), _entries(actions, "actions")
         if not chosen:
             raise ModelError("A controller needs at least one node.")
-        self.nodes = nodes = named(chosen, None, "node")
-        self.first = 0 if start is None else nodes.index(start)
+        nodes = named(chosen, None, "node")
+        first = 0 if start is None else nodes.index(start)
         mixes = [dict(c.items()) if is_mapping(c) else {_label(c): 1.0} for c in chosen.values()]
         columns = [_position(model.actions, action) for mix in mixes for action in mix]
         chances = floats([p for mix in mixes for p in mix.values()], "actions' probabilities")
         rows = Rows(offsets([len(mix) for mix in mixes]), np.array(columns, np.uint32), chances)
-        self.choices = distributions(rows, model.actions, Wording(lambda k: f"node {nodes[k]!r}"))
+        choices = distributions(rows, model.actions, Wording(lambda k: f"node {nodes[k]!r}"))
         links: dict[int, int] = {}
         for node, onward in _entries(successors, "successors").items():
             row, by_label = nodes.index(node) * len(model.observations), is_mapping(onward)
@@ -63,8 +63,12 @@ class Controller:
             for seen, target in listed.items():
                 column = _position(model.observations, seen) if by_label else seen
                 links[row + column] = nodes.index(target)
-        self.keys = np.array(sorted(links), np.int64)
-        self.targets = np.array([links[key] for key in self.keys.tolist()], np.int64)
+        keys = np.array(sorted(links), np.int64)
+        targets = np.array([links[key] for key in keys.tolist()], np.int64)
+        vars(self).update(vars(self.of_arrays(model, nodes, first, choices, keys, targets)))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Controller cannot be changed. Build another.")
 
     @classmethod
     def of_arrays(
@@ -78,9 +82,28 @@ class Controller:
     ) -> "Controller":
         """A controller from parts that are already checked."""
         made = cls.__new__(cls)
-        made.model, made.nodes, made.first = model, nodes, first
-        made.choices, made.keys, made.targets = choices, keys, targets
+        read_only(*choices, keys, targets)
+        vars(made).update(model=model, nodes=nodes, first=first)
+        vars(made).update(choices=choices, keys=keys, targets=targets)
         return made
+
+    def from_start(self, kept: Mask) -> "Controller":
+        """Only these nodes, which lead to no others, and the start first among them."""
+        order = np.flatnonzero(kept)
+        order = np.append(self.first, order[order != self.first])
+        numbers, width = np.zeros(len(kept), np.int64), len(self.model.observations)
+        numbers[order] = np.arange(len(order))
+        used = kept[self.keys // width]
+        keys = numbers[self.keys[used] // width] * width + self.keys[used] % width
+        nodes = Labels(self.nodes.take(order).tolist(), "node")
+        choices = Rows(*map(np.array, self.choices)).take(order.astype(np.uint32))
+        links = np.sort(keys), numbers[self.targets[used]][np.argsort(keys)]
+        return self.of_arrays(self.model, nodes, 0, choices, *links)
+
+    @property
+    def graph(self) -> "Controller":
+        """Itself, so that any policy for a POMDP can be asked for its graph."""
+        return self
 
     @property
     def start(self) -> Label:
@@ -159,6 +182,12 @@ class Controller:
         return f"Controller({len(self.nodes):,} nodes, first action {self._action(self.first)!r})"
 
 
+def read_only(*arrays: Any) -> None:
+    """For the arrays that a result keeps."""
+    for array in arrays:
+        array.flags.writeable = False
+
+
 def _entries(given: Any, what: str) -> dict[Any, Any]:
     if is_mapping(given):
         return dict(given.items())
@@ -188,9 +217,9 @@ def as_controller(model: POMDP, policy: Any) -> Controller:
             model, policy.nodes, policy.first, policy.choices, policy.keys, policy.targets
         )
     if isinstance(policy, StagedPolicy):
-        raise ModelError("In a POMDP, a rule that depends on the steps left must be a Controller.")
-    if isinstance(policy, Policy):  # a learner's table, which has a row for the end too
-        policy = {key: action for key, action in policy.items() if action is not None}
+        return _staged_controller(model, policy)
+    if isinstance(policy, Policy | StochasticPolicy):
+        policy = _rule(policy)
     seen, rule = model.observations, policy
     if is_mapping(policy):
         rule = {key if key is None else seen[_position(seen, key)]: x for key, x in policy.items()}
@@ -203,6 +232,11 @@ def as_controller(model: POMDP, policy: Any) -> Controller:
         rule = {key: policy(key) for key in (None, *seen)}
     elif policy in model.actions:
         return Controller(model, [policy], [[0] * len(seen)])
+    elif hasattr(policy, "parameters"):
+        raise ModelError(
+            "A learner's agent acts on the belief and has no finite graph, so it cannot be priced "
+            "exactly. Estimate its value with banach.simulate."
+        )
     else:
         raise ModelError(
             f"{model.actions.unknown(policy)} A policy for a POMDP is one action, a mapping or "
@@ -210,12 +244,27 @@ def as_controller(model: POMDP, policy: Any) -> Controller:
         )
     made = Controller(model, rule, {})
     known = np.array([k for k, label in enumerate(seen) if label in rule], np.int64)
-    made.first = made.nodes.index(None)
-    made.keys = np.add.outer(np.arange(len(rule)) * len(seen), known).ravel()
-    made.targets = np.tile(
-        np.array([made.nodes.index(seen[k]) for k in known], np.int64), len(rule)
-    )
-    return made
+    keys = np.add.outer(np.arange(len(rule)) * len(seen), known).ravel()
+    targets = np.tile(np.array([made.nodes.index(seen[k]) for k in known], np.int64), len(rule))
+    return made.of_arrays(model, made.nodes, made.nodes.index(None), made.choices, keys, targets)
+
+
+def _rule(table: Policy | StochasticPolicy) -> dict[Label, Any]:
+    """A learner's table has a row for the end too."""
+    return {key: action for key, action in table.items() if action not in (None, {})}
+
+
+def _staged_controller(model: POMDP, policy: StagedPolicy) -> Controller:
+    """A node for each step and last observation."""
+    if None not in policy.model.states:
+        raise ModelError("This policy goes by the state, which a POMDP hides.")
+    stages = [_rule(policy.at(left)) for left in range(policy.horizon, 0, -1)]
+    actions = {(step, key): x for step, rule in enumerate(stages) for key, x in rule.items()}
+    onward = [
+        {key: (step, key) for key in rule if key is not None} for step, rule in enumerate(stages)
+    ]
+    successors = {node: onward[node[0] + 1] for node in actions if node[0] + 1 < len(stages)}
+    return Controller(model, actions, successors, (0, None))
 
 
 def check_alike(model: POMDP, other: POMDP, *kinds: str) -> None:

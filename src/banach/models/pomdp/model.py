@@ -212,7 +212,7 @@ class POMDP(Displayed):
     def _in_words(self, belief: Floats) -> str:
         likeliest = np.argsort(-belief, kind="stable")[: min(5, np.count_nonzero(belief))].tolist()
         shown = ", ".join(f"{self.states[s]!r}: {belief[s]:.3g}" for s in likeliest)
-        return f"{{{shown}{', ...' * int(np.count_nonzero(belief) > 5)}}}"
+        return f"{{{shown}, ...}}" if np.count_nonzero(belief) > 5 else f"{{{shown}}}"
 
     def __repr__(self) -> str:
         return (

@@ -6,15 +6,15 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats
 from banach.kernels.beliefs.layout import CORNER, FIRST
-from banach.models.objectives import Discounted, FiniteHorizon, Objective, stated_objective
+from banach.models.objectives import FiniteHorizon, Objective, stated_objective
 from banach.models.pomdp.alpha import AlphaPolicy, Bundle
 from banach.models.pomdp.model import POMDP, require_pomdp
 from banach.planning.api import solve
 from banach.planning.arguments import finite_values
 from banach.planning.beliefs.api import plannable
-from banach.planning.beliefs.lower import Lower
+from banach.planning.beliefs.lower import LowerBound
 from banach.planning.beliefs.problem import Problem, lay_out
-from banach.planning.beliefs.upper import Upper
+from banach.planning.beliefs.upper import UpperBound
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,8 +35,8 @@ class Baseline(NamedTuple):
 def blind(model: POMDP, objective: Objective | None = None) -> Baseline:
     """The best policy that repeats one action. The optimum is at least as good."""
     problem = _whole(model, objective)
-    upper = Upper(problem, model.start)
-    lower = Lower(problem, upper.nodes, upper.q)
+    upper = UpperBound(problem, model.start)
+    lower = LowerBound(problem, upper.nodes, upper.q)
     for _ in lower.value_blind(0.0, _MOST_SWEEPS):
         pass
     count = len(model.actions)
@@ -50,7 +50,7 @@ def blind(model: POMDP, objective: Objective | None = None) -> Baseline:
 def fast_informed(model: POMDP, objective: Objective | None = None) -> Baseline:
     """As if each state were revealed one step late. The optimum is no better."""
     problem = _whole(model, objective)
-    upper, change = Upper(problem, model.start), np.inf
+    upper, change = UpperBound(problem, model.start), np.inf
     while change > _PRECISION * (
         scale := float(np.abs(upper.q[len(problem.sets[0]) :].max(axis=1)).max())
     ):
@@ -66,7 +66,7 @@ def fast_informed(model: POMDP, objective: Objective | None = None) -> Baseline:
 def qmdp(model: POMDP, objective: Objective | None = None) -> Baseline:
     """As if the state were in view from the next step on. The optimum is no better."""
     problem, goal = _whole(model, objective), plannable(stated_objective(model, objective))
-    if isinstance(goal, Discounted):
+    if goal.horizon is None:
         solved = solve(model.mdp, goal)
         onward = 0.0 - solved.lower if model.minimize else solved.upper
     else:
@@ -99,8 +99,8 @@ def compare(model: POMDP, objective: Objective | None = None) -> "pd.DataFrame":
 
 def _whole(model: POMDP, objective: Objective | None) -> Problem:
     """With a block of all the states for every stage, the first included."""
-    goal: Discounted | FiniteHorizon = plannable(stated_objective(require_pomdp(model), objective))
-    if isinstance(goal, FiniteHorizon):
+    goal = plannable(stated_objective(require_pomdp(model), objective))
+    if goal.horizon is not None:
         goal = FiniteHorizon(goal.horizon + 1, goal.discount, goal.final_values)
     return lay_out(model, goal, whole=True)
 

@@ -1,5 +1,7 @@
 """From a search's plans to the user's policy."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,11 +11,12 @@ from banach.kernels.beliefs.layout import BLOCK, FIRST
 from banach.kernels.beliefs.lower import ACTION, LINK
 from banach.models.pomdp.alpha import AlphaPolicy, Bundle, Links
 from banach.models.pomdp.model import POMDP
-from banach.planning.beliefs.lower import runs
-from banach.planning.beliefs.search import Search
+from banach.planning.beliefs.closing import closed_links
+from banach.planning.beliefs.plans import runs
+from banach.planning.beliefs.search import BeliefSearch
 
 
-def alpha_policy(model: POMDP, search: Search, closed: Integers | None) -> AlphaPolicy:
+def alpha_policy(model: POMDP, search: BeliefSearch, closed: Integers | None) -> AlphaPolicy:
     """The `closed` plans, or else those best at some belief; and all that they lead to."""
     problem, lower = search.problem, search.lower
     seeds = lower.favourites() if closed is None else closed
@@ -34,4 +37,10 @@ def alpha_policy(model: POMDP, search: Search, closed: Integers | None) -> Alpha
     keys += problem.observations[lower.edges(table)]
     targets = numbers[lower.plans.links[runs(table[:, LINK], degrees)]]
     links = Links(int(numbers[search.plan]), keys, targets)
-    return AlphaPolicy(model, tuple(bundles), table[:, ACTION].copy(), problem.finished, links)
+    close = partial(closed_links, problem.blocks.discount) if problem.steps_left is None else None
+    policy = AlphaPolicy(model, tuple(bundles), table[:, ACTION].copy(), problem.finished)
+    # Begin where `act` does, as a reader of the .alpha and .pg files will.
+    best = int(policy.best(model.start[None])[0][0])
+    if np.isin(problem.sets[0], problem.sets[problem.kinds[table[best, BLOCK]]]).all():
+        links = links._replace(first=best)
+    return replace(policy, plans=links, close=close)

@@ -24,7 +24,7 @@ from banach.kernels.beliefs.layout import (
 )
 from banach.kernels.bounds.rounding import UNIT
 from banach.models.build.distributions import offsets
-from banach.models.objectives import Discounted, FiniteHorizon
+from banach.models.objectives import Objective
 from banach.models.pomdp.model import POMDP
 from banach.planning.arguments import finite_values
 from banach.planning.beliefs.partition import cover
@@ -54,26 +54,27 @@ class Problem(NamedTuple):
     """The most entries in all the children under one action."""
 
     @property
-    def leak(self) -> float:
+    def stop_probability(self) -> float:
         """At most 1 less the factor by which a backup contracts."""
-        return _leak(self.blocks)
+        return _stop_probability(self.blocks)
+
+    @property
+    def width(self) -> int:
+        """More than the states of any block, or the arrivals of any choice."""
+        blocks = self.blocks
+        return 1 + int(max(blocks.choices[:, ARRIVALS].max(), blocks.table[:, SIZE].max()))
 
     def children(self) -> Children:
-        edges = max(int(self.blocks.choices[:, EDGES].max()), 1)
-        width = 1 + int(
-            max(self.blocks.choices[:, ARRIVALS].max(), self.blocks.table[:, SIZE].max())
-        )
+        edges, width = max(int(self.blocks.choices[:, EDGES].max()), 1), self.width
         entries = np.zeros(self.room, np.uint32), np.zeros(self.room)
         per_edge = np.zeros(edges, np.int64), np.zeros(edges)
         return Children(*entries, *per_edge, np.zeros(width), np.zeros(width, np.uint32))
 
 
-def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = False) -> Problem:
+def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> Problem:
     """With `whole`, block 1 and its like hold every state."""
     n_states, n_actions, discount = len(model.states), len(model.actions), objective.discount
-    final = np.zeros(n_states)
-    if isinstance(objective, FiniteHorizon):
-        final = finite_values(model.mdp, objective.final_values, "final values", 0.0)
+    final = finite_values(model.mdp, objective.final_values, "final values", 0.0)
     rewards, sizes = _rewards(model)
     moves = model.mdp.dynamics.rows.take(model.pair_table.ravel()).to_scipy(n_states)
     last = rewards + discount * (moves @ final), sizes + moves @ np.abs(final)
@@ -97,8 +98,8 @@ def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = F
     paid = np.array([rewards[rows], sizes[rows]])
     kinds, steps_left = np.arange(len(sets)), None
 
-    if isinstance(objective, FiniteHorizon):
-        horizon, later = objective.horizon, len(sets) - 1
+    if (horizon := objective.horizon) is not None:
+        later = len(sets) - 1
         _check_horizon(horizon, int((lengths[1:] + 64).sum()) * (n_actions + 64))
         kinds = np.append(0, np.tile(kinds[1:], horizon - 1 if later else 0))
         stages = np.append(0, 1 + np.arange(len(kinds) - 1) // max(later, 1))
@@ -141,14 +142,14 @@ def lay_out(model: POMDP, objective: Discounted | FiniteHorizon, whole: bool = F
     )
 
 
-def _leak(blocks: Blocks) -> float:
+def _stop_probability(blocks: Blocks) -> float:
     return 1 - blocks.discount - 8 * blocks.margin
 
 
 def _span(blocks: Blocks, steps_left: Integers | None) -> Floats:
     """For each block: more than the discounted number of steps to come, by enough for rounding."""
-    leak = _leak(blocks)
-    span = np.full(len(blocks.table), 1 / leak if leak > 0 else np.inf)
+    stopping = _stop_probability(blocks)
+    span = np.full(len(blocks.table), 1 / stopping if stopping > 0 else np.inf)
     if steps_left is not None:
         span = np.minimum(span, steps_left * (1 + 16 * blocks.margin * steps_left))
     return span

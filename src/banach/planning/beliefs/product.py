@@ -1,7 +1,5 @@
 """The Markov chain that a controller and the hidden state make together."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from banach.errors import ModelError
@@ -12,17 +10,18 @@ from banach.models.build.distributions import expectations, offsets, tidy_rows
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.objectives import FiniteHorizon, Objective
-from banach.models.policies.coerce import as_values
 from banach.models.pomdp.controller import Controller
 
 MAX_TRANSITIONS = 100_000_000
 
 
-def product(controller: Controller, objective: Objective) -> tuple[MDP, Objective]:
-    """A model with one action, over the pairs of a node and a state that can be reached."""
+def product(controller: Controller, horizon: int | None) -> tuple[MDP, Integers]:
+    """A model with one action, over the pairs of a node and a state that can be reached.
+
+    Also returns the state in each pair.
+    """
     model, n_states = controller.model, len(controller.model.states)
-    horizon = objective.horizon if isinstance(objective, FiniteHorizon) else None
+    choices = Rows(*map(np.array, controller.choices))  # kernels take writeable arrays
     ended, first = model.mdp.dynamics.terminal(), np.flatnonzero(model.start)
     frontier = controller.first * n_states + first
     known, total = set(frontier.tolist()), 0
@@ -31,7 +30,8 @@ def product(controller: Controller, objective: Objective) -> tuple[MDP, Objectiv
     while len(frontier):
         layers.append(frontier)
         last = horizon is not None and len(layers) >= horizon
-        steps.append(_step(controller, frontier[~ended[frontier % n_states]], last, total))
+        live = frontier[~ended[frontier % n_states]]
+        steps.append(_step(controller, choices, live, last, total))
         total += len(steps[-1][1])
         fresh = [pair for pair in np.unique(steps[-1][1]).tolist() if pair not in known]
         known.update(fresh)
@@ -50,14 +50,11 @@ def product(controller: Controller, objective: Objective) -> tuple[MDP, Objectiv
     )
     labels = Labels(names, "state"), Labels(["follow the policy"], "action")
     chain = MDP(*labels, start, model.minimize, dynamics, np.zeros(len(rewards), np.uint32))
-    if isinstance(objective, FiniteHorizon) and objective.final_values is not None:
-        final = as_values(model.mdp, objective.final_values, "final values", 0.0)
-        objective = replace(objective, final_values=final[states])
-    return chain, objective
+    return chain, states
 
 
 def _step(
-    controller: Controller, pairs: Integers, last: bool, so_far: int
+    controller: Controller, choices: Rows, pairs: Integers, last: bool, so_far: int
 ) -> tuple[Integers, Integers, Floats, Floats, Floats]:
     """For each pair: how many outcomes, their pairs and chances, the reward and its size."""
     model, n_states = controller.model, len(controller.model.states)
@@ -72,7 +69,7 @@ def _step(
             )
         return rows.take(chosen.astype(np.uint32)), np.repeat(np.arange(len(chosen)), counts)
 
-    mixes, by = spread(controller.choices, nodes)
+    mixes, by = spread(choices, nodes)
     taken = model.pair_table[mixes.columns, states[by]].astype(np.int64)
     rewards = expectations(mixes.starts, mixes.weights, dynamics.rewards[taken])[0]
     sizes = expectations(mixes.starts, mixes.weights, model.reward_sizes[taken])[0]

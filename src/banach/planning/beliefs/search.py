@@ -12,9 +12,9 @@ from banach.kernels.beliefs.layout import BLOCK
 from banach.kernels.beliefs.lower import CLOCK
 from banach.kernels.beliefs.trials import Style
 from banach.kernels.runtime.threads import in_parallel, thread_count
-from banach.planning.beliefs.lower import Lower
+from banach.planning.beliefs.lower import LowerBound
 from banach.planning.beliefs.problem import Problem
-from banach.planning.beliefs.upper import Upper
+from banach.planning.beliefs.upper import UpperBound
 from banach.planning.beliefs.work import PIECE, Job
 
 _SHORTEST_ROUND, _LONGEST_ROUND = 200_000, 40_000_000
@@ -22,11 +22,11 @@ _MOST_SWEEPS = 30
 _FIRST_GUESTS = 8
 
 
-class Search:
+class BeliefSearch:
     def __init__(self, problem: Problem, start: Floats) -> None:
-        self.problem = problem
-        self.upper = Upper(problem, start)
-        self.lower = Lower(problem, self.upper.nodes, self.upper.q.copy())
+        self.problem, self._start = problem, start[problem.sets[0]]
+        self.upper = UpperBound(problem, start)
+        self.lower = LowerBound(problem, self.upper.nodes, self.upper.q.copy())
         self.plan, self.least = self.lower.best_at_start(self.upper.root)
         self.aim = 0.0
         """The gap that is wanted."""
@@ -81,12 +81,13 @@ class Search:
     @property
     def rounding(self) -> float:
         """The share of `scale` that the allowances for rounding may add up to."""
-        return 64 * self.problem.blocks.margin / self._leak
+        return 64 * self.problem.blocks.margin / self._stop_probability
 
     @property
     def scale(self) -> float:
         """The size of the values that matter. A penalty that is avoided has no part in it."""
-        return max(self.lower.size_at(self.plan, self.upper.root), self.upper.splits.tops.max())
+        size = np.abs(self.lower.vector(self.plan)) @ self._start
+        return float(max(size, self.upper.splits.tops.max()))
 
     def rehearse(self) -> None:
         """Call each kernel with nothing to do, so that it compiles where Ctrl-C can stop it."""
@@ -109,9 +110,11 @@ class Search:
         self._floors = shelves, lower.plans.table, int(lower.counts[CLOCK])
 
     @property
-    def _leak(self) -> float:
+    def _stop_probability(self) -> float:
         steps_left = self.problem.steps_left
-        return max(self.problem.leak, 0 if steps_left is None else 1 / int(steps_left[0]))
+        return max(
+            self.problem.stop_probability, 0 if steps_left is None else 1 / int(steps_left[0])
+        )
 
     def _until(self, side: int, upkeep: int) -> int:
         """When a side's next upkeep is due, if its last one took this much work."""
@@ -142,9 +145,9 @@ class Search:
     def _style(self) -> Style:
         spread = max(float(self.upper.splits.tops.max()) - self.least, self._gap, 1e-300)
         # Coarse beliefs are cheap and much reused, but only fine ones are sure to close the gap.
-        dust = min(0.3 * self._gap * self._leak**0.5 / spread, 1e-2)
+        dust = min(0.3 * self._gap * self._stop_probability**0.5 / spread, 1e-2)
         if self.work > 1.3 * self._progress[1]:
-            dust = min(0.05 * self._gap * self._leak / spread, 1e-3)
+            dust = min(0.05 * self._gap * self._stop_probability / spread, 1e-3)
         depth, horizon = 20.0, np.inf
         if self.problem.steps_left is not None:
             depth = horizon = float(self.problem.steps_left[0])
@@ -161,14 +164,14 @@ class Search:
                     visited = lower.visited()
                     place = place if place > 0 else len(visited)
                     order, place = visited[max(place - 200, 0) : place][::-1], place - 200
-                yield from lower.visit(order, least_gain=0.01 * self._gap * self._leak)
+                yield from lower.visit(order, least_gain=0.01 * self._gap * self._stop_probability)
             began = self._done[0]
             yield from lower.prune()
             if self.problem.steps_left is None:
                 yield from lower.close_loops(0.003 * self._gap, _MOST_SWEEPS)
                 upkeep = self._done[0] - began
                 continue
-            least_gain, visited = 0.01 * self._gap * self._leak, lower.visited()
+            least_gain, visited = 0.01 * self._gap * self._stop_probability, lower.visited()
             yield from lower.share_beliefs(guests, least_gain)
             guests = min(guests * 3 // 2, len(visited) + _FIRST_GUESTS)
             began = self._done[0]

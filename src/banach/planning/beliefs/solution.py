@@ -9,12 +9,15 @@ from banach.display import Displayed
 from banach.kernels.arrays import Floats
 from banach.models.objectives import Objective
 from banach.models.pomdp.alpha import AlphaPolicy
-from banach.models.pomdp.controller import Controller
+from banach.models.pomdp.controller import Controller, read_only
 from banach.models.pomdp.model import POMDP
 from banach.planning.solution import Interval
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NOUGHT = 1e-70
+"""Bounds this near to 0 differ from it only by the allowance for underflow."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,9 +37,17 @@ class BeliefSolution(Displayed):
     """The rows of `history`."""
     _loss: Callable[[], float] = field(kw_only=True)
 
+    def __post_init__(self) -> None:
+        read_only(self.trace)
+
     @property
     def gap(self) -> float:
         return self.start.upper - self.start.lower
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether the value is 0, but for rounding."""
+        return self.start.value == 0 and self.gap < NOUGHT
 
     @cached_property
     def loss(self) -> float:
@@ -56,7 +67,8 @@ class BeliefSolution(Displayed):
 
     def __repr__(self) -> str:
         state = "" if self.converged else "NOT CONVERGED, "
+        error = "" if self.is_zero else f" ± {self.gap / 2:.1e}"
         return (
-            f"BeliefSolution({state}{self.objective}, start value {self.start.value:.7g} "
-            f"± {self.gap / 2:.1e}, {self.policy!r})"
+            f"BeliefSolution({state}{self.objective}, start value {self.start.value:.7g}"
+            f"{error}, {self.policy!r})"
         )

@@ -1,14 +1,29 @@
-"""A POMDP's solution as an archive record, for `banach.save` and `banach.load`."""
+"""A POMDP's solution or policy as an archive record, for `banach.save` and `banach.load`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from banach.formats.archive.container import Record, vector
 from banach.formats.archive.models import pack_objective, unpack_objective
-from banach.formats.archive.pomdp import pack_belief_policy, unpack_belief_policy
+from banach.formats.archive.pomdp import pack_pomdp_policy, unpack_pomdp_policy
+from banach.models.pomdp.alpha import AlphaPolicy
+from banach.models.pomdp.controller import Controller
+from banach.planning.beliefs.closing import closed_links
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Interval
+
+pack_belief_policy = pack_pomdp_policy
+
+
+def unpack_belief_policy(record: Record) -> AlphaPolicy | Controller:
+    """The first release saved a graph as the search left it, so that one is closed now."""
+    policy = unpack_pomdp_policy(record)
+    if isinstance(policy, Controller) or policy.horizon or not policy.plans or "closed" in record:
+        return policy
+    discount = unpack_objective(record["objective"]).discount if "objective" in record else None
+    return replace(policy, close=partial(closed_links, discount))
 
 
 def pack_belief_solution(solution: BeliefSolution) -> Record:

@@ -26,7 +26,7 @@ _TERMS, _SHORTLIST = 8, 16
 _DEEPEST, _PATIENCE = 400, 25 * PIECE
 
 
-class Upper:
+class UpperBound:
     def __init__(self, problem: Problem, start: Floats) -> None:
         self.problem, table, n_actions = problem, problem.blocks.table, problem.blocks.n_actions
         self.children = children = problem.children()
@@ -171,7 +171,7 @@ class Upper:
                 guess.max(axis=0, out=values)
                 yield 20_000 + 2 * (problem.moves.nnz + guess.size)
 
-            yield from settle(values, once, error * problem.leak, 300, lambda _: None)
+            yield from settle(values, once, error * problem.stop_probability, 300, lambda _: None)
         yield from self.propagate(error, 200, guess=guess)
 
     def propagate(
@@ -204,13 +204,13 @@ class Upper:
             yield from in_pieces(lambda rest: sweep(q, rest, *arguments), pairs)
             values[:] = q.reshape(-1)[pairs]
 
-        def accept(moved: Floats) -> None:
+        def repair_upper(moved: Floats) -> None:
             # Whatever a sweep began from, the truth is no further above its result than this.
-            rise = max(float(moved.max()), 0.0) / problem.leak
+            rise = max(float(moved.max()), 0.0) / problem.stop_probability
             np.fmin(known, np.nextafter(q + rise * (1 + blocks.margin), np.inf), out=known)
 
         if problem.steps_left is None:
-            yield from settle(values, once, error * problem.leak, most, accept)
+            yield from settle(values, once, error * problem.stop_probability, most, repair_upper)
         else:
             yield from once()
             np.minimum(known, q, out=known)

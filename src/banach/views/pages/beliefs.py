@@ -5,7 +5,6 @@ from itertools import islice
 import numpy as np
 
 from banach.models.pomdp.alpha import AlphaPolicy
-from banach.models.pomdp.controller import Controller
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.views.beliefs import facts, plan_rows
 from banach.views.envelope import envelope_of
@@ -42,16 +41,13 @@ def pictures_of(solution: BeliefSolution) -> list[Picture]:
     return pictures
 
 
-def plan_table(solution: BeliefSolution, most: int) -> tuple[Table | None, int]:
+def plan_table(solution: BeliefSolution, most: int) -> tuple[Table, int]:
     """The first nodes of the policy graph, from its start, and how many it has."""
-    policy = solution.policy
-    if isinstance(policy, AlphaPolicy) and policy.links is None:
-        return None, 0
-    graph = policy if isinstance(policy, Controller) else policy.graph
+    graph = solution.policy.graph
     columns: dict[str, list[object]] = {"node": [], "action": [], "observation → next node": []}
     for node, action, links in plan_rows(graph, most):
         some = [f"{shortened(seen)} → {target}" for seen, target in islice(links, _MOST_LINKS)]
-        onward = ", ".join(some) + ", …" * any(links)
+        onward = ", ".join(some) + (", …" if any(links) else "")
         for column, cell in zip(columns.values(), (node, action, onward), strict=True):
             column.append(cell)
     return Table.of(columns, list(columns)), len(graph.nodes)

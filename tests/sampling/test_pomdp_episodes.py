@@ -87,3 +87,40 @@ def test_a_learner_follows_a_controller_only_if_it_has_no_memory():
     assert banach.learn.td(model, listening, goal, steps=3000).values[0] == pytest.approx(-2, 0.01)
     with pytest.raises(banach.ModelError, match="has memory"):
         banach.learn.td(model, banach.solve(model).policy.graph, goal)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("beliefs", [True, False])
+def test_an_agent_is_simulated_as_it_acts(beliefs):
+    model, goal = tiger(), banach.FiniteHorizon(4)
+    source, network = (
+        model if beliefs else banach.to_gymnasium(model),
+        banach.learn.Network(stack=2),
+    )
+    agent = banach.learn.fitted_q(source, goal, steps=3000, policy=network).policy
+    log = banach.simulate(model, agent, episodes=20)
+    assert len(log) == 80
+    for _, episode in log.groupby("episode"):
+        agent.reset()
+        history = list(zip(episode["action"], episode["observation"], strict=True))
+        seen = [2, *map(model.observations.index, episode["observation"])]
+        shown = model.filter(history) if beliefs else seen
+        taken = [model.actions[agent.act(shown[step], 4 - step)] for step in range(4)]
+        assert taken == episode["action"].tolist()
+    with pytest.raises(banach.ModelError, match="did not learn on this POMDP"):
+        banach.simulate(
+            banach.problems.rock_sample(size=2, rocks=[(0, 0)], rover=(0, 1)), agent, steps=1
+        )
+
+
+def test_a_table_for_each_stage_is_simulated_and_priced():
+    model, goal = tiger(), banach.FiniteHorizon(2)
+    policy = banach.learn.q_learning(model, goal, steps=5000).policy
+    assert banach.evaluate(model, policy, goal).start.value == pytest.approx(-2)
+    assert banach.simulate(model, policy, episodes=3)["reward"].tolist() == [-1] * 6
+
+
+def test_a_policy_that_never_ends_is_soon_refused():
+    mdp = banach.from_function(0, [0, 1], lambda state, go: [(1, go, 1)], terminal=1)
+    with pytest.raises(banach.ModelError, match="this policy's episodes never end"):
+        banach.simulate(banach.POMDP(mdp, lambda action, state: {"x": 1}), 0, episodes=1)

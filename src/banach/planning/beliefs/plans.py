@@ -1,0 +1,128 @@
+"""A set of plans, each with an alpha vector.
+
+Every plan's vector is at most its own backup from the plans that it links to, and a plan is kept
+for as long as another links to it. That is why a plan earns at least its vector's value, and why
+acting on the best vector does too.
+"""
+
+import numpy as np
+
+from banach.kernels.arrays import Floats, Integers, Mask
+from banach.kernels.beliefs import lower as kernels
+from banach.kernels.beliefs.layout import BLOCK, CHOICE, EDGE, EDGES, FIRST, SIZE
+from banach.kernels.beliefs.lower import ACTION, CELLS, LINK, LINKS, PLANS, TILES, VALUES, WIDTH
+from banach.linalg.reach import reachable
+from banach.planning.beliefs.problem import Problem
+from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
+
+
+def runs(firsts: Integers, lengths: Integers) -> Integers:
+    """The numbers from each first on, one run after another."""
+    ends = np.cumsum(lengths)
+    found: Integers = np.repeat(firsts - ends + lengths, lengths) + np.arange(lengths.sum())
+    return found
+
+
+class PlanSet:
+    """The plans that are *in use* are also on shelves, where the best at a belief is found."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.counts = problem, np.zeros(kernels.WORK + 1, np.int64)
+        self.onward = np.zeros(problem.width)
+
+    def hold(self, table: Integers, values: Floats, links: Integers) -> None:
+        """Take these plans, whose values and links lie one after another, in place of any."""
+        sizes, degrees = self.shapes(table)
+        table[:, FIRST], table[:, LINK] = np.cumsum(sizes) - sizes, np.cumsum(degrees) - degrees
+        self.plans = kernels.Plans(table, values, links)
+        self.counts[[PLANS, VALUES, LINKS]] = len(table), len(values), len(links)
+
+    def keep(self, kept: Mask) -> Integers:
+        """Drop the other plans, and return the new numbers. The shelves then need restocking."""
+        table, values, links = self.plans
+        numbers, (sizes, degrees) = np.cumsum(kept) - 1, self.shapes(table[: len(kept)])
+        values = values[: self.counts[VALUES]][np.repeat(kept, sizes)]
+        links = links[: self.counts[LINKS]][np.repeat(kept, degrees)]
+        self.hold(table[np.flatnonzero(kept)], values, numbers[links])
+        return numbers
+
+    def shapes(self, table: Integers) -> tuple[Integers, Integers]:
+        """How many values and links each of these plans has."""
+        return self.problem.blocks.table[table[:, BLOCK], SIZE], self._choices(table)[:, EDGES]
+
+    def edges(self, table: Integers) -> Integers:
+        """The edge of each link of these plans."""
+        choices = self._choices(table)
+        return runs(choices[:, EDGE], choices[:, EDGES])
+
+    def _choices(self, table: Integers) -> Integers:
+        blocks = self.problem.blocks
+        return blocks.choices.take(blocks.table[table[:, BLOCK], CHOICE] + table[:, ACTION], 0)
+
+    def vector(self, plan: int) -> Floats:
+        size = self.problem.blocks.table[self.plans.table[plan, BLOCK], SIZE]
+        return self.plans.values[self.plans.table[plan, FIRST] :][:size]
+
+    def closure(self, seeds: Integers) -> Mask:
+        """The plans that these lead to, and themselves."""
+        starts = np.append(self.plans.table[: self.counts[PLANS], LINK], self.counts[LINKS])
+        return reachable(starts, self.plans.links[: self.counts[LINKS]], seeds)
+
+    def evaluate(self, order: Integers, error: float, most: int, guess: float | None = None) -> Job:
+        """Price the last plans, in this order. They may link to each other, and are not in use.
+
+        The guess is their own values, unless given. Meanwhile `proven` holds valid ones.
+        """
+        problem, order, end = self.problem, np.ascontiguousarray(order), self.counts[VALUES]
+        begin = self.plans.table[order.min(), FIRST]
+        plans = self.plans._replace(values=self.plans.values[:end].copy())
+        values = plans.values[begin:]
+        self.proven, shortfall = np.full(len(values), problem.least[0]), np.inf
+        if guess is not None:
+            values[:] = guess
+
+        def once() -> Job:
+            return in_pieces(
+                lambda rest: kernels.value_plans(problem.blocks, plans, rest, self.onward, PIECE),
+                order,
+            )
+
+        def repair_lower(moved: Floats) -> None:
+            # Lowered by this much, no vector exceeds its own backup.
+            nonlocal shortfall
+            fall = max(-float(moved.min()), 0.0) / problem.stop_probability
+            if (size := float(np.abs(moved).max())) < shortfall:
+                lowered = values - fall * (1 + problem.blocks.margin)
+                valid = np.nextafter(lowered, -np.inf, out=lowered) if fall else values
+                np.maximum(valid, problem.least[0], out=self.proven)
+                shortfall = size
+
+        if problem.steps_left is None:
+            yield from settle(values, once, error * problem.stop_probability, most, repair_lower)
+        else:
+            yield from once()
+            self.proven = values
+        self.plans.values[begin:end] = self.proven
+
+    def in_use(self) -> Integers:
+        tiles = self.counts[TILES]
+        return np.sort(self.shelves.plans[:tiles][self.shelves.born[:tiles] > 0])
+
+    def restock(self, used: Integers) -> None:
+        """Put just these plans in use."""
+        heads = np.full((len(self.problem.blocks.table), 3), -1)
+        tiles, lanes = np.zeros((0, 2), np.int64), np.zeros((0, WIDTH), np.int64)
+        self.shelves = kernels.Shelves(heads, tiles, lanes, lanes.copy(), np.zeros(0))
+        self.counts[[TILES, CELLS]] = 0
+        self.shelve(used)
+
+    def shelve(self, chosen: Integers) -> None:
+        table = self.problem.blocks.table
+        tiles = -(-np.bincount(self.plans.table[chosen, BLOCK], minlength=len(table)) // WIDTH)
+        self.grow_shelves(int(tiles.sum()), int(tiles @ table[:, SIZE]) * WIDTH)
+        kernels.shelve(table, self.plans, chosen, self.shelves, self.counts)
+
+    def grow_shelves(self, tiles: int, cells: int) -> None:
+        tiles, cells = tiles + int(self.counts[TILES]), cells + int(self.counts[CELLS])
+        needs = 0, tiles, tiles, tiles, cells
+        self.shelves = kernels.Shelves(*map(with_room, self.shelves, needs))

@@ -41,6 +41,7 @@ def show(algorithm, step, layer="values", *, studio=None, grid=GRID, discount=0.
     return frame["panels"][0]
 
 
+@pytest.mark.slow
 def test_an_optimal_policy_loses_nothing_in_a_model_that_is_solved_by_sweeps():
     model = banach.from_step(
         {"stock": range(4), "due": range(2)},
@@ -155,6 +156,7 @@ def test_every_backup_adds_up_in_the_models_own_sign(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_rewinding_gives_the_frame_of_a_fresh_run(algorithm):
     studio = Studio()
     far = {"reinforce": 1100, "value_iteration": 9, "policy_iteration": 3}.get(algorithm, 70_000)

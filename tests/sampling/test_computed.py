@@ -5,6 +5,8 @@ import pytest
 
 import banach
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def walk():

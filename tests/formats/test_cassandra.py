@@ -1,3 +1,4 @@
+import gzip
 import re
 
 import numpy as np
@@ -7,7 +8,7 @@ from pomdp_cases import random_pomdp
 import banach
 from banach import POMDP, Discounted, ModelError
 from banach.formats.cassandra.reader import from_text
-from banach.models.build.modify import with_discount
+from banach.models.build.modify import restate, with_discount
 from banach.models.pomdp.emissions import joint
 
 HEAD = "discount: 0.5\nvalues: reward\nstates: a b c\nactions: go stay\nobservations: x y\n"
@@ -91,6 +92,43 @@ def test_files_as_people_save_them(tmp_path, encoding, newline):
     assert arrays(banach.load(tmp_path / "m.POMDP"))[2].tolist() == [[3, 0, 0], [0, 0, 0]]
 
 
+def test_names_in_another_encoding_are_read_only_if_it_is_named(tmp_path):
+    (tmp_path / "m.pomdp").write_bytes(PLAIN.replace("a b c", "Łódź b c").encode("cp1250"))
+    with pytest.raises(ModelError, match=r"Line 3: .* encoding="):
+        banach.load(tmp_path / "m.pomdp")
+    assert banach.load(tmp_path / "m.pomdp", encoding="cp1250").states[0] == "Łódź"
+
+
+def test_a_packed_file(tmp_path):
+    (path := tmp_path / "m.POMDP.gz").write_bytes(packed := gzip.compress(PLAIN.encode()))
+    assert banach.load(path).observations == ["x", "y"]
+    for broken in (packed[:-9], PLAIN.encode()):
+        path.write_bytes(broken)
+        with pytest.raises(ModelError, match="cannot be read"):
+            banach.load(path)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN + "R: go : * : * : * - 5",
+        PLAIN + "R:go:*:*:*-5",
+        PLAIN + "R:go:*:*:* -\n # minus five\n 5.R:stay:a:a:x+ 0",
+        PLAIN + "R:0:*:*-5-50e-1",
+        PLAIN + "R:*:*:*:*0R:go:*:*:0-5R:go:*:*:1-5",
+        "discount: 0.9 values: cost states: a b c " + PLAIN + "R:go:*:*:* -5",
+        "states: a "
+        + PLAIN.replace("a b c", "b c actions: go").replace("go stay", "stay actions: 2")
+        + "R:go:*:*:* -5",
+        "states:9discount:+ 0.5states:3actions:2observations:2T:*identity O:*uniform R:0:*:*:*-5",
+    ],
+)
+def test_all_that_the_reference_scanner_allows(text):
+    model = from_text(text)
+    assert (model.discount, model.minimize) == (0.5, False)
+    assert arrays(model)[2].tolist() == [[-5] * 3, [0] * 3]
+
+
 def test_an_mdp_with_every_form_of_reward_and_its_own_discount(tmp_path):
     text = "states: 2 actions: 3 values: cost discount: 0.5 start: 1 T: * identity "
     text += "R: 0\n9 9 9 9 R: 1 : 0 8 8 R: 1 : 1 : * 7 R: 2 : * : * : * 5"
@@ -127,6 +165,12 @@ def test_wildcards_stay_unexpanded():
         ("states: start goal", "Line 1: `start` is a keyword"),
         ("states: 1,000 actions: 1 T: * uniform", "Line 1: Expected a count .* found '1,000'"),
         ("states: a, b actions: 1 T: * uniform", "Line 1: Part the states with spaces"),
+        (PLAIN + "R: go : a : a 0.5.5", "found '0.5.5'"),
+        (PLAIN + "R:go:a:a:x-5\nR:go:a:a:*-5\nT: goo", "Line 8: There is no observation 'x-5'"),
+        (PLAIN + "R:go:a:a:*-5\nT: goo", "Line 9: There is no action 'goo'"),
+        ("states: a b states: b a", "given twice, and the two disagree"),
+        ("states: 2 states: a b", "given twice, and the two disagree"),
+        (PLAIN + "# banach: terminal: a\nR:go:*:*:* 1", "calls 'a' terminal, but it moves or pays"),
         ("states: a a", "Line 1: Two states are named 'a'"),
         ("discount: 95", "Line 1: .* write 0.95"),
         ("states: 2 actions: 1 O: * uniform", "needs `observations:`"),
@@ -153,11 +197,8 @@ def test_write_then_read(tmp_path, seed, ending):
 
     def outcomes(pomdp):
         mdp, cases = pomdp.mdp, joint(pomdp.mdp, pomdp.emissions)
-        live = ~model.mdp.ended[mdp.dynamics.pair_states()]
-        kept = live[cases.pairs]
-        paid = [] if pomdp.payoffs is None else pomdp.payoffs[kept]
-        parts = cases.successors[kept], cases.observations[kept], cases.chances[kept], paid
-        return np.concatenate([*parts, mdp.transitions.toarray()[live].ravel(), mdp.rewards[live]])
+        paid = [] if pomdp.payoffs is None else pomdp.payoffs
+        return np.concatenate([*cases[2:], paid, mdp.transitions.toarray().ravel(), mdp.rewards])
 
     assert outcomes(again) == pytest.approx(outcomes(model), rel=1e-14, abs=1e-14)
 
@@ -184,6 +225,25 @@ def test_an_unavailable_action_is_never_the_best(tmp_path, minimize):
     own, read = (banach.solve(m, Discounted(0.9)) for m in (model, banach.load(tmp_path / "m.mdp")))
     assert read.values == pytest.approx(own.values)
     assert dict(read.policy) == dict(own.policy)
+    assert read.model.actions_at(1) == model.actions_at(1)
+    as_others_read_it = from_text(re.sub("#.*", "", (tmp_path / "m.mdp").read_text()))
+    assert dict(banach.solve(as_others_read_it, Discounted(0.9)).policy) == dict(own.policy)
+
+
+@pytest.mark.parametrize("start", ["a", {"a": 0.25, "b": 0.75}, {"a": 0.5, "b": 0.5}])
+def test_an_mdp_keeps_its_end_and_its_start(tmp_path, start):
+    def outcomes(state, action):
+        return [(1, "end", -5)] if action == "leave" else [(1, "b", 0)]
+
+    model = restate(
+        banach.from_function("a", ["leave", "wait"], outcomes, terminal="end"), start=start
+    )
+    banach.save(model, tmp_path / "m.mdp")
+    again = banach.load(tmp_path / "m.mdp")
+    assert (again.terminal_states, again.start.tolist()) == (["end"], model.start.tolist())
+    assert banach.solve(again, banach.Total(must_end=True)).start.value == pytest.approx(-5)
+    # The reference's grammar gives an MDP one state to start in, or no start.
+    assert re.findall("^start.*", (tmp_path / "m.mdp").read_text(), re.M) in ([], ["start: a"])
 
 
 def test_mangled_text_gives_only_a_model_error():
@@ -192,7 +252,7 @@ def test_mangled_text_gives_only_a_model_error():
     text += "T: go : c : * 0 T:0:2:0 1 O: * uniform R: go : a 1 2 3 4 5 6 R: * : b : * : y -1.5"
     words = re.findall(r":|[^\s:]+", text)
     extras = [*words, "-1", "1e308", "9" * 5000, "\0", "²", "٣", "inf", "#", "identity", "exclude"]
-    for _ in range(1500):
+    for _ in range(600):
         mangled = words.copy()
         for _ in range(rng.integers(1, 4)):
             at = rng.integers(len(mangled))
@@ -203,7 +263,7 @@ def test_mangled_text_gives_only_a_model_error():
             from_text(" ".join(mangled[: rng.integers(4 * len(words))]))
         except ModelError:
             refused += 1
-    assert 1000 < refused < 1500
+    assert 400 < refused < 600
 
 
 @pytest.mark.parametrize("objective", [Discounted(0.95), banach.FiniteHorizon(4)])

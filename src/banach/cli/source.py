@@ -36,6 +36,7 @@ class Source:
 
     def load(self, *kinds: Kind) -> Any:
         """What it describes, if that is of one of these kinds."""
+        from banach.formats.cassandra.reader import is_cassandra
         from banach.formats.tables.reader import ENDINGS
         from banach.models.build.modify import restate
 
@@ -52,7 +53,8 @@ class Source:
         elif is_script(path):
             found = read_variable(path, "model")
         else:  # a table may not be valid until its terminal states are known
-            reading = table_settings(self.settings) if path.suffix.lower() in ENDINGS else {}
+            takes_settings = path.suffix.lower() in ENDINGS or is_cassandra(path)
+            reading = table_settings(self.settings) if takes_settings else {}
             found, changes = banach.load(path, **changes, **reading), {}
         require_kind(found, self.name, kinds)
         if not (changes or self.start):

@@ -15,7 +15,7 @@ from banach.formats.archive.container import (
     write_archive,
 )
 from banach.formats.cassandra.policies import EXPORTS, export_policy
-from banach.formats.cassandra.reader import CASSANDRA_ENDINGS, read_cassandra
+from banach.formats.cassandra.reader import CASSANDRA_ENDINGS, is_cassandra, read_cassandra
 from banach.formats.cassandra.writer import write_cassandra
 from banach.formats.tables import chain as chain_table
 from banach.formats.tables.headers import WrongHeader
@@ -99,7 +99,7 @@ def load(
 
     A table gives a model, or a chain if it has no actions.
     `start`, `minimize` and `terminal` are as in `from_table`, and also change a saved model.
-    `start` changes a saved chain too. `columns`, `sheet` and `encoding` are for tables.
+    `start` changes a saved chain too. `columns` and `sheet` are for tables, `encoding` for text.
 
     With an mpi4py communicator as `comm`, all its ranks must call this, and each reads only its
     own rows of a .banach model. Pass the same `comm` to `solve`.
@@ -107,7 +107,8 @@ def load(
     path = _as_path(path)
     ending = path.suffix.lower()
     reading = {"columns": columns, "sheet": sheet, "encoding": encoding}
-    if any(reading.values()) and (ending not in ENDINGS or comm is not None):
+    for_table = columns or sheet or (encoding and not is_cassandra(path))
+    if for_table and (ending not in ENDINGS or comm is not None):
         raise ModelError("`columns`, `sheet` and `encoding` are for a table, read without `comm`.")
     if comm is not None:
         from banach.formats.archive.shares import load_split
@@ -120,7 +121,7 @@ def load(
             f"A {ending} file is written for other programs, so {path.name} cannot be opened. "
             "To open a policy again, save it as .banach."
         )
-    if ending not in (*ARCHIVE_ENDINGS, *CASSANDRA_ENDINGS):
+    if ending not in ARCHIVE_ENDINGS and not is_cassandra(path):
         raise unknown_ending(path, ENDINGS)
 
     def build(kind: str, record: Record) -> Any:
@@ -128,7 +129,7 @@ def load(
             raise newer(path.name, f"holds a {kind!r}, which this one does not know")
         return _handler("unpack", kind)(record)
 
-    thing = read_cassandra(path) if ending in CASSANDRA_ENDINGS else read_archive(path, build)
+    thing = read_cassandra(path, encoding) if is_cassandra(path) else read_archive(path, build)
     if isinstance(thing, MDP | POMDP):
         return restate(thing, start=start, minimize=minimize or None, terminal=terminal)
     if isinstance(thing, MarkovChain) and not minimize and terminal is None:

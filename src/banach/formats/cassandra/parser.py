@@ -1,4 +1,7 @@
-"""The grammar of Cassandra's .pomdp and .mdp files. Line breaks mean nothing in it."""
+"""The grammar of Cassandra's .pomdp and .mdp files. Line breaks mean nothing in it.
+
+What the format cannot say, our writer puts in comments that begin `# banach:`.
+"""
 
 import math
 import re
@@ -18,25 +21,62 @@ MAX_LABELS = 10_000_000
 MAX_PAIRS = 20_000_000
 
 HEADERS = ("discount", "values", "states", "actions", "observations")
-KEYWORDS = frozenset((*HEADERS, "start", "T", "O", "R"))
+KEYWORDS = frozenset((*HEADERS, "start", "T", "O", "R", "#terminal", "#unavailable"))
 _END = ""
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _SENSES = {"reward": False, "rewards": False, "cost": True, "costs": True}
+_NOTE = re.compile(r"\s*# banach: (?=(start|terminal|unavailable):)")
+_LEXEME = re.compile(
+    r"[+-]?[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?(?![0-9.])|[A-Za-z][\w-]*|[*:]|[+-](?!\S)|\S+"
+)
+
+
+class _Fault(ModelError):
+    line = 0
+
+
+def parse(text: str) -> "Parser":
+    """Words are parted by spaces, which allows any names; or else as the reference scanner does.
+
+    That needs no spaces, as in `*-5`, and allows them after a sign.
+    """
+    faults = []
+    for scanning in (False, True):
+        try:
+            return Parser(text, scanning)
+        except _Fault as fault:
+            faults.append(fault)
+    raise ModelError(str(max(faults, key=lambda fault: fault.line)))
+
+
+def _index(position: int) -> int | slice:
+    return slice(None) if position == ANY else position
 
 
 class Parser:
     """Reads the whole text on construction, and keeps what it said."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, scanning: bool) -> None:
         self._tokens: list[str] = []
         self._line_ends: list[int] = []
         for line in re.split(r"\r\n?|\n", text):
-            self._tokens += line.partition("#")[0].replace(":", " : ").split()
+            said, noted, _ = line.partition("#")
+            if noted and (note := _NOTE.match(line)):
+                said = line[note.end() :] if note[1] == "start" else f"#{line[note.end() :]}"
+            if scanning:
+                self._scan(said.replace(":", " : "))
+            else:
+                self._tokens += said.replace(":", " : ").split()
             self._line_ends.append(len(self._tokens))
         self._tokens += [_END, _END]
         self._at = 0
         self.start: Floats | None = None
         self.start_token = 0
+        if "\ufffd" in text and "\ufffd" in "".join(self._tokens):
+            self.fail(
+                'This is not text in UTF-8. Name its encoding, as in encoding="cp1250".',
+                next(k for k, token in enumerate(self._tokens) if "\ufffd" in token),
+            )
 
         headers, start_at = self._headers()
         self.discount: float | None = headers.get("discount")
@@ -51,6 +91,8 @@ class Parser:
         seen = [] if self.observations is None else [self.observations]
         self._axes = {"T": moves, "O": [*moves[:2], *seen], "R": [*moves, *seen]}
         self.tables = {name: Table(*map(len, axes)) for name, axes in self._axes.items()}
+        self.terminal = np.zeros(len(self.states), bool)
+        self.unavailable = np.zeros((len(self.actions), len(self.states)), bool)
         if start_at is not None:
             body, self._at = self._at, start_at
             self._start()
@@ -59,11 +101,21 @@ class Parser:
             self._at = body
         self._body()
 
+    def _scan(self, text: str) -> None:
+        for lexeme in _LEXEME.findall(text):
+            if self._tokens[-1:] in (["+"], ["-"]) and lexeme[0].isdigit():
+                self._tokens[-1] += lexeme
+            else:
+                self._tokens.append(lexeme)
+
     def line(self, token: int) -> int:
         return bisect(self._line_ends, min(token, len(self._tokens) - 3)) + 1
 
     def fail(self, message: str, token: int | None = None) -> NoReturn:
-        raise ModelError(f"Line {self.line(self._at if token is None else token)}: {message}")
+        line = self.line(self._at if token is None else token)
+        fault = _Fault(f"Line {line}: {message}")
+        fault.line = line
+        raise fault
 
     def _expected(self, what: str, hint: str = "") -> NoReturn:
         found = self._tokens[self._at]
@@ -90,9 +142,9 @@ class Parser:
         headers: dict[str, Any] = {}
         start_at, sized_at = None, 0
         while (word := self._tokens[self._at]) in (*HEADERS, "start"):
-            if word in headers or (word == "start" and start_at is not None):
-                self.fail(f"`{word}` is given twice.")
             if word == "start":
+                if start_at is not None:
+                    self.fail("`start` is given twice.")
                 start_at, self._at = self._at, self._at + 1
                 self._list()
                 continue
@@ -105,8 +157,8 @@ class Parser:
                     self._expected("`reward` or `cost`")
                 headers[word], self._at = _SENSES[self._tokens[self._at]], self._at + 1
             else:
-                sized_at, headers[word] = self._at, self._labels(word[:-1])
-        if word not in ("T", "O", "R", _END):
+                sized_at, headers[word] = self._at, self._labels(word[:-1], headers.get(word))
+        if word not in KEYWORDS and word != _END:
             self._expected("a header such as `states:`, or T, O or R", suggestion(word, HEADERS))
         for word in ("states", "actions"):
             if word not in headers:
@@ -128,7 +180,19 @@ class Parser:
         except ModelError as error:
             self.fail(str(error), self._at - 1)
 
-    def _labels(self, kind: str) -> Labels:
+    def _labels(self, kind: str, earlier: Labels | None) -> Labels:
+        """As in the reference, a later count replaces a count, and later names add to names."""
+        begin, given = self._at, self._count_or_names(kind)
+        if earlier is None or given == earlier:
+            return given
+        was_count, is_count = (labels == range(len(labels)) for labels in (earlier, given))
+        if is_count and (was_count or len(given) == len(earlier)):
+            return given if was_count else earlier
+        if was_count or is_count or any(name in earlier for name in given):
+            self.fail(f"`{kind}s` is given twice, and the two disagree.", begin)
+        return Labels([*earlier, *given], kind)
+
+    def _count_or_names(self, kind: str) -> Labels:
         begin, names = self._at, self._list()
         if ":" in names:
             self._at = begin + max(names.index(":") - 1, 0)
@@ -211,8 +275,7 @@ class Parser:
             return
         chosen = np.zeros(count, bool)
         for _ in items:
-            position = self._position(self.states)
-            chosen[slice(None) if position == ANY else position] = True
+            chosen[_index(self._position(self.states))] = True
         if not (chosen := chosen ^ exclude).any():
             self.fail("The start leaves out every state.", self.start_token)
         self.start = chosen / chosen.sum()
@@ -223,11 +286,22 @@ class Parser:
                 self._statement(word)
             elif word == "start" and self.start is None:
                 self._start()
+            elif word in ("#terminal", "#unavailable"):
+                self._note(word)
             elif word in KEYWORDS:
                 self.fail(f"`{word}` must come once, before the first T, O or R.")
             else:
                 extra = " The statement before it has too many numbers."
-                self._expected("T, O or R", extra * bool(_NUMBER.fullmatch(word)))
+                self._expected("T, O or R", extra if _NUMBER.fullmatch(word) else "")
+
+    def _note(self, word: str) -> None:
+        self._at += 2
+        if word == "#terminal":
+            self.terminal[_index(self._position(self.states))] = True
+        else:
+            action = _index(self._position(self.actions))
+            self._colon()
+            self.unavailable[action, _index(self._position(self.states))] = True
 
     def _statement(self, word: str) -> None:
         tokens, begin, axes, table = self._tokens, self._at, self._axes[word], self.tables[word]

@@ -1,6 +1,8 @@
 """Models from Cassandra's .pomdp and .mdp files."""
 
-import os
+import codecs
+import gzip
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.cassandra.parser import Parser
+from banach.formats.cassandra.parser import Parser, parse
 from banach.formats.cassandra.statements import MAX_ENTRIES, TooLarge
-from banach.formats.tables.delimited import as_utf8
 from banach.kernels.arrays import Floats, Integers
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
@@ -22,21 +23,35 @@ from banach.models.pomdp.emissions import check_emissions, joint, with_payoffs
 from banach.models.pomdp.model import POMDP
 
 CASSANDRA_ENDINGS = (".pomdp", ".mdp")
+MAX_UNPACKED = 1 << 30
 
 
-def read_cassandra(path: str | os.PathLike[str]) -> MDP | POMDP:
+def is_cassandra(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(CASSANDRA_ENDINGS)
+
+
+def read_cassandra(path: Path, encoding: str | None = None) -> MDP | POMDP:
     """A POMDP if the file declares observations, and otherwise an MDP."""
     try:
-        data = as_utf8(Path(path).read_bytes(), None)
-    except UnicodeDecodeError as error:
-        raise ModelError(f"{Path(path).name} cannot be read as text ({error}).") from None
-    return from_text(str(data, "utf-8-sig", "replace"))
+        data = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+        marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode(encoding or ("utf-16" if marked else "utf-8"), "replace")
+    except (LookupError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ModelError(f"{path.name} cannot be read ({error}).") from None
+    return from_text(text.removeprefix("\ufeff"))
+
+
+def _unpacked(path: Path) -> bytes:
+    with gzip.open(path) as file:
+        if len(data := file.read(MAX_UNPACKED + 1)) > MAX_UNPACKED:
+            raise ModelError(f"{path.name} holds over 1 GB of text. Unpack it first.")
+    return data
 
 
 def from_text(text: str) -> MDP | POMDP:
-    file, faults = Parser(text), Faults()
+    file, faults = parse(text), Faults()
     states, actions, observations = file.states, file.actions, file.observations
-    n_states, n_actions, start = len(states), len(actions), _start(file)
+    n_states, start = len(states), _start(file)
     rows, tokens = _rows(file, "T", start)
     taken, sources = np.divmod(np.arange(rows.height, dtype=np.uint32), np.uint32(n_states))
     cell = [np.repeat(x, np.diff(rows.starts)) for x in (taken, sources)] + [rows.columns]
@@ -50,14 +65,19 @@ def from_text(text: str) -> MDP | POMDP:
     rewards = file.tables["R"].values(*cell)
     draft = Draft(states, actions, sources, taken, rows, rewards, by_outcome=True, faults=faults)
     draft.place, draft.if_empty = _place(file, tokens), "Give a T statement for it."
-    mdp = assemble(draft, start=None if file.start is None else start, minimize=file.minimize)
+    draft.unavailable, ended = file.unavailable.ravel(), file.terminal
+    if (restless := ended[cell[1]] & ((cell[1] != cell[2]) | (rewards != 0))).any():
+        state = states[cell[1][restless.argmax()]]
+        raise ModelError(f"A `# banach:` comment calls {state!r} terminal, but it moves or pays.")
+    given = None if file.start is None else start
+    mdp = assemble(draft, start=given, minimize=file.minimize, terminal=ended)
     mdp = replace(mdp, discount=file.discount)
     if observations is None:
         return mdp
     emissions, payoffs = tidy_rows(emissions, flags).merged, None
     if file.tables["R"].names(3):
         cases = joint(mdp, emissions)
-        sources, taken = np.divmod(cases.pairs, np.uint32(n_actions))
+        sources, taken = mdp.dynamics.pair_states()[cases.pairs], mdp.pair_actions[cases.pairs]
         paid = file.tables["R"].values(taken, sources, cases.successors, cases.observations)
         mdp, payoffs = with_payoffs(mdp, cases, paid)
     return POMDP.of_rows(mdp, observations, emissions, payoffs)

@@ -1,4 +1,7 @@
-"""Models as Cassandra's .pomdp and .mdp files, in forms that the reference parser takes."""
+"""Models as Cassandra's .pomdp and .mdp files, in forms that the reference parser takes.
+
+What the format cannot say gets a stand-in for other programs, and a `# banach:` comment for us.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +14,7 @@ from banach.formats.atomic import replacing
 from banach.formats.cassandra.parser import KEYWORDS
 from banach.kernels.arrays import NONE, Floats
 from banach.linalg.rows import Rows
+from banach.models.build.boundary import has_default_start
 from banach.models.build.distributions import expectations
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
@@ -27,41 +31,43 @@ def write_cassandra(model: MDP | POMDP, path: Path) -> None:
 
 
 def lines(model: MDP | POMDP) -> Iterator[str]:
-    hidden, mdp = (model, model.mdp) if isinstance(model, POMDP) else (None, model)
+    pomdp, mdp = (model, model.mdp) if isinstance(model, POMDP) else (None, model)
     if mdp.discount is not None:
         yield f"discount: {_number(mdp.discount)}"
     yield f"values: {'cost' if mdp.minimize else 'reward'}"
     spelt = []
-    for labels in (mdp.states, mdp.actions, *([hidden.observations] if hidden else [])):
+    for labels in (mdp.states, mdp.actions, *([pomdp.observations] if pomdp else [])):
         spelt.append(names := _spellings(labels))
         numbered = names[0] == "0"
         yield f"{labels.kind}s: {len(names) if numbered else ' '.join(names)}"
         for name, label in zip([] if numbered else names, labels, strict=False):
             if name != label:
-                yield f"# {name} is {label!a}"
+                yield f"# {name} is {' '.join(ascii(label).splitlines())}"
     states, actions = spelt[:2]
-    support = np.flatnonzero(mdp.start)
-    if len(support) == 1 and (hidden is None or states[0] != "0"):
+    support, chances = np.flatnonzero(mdp.start), " ".join(map(_number, mdp.start.tolist()))
+    if len(support) == 1 and (pomdp is None or states[0] != "0"):
         yield f"start: {states[support[0]]}"
-    else:
-        yield f"start: {' '.join(map(_number, mdp.start.tolist()))}"
+    elif pomdp is not None:
+        yield f"start: {chances}"
+    elif not has_default_start(mdp):  # the reference allows an MDP only one state to start in
+        yield f"# banach: start: {chances}"
 
-    yield from _dynamics(
-        mdp, states, actions, " : *" * bool(hidden), hidden is None or hidden.payoffs is None
-    )
-    if hidden is not None:
-        yield from _observations(hidden, states, actions, spelt[2])
+    pay = pomdp is None or pomdp.payoffs is None
+    yield from _dynamics(mdp, states, actions, " : *" if pomdp else "", pay)
+    if pomdp is not None:
+        yield from _observations(pomdp, states, actions, spelt[2])
 
 
 def _dynamics(
     mdp: MDP, states: list[str], actions: list[str], tail: str, pay: bool
 ) -> Iterator[str]:
-    """The format has no terminal states and no unavailable actions, so both get stand-ins."""
+    """A terminal state stays put, and an unavailable action is a worse copy of another."""
     rows, first = mdp.dynamics.rows, mdp.dynamics.first_pair.tolist()
     payoffs, rewards = _transition_rewards(mdp), mdp.rewards.tolist()
     for state, name in enumerate(states):
         if first[state] == first[state + 1]:
-            yield f"T: * : {name} : {name} 1.0  # terminal"
+            yield f"# banach: terminal: {name}"
+            yield f"T: * : {name} : {name} 1.0"
             continue
         pairs = np.full(len(actions), NONE)
         pairs[mdp.pair_actions[first[state] : first[state + 1]]] = range(*first[state : state + 2])
@@ -69,7 +75,7 @@ def _dynamics(
             head, allowed = f"{action} : {name}", pair != NONE
             reward = rewards[pair := pair if allowed else first[state]]
             if not allowed:
-                yield f"# {action} is not allowed in {name}: here it is a worse copy of another"
+                yield f"# banach: unavailable: {head}"
                 reward -= mdp.sign * max(abs(reward), 1.0)
             yield from (f"T: {head} : {cell}" for cell in _cells(rows, pair, states, rows.weights))
             if pay and allowed and payoffs is not None:
@@ -90,9 +96,8 @@ def _transition_rewards(mdp: MDP) -> Floats | None:
     begins = np.append(True, columns[1:] != columns[:-1])
     begins[starts[:-1]] = True
     shares = weights / mdp.dynamics.rows.weights[np.cumsum(begins) - 1]
-    return expectations(np.flatnonzero(np.append(begins, True)).astype(np.uint32), shares, payoffs)[
-        0
-    ]
+    cuts = np.flatnonzero(np.append(begins, True)).astype(np.uint32)
+    return expectations(cuts, shares, payoffs)[0]
 
 
 def _observations(

@@ -5,13 +5,13 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from typer import Exit
 
 from banach.bars import terminal_bar
 from banach.errors import NotConverged
-from banach.formats.tables.unused import noting_unused_columns
+from banach.formats.tables.unused import noting_unused_columns, take_unused_columns
 from banach.views.text import printable
 
 if TYPE_CHECKING:
@@ -45,20 +45,23 @@ def listing_unused_columns(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapped(**options: Any) -> None:
         stream = sys.stderr
-        with noting_unused_columns() as unused:
+        with noting_unused_columns():
             try:
                 command(**options)
                 stream = sys.stdout
-            except (Exit, NotConverged):
+            except (Exit, NotConverged):  # these come after a summary
                 stream = sys.stdout
                 raise
             finally:
-                for source, headers in unused.items():
-                    if headers and not options.get("as_json"):  # JSON has them as a field
-                        note = f"Columns not used in {source}: {', '.join(headers)}."
-                        print(printable(note), file=stream)
+                if not options.get("as_json"):  # JSON has them as a field
+                    print_unused_columns(stream)
 
     return wrapped
+
+
+def print_unused_columns(stream: TextIO) -> None:
+    for source, headers in take_unused_columns().items():
+        print(printable(f"Columns not used in {source}: {', '.join(headers)}."), file=stream)
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """`banach lab`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from banach.cli import options
+from banach.cli.feedback import print_unused_columns
 from banach.cli.kinds import Kind
 from banach.cli.source import Source
 from banach.errors import ModelError
@@ -40,4 +42,5 @@ def lab(
     model = None
     if source is not None:
         model = Source(source, start, minimize, terminal, settings).load(Kind.MDP)
+    print_unused_columns(sys.stdout)
     serve(model, discount=discount, port=port, open_browser=browser, name=Path(source or "").name)

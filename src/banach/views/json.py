@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from banach.formats.tables.unused import unused_columns
+from banach.formats.tables.unused import take_unused_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def plain(value: Any) -> Any:
 
 def print_json(fields: Mapping[str, Any], **tables: "pd.DataFrame") -> None:
     """Print one object: the fields, then each table as a list with an object per row."""
-    if unused := unused_columns():
+    if unused := [header for headers in take_unused_columns().values() for header in headers]:
         fields = {**fields, "unused_columns": unused}
     sys.stdout.flush()
     sys.stdout.buffer.writelines(_pieces(fields, tables))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from banach.errors import ModelError
@@ -55,8 +56,9 @@ HEADER_WITHIN = 100
 """How many rows are searched for the header."""
 
 
-def _key(name: object) -> str:
-    text = re.sub(r"(?<=\w)\s*[(\[].*[)\]]\s*$", "", str(name).casefold())
+@lru_cache(maxsize=1024)
+def _key(name: str) -> str:
+    text = re.sub(r"(?<=\w)\s*[(\[].*[)\]]\s*$", "", name.casefold())
     return re.sub(r"[^\w']|_", "", re.sub("[\u2019\u2032]", "'", text))
 
 
@@ -105,14 +107,14 @@ class Layout:
         return self.required + self.optional + self.inspected + self.refused
 
     def _candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
-        keys = [_key(name) if len(str(name)) < 200 else "" for name in header]
-        taken = {_key(name) for name in self.renamed.values() if name is not None}
+        keys = [_key(name) if len(name) < 200 else "" for name in map(str, header)]
+        taken = {_key(str(name)) for name in self.renamed.values() if name is not None}
         found = {}
         for role in self.roles:
             if role in self.renamed:
-                ranks = [] if self.renamed[role] is None else [{_key(self.renamed[role])}]
+                ranks = [] if self.renamed[role] is None else [{_key(str(self.renamed[role]))}]
             else:
-                ranks = [{_key(role)} - taken, {_key(self.aliases.get(role) or role)} - taken]
+                ranks = [{_key(role)} - taken, {_key(str(self.aliases.get(role) or role))} - taken]
                 ranks.append(_KEYS[role] - taken)
             for names in ranks:
                 if positions := [k for k, key in enumerate(keys) if key in names]:
@@ -180,7 +182,7 @@ def ignoring(role: str) -> str:
 
 
 def is_name_for(role: str, header: object) -> bool:
-    return _key(header) in _KEYS[role] | {_key(role)}
+    return _key(str(header)) in _KEYS[role] | {_key(role)}
 
 
 def listing(header: Sequence[Any]) -> str:

@@ -8,11 +8,10 @@ _noted: ContextVar[dict[str, tuple[str, ...]]] = ContextVar("unused_columns")
 
 
 @contextmanager
-def noting_unused_columns() -> Iterator[dict[str, tuple[str, ...]]]:
-    """A dictionary that gains the unused headers of each table that is read meanwhile."""
+def noting_unused_columns() -> Iterator[None]:
     token = _noted.set({})
     try:
-        yield _noted.get()
+        yield
     finally:
         _noted.reset(token)
 
@@ -21,5 +20,7 @@ def note_unused_columns(source: str, headers: tuple[str, ...]) -> None:
     _noted.get({})[source] = headers
 
 
-def unused_columns() -> list[str]:
-    return [header for headers in _noted.get({}).values() for header in headers]
+def take_unused_columns() -> dict[str, tuple[str, ...]]:
+    """The headers by table, for the tables that have any. Each is given only once."""
+    noted = _noted.get({})
+    return {source: headers for source in list(noted) if (headers := noted.pop(source))}

@@ -1,15 +1,12 @@
-"""The pass that checks every outcome. It is a template, like those in `loops`."""
+"""The pass that checks every outcome. These are templates, like those in `loops`."""
 
 import math
 from typing import Any
 
 from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
-from banach.kernels.casts import at
+from banach.kernels.casts import at, signed
 from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
-
-TRACE = 2
-"""Where the outcomes begin in `place`."""
 
 n_actions = n_events = 0
 normalised = False
@@ -27,41 +24,24 @@ def survey(
 ) -> tuple[bool, int, int, int, float, float, float]:
     """Check every outcome. `place[0]` is the state reached, for a fault or an exception.
 
-    A longer `place` traces one state: next comes the index of the outcome reached, or -1, and then
-    each outcome's next position, probability and reward.
-
     Returns whether all is well; the numbers of terminal states, pairs and outcomes; the extremes
     of a pair's expected loss and gain, taken apart; and a bound on the greatest expected reward.
     """
     terminal = pairs = outcomes = 0
     gains = losses = 0.0
-    best, tracing = -math.inf, len(place) > 1
-    if tracing:
-        place[1] = -1
+    best = -math.inf
     for position in range(begin, end):
         place[0] = position
         state, before = decode(at(position)), pairs
         for action in range(0 if ended(state) else n_actions):
-            if tracing:
-                place[1] = action * n_events
             if not allowed(state, action):
                 continue
             total = gain = loss = 0.0
             faults = 0
             for event in range(n_events):
-                index = action * n_events + event
-                if tracing:
-                    place[1] = index
                 chance = weight(state, action, event)
                 if normalised or not ROUNDED_ZERO <= chance <= 0:
                     successor, reward = step(state, action, event)
-                    if tracing:
-                        row = TRACE + 3 * index
-                        place[row], place[row + 1], place[row + 2] = (
-                            encode(successor),
-                            chance,
-                            reward,
-                        )
                     faults += (not inside(successor)) | (not abs(reward) < LARGEST) | (chance < 0)
                     paid = sign * reward
                     total += chance
@@ -76,3 +56,15 @@ def survey(
             best = max(best, mean)
         terminal += pairs == before
     return True, terminal, pairs, outcomes, -losses, gains, best
+
+
+def outcome_at(position: int, action: int, event: int) -> tuple[int, float, float]:
+    """The next position, or -1 for none; the probability; and the reward."""
+    state = decode(at(position))
+    if ended(state) or not allowed(state, action):
+        return -1, 0.0, 0.0
+    chance = weight(state, action, event)
+    if not chance > 0:
+        return -1, 0.0, 0.0
+    successor, reward = step(state, action, event)
+    return signed(encode(successor)) if inside(successor) else -1, chance, 1.0 * reward

@@ -6,15 +6,15 @@ compiled code on a sample, and lists every outcome of a model where the two part
 
 import math
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice, product
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST
-from banach.kernels.computed.survey import TRACE
 from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
 from banach.kernels.runtime.arithmetic import WrongInPythonToo
 from banach.models.computed.definition import Definition
@@ -23,12 +23,10 @@ from banach.models.computed.functions import rebuilt
 MOST_TABULATED = 1 << 22
 """Outcomes that Python may list, at a few microseconds each."""
 _COMPARED_IN_FULL = 1 << 13  # outcomes
-_SAMPLED_STATES = 64
-_SAMPLED_WORK = 1 << 22  # compiled outcomes, in all the sampled states
+_SAMPLED = 64  # of a larger model: this many outcomes that can happen, and as many of any kind
+_TRIED = 8  # outcomes, for each that can happen
 # Libraries round exp and powers differently, and compiled code widens a float32.
 _TIGHT, _LOOSE = 1e-13, 1e-6
-
-Survey = Callable[..., Any]
 
 
 class ModelStats(NamedTuple):
@@ -60,7 +58,7 @@ def combined(parts: Iterable[ModelStats]) -> ModelStats:
     )
 
 
-def survey_part(begin: int, end: int, survey: Survey, sign: float) -> ModelStats | int:
+def survey_part(begin: int, end: int, survey: Callable[..., Any], sign: float) -> ModelStats | int:
     """What was found, or else the first faulty state."""
     place = np.full(1, -1.0)
     try:
@@ -83,8 +81,8 @@ class _NumPyWarnings:
 class Interpreter:
     """Runs a model's functions in Python. An outcome's index is `action * n_events + event`."""
 
-    def __init__(self, definition: Definition) -> None:
-        self._model = definition
+    def __init__(self, definition: Definition, outcome_at: Callable[[int, int, int], Any]) -> None:
+        self._model, self._outcome_at = definition, outcome_at
         self._functions = rebuilt(definition.functions, lambda x: getattr(x, "declared", x))
 
     def table(self) -> Floats:
@@ -95,44 +93,50 @@ class Interpreter:
                 rows[index] = outcome
         return table
 
-    def fault_at(self, position: int, survey: Survey) -> ModelError:
-        """Say what the compiled pass met in this state."""
+    def explain(self, position: int) -> NoReturn:
+        """Raise for what the compiled pass met in this state."""
         self._outcomes(position)
-        place, raised = np.zeros(TRACE + 3 * self._model.width), None
+        for index in range(self._model.width):
+            self._compare(position, index, _TIGHT)
+        raise self._parting(position, -1, "they give a faulty outcome")
+
+    def compare(self, begin: int, end: int, stats: ModelStats) -> None:
+        """Raise if Python gives other outcomes than the compiled code, in these sound states."""
+        n_states, width = len(self._model.states), self._model.width
+        if n_states * width <= _COMPARED_IN_FULL:
+            for position, index in product(range(begin, end), range(width)):
+                self._compare(position, index, _TIGHT)
+            return
+        count, rng = round(_SAMPLED * (end - begin) / n_states), np.random.default_rng(0)
+        tried = rng.integers((begin, 0), (end, width), (_TRIED * count, 2)).tolist()
+        possible = (x for x in tried[count:] if self._compiled(*x)[1])
+        for position, index in chain(tried[:count], islice(possible, count)):
+            self._compare(position, index, _LOOSE, (0, 1, max(stats.greatest, -stats.least)))
+
+    def _compiled(self, position: int, index: int) -> Any:
         try:
-            survey(position, position + 1, 1.0, place)
+            return self._outcome_at(position, *divmod(index, self._model.n_events))
+        except WrongInPythonToo as error:
+            raise ModelError(*self._parting(position, index, error).args) from None
         except Exception as error:
-            raised = error
-        refusal = self._parting(position, int(place[1]), raised or "they give a faulty outcome")
-        return ModelError(*refusal.args) if isinstance(raised, WrongInPythonToo) else refusal
+            raise self._parting(position, index, error) from None
 
-    def compare(self, begin: int, end: int, survey: Survey, stats: ModelStats) -> None:
-        """Raise if Python gives other outcomes than the compiled pass, in these sound states."""
-        width, rng = self._model.width, np.random.default_rng(0)
-        in_full = len(self._model.states) * width <= _COMPARED_IN_FULL
-        share = (end - begin) / len(self._model.states)
-        count = round(share * min(_SAMPLED_STATES, _SAMPLED_WORK // width))
-        for position in range(begin, end) if in_full else rng.integers(begin, end, count).tolist():
-            survey(position, position + 1, 1.0, place := np.zeros(TRACE + 3 * width))
-            compiled = place[TRACE:].reshape(width, 3)
-            indices: Sequence[int] = range(width)
-            if not in_full:  # one outcome that can happen, and one of any kind
-                possible = rng.permutation(np.flatnonzero(compiled[:, 1]))[:1]
-                indices = [*possible.tolist(), int(rng.integers(width))]
-            slack = 0 if in_full else _LOOSE
-            leeway = 0, slack * compiled[:, 1].max(), slack * max(stats.greatest, -stats.least)
-            for index in indices:
-                [(_, *python)] = self._outcomes(position, index) or [(index, 0, 0, 0)]
-                ours = compiled[index].tolist()
-                for k in (0, 1, 2) if python[1] and ours[1] else (1,):
-                    tolerance = (slack or _TIGHT) if k else 0
-                    if not math.isclose(ours[k], python[k], rel_tol=tolerance, abs_tol=leeway[k]):
-                        raise self._parting(position, index, self._difference(k, ours, python))
-
-    def _difference(self, k: int, *outcomes: Sequence[Any]) -> str:
-        ours, python = (x[k] if k else self._model.states[int(x[0])] for x in outcomes)
-        part = ("next state", "probability", "reward")[k]
-        return f"the {part} is {ours} where Python has {python}"
+    def _compare(
+        self, position: int, index: int, tolerance: float, scales: Sequence[float] = (0, 0, 0)
+    ) -> None:
+        """The tolerance is relative to each number of an outcome, or to its scale if larger."""
+        compiled = self._compiled(position, index)
+        [(_, *python)] = self._outcomes(position, index) or [(index, -1, 0.0, 0.0)]
+        for k in (0, 1, 2) if compiled[1] and python[1] else (1,):
+            ours, theirs = compiled[k], python[k]
+            if not abs(ours - theirs) <= (tolerance * max(abs(theirs), scales[k]) if k else 0):
+                if k == 0:
+                    ours, theirs = (
+                        self._model.states[x] if x >= 0 else None for x in (ours, theirs)
+                    )
+                part = ("next state", "probability", "reward")[k]
+                cause = f"the {part} is {ours} where Python has {theirs}"
+                raise self._parting(position, index, cause)
 
     def _parting(self, position: int, index: int, cause: object) -> NotAsInPython:
         return NotAsInPython(
@@ -180,7 +184,9 @@ class Interpreter:
                             raise _Fault(f"The probability of {{}} is {chance}.")
                         if chance > 0:
                             successor, reward = step(*given)
-                            found.append((index, self._position(successor), chance, _sound(reward)))
+                            found.append(
+                                (index, self._position(successor), float(chance), _sound(reward))
+                            )
                             total += float(chance)
                     of_pair = True
                     if only is None and not abs(total - 1) <= SUM_TOLERANCE:
@@ -189,7 +195,8 @@ class Interpreter:
             place = self._place(position, index, of_pair)
             raise ModelError(str(fault).replace("{}", place, 1)) from None
         except Exception as error:
-            file, line, name, _ = next(_frames(error))
+            frames = traceback.extract_tb(error.__traceback__)
+            file, line, name, _ = ([x for x in frames if x.filename != __file__] or frames)[-1]
             raise ModelError(
                 f"For {self._place(position, index, of_pair)}, `{name}` ({file}, line {line}) "
                 f"raised {type(error).__name__}: {error}"
@@ -222,9 +229,3 @@ def _sound(reward: Any) -> float:
             "To rule an action out, use `allowed`."
         )
     return float(reward)
-
-
-def _frames(error: Exception) -> Iterator[traceback.FrameSummary]:
-    """The innermost first, and the user's before ours."""
-    frames = reversed(traceback.extract_tb(error.__traceback__))
-    return iter(sorted(frames, key=lambda frame: frame.filename == __file__))

@@ -15,7 +15,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices, Mask
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import Backups, Process, backups
-from banach.kernels.computed.survey import survey
+from banach.kernels.computed.survey import outcome_at, survey
 from banach.kernels.runtime.jit import Function, inlined, specialised
 from banach.kernels.runtime.sources import source_checksum
 from banach.kernels.runtime.threads import even_cuts, in_parallel
@@ -122,7 +122,8 @@ class ComputedMDP(MDP):
 
     @cached_property
     def _python(self) -> Interpreter:
-        return Interpreter(self.definition)
+        names = self._checked_process._asdict()
+        return Interpreter(self.definition, specialised(outcome_at, names, self._key))
 
     @cached_property
     def _unchecked(self) -> tuple[Process, Backups]:
@@ -170,11 +171,11 @@ class ComputedMDP(MDP):
         parts, python = [], self._python
         for part in self.over_states(survey_part, begin, end, self._checking, self.sign):
             if not isinstance(part, ModelStats):
-                raise python.fault_at(part, self._checking)
+                python.explain(part)
             parts.append(part)
         found = combined(parts)
         if self.definition.table is None:
-            python.compare(begin, end, self._checking, found)
+            python.compare(begin, end, found)
         return found
 
     @cached_property

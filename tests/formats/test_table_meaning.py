@@ -13,8 +13,9 @@ import xlsxwriter
 import banach
 from banach import ModelError
 from banach.formats.policy import read_policy
+from banach.formats.registry import TABLE
 from banach.formats.tables import delimited
-from banach.formats.tables.writer import WRITABLE, write_table
+from banach.formats.tables.writer import write_table
 
 HEADER = "state,action,next_state,probability,reward"
 
@@ -225,7 +226,7 @@ def test_a_kept_error_does_not_keep_the_file_mapped(tmp_path, content):
     assert str(path) not in Path("/proc/self/maps").read_text(), kept
 
 
-@pytest.mark.parametrize("ending", WRITABLE)
+@pytest.mark.parametrize("ending", TABLE.endings)
 def test_a_table_keeps_a_discount_and_all_of_a_chain(tmp_path, ending):
     path = tmp_path / f"m{ending}"
     model = banach.from_table(
@@ -259,7 +260,7 @@ def test_what_a_sheet_cannot_hold_is_refused(tmp_path, cells, message):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("ending", WRITABLE)
+@pytest.mark.parametrize("ending", TABLE.endings)
 def test_a_write_that_runs_out_of_room_is_named(tmp_path, ending):
     resource = pytest.importorskip("resource")
     (path := tmp_path / f"m{ending}").write_text("old")

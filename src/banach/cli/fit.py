@@ -43,7 +43,6 @@ def fit(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Estimate a model from logged steps. With an objective, also find and score a policy."""
-    from banach.formats.cassandra.reader import CASSANDRA_ENDINGS
     from banach.models.build.modify import restate
     from banach.views import logs
 
@@ -51,7 +50,7 @@ def fit(
     objective = flags.named()
     if policy_output and not objective:
         raise ModelError("--policy-output needs an objective, such as --discount 0.95.")
-    check_output(output, log, also=tuple(CASSANDRA_ENDINGS))
+    check_output(output, log, kind="mdp")
     check_output(policy_output, log)
     check_apart(output, policy_output, "--policy-output")
     model: Any = banach.from_logs(

@@ -1,5 +1,6 @@
 """What a MODEL argument can turn out to be, and what to say to a command that cannot take it."""
 
+from collections.abc import Sequence
 from enum import Enum
 
 import banach
@@ -44,7 +45,7 @@ def in_words(thing: object) -> str:
     return kind_of(thing).value[0] or f"an object of type {type(thing).__name__}"
 
 
-def one_of(choices: list[str]) -> str:
+def one_of(choices: Sequence[str]) -> str:
     return " or ".join(filter(None, (", ".join(choices[:-1]), choices[-1])))
 
 

@@ -5,24 +5,23 @@ from pathlib import Path
 
 from banach.cli.kinds import one_of
 from banach.errors import ModelError
+from banach.formats.registry import endings_for
+from banach.formats.registry import is_archive as is_archive
 
 Input = str | Path | None
 
 
-def check_output(output: Path | None, *inputs: Input, also: Sequence[str] = ()) -> None:
-    """For a table or a .banach file, or one with an ending that is `also` allowed."""
-    from banach.formats.archive.container import ARCHIVE_ENDINGS
-    from banach.formats.tables.writer import WRITABLE
-
+def check_output(output: Path | None, *inputs: Input, kind: str = "policy") -> None:
+    """For a file that can hold this kind of thing. A run goes where a policy does."""
     if output is not None:
-        check_ending(output, (*WRITABLE, *ARCHIVE_ENDINGS, *also))
+        check_ending(output, endings_for(kind))
     check_destination(output, *inputs)
 
 
 def check_solution_output(output: Path | None, for_pomdp: bool) -> None:
-    from banach.formats.cassandra.policies import EXPORTS
-
-    check_output(output, also=tuple(EXPORTS) if for_pomdp else ("",))  # no ending means CSV
+    if output is not None and (for_pomdp or output.suffix):  # no ending means CSV
+        check_ending(output, endings_for("belief_solution" if for_pomdp else "solution"))
+    check_destination(output)
 
 
 def check_table_output(output: Path | None, *inputs: Input) -> None:
@@ -35,8 +34,7 @@ def check_table_output(output: Path | None, *inputs: Input) -> None:
 
 def check_ending(output: Path, endings: Sequence[str]) -> None:
     if output.suffix.lower() not in endings:
-        choices = one_of([ending for ending in endings if ending])
-        raise ModelError(f"Cannot write {output}: its name must end in {choices}.")
+        raise ModelError(f"Cannot write {output}: its name must end in {one_of(endings)}.")
 
 
 def check_destination(output: Path | None, *inputs: Input) -> None:
@@ -53,9 +51,3 @@ def check_destination(output: Path | None, *inputs: Input) -> None:
 def check_apart(output: Path | None, other: Path | None, flag: str) -> None:
     if output and other and output.resolve() == other.resolve():
         raise ModelError(f"--output and {flag} name the same file. Give each its own.")
-
-
-def is_archive(path: Path | None) -> bool:
-    from banach.formats.archive.container import ARCHIVE_ENDINGS
-
-    return path is not None and path.suffix.lower() in ARCHIVE_ENDINGS

@@ -14,6 +14,7 @@ from banach.cli import options
 from banach.cli.kinds import MODELS, Kind, in_words, kind_of, require_kind
 from banach.cli.script import is_script, read_variable
 from banach.errors import ModelError
+from banach.formats.registry import format_of, is_table
 
 if TYPE_CHECKING:
     from banach.models.labels import Labels
@@ -36,8 +37,6 @@ class Source:
 
     def load(self, *kinds: Kind) -> Any:
         """What it describes, if that is of one of these kinds."""
-        from banach.formats.cassandra.reader import is_cassandra
-        from banach.formats.tables.reader import ENDINGS
         from banach.models.build.modify import restate
 
         path = Path(self.name)
@@ -46,14 +45,14 @@ class Source:
         parameters = parse_settings(self.settings or [])
         if path.is_dir() or not path.exists():
             found = _by_name(self.name, parameters)
-        elif parameters and path.suffix.lower() not in ENDINGS:
+        elif parameters and not is_table(path):
             raise ModelError(
                 f"--set is for tables, named problems and environments, and not for {self.name}."
             )
         elif is_script(path):
             found = read_variable(path, "model")
         else:  # a table may not be valid until its terminal states are known
-            takes_settings = path.suffix.lower() in ENDINGS or is_cassandra(path)
+            takes_settings = (known := format_of(path)) is not None and known.options
             reading = table_settings(self.settings) if takes_settings else {}
             found, changes = banach.load(path, **changes, **reading), {}
         require_kind(found, self.name, kinds)

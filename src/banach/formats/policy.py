@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.archive.container import ARCHIVE_ENDINGS, read_archive
+from banach.formats.archive.container import read_archive
 from banach.formats.archive.models import unpack_policy
+from banach.formats.registry import is_archive
 from banach.formats.tables.columns import Table
 from banach.formats.tables.headers import Layout
 from banach.formats.tables.probabilities import check_rounding
@@ -35,7 +36,7 @@ def read_policy(
 
     `columns` and `encoding` are those of the model's table, which the policy's may share.
     """
-    if Path(path).suffix.lower() in ARCHIVE_ENDINGS:
+    if is_archive(path):
         saved = read_archive(path, lambda _, record: "policy" in record and unpack_policy(record))
         if saved is False:
             raise ModelError(f"{Path(path).name} holds no policy or solution.")

@@ -23,7 +23,6 @@ from banach.formats.atomic import replacing
 from banach.models.labels import Labels
 
 VERSION = 1
-ARCHIVE_ENDINGS = (".banach", ".npz")
 
 Record: TypeAlias = dict[str, Any]
 """Names for arrays, `Labels`, numbers, text, None, and lists and records of them."""

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from banach.errors import ModelError
-from banach.formats.archive.container import ARCHIVE_ENDINGS, Record, refusing_damage, write_archive
+from banach.formats.archive.container import Record, refusing_damage, write_archive
 from banach.formats.archive.models import SavedModel, pack_mdp
 from banach.formats.archive.parts import ArrayOnDisk, OpenArchive
+from banach.formats.registry import is_archive
 from banach.kernels.runtime.mpi import Communicator, joined
 from banach.models.build.boundary import Start, Terminal
 from banach.models.build.modify import restate_outline
@@ -75,7 +76,7 @@ def load_share(
     terminal: Terminal = None,
 ) -> SplitMDP | None:
     """Each rank reads its own rows, and no others. None if this is not a saved `MDP`."""
-    if path.suffix.lower() not in ARCHIVE_ENDINGS:
+    if not is_archive(path):
         return None
     archive = OpenArchive(path)
     kind, record = archive.contents()

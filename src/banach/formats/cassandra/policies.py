@@ -17,12 +17,12 @@ from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import Controller, as_controller
 from banach.models.pomdp.model import POMDP
 
-EXPORTS = (".alpha", ".pg", ".dot")
-
 _LAYOUT = Layout(("observation", "action"), ("probability", "node", "next_node"))
 
 
-def export_policy(policy: AlphaPolicy | Controller, path: Path) -> None:
+def export_policy(thing: Any, path: Path) -> None:
+    """A policy, or a solution's."""
+    policy = getattr(thing, "policy", thing)
     write = {".alpha": _alpha, ".pg": _policy_graph, ".dot": _graphviz}[path.suffix.lower()]
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(f"{line}\n" for line in write(policy))

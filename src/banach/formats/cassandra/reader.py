@@ -22,12 +22,7 @@ from banach.models.mdp import MDP
 from banach.models.pomdp.emissions import check_emissions, joint, with_payoffs
 from banach.models.pomdp.model import POMDP
 
-CASSANDRA_ENDINGS = (".pomdp", ".mdp")
 MAX_UNPACKED = 1 << 30
-
-
-def is_cassandra(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(CASSANDRA_ENDINGS)
 
 
 def read_cassandra(path: Path, encoding: str | None = None) -> MDP | POMDP:

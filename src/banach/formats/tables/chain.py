@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.errors import ModelError
+from banach.formats.registry import is_table
 from banach.formats.tables.columns import Table
 from banach.formats.tables.headers import UNSUPPORTED, Layout, WrongHeader
 from banach.formats.tables.probabilities import check_rounding, read_start
-from banach.formats.tables.reader import ENDINGS, read_table
+from banach.formats.tables.reader import read_table
 from banach.formats.tables.writer import check_spellings
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows, owners_of
@@ -32,7 +33,7 @@ def is_chain_table(
     path: Path, lacking: tuple[str, ...], columns: Mapping[str, Any] | None, **reading: Any
 ) -> bool:
     """Whether this is a file with a table of transitions, and none of the `lacking` columns."""
-    if not path.is_file() or path.suffix.lower() not in ENDINGS:
+    if not path.is_file() or not is_table(path):
         return False
     try:
         layout = Layout(_REQUIRED, (*_OPTIONAL, *lacking), columns or {})

@@ -13,10 +13,8 @@ from banach.formats.tables.frames import read_frame, read_parquet
 from banach.formats.tables.headers import Layout
 from banach.formats.tables.workbook import read_workbook
 
-TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt")
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET_ENDINGS = (".parquet", ".pq")
-ENDINGS = TEXT_ENDINGS + WORKBOOK_ENDINGS + PARQUET_ENDINGS
 
 
 def read_table(

@@ -13,13 +13,12 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.atomic import replacing
+from banach.formats.registry import TABLE
 from banach.formats.tables.cells import PLAIN_INTEGER, guard
 from banach.formats.tables.columns import Cells
 
 if TYPE_CHECKING:
     import pandas as pd
-
-WRITABLE = (".csv", ".tsv", ".xlsx", ".parquet")
 
 _NUMBERS = "iufb"
 _ROWS_AT_ONCE = 1 << 17  # between chances for Ctrl-C
@@ -31,10 +30,10 @@ _MOST_CELL_CHARACTERS = 32_767
 def check_writable(path: str | os.PathLike[str]) -> str:
     """The path's ending, if a table can be written there. No ending means CSV."""
     ending = Path(path).suffix.lower() or ".csv"
-    if ending not in WRITABLE:
+    if ending not in TABLE.endings:
         raise ModelError(
             f"A table cannot be written as {Path(path).name}. "
-            f"End the name in {', '.join(WRITABLE[:-1])} or {WRITABLE[-1]}."
+            f"End the name in {', '.join(TABLE.endings[:-1])} or {TABLE.endings[-1]}."
         )
     return ending
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
+from banach.formats.registry import is_table
 from banach.formats.tables.headers import Layout
-from banach.formats.tables.reader import ENDINGS
 from banach.formats.tables.steps import ENDING_COLUMNS, terminations
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
@@ -36,7 +36,7 @@ class Log(NamedTuple):
 
 def is_log(source: Any) -> bool:
     if isinstance(source, str):
-        return source.lower().endswith(ENDINGS)
+        return is_table(source)
     return isinstance(source, LoggedMDP | Mapping | os.PathLike) or is_pandas(source, "DataFrame")
 
 

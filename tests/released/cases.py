@@ -26,7 +26,7 @@ MACHINE = [
 ]
 ODD_LABELS = [
     *(7, 2**70, 0.5, float("inf"), "=A1", "Łódź", None, b"\x00\xff", (1, ("a", 0.25)), 1 + 2j),
-    *(frozenset({1, "b"}), Fraction(1, 3), Decimal("1.10"), datetime.date(2020, 2, 29)),
+    *(frozenset({1, 2.5}), Fraction(1, 3), Decimal("1.10"), datetime.date(2020, 2, 29)),
     *(datetime.datetime(2020, 2, 29, 12, 30), datetime.time(6, 15)),
 ]
 

@@ -60,6 +60,7 @@ def test_the_stored_model_is_the_one_that_python_describes(tmp_path):
         if state not in options["terminal"]
     ]
     prices[0], settings.fee = 0, 0  # too late to reach the model
+    assert model.store().store() is model.store()
     table = model.store().to_frame()
     assert sorted(table.drop(columns="probability").itertuples(index=False)) == sorted(rows)
     assert model.terminal_states == [(-2, 0), (2, 1)]

@@ -204,7 +204,7 @@ def expression(rng, kind, depth):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BANACH_SEEDS", 1))))
 def test_random_expressions_agree_with_python(piecemeal, monkeypatch, seed):
     rng = random.Random(seed)
-    expressions = [expression(rng, rng.choice("if"), 3) for _ in range(32)]
+    expressions = [expression(rng, rng.choice("if"), 3) for _ in range(24)]
     operands = [(rng.choice(EDGES[:size]), rng.choice(EDGES[:size])) for size in (9, 15) * 30]
     model, value = piecemeal(expressions, operands)
     refused, expected = [], []

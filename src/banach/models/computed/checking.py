@@ -131,9 +131,8 @@ class Interpreter:
             ours, theirs = compiled[k], python[k]
             if not abs(ours - theirs) <= (tolerance * max(abs(theirs), scales[k]) if k else 0):
                 if k == 0:
-                    ours, theirs = (
-                        self._model.states[x] if x >= 0 else None for x in (ours, theirs)
-                    )
+                    states = self._model.states
+                    ours, theirs = states[ours] if ours >= 0 else "out of range", states[theirs]
                 part = ("next state", "probability", "reward")[k]
                 cause = f"the {part} is {ours} where Python has {theirs}"
                 raise self._parting(position, index, cause)
@@ -158,7 +157,7 @@ class Interpreter:
 
     def _outcomes(self, position: int, only: int | None = None) -> list[tuple[Any, ...]]:
         """A state's possible outcomes, checked: the index, and then as in `table`."""
-        model, (step, probability, allowed, terminal) = self._model, self._functions
+        model, (*_, allowed, terminal) = self._model, self._functions
         state, n_events = model.states[position], model.n_events
         found: list[tuple[Any, ...]] = []
         index, of_pair = -1, True
@@ -173,21 +172,9 @@ class Interpreter:
                         continue
                     of_pair = False
                     for index in range(first, first + (n_events if only is None else 1)):
-                        event = () if model.events is None else (model.events[index % n_events],)
-                        given = state, action, *event
-                        chance = (
-                            model.chances[index % n_events]
-                            if model.chances
-                            else probability(*given)
-                        )
-                        if not ROUNDED_ZERO <= chance < math.inf:
-                            raise _Fault(f"The probability of {{}} is {chance}.")
-                        if chance > 0:
-                            successor, reward = step(*given)
-                            found.append(
-                                (index, self._position(successor), float(chance), _sound(reward))
-                            )
-                            total += float(chance)
+                        if outcome := self._outcome(state, action, index % n_events):
+                            found.append((index, *outcome))
+                            total += outcome[1]
                     of_pair = True
                     if only is None and not abs(total - 1) <= SUM_TOLERANCE:
                         raise _Fault(f"The probabilities of {{}} sum to {total:.9g}, not 1.")
@@ -202,6 +189,23 @@ class Interpreter:
                 f"raised {type(error).__name__}: {error}"
             ) from None
         return found
+
+    def _outcome(self, state: Any, action: Any, event: int) -> tuple[int, float, float] | None:
+        model, (step, probability, *_) = self._model, self._functions
+        given = (state, action) if model.events is None else (state, action, model.events[event])
+        chance = model.chances[event] if model.chances else float(probability(*given))
+        if not ROUNDED_ZERO <= chance < math.inf:
+            raise _Fault(f"The probability of {{}} is {chance}.")
+        if chance <= 0:
+            return None
+        successor, reward = step(*given)
+        position = self._position(successor)
+        if isinstance(reward, complex) or not abs(float(reward)) < LARGEST:
+            raise _Fault(
+                f"The reward of {{}} is {reward}. Give a finite number, below {LARGEST:.0e} in "
+                "size. To rule an action out, use `allowed`."
+            )
+        return position, chance, float(reward)
 
     def _position(self, successor: Any) -> int:
         states, position = self._model.states, 0
@@ -220,12 +224,3 @@ class Interpreter:
 
 class _Fault(Exception):
     """A message in which {} stands for the state, action and event."""
-
-
-def _sound(reward: Any) -> float:
-    if isinstance(reward, complex) or not abs(float(reward)) < LARGEST:
-        raise _Fault(
-            f"The reward of {{}} is {reward}. Give a finite number, below {LARGEST:.0e} in size. "
-            "To rule an action out, use `allowed`."
-        )
-    return float(reward)

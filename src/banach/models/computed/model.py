@@ -52,7 +52,7 @@ _BLOCK = 1 << 20  # pairs held at once
 class ComputedMDP(MDP):
     """An `MDP` that keeps a step function in place of its rows. Build one with `from_step`.
 
-    Whatever needs the rows themselves, such as `transitions`, stores them first, if they fit.
+    Whatever needs the rows themselves, such as `transitions`, calls `store` first.
     """
 
     states: Grid
@@ -276,17 +276,17 @@ class ComputedMDP(MDP):
 
     @property
     def dynamics(self) -> Dynamics:
-        """As in `MDP`. It stores the rows."""
+        """As in `MDP`. It calls `store`."""
         return self.store().dynamics
 
     @property
     def pair_actions(self) -> Indices:
-        """As in `MDP`. It stores the rows."""
+        """As in `MDP`. It calls `store`."""
         return self.store().pair_actions
 
     @property
     def outcomes(self) -> Outcomes | None:
-        """As in `MDP`. It stores the rows."""
+        """As in `MDP`. It calls `store`."""
         return self.store().outcomes
 
     def restated(self, start: Start, minimize: bool | None, terminal: Any) -> "ComputedMDP":
@@ -356,8 +356,9 @@ def from_step(
         cache: Keep the compiled code on disk, for later runs with the same code and numbers.
 
     Raises:
-        ModelError: A function cannot be compiled, leads out of range, or has probabilities that
-            do not sum to 1. A very large model is checked in full when it is first solved.
+        ModelError: A function cannot be compiled, raises, leads out of range, or has probabilities
+            that do not sum to 1; or in a large model, compiled arithmetic would not be Python's.
+            A very large model is checked in full when it is first used.
     """
     definition = define(Grid(variables), actions, step, events, probability, allowed, terminal)
     return ComputedMDP(definition, start, minimize, bool(cache))

@@ -27,13 +27,13 @@ _LAUNCHERS = (
     ("SLURM_STEP_NUM_TASKS", "PMIX_RANK"),
 )
 
-team: "Communicator | None" = None
+communicator: "Communicator | None" = None
 """The ranks that share the command being run, if any do."""
 
 
 def speaks() -> bool:
     """Whether this process is the one that prints and writes."""
-    return team is None or team.leads
+    return communicator is None or communicator.leads
 
 
 def launch() -> tuple[int, int]:
@@ -87,17 +87,17 @@ def share(command: Callable[[], None], arguments: Sequence[str], size: int, rank
         command()
     elif rank:
         with _silently():
-            _in_team(command, world, arguments)
+            _on_all_ranks(command, world, arguments)
     else:
-        _in_team(command, world, arguments)
+        _on_all_ranks(command, world, arguments)
 
 
-def _in_team(command: Callable[[], None], world: Any, arguments: Sequence[str]) -> None:
+def _on_all_ranks(command: Callable[[], None], world: Any, arguments: Sequence[str]) -> None:
     from banach.kernels.runtime.mpi import joined
 
-    global team
+    global communicator
     try:
-        with joined(world) as team:
+        with joined(world) as communicator:
             try:
                 if world.Get_rank() == 0 or list(arguments[:1]) == ["solve"]:
                     command()
@@ -105,12 +105,12 @@ def _in_team(command: Callable[[], None], world: Any, arguments: Sequence[str]) 
                 if stop.code:
                     raise
     finally:
-        team = None
+        communicator = None
 
 
 def shared_model(source: Source) -> Any:
     """The model, or this rank's part of it. Unless it is saved, rank 0 builds it."""
-    if team is None:
+    if communicator is None:
         return source.load(*MODELS)
     import numba
 
@@ -119,20 +119,20 @@ def shared_model(source: Source) -> Any:
     from banach.models.mdp import MDP
 
     path, start = Path(source.name), source.start
-    if team.agree(path.is_file() and not source.settings):
-        saved = load_share(path, team, None, source.minimize, source.terminal or None)
+    if communicator.agree(path.is_file() and not source.settings):
+        saved = load_share(path, communicator, None, source.minimize, source.terminal or None)
         if saved is not None:
             return saved.starting(parse_start(saved.states, start)) if start else saved
-    model = source.load(*MODELS) if team.leads else None
-    if not team.leads and path.suffix.lower() in ("", ".py"):
+    model = source.load(*MODELS) if communicator.leads else None
+    if not communicator.leads and path.suffix.lower() in ("", ".py"):
         idle: Any = numba.njit(lambda: 0)
         idle()  # the compiler is slow to start, so use the wait
-    if team.leads and not isinstance(model, MDP):
+    if communicator.leads and not isinstance(model, MDP):
         raise ModelError(
             f"Ranks can share only an MDP, and {source.name} is not one. Leave out mpiexec."
         )
-    if not team.agree(isinstance(model, ComputedMDP)):
-        return deal(model, team)
+    if not communicator.agree(isinstance(model, ComputedMDP)):
+        return deal(model, communicator)
     if is_script(path):
         sys.path.insert(0, str(path.resolve().parent))  # its functions may name its neighbours
-    return team.send(lambda: model, 0, range(1, team.size)) or model
+    return communicator.send(lambda: model, 0, range(1, communicator.size)) or model

@@ -70,7 +70,7 @@ def solve(
         checkpoint=checkpoint,
         checkpoint_every=checkpoint_every,
         device=device,
-        comm=ranks.team,
+        comm=ranks.communicator,
     )
     if ranks.speaks():
         delivery.check_room(model)

@@ -178,9 +178,9 @@ class Communicator:
 
 @contextmanager
 def joined(comm: Any) -> Iterator[Communicator | None]:
-    """A team for a communicator. If any rank's block raises, every rank's does.
+    """Wraps an mpi4py communicator. If any rank's block raises, every rank's does.
 
-    None gives None, and a team that is already at work gives itself.
+    None gives None, and a `Communicator` that is already at work gives itself.
     """
     if comm is None or isinstance(comm, Communicator):
         yield comm
@@ -193,9 +193,9 @@ def joined(comm: Any) -> Iterator[Communicator | None]:
         )
     private = comm.Dup()  # so that our messages cannot meet the caller's
     try:
-        team = Communicator(private)
-        with team._in_step():
-            yield team
+        communicator = Communicator(private)
+        with communicator._in_step():
+            yield communicator
     finally:
         private.Free()
 

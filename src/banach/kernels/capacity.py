@@ -48,7 +48,7 @@ class Channel(NamedTuple):
     actions: Indices
 
 
-class Search(NamedTuple):
+class BlahutArimoto(NamedTuple):
     """The state of one iteration, which may span several calls; and the channels solved so far."""
 
     inputs: Floats
@@ -149,7 +149,7 @@ def enumerate_sequences(
 
 
 @helper
-def _renumber(begin: int, end: int, channel: Channel, search: Search) -> tuple[int, int]:
+def _renumber(begin: int, end: int, channel: Channel, search: BlahutArimoto) -> tuple[int, int]:
     """Number the outputs from 0. Returns how many, and a hash that is blind to their names."""
     count, key = 0, at(1)
     for row in range(begin, end):
@@ -174,7 +174,7 @@ def blahut_arimoto(
     width: int,
     tolerance: float,
     most: int,
-    search: Search,
+    search: BlahutArimoto,
 ) -> int:
     """Iterate until the bounds in `progress` meet, or `most` times. Returns how many were taken.
 
@@ -250,7 +250,7 @@ def find_capacities(
     tolerance: float,
     process: Process,
     channel: Channel,
-    search: Search,
+    search: BlahutArimoto,
     capacities: Floats,
 ) -> tuple[int, int]:
     """Fill in capacities in nats, for a while. Returns where to go on from, and a fault or 0."""

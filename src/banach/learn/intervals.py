@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.errors import ModelError
-from banach.learn.replicas import Replicas, Tally
+from banach.learn.replicas import BootstrapModels, OutcomeCounts
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
@@ -62,7 +62,7 @@ def confidence_interval(
     if not isinstance(resamples, Integral) or not fewest <= resamples <= _MOST_RESAMPLES:
         raise ModelError(f"resamples must be from {fewest} to {_MOST_RESAMPLES:,}: {resamples!r}.")
     rng = np.random.default_rng(None if seed is None else as_count(seed, "seed"))
-    scoring = tally = Tally.of(model)
+    scoring = tally = OutcomeCounts.of(model)
     if policy is None:
         choosing, scoring = _halves(tally, rng)
         policy = _choose(choosing.model(), objective)
@@ -74,7 +74,7 @@ def confidence_interval(
         """The value under the frequencies, and the limit on the low (-1) or the high side."""
         value = side * math.inf
         try:
-            replicas = Replicas(scoring, policy, objective, side)
+            replicas = BootstrapModels(scoring, policy, objective, side)
             value = replicas.value
             return value, -side * np.sort(-side * replicas.draw(resamples, rng))[rank]
         except ModelError:
@@ -99,7 +99,7 @@ def _choose(half: MDP, objective: Objective) -> Rule | StagedPolicy:
         return solve(half, _NEARLY_TOTAL).policy
 
 
-def _halves(tally: Tally, rng: np.random.Generator) -> tuple[Tally, Tally]:
+def _halves(tally: OutcomeCounts, rng: np.random.Generator) -> tuple[OutcomeCounts, OutcomeCounts]:
     """Deal each pair's steps at random into two hands. An odd one goes to the first."""
     seen, totals = tally.seen, tally.totals()
     outcomes = np.repeat(np.arange(len(seen)), seen)

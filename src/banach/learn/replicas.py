@@ -28,7 +28,7 @@ _LEAST_SHARE = 1e-3  # of its own frequency, so that no logged outcome becomes i
 
 
 @dataclass(frozen=True)
-class Tally:
+class OutcomeCounts:
     """How often each outcome of a logged model was seen, in all of the log or a part."""
 
     source: LoggedMDP
@@ -38,7 +38,7 @@ class Tally:
     seen: NDArray[np.int64]
 
     @classmethod
-    def of(cls, model: LoggedMDP) -> "Tally":
+    def of(cls, model: LoggedMDP) -> "OutcomeCounts":
         rows, payoffs = model.outcome_rows, model.outcome_rewards()
         lengths = np.diff(rows.starts)
         seen = np.rint(rows.weights * np.repeat(model.counts, lengths)).astype(np.int64)
@@ -63,7 +63,7 @@ class Tally:
         return assemble(draft, start=source.start, minimize=source.minimize, terminal=ended)
 
 
-class Replicas:
+class BootstrapModels:
     """Copies of the pairs that a policy uses, for an interval's low `side` (-1) or its high (1).
 
     Each pair has one outcome more than was logged, the best or the worst imaginable:
@@ -76,7 +76,7 @@ class Replicas:
     """
 
     def __init__(
-        self, tally: Tally, policy: Rule | StagedPolicy, objective: Objective, side: float
+        self, tally: OutcomeCounts, policy: Rule | StagedPolicy, objective: Objective, side: float
     ) -> None:
         self._source, self._policy, self._objective = tally.source, policy, objective
         self._side = side
@@ -88,7 +88,7 @@ class Replicas:
         entries = entries_of(tally.rows.starts, self._used)
         lengths = np.append(np.diff(tally.rows.starts)[self._used], 0)
         payoffs = source.sign * tally.payoffs
-        extreme = side * (side * payoffs[Tally.of(source).seen > 0]).max()
+        extreme = side * (side * payoffs[OutcomeCounts.of(source).seen > 0]).max()
 
         def extended(values: NDArray[Any], extra: float) -> NDArray[Any]:
             return np.insert(values[entries], np.cumsum(lengths, dtype=np.int64), extra)

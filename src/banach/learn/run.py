@@ -17,6 +17,7 @@ from banach.bars import terminal_bar
 from banach.display import Displayed
 from banach.errors import ModelError
 from banach.formats.gymnasium.copies import can_travel
+from banach.kernels.arrays import Floats
 from banach.learn import history
 from banach.learn.history import History, Measures
 from banach.learn.scoring import Scorer
@@ -31,6 +32,7 @@ DETACHED = (
     "The run came without its environment. Give it again with `run.attach(env)`, "
     "or on the command line with --env."
 )
+OTHER_ENVIRONMENT = "This is not the environment that the run was learning from."
 _SECONDS_PER_PART = 0.1  # between looks at the bar and at Ctrl-C
 
 
@@ -39,6 +41,9 @@ class Run(Displayed, ABC):
 
     The result depends on the seed and the number of steps, and not on where they were paused.
     """
+
+    followed: Any = None
+    """The given policy whose values it learns, if it does not look for the best."""
 
     def __init__(self, learner: str, task: Task, runs: int, record_every: int) -> None:
         self.learner, self.task, self.runs = learner, task, runs
@@ -67,22 +72,22 @@ class Run(Displayed, ABC):
     @abstractmethod
     def _measure(self) -> Measures: ...
 
-    @abstractmethod
-    def _at_rest(self) -> dict[str, Any]:
-        """Its attributes without live environments, which the next step rebuilds by replaying."""
+    def _portable_state(self) -> dict[str, Any]:
+        """What a copy keeps. The next step rebuilds live environments, by replaying actions."""
+        return vars(self)
 
     def __getstate__(self) -> bytes:
         # As bytes, since joblib would hand large tables over read-only.
         env = self.task.env
         stays = env is not None and not can_travel(env)
-        return by_value(self._at_rest(), without=lambda part: stays and part is env)
+        return by_value(self._portable_state(), without=lambda part: stays and part is env)
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(pickle.loads(state))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        vars(twin).update(copy.deepcopy(self._at_rest(), memo))
+        vars(twin).update(copy.deepcopy(self._portable_state(), memo))
         return twin
 
     @property
@@ -157,6 +162,11 @@ class Run(Displayed, ABC):
     def _record(self) -> None:
         if self.steps == self.recorded.due():
             self.recorded.rows[self.steps] = self._measure()
+
+    def _returns(self, episodes: Floats, discounted: Floats, plain: Floats) -> Measures:
+        """From each run's count of finished episodes, and their sums, which are to be maximised."""
+        sums = (self.task.sign * part + 0.0 for part in (discounted, plain))
+        return dict(zip(("episodes", *history.RETURNS), (episodes + 0.0, *sums), strict=True))
 
     def _rows(self) -> dict[int, Measures]:
         rows = self.recorded.rows

@@ -13,8 +13,8 @@ from banach.kernels.arrays import Floats, Mask
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
 from banach.learn.pomdp_simulation import simulate_pomdp
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
-from banach.learn.tabular.memory import TRAIL, Memory, check_size
-from banach.learn.tabular.settings import Decay, EpsilonGreedy, Settings
+from banach.learn.tabular.memory import TRAIL, RunArrays, check_size
+from banach.learn.tabular.settings import Decay, EpsilonGreedy, TabularSettings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Task, as_steps, model_and_environment
 from banach.linalg.graph import Graph
@@ -69,11 +69,11 @@ def simulate(
         *fields, seen = simulate_pomdp(env, policy, most, wanted, steps is None, limit, seed)
         if steps is None and (ended := np.count_nonzero(fields[-1])) < wanted:
             raise _unfinished(most, int(ended), wanted)
-        log = _log(env.mdp, Steps(*fields))
+        log = _log(env.mdp, Trajectory(*fields))
         log.insert(len(log.columns) - 2, "observation", env.observations.take(seen))
         return log
-    source = _computed_source(env, policy, limit, seed) if isinstance(env, ComputedMDP) else None
-    source = source or _tabular_source(env, policy, limit, seed, most, wanted)
+    source = _computed_simulator(env, policy, limit, seed) if isinstance(env, ComputedMDP) else None
+    source = source or _tabular_simulator(env, policy, limit, seed, most, wanted)
     parts, taken, episodes = [], 0, 0
     while taken < most and episodes < wanted:
         parts.append(part := next(source.stretches))
@@ -81,14 +81,14 @@ def simulate(
         if steps is None and limit is None and not part.over.any():
             source.check_can_end(int(part.successors[-1]))
     columns: list[Any] = [np.concatenate(column)[:most] for column in zip(*parts, strict=True)]
-    ends = np.flatnonzero(Steps(*columns).over) + 1
+    ends = np.flatnonzero(Trajectory(*columns).over) + 1
     if steps is None and len(ends) < wanted:
         raise _unfinished(most, len(ends), wanted)
     kept = slice(ends[wanted - 1] if len(ends) >= wanted else None)
-    return _log(source.model, Steps(*(column[kept] for column in columns)))
+    return _log(source.model, Trajectory(*(column[kept] for column in columns)))
 
 
-class Steps(NamedTuple):
+class Trajectory(NamedTuple):
     """States and actions are positions in the model's labels, and rewards have its sign."""
 
     states: NDArray[np.integer]
@@ -100,9 +100,9 @@ class Steps(NamedTuple):
 
 
 @dataclass
-class _Source:
+class _Simulator:
     model: MDP
-    stretches: Iterator[Steps]
+    stretches: Iterator[Trajectory]
     used: Callable[[], Mask | None]
     """The pairs that the policy may take; or None, if its episodes may end in some other way."""
 
@@ -127,18 +127,18 @@ class _Source:
         )
 
 
-def _computed_source(
+def _computed_simulator(
     model: ComputedMDP, policy: Any, limit: int | None, seed: int | None
-) -> _Source | None:
+) -> _Simulator | None:
     """None for a policy that needs the model's rows stored."""
     choices = None if policy is None else sure_choices(model, policy)
     if policy is not None and choices is None:
         return None
 
-    def run() -> Iterator[Steps]:
+    def run() -> Iterator[Trajectory]:
         for trail, rewards in stretches(model, choices, limit, seed):
             states, actions, successors, end = trail.T
-            yield Steps(states, actions, rewards, successors, end == 1, end > 0)
+            yield Trajectory(states, actions, rewards, successors, end == 1, end > 0)
 
     def used() -> Mask | None:
         if not model.survey.terminal:
@@ -148,12 +148,12 @@ def _computed_source(
         taken = model.pair_actions if choices is None else choices[model.pair_states()]
         return np.asarray(model.pair_actions == taken)
 
-    return _Source(model, run(), used)
+    return _Simulator(model, run(), used)
 
 
-def _tabular_source(
+def _tabular_simulator(
     source: Any, policy: Any, limit: int | None, seed: int | None, most: int, wanted: int
-) -> _Source:
+) -> _Simulator:
     """It steps an environment hardly further than `most` steps, or `wanted` episodes."""
     model, env = model_and_environment(
         source.store() if isinstance(source, ComputedMDP) else source
@@ -162,9 +162,9 @@ def _tabular_source(
     rule = None if policy is None else as_policy(outline, policy)
     objective = FiniteHorizon(rule.horizon) if isinstance(rule, StagedPolicy) else Total()
     task = Task(model, env, objective, limit)
-    settings = Settings("simulate", Decay(), EpsilonGreedy(1.0) if rule is None else None)
+    settings = TabularSettings("simulate", Decay(), EpsilonGreedy(1.0) if rule is None else None)
     check_size(outline, task, settings, 1)
-    memory = Memory(outline, task, settings, stream_keys(seed, 1))
+    memory = RunArrays(outline, task, settings, stream_keys(seed, 1))
     if rule is not None:
         memory.follow(rule)
     experience = (
@@ -172,7 +172,7 @@ def _tabular_source(
     )
     owners, ended, lane = outline.pair_states(), outline.ended, memory.lanes[0]
 
-    def run() -> Iterator[Steps]:
+    def run() -> Iterator[Trajectory]:
         while True:
             step, left = int(lane["step"]), wanted - int(lane["episodes"])
             experience.advance_to(min(step + min(max(left, step // 8), TRAIL), most))
@@ -180,14 +180,14 @@ def _tabular_source(
             pairs = trail[:, CELL].astype(np.int64) % len(owners)
             reached, paid = trail[:, SUCCESSOR].astype(np.int64), outline.sign * trail[:, REWARD]
             taken = owners[pairs], outline.pair_actions[pairs]
-            yield Steps(*taken, paid + 0.0, reached, ended[reached], trail[:, OVER] > 0)
+            yield Trajectory(*taken, paid + 0.0, reached, ended[reached], trail[:, OVER] > 0)
 
     def used() -> Mask | None:
         if env is not None or isinstance(rule, StagedPolicy):
             return None
         return np.ones(len(owners), bool) if rule is None else rule.pair_probabilities() > 0
 
-    return _Source(outline, run(), used)
+    return _Simulator(outline, run(), used)
 
 
 def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
@@ -197,7 +197,7 @@ def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
     )
 
 
-def _log(model: MDP, steps: Steps) -> "pd.DataFrame":
+def _log(model: MDP, steps: Trajectory) -> "pd.DataFrame":
     import pandas as pd
 
     states, actions, rewards, successors, terminated, over = steps

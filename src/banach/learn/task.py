@@ -58,7 +58,7 @@ class Task:
         return min((limit for limit in limits if limit is not None), default=None)
 
     @property
-    def foresight(self) -> float:
+    def effective_horizon(self) -> float:
         """Roughly how many steps ahead matter."""
         if self.objective.until_end:
             return 100.0

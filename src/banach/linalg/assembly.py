@@ -64,7 +64,7 @@ def find_fronts(graph: Graph, ordering: Ordering, max_members: float) -> Fronts 
     return Fronts(tree, parents)
 
 
-class Schedule(NamedTuple):
+class EliminationSchedule(NamedTuple):
     """Fronts in rounds. The sequences of one round are independent, and each has its own lane."""
 
     rounds: list[list[Indices]]
@@ -73,7 +73,7 @@ class Schedule(NamedTuple):
     stack_size: int
 
 
-def schedule(fronts: Fronts, shared_size: int) -> Schedule:
+def schedule(fronts: Fronts, shared_size: int) -> EliminationSchedule:
     """Deal subtrees out to the threads, and fill in where each update waits.
 
     The fronts above those subtrees come last. There, one of `shared_size` members or more gets a
@@ -100,7 +100,7 @@ def schedule(fronts: Fronts, shared_size: int) -> Schedule:
     rounds += [[part] for part in np.split(top, np.unique(np.r_[cuts, shared, shared + 1]))]
     lane_sizes = [int(sizes[lane].max(initial=0)) for lane in lanes]
     lane_sizes[0] = int(sizes.max())
-    return Schedule([each for each in rounds if any(map(len, each))], lane_sizes, end)
+    return EliminationSchedule([each for each in rounds if any(map(len, each))], lane_sizes, end)
 
 
 def _even_cuts(work: Floats, parts: int) -> NDArray[np.intp]:

@@ -1,7 +1,6 @@
 """Stationary distributions: the weights under which each state's inflow equals its outflow."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
@@ -11,14 +10,13 @@ from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.kernels.linalg import wide
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
-from banach.linalg.refinement import Operator, Refinement, Stalled, settle
+from banach.linalg.refinement import LinearSystem, Refinement, power_iterate
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import renumbered, restrict
 from banach.linalg.systems import (
     LONGEST_TIME,
     MAX_BYTES,
     by_any_method,
-    large_and_random,
     within_range,
 )
 
@@ -31,10 +29,6 @@ def recurrent_shares(rows: Rows, recurrent: Mask, classes: Indices) -> Floats:
     """Like `balance`, with 0 for transient states. `classes` covers only the recurrent ones."""
     if recurrent.all():
         return balance(rows, classes)
-    # Iteration drains a few transient states in less time than a copy without them takes.
-    if not classes.any() and recurrent.mean() > 0.9 and large_and_random(rows):
-        with suppress(Stalled):
-            return _normalised(_iteration(rows)(False) * recurrent, classes)
     shares = np.zeros(rows.height)
     shares[recurrent] = balance(restrict(rows, recurrent)[0], classes)
     return shares
@@ -92,17 +86,17 @@ def _iteration(rows: Rows) -> Callable[[bool], Floats]:
     """The method for `by_any_method`, given one recurrent class. Its attempts share a guess."""
 
     @cache
-    def settled() -> tuple[Operator, Floats]:
-        operator = Operator(rows, np.zeros(rows.height))
-        guess, pin = settle(operator), np.zeros(rows.height)
+    def settled() -> tuple[LinearSystem, Floats]:
+        system = LinearSystem(rows, np.zeros(rows.height))
+        guess, pin = power_iterate(system), np.zeros(rows.height)
         heaviest = guess.argmax()
-        pin[heaviest] = operator.diagonal[heaviest]
+        pin[heaviest] = system.diagonal[heaviest]
         guess /= guess[heaviest]
-        return operator.with_leak(pin), guess
+        return system.with_leak(pin), guess
 
     def iterate(preconditioned: bool) -> Floats:
-        operator, guess = settled()
-        x = Refinement(operator, preconditioned).solve_transposed(operator.leak, guess)
+        system, guess = settled()
+        x = Refinement(system, preconditioned).solve_transposed(system.leak, guess)
         return np.maximum(x, 0, out=x)
 
     return iterate

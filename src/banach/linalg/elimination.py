@@ -8,7 +8,6 @@ Each pivot is the sum of what is left of its row, leak included. So for b >= 0 e
 a small relative error however ill-conditioned A is, as long as nothing underflows.
 """
 
-import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,7 +75,6 @@ class EliminationPlan:
         floats = tree.stored[-1] + plan.stack_size + sum(map(workspace_size, plan.lane_sizes))
         self.bytes = 8 * int(floats + len(tree.members)) + sum(part.nbytes for part in tree)
         """The memory that the plan and one factorisation take at their peak."""
-        self._spare: list[Floats] = []
 
     def matrix(self, rows: Rows, leak: Floats, scale: float) -> Matrix:
         """The numbers in the form that the fronts gather them from."""
@@ -94,9 +92,9 @@ class EliminationPlan:
         """Factor the matrix with these weights, which must lie within the planned pattern."""
         tree, (rounds, lane_sizes, stack_size) = self.tree, self._schedule
         size, matrix = len(tree.homes), self.matrix(rows, leak, scale)
-        values, stack = self._storage(), np.empty(stack_size)
+        values, stack = np.empty(tree.stored[-1]), np.empty(stack_size)
         singular = np.zeros(len(tree.members), np.bool_)
-        lanes = [(np.empty(size, np.uint32), _aligned(workspace_size(n))) for n in lane_sizes]
+        lanes = [(np.empty(size, np.uint32), np.empty(workspace_size(n))) for n in lane_sizes]
         shared = (matrix, values, singular, stack)
 
         def eliminate(lane: int, _: int, sequences: list[Indices]) -> bool:
@@ -109,16 +107,7 @@ class EliminationPlan:
                 planned = all(in_parallel(eliminate, list(range(len(sequences) + 1)), sequences))
             if not planned:
                 raise ValueError("The rows have an entry outside the planned pattern.")
-        factor = Factor(tree, rounds, values, np.sort(tree.members[singular]))
-        weakref.finalize(factor, self._spare.append, values)
-        return factor
-
-    def _storage(self) -> Floats:
-        """A dropped factor's memory if there is one: fresh pages can cost more than the work."""
-        try:
-            return self._spare.pop()
-        except IndexError:
-            return np.empty(self.tree.stored[-1])
+        return Factor(tree, rounds, values, np.sort(tree.members[singular]))
 
     def _size(self, front: int) -> int:
         return int(self.tree.offsets[front + 1] - self.tree.offsets[front])
@@ -147,12 +136,6 @@ class EliminationPlan:
             to = kernels.store_panel(low, high, to, pivots, size, values, work)
         kernels.store_update(tree.stacked[front], pivots, size, stack, work)
         return planned
-
-
-def _aligned(size: int) -> Floats:
-    """An empty array that begins a cache line, as then each row of a tile fills just one."""
-    room = np.empty(size + BLOCK)
-    return room[-room.ctypes.data % (8 * BLOCK) // 8 :]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -33,7 +33,7 @@ class Stalled(Exception):
     """The iteration stopped making progress before its error was proven small."""
 
 
-class Operator:
+class LinearSystem:
     """Products with A and its transpose."""
 
     def __init__(self, rows: Rows, leak: Floats) -> None:
@@ -46,8 +46,8 @@ class Operator:
     def flipped(self) -> Rows:
         return transpose(self.rows)
 
-    def with_leak(self, leak: Floats) -> "Operator":
-        other = Operator(self.rows, leak)
+    def with_leak(self, leak: Floats) -> "LinearSystem":
+        other = LinearSystem(self.rows, leak)
         other.flipped = self.flipped
         return other
 
@@ -62,14 +62,14 @@ class Operator:
         in_parallel(kernels.subtract_precisely, self._cuts, *parts, x, residual)
 
 
-def settle(operator: Operator) -> Floats:
+def power_iterate(system: LinearSystem) -> Floats:
     """Nearly stationary weights: step the chain of jumps, a little lazily, while that is fast."""
-    outflows: Floats = np.where(operator.diagonal > 0, operator.diagonal, 1.0)
+    outflows: Floats = np.where(system.diagonal > 0, system.diagonal, 1.0)
     x: Floats = outflows.min() / outflows
     pace = 0.95 / outflows
     moves: list[float] = []
     for _ in range(_MOST_POWER_STEPS):
-        change = operator.multiply(x, transposed=True)
+        change = system.multiply(x, transposed=True)
         change *= pace
         combine(1.0, x, -1.0, change)
         moves.append(dot(change, change))
@@ -81,49 +81,52 @@ def settle(operator: Operator) -> Floats:
 class Refinement:
     """BiCGSTAB in rounds. Its solves raise `Stalled` rather than return an unproven answer."""
 
-    def __init__(self, operator: Operator, preconditioned: bool) -> None:
-        self._operator = operator
-        self._incomplete = _incomplete_factor(operator) if preconditioned else None
+    def __init__(self, system: LinearSystem, preconditioned: bool) -> None:
+        self._system = system
+        self._incomplete = _incomplete_factor(system) if preconditioned else None
         self._coarse = None
         if preconditioned:
-            shares = settle(operator.with_leak(np.zeros_like(operator.leak)))
-            self._coarse = aggregate(operator.rows, operator.leak, shares)
+            shares = power_iterate(system.with_leak(np.zeros_like(system.leak)))
+            self._coarse = aggregate(system.rows, system.leak, shares)
         self._patience = 400 if preconditioned else 60
 
     def solve(self, b: Floats) -> Floats:
-        return self._refine(b, False, None, self._reach)
+        return self._refine(b, False, None, self._time_bound)
 
     def solve_transposed(self, b: Floats, guess: Floats | None = None) -> Floats:
-        return self._refine(b, True, guess, self._reach)
+        return self._refine(b, True, guess, self._time_bound)
 
     @cached_property
-    def _reach(self) -> Floats:
+    def _time_bound(self) -> Floats:
         """A u with A u >= 1: a bound on the expected time until the leak."""
-        leak = self._operator.leak
+        leak = self._system.leak
         if leak.min() > 1e-6 * leak.max():
             return np.full(len(leak), 1 / leak.min())
         return 2 * self._refine(np.ones(len(leak)), False, None, None)
 
     def _refine(
-        self, b: Floats, transposed: bool, guess: Floats | None, reach: Floats | None
+        self, b: Floats, transposed: bool, guess: Floats | None, time_bound: Floats | None
     ) -> Floats:
-        """Without `reach`, stop once no entry of the residual is above 1/2."""
+        """Without `time_bound`, stop once no entry of the residual is above 1/2."""
         x, residual, rounding = np.zeros_like(b), b.copy(), np.zeros_like(b)
-        step, best, setbacks, blur = guess, math.inf, 0, 0.0
+        step, best, setbacks, drift = guess, math.inf, 0, 0.0
         for _ in range(_ROUNDS):
             if step is not None:
-                self._operator.subtract(residual, step, transposed)
+                self._system.subtract(residual, step, transposed)
                 x += step
-                blur += 2.0**-52 * (float(np.abs(x).sum()) if transposed else largest(x))
+                drift += 2.0**-52 * (float(np.abs(x).sum()) if transposed else largest(x))
                 rounding += 2.0**-52 * np.abs(residual)
-                rounding += 2.0**-102 * self._operator.diagonal * np.abs(step)
-            doubt = np.abs(residual) + rounding
-            if reach is None:
-                error, allowed = largest(doubt), 0.5
+                rounding += 2.0**-102 * self._system.diagonal * np.abs(step)
+            slack = np.abs(residual) + rounding
+            if time_bound is None:
+                error, allowed = largest(slack), 0.5
             elif transposed:
-                error, allowed = blur + dot(doubt, reach), TOLERANCE * float(np.abs(x).sum())
+                error, allowed = drift + dot(slack, time_bound), TOLERANCE * float(np.abs(x).sum())
             else:
-                error, allowed = blur + largest(doubt) * largest(reach), TOLERANCE * largest(x)
+                error, allowed = (
+                    drift + largest(slack) * largest(time_bound),
+                    TOLERANCE * largest(x),
+                )
             if error <= allowed:
                 return x
             setbacks += not error < best / 2
@@ -135,7 +138,7 @@ class Refinement:
 
     def _correction(self, residual: Floats, transposed: bool, shrink: float) -> Floats:
         step, size = np.zeros_like(residual), largest(residual)
-        multiply = partial(self._operator.multiply, transposed=transposed)
+        multiply = partial(self._system.multiply, transposed=transposed)
         record, since, kept = size, 0, step
         with np.errstate(all="ignore"):  # an overflow shows in the residual
             for norm in bicgstab(multiply, self._preconditioner(transposed), residual, step):
@@ -151,35 +154,35 @@ class Refinement:
         return kept
 
     def _preconditioner(self, transposed: bool) -> LinearMap:
-        operator, factor, coarse = self._operator, self._incomplete, self._coarse
+        system, factor, coarse = self._system, self._incomplete, self._coarse
         if factor is None:
-            return lambda x: x / operator.diagonal
+            return lambda x: x / system.diagonal
 
         def solve(b: Floats) -> Floats:
             if coarse is None:
                 return factor.solve(b)
             x = coarse.solve(b)
-            return x + factor.solve(b - operator.multiply(x))
+            return x + factor.solve(b - system.multiply(x))
 
         def solve_transposed(b: Floats) -> Floats:
             x = b.copy()
             kernels.substitute_transposed(*factor[1:], x)
             if coarse is not None:
-                x += coarse.solve_transposed(b - operator.multiply(x, transposed=True))
+                x += coarse.solve_transposed(b - system.multiply(x, transposed=True))
             return x
 
         return solve_transposed if transposed else solve
 
 
-def _incomplete_factor(operator: Operator) -> RowFactor:
-    rows = operator.rows
+def _incomplete_factor(system: LinearSystem) -> RowFactor:
+    rows = system.rows
     # Farthest from the leak first, so that each state still has a way out when its turn comes.
-    leaking = np.flatnonzero(operator.leak).astype(np.uint32)
-    order = Graph(*operator.flipped[:2]).breadth_first(leaking)[::-1].copy()
+    leaking = np.flatnonzero(system.leak).astype(np.uint32)
+    order = Graph(*system.flipped[:2]).breadth_first(leaking)[::-1].copy()
     whole, size = Components(1, np.zeros_like(order), order), len(rows.columns) + rows.height
     for drop in (0.01, 2.0):  # the second drops all fill
         factor = factor_by_rows(
-            rows, operator.leak, 1.0, whole, drop=drop, max_entries=5 * size, max_work=500 * size
+            rows, system.leak, 1.0, whole, drop=drop, max_entries=5 * size, max_work=500 * size
         )
         if factor is not None:
             return factor

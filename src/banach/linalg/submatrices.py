@@ -3,11 +3,8 @@
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.linalg.submatrices import count_columns, restrict_rows, scatter_columns
-from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.linalg.submatrices import restrict_rows
 from banach.linalg.rows import Rows
-
-_MOST_SCATTERING = 4  # each thread needs a counter for every column
 
 
 def restrict(rows: Rows, kept: Mask) -> tuple[Rows, Floats]:
@@ -37,21 +34,5 @@ def keep_entries(rows: Rows, kept: Mask) -> Rows:
 
 
 def transpose(rows: Rows) -> Rows:
-    size, entries = rows.height, len(rows.columns)
-    cuts = even_cuts(min(size, _MOST_SCATTERING), entries)
-    bounds, parts = [size * cut // cuts[-1] for cut in cuts], list(range(len(cuts)))
-    counts = np.zeros((len(cuts) - 1, size), np.uint32)
-
-    def count(part: int, after: int) -> None:
-        count_columns(bounds[part], bounds[after], rows.starts, rows.columns, counts[part])
-
-    in_parallel(count, parts)
-    flipped = Rows(np.zeros(size + 1, np.uint32), np.empty(entries, np.uint32), np.empty(entries))
-    np.cumsum(counts.sum(axis=0, dtype=np.uint32), out=flipped.starts[1:])
-    places = flipped.starts[:-1] + np.cumsum(counts, axis=0, dtype=np.uint32) - counts
-
-    def scatter(part: int, after: int) -> None:
-        scatter_columns(bounds[part], bounds[after], *rows, places[part], *flipped[1:])
-
-    in_parallel(scatter, parts)
-    return flipped
+    flipped = rows.to_scipy(rows.height).tocsc()
+    return Rows(flipped.indptr.astype(np.uint32), flipped.indices.astype(np.uint32), flipped.data)

@@ -9,7 +9,7 @@ import numpy as np
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
 from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
-from banach.linalg.refinement import Operator, Refinement, Stalled
+from banach.linalg.refinement import LinearSystem, Refinement, Stalled
 from banach.linalg.rows import Rows
 
 Result = TypeVar("Result")
@@ -93,7 +93,7 @@ def solve_system(
         return solve_all(factor)
 
     return by_any_method(
-        rows, eliminate, lambda strong: solve_all(Refinement(Operator(rows, leak), strong))
+        rows, eliminate, lambda strong: solve_all(Refinement(LinearSystem(rows, leak), strong))
     )
 
 

@@ -30,7 +30,7 @@ _LEAST_NEIGHBOURLY = 0.7  # the share of moves that must reach a neighbour, for 
 _RELAXATIONS = 150
 
 
-class Grid(NamedTuple):
+class GridAxes(NamedTuple):
     rows: Variable
     """Its codes count from the top."""
     columns: Variable
@@ -42,7 +42,7 @@ class StateLayout(NamedTuple):
     """The variables that a model's states are made of, and their grid if they form one."""
 
     variables: list[Variable]
-    grid: Grid | None
+    grid: GridAxes | None
 
 
 _layouts: WeakKeyDictionary[MDP | MarkovChain, StateLayout] = WeakKeyDictionary()
@@ -63,7 +63,7 @@ def direction(action: object) -> tuple[int, int]:
     return DIRECTIONS.get(word.removeprefix("move").removeprefix("go"), (0, 0))
 
 
-def grid_of(model: MDP, known: list[Variable] | None = None) -> Grid | None:
+def grid_of(model: MDP, known: list[Variable] | None = None) -> GridAxes | None:
     """The grid, if states are pairs of integers or cells numbered row by row, and actions move.
 
     The transitions say which way is up, so (row, column) and (x, y) are both drawn upright.
@@ -93,7 +93,7 @@ def grid_of(model: MDP, known: list[Variable] | None = None) -> Grid | None:
         if name == f"state[{k}]":
             name = word if order == [0, 1] else "yx"[way]
         axes.append(Variable(name, levels, codes))
-    return Grid(axes[0], axes[1], arrows)
+    return GridAxes(axes[0], axes[1], arrows)
 
 
 class _Moves(NamedTuple):

@@ -15,7 +15,7 @@ from banach.views.text import counted, labelled_lines, number, table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from banach.learn.tabular.run import TabularRun
+    from banach.learn.run import Run
 
 _MEASURES = ("return", "value_error", "loss", "regret")
 _BANDS = "Each is a mean over the runs, ± its 95% confidence interval."
@@ -40,7 +40,7 @@ def _measures_table(frame: "pd.DataFrame", *leading: str) -> str:
     return f"{lines}\n{_BANDS}" if "return_upper" in frame else lines
 
 
-def run_facts(run: "TabularRun") -> dict[str, str]:
+def run_facts(run: "Run") -> dict[str, str]:
     """What was learned."""
     task, latest = run.task, run.latest
     entries = {
@@ -54,13 +54,13 @@ def run_facts(run: "TabularRun") -> dict[str, str]:
     return entries
 
 
-def run_report(run: "TabularRun", rows: int) -> str:
+def run_report(run: "Run", rows: int) -> str:
     """The facts, and some evenly spaced rows of the history."""
     facts = labelled_lines(run_facts(run).items())
     return f"{facts}\n\n{_measures_table(run.excerpt(rows), 'step', 'episodes')}" if rows else facts
 
 
-def print_run_json(run: "TabularRun") -> None:
+def print_run_json(run: Any) -> None:
     import pandas as pd
 
     tables, policy = {"history": run.history}, run.policy

@@ -12,7 +12,7 @@ from banach.models.mdp import MDP
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
-from banach.views.layout import Grid, StateLayout
+from banach.views.layout import GridAxes, StateLayout
 from banach.views.palette import ActionKey, action_key
 from banach.views.text import counted, number, shortened
 from banach.views.variables import ABSENT, Choice, Codes, Variable, chosen, variable, without
@@ -153,11 +153,11 @@ def natural_sheet(
     if not named and layout.grid:
         return grid_sheet(layout.grid, actions, most)
     others = without(layout.variables, named)
-    x, *rest = [*named, *(telling(others, actions) if others and len(named) < 2 else [])]
+    x, *rest = [*named, *(most_informative(others, actions) if others and len(named) < 2 else [])]
     return map_sheet(x, rest[0], actions, most) if rest else line_sheet(model, x, actions, most)
 
 
-def grid_sheet(grid: Grid, actions: Codes, most: int) -> Sheet:
+def grid_sheet(grid: GridAxes, actions: Codes, most: int) -> Sheet:
     """`most` is the most cells along a side. Beyond it, neighbours share one."""
     span = -(-max(len(grid.rows.levels), len(grid.columns.levels)) // most)
     sheet = _sheet("grid", grid.rows, grid.columns, actions, np.arange(len(actions)), span, span)
@@ -197,7 +197,7 @@ def stages_sheet(policy: StagedPolicy, y: Variable, most: int) -> Sheet:
     return _sheet("stages", y, x, actions, np.tile(members, len(stages)), height, 1)
 
 
-def telling(known: list[Variable], actions: Codes) -> list[Variable]:
+def most_informative(known: list[Variable], actions: Codes) -> list[Variable]:
     """The two variables that say most about the action, by the states they get right."""
     varied = [each for each in known if len(each.levels) > 1] or known[:1]
     varied.sort(key=lambda each: not each.numeric)  # numbers read better along the page
@@ -213,7 +213,7 @@ def telling(known: list[Variable], actions: Codes) -> list[Variable]:
     return list(max(((a, b) for k, a in enumerate(varied) for b in varied[k + 1 :]), key=score))
 
 
-def narrowed(
+def states_where(
     model: MDP, known: list[Variable], where: Mapping[Choice, Label]
 ) -> tuple[Mask, list[Variable]]:
     """The states in which each variable named has the value given, and the other variables."""

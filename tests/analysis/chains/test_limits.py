@@ -154,8 +154,9 @@ def test_a_cube_with_a_coarse_correction():
     cells = np.arange(16**3).reshape(16, 16, 16)
     law = np.random.default_rng(0).uniform(1, 2, cells.size)
     rings = np.concatenate([np.moveaxis(cells, axis, -1).reshape(-1, 16) for axis in range(3)])
-    operator = refinement.Operator(MarkovChain(circulating(rings, law)).rows, np.eye(1, 4096)[0])
-    found = refinement.Refinement(operator, preconditioned=True).solve_transposed(operator.leak)
+    rows = MarkovChain(circulating(rings, law)).rows
+    system = refinement.LinearSystem(rows, np.eye(1, 4096)[0])
+    found = refinement.Refinement(system, preconditioned=True).solve_transposed(system.leak)
     assert np.abs(found / found.sum() - law / law.sum()).sum() < 1e-9
 
 

@@ -23,7 +23,7 @@ def test_pullbacks_match_finite_differences(function):
     x = rng.integers(4, size=(6, 3)) if isinstance(function, Lookup) else rng.normal(size=(6, 3))
     at, weights = rng.uniform(0.1, 0.6, function.size), rng.normal(size=(6, 2))
     wanted = slopes_of(lambda p: (function.apply(p, x) * weights).sum(), at)
-    assert np.allclose(function.pull(at, x)[1](weights), wanted, atol=1e-5)
+    assert np.allclose(function.vjp(at, x)[1](weights), wanted, atol=1e-5)
     many = rng.uniform(0.1, 1, (6, function.size))
     singly = [function.apply(own, x)[k] for k, own in enumerate(many)]
     assert np.allclose(function.apply_each(many, x), singly)
@@ -80,7 +80,7 @@ def test_a_convolutions_gradient_adds_up_over_its_parts():
     network = Convolution(between(np.zeros(400), 255, image=np.array([20, 20])), 2)
     at = rng.uniform(0, 0.02, network.size).astype(np.float32)  # no unit is cut off
     x, weights = rng.integers(256, size=(50, 400), dtype=np.int16), rng.random((50, 2))
-    gradient = network.pull(at, x)[1](weights)
+    gradient = network.vjp(at, x)[1](weights)
     for slope, (matrix, _) in zip(network.layers(gradient), network.layers(at), strict=True):
         before = (network.apply(at, x) * weights).sum()
         matrix += (nudge := rng.uniform(0, 1e-3, matrix.shape))

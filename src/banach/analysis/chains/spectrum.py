@@ -17,7 +17,7 @@ from banach.analysis.chains.structure import Structure, structure_of
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
 from banach.linalg.balance import balance, pin_heaviest, reversible_weights
-from banach.linalg.refinement import Operator
+from banach.linalg.refinement import LinearSystem
 from banach.linalg.rows import owners_of
 from banach.linalg.submatrices import keep_entries
 from banach.linalg.systems import cheap_plan
@@ -81,7 +81,7 @@ class _Generator:
         sources = owners_of(rows.starts)
         kept = (classes[sources] == classes[rows.columns]) & (sources != rows.columns)
         self._inner = inner = keep_entries(rows, kept)
-        self._outflows = Operator(rows, np.zeros(size)).diagonal
+        self._outflows = LinearSystem(rows, np.zeros(size)).diagonal
         self._symmetric = reversible_weights(inner) is not None
         moves, shares = inner.to_scipy(size), structure.shares
         self._left = np.sqrt(shares)

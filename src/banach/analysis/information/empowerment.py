@@ -79,7 +79,7 @@ def _check_size(model: MDP, steps: int, chosen: Indices) -> None:
             )
 
 
-def _scratch(model: MDP, steps: int) -> tuple[kernels.Channel, kernels.Search]:
+def _scratch(model: MDP, steps: int) -> tuple[kernels.Channel, kernels.BlahutArimoto]:
     """Room for the largest channel allowed. Only the part that is used takes up memory."""
     first_pair, rows, *_ = model.dynamics
     if steps == 1:
@@ -100,7 +100,7 @@ def _scratch(model: MDP, steps: int) -> tuple[kernels.Channel, kernels.Search]:
     )
     known = np.zeros(_REMEMBERED, np.uint64), np.empty(_REMEMBERED)
     progress = np.zeros(32)  # long enough not to share a cache line with another thread's
-    search = kernels.Search(
+    search = kernels.BlahutArimoto(
         np.empty(4 * inputs + 32), np.empty(len(model.states)), progress, *known
     )
     return channel, search

@@ -39,14 +39,7 @@ def _begin(lane: Lane, table: Floats, hints: Indices, state: int, first: int, la
 
 @helper
 def _learn(
-    lane: Lane,
-    table: Floats,
-    hints: Indices,
-    trail: Floats,
-    reward: float,
-    place: Place,
-    cut: bool,
-    word: int,
+    lane: Lane, table: Floats, hints: Indices, trail: Floats, reward: float, place: Place, cut: bool
 ) -> bool:
     """Learn from the outcome of `lane.cell`, and choose again. Returns whether the episode is over.
 
@@ -62,7 +55,7 @@ def _learn(
 
     cell, ahead = begin, final
     if not ended:
-        cell, top = choose(lane, table, hints, offset + state, begin, end, word)
+        cell, top = choose(lane, table, hints, offset + state, begin, end, _word(lane, _ACTION))
         if rule == layout.Q_LEARNING:
             ahead = table[VALUE, top]
         elif rule == layout.SARSA:
@@ -111,41 +104,28 @@ def _keep_score(lane: Lane, reward: float, final: float, over: bool) -> None:
 
 
 @helper
-def _hash_ahead(lane: Lane, words: Words, steps: int) -> None:
-    """In a loop of its own this vectorises, and no step waits for it."""
-    key, counter = lane.key, at(4) * lane.step
-    for k in range(steps):
-        words[_ACTION, k] = random_word(key, counter + at(4 * k) + _ACTION)
-        words[_OUTCOME, k] = random_word(key, counter + at(4 * k) + _OUTCOME)
-
-
-@helper
 def _play(
     lane: Lane,
     own: tuple[Floats, Indices, Floats],
     model: tuple[Indices, Floats, Indices, Words, Floats],
-    words: Words,
     until: int,
 ) -> None:
     (table, hints, trail), (first_pair, finals, starts, cells, payoffs) = own, model
     start_row = at(first_pair[len(first_pair) - 1])
     while signed(lane.step) < until:
-        steps = min(until - signed(lane.step), words.shape[1])
-        _hash_ahead(lane, words, steps)
-        for k in range(steps):
-            if lane.age == at(0):
-                state = draw(starts, cells, start_row, _word(lane, _START))
-                first, last = at(first_pair[state]), at(first_pair[state + _ONE])
-                _begin(lane, table, hints, state, first, last)
-            pair = lane.cell - lane.offset
-            side = at(2) * at(starts[pair])
-            if at(starts[pair + _ONE]) - at(starts[pair]) > _ONE:
-                state, side = draw_with_side(starts, cells, pair, words[_OUTCOME, k])
-            else:
-                state = cells[side + _ONE] >> at(32)
+        if lane.age == at(0):
+            state = draw(starts, cells, start_row, _word(lane, _START))
             first, last = at(first_pair[state]), at(first_pair[state + _ONE])
-            place, word = (state, first, last, finals[state]), words[_ACTION, k]
-            _learn(lane, table, hints, trail, payoffs[side], place, False, word)
+            _begin(lane, table, hints, state, first, last)
+        pair = lane.cell - lane.offset
+        side = at(2) * at(starts[pair])
+        if at(starts[pair + _ONE]) - at(starts[pair]) > _ONE:
+            state, side = draw_with_side(starts, cells, pair, _word(lane, _OUTCOME))
+        else:
+            state = cells[side + _ONE] >> at(32)
+        first, last = at(first_pair[state]), at(first_pair[state + _ONE])
+        place = state, first, last, finals[state]
+        _learn(lane, table, hints, trail, payoffs[side], place, False)
 
 
 @kernel
@@ -162,14 +142,13 @@ def learn_from_model(
     starts: Indices,
     cells: Words,
     payoffs: Floats,
-    scratch: Words,
 ) -> None:
     """Take some runs up to a step.
 
     The alias table gives successors, and `payoffs` has a reward for each side of its cells. After
     the pairs' rows comes the start's.
     """
-    model, words = (first_pair, finals, starts, cells, payoffs), scratch[begin]
+    model = first_pair, finals, starts, cells, payoffs
     for run in range(begin, end):
         lane, own = private(lanes[run]), (tables[run], hints[run], trails[run])
         usual = lane.rule == layout.Q_LEARNING and lane.explorer == layout.EPSILON_GREEDY
@@ -177,9 +156,9 @@ def learn_from_model(
             # Nothing changes, but the compiler now knows, and makes a lean copy of the loop.
             lane.rule, lane.explorer = layout.Q_LEARNING, layout.EPSILON_GREEDY
             lane.recording = lane.stage_cells = lane.offset = lane.first_offset = 0
-            _play(lane, own, model, words, until)
+            _play(lane, own, model, until)
         else:
-            _play(lane, own, model, words, until)
+            _play(lane, own, model, until)
         put_back(lanes[run], lane)
 
 
@@ -200,6 +179,6 @@ def respond(
     lane, place = lanes[0], (at(place[0]), at(place[1]), at(place[2]), place[3])
     if signal < 0:
         _begin(lane, table, hints, place[0], place[1], place[2])
-    elif _learn(lane, table, hints, trail, reward, place, signal > 0, _word(lane, _ACTION)):
+    elif _learn(lane, table, hints, trail, reward, place, signal > 0):
         return OVER
     return signed(lane.cell - lane.offset)

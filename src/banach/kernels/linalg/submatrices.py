@@ -1,4 +1,4 @@
-"""Parts and transposes of sparse rows."""
+"""Parts of sparse rows."""
 
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at
@@ -31,28 +31,3 @@ def restrict_rows(
         leak[i] = lost
     new_starts[len(members)] = total
     return total
-
-
-@kernel
-def count_columns(begin: int, end: int, starts: Indices, columns: Indices, counts: Indices) -> None:
-    for k in range(starts[begin], starts[end]):
-        counts[columns[at(k)]] += 1
-
-
-@kernel
-def scatter_columns(
-    begin: int,
-    end: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    places: Indices,
-    sources: Indices,
-    new_weights: Floats,
-) -> None:
-    """Put some rows' entries in their columns. `places` holds each column's next free position."""
-    for row in range(begin, end):
-        for k in range(starts[row], starts[row + 1]):
-            place = places[columns[at(k)]]
-            places[columns[at(k)]] = place + 1
-            sources[place], new_weights[place] = row, weights[at(k)]

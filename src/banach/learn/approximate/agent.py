@@ -154,7 +154,7 @@ class Agent:
         if self.values_from == "outputs":
             best: Array = allowed(self.outputs(rows), masks).T.copy().max(axis=0)
             return self._attainable(best, rows)
-        return self._attainable(self.judge(self.encode(rows))[1], rows)
+        return self._attainable(self.actor_and_critic(self.encode(rows))[1], rows)
 
     def q(self, rows: Array, masks: Array | None = None) -> Array:
         """Rows x actions: the estimated action values, to be maximised."""
@@ -170,16 +170,16 @@ class Agent:
         steps = np.minimum(self.interface.observations.steps_left(rows), self.lookahead)
         return self.rewards.clip(self.targets.restore(standard), self._discount, steps)
 
-    def judge(self, x: Array) -> tuple[Array, Array]:
+    def actor_and_critic(self, x: Array) -> tuple[Array, Array]:
         """The policy's outputs, and the critic's standardised values."""
         outputs = self.function.apply(self.parameters[: self._own.start], x)
         if self._critic is None:
             return outputs[:, :-1], outputs[:, -1]
         return outputs, self._critic.apply(self.parameters[self._own.stop :], x)[:, 0]
 
-    def pull(self, x: Array) -> tuple[Array, Array, Any]:
-        """As `judge`, with a function from slopes in outputs, `own` and values to the gradient."""
-        outputs, back = self.function.pull(self.parameters[: self._own.start], x)
+    def vjp(self, x: Array) -> tuple[Array, Array, Any]:
+        """`actor_and_critic`, and a map from slopes in outputs, `own` and values to a gradient."""
+        outputs, back = self.function.vjp(self.parameters[: self._own.start], x)
         if self._critic is None:
 
             def shared(slopes: Array, own: Array, errors: Array) -> Array:
@@ -187,7 +187,7 @@ class Agent:
 
             return outputs[:, :-1], outputs[:, -1], shared
         critic: Pullback
-        values, critic = self._critic.pull(self.parameters[self._own.stop :], x)
+        values, critic = self._critic.vjp(self.parameters[self._own.stop :], x)
 
         def apart(slopes: Array, own: Array, errors: Array) -> Array:
             return np.concatenate([back(slopes), own, critic(errors[:, None])])

@@ -13,7 +13,7 @@ from banach.learn.approximate.features import TileCoding
 from banach.learn.approximate.fitted import FittedQ, FittedSettings
 from banach.learn.approximate.gradients import ActorCriticSettings, ReinforceSettings
 from banach.learn.approximate.interface import Interface, interface_of, posed
-from banach.learn.approximate.learner import Settings
+from banach.learn.approximate.learner import LearnerSettings
 from banach.learn.approximate.run import LEARNERS, ApproximateRun
 from banach.learn.approximate.search import SearchSettings
 from banach.learn.exact import with_fixed_final_values
@@ -35,7 +35,7 @@ class _Problem(NamedTuple):
     task: Task
     interface: Interface
     shared: tuple[int, bool]
-    """The fields of `Settings`."""
+    """The fields of `LearnerSettings`."""
 
 
 def random_search(
@@ -199,7 +199,10 @@ def fitted_q(
         task, interface, log = read_log(env, objective, policy, otherwise)
         problem = _Problem("fitted_q", env, task, interface, (1, _normalize(options)))
         digits = 16 if isinstance(interface.policy, Tabular) else 4
-        usual, memory = task.horizon or math.ceil(digits * task.foresight), len(log.steps.rewards)
+        usual, memory = (
+            task.horizon or math.ceil(digits * task.effective_horizon),
+            len(log.steps.rewards),
+        )
     else:
         problem = _problem("fitted_q", env, objective, policy, otherwise, 16, options)
         usual, seen = 200_000, problem.interface.observations
@@ -277,7 +280,11 @@ def _search(
 
 
 def _run(
-    problem: _Problem, settings: Settings, steps: int, options: ApproximateOptions, log: Any = None
+    problem: _Problem,
+    settings: LearnerSettings,
+    steps: int,
+    options: ApproximateOptions,
+    log: Any = None,
 ) -> ApproximateRun:
     steps, runs = as_steps(steps, "steps"), at_most(options.get("runs", 1), "runs", MOST_RUNS)
     every = steps_per_row(options, steps)

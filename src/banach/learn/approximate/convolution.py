@@ -50,7 +50,7 @@ class Convolution(Dense):
         layers = jax.device_put(self.layers(parameters))
         return np.concatenate([self._apply(layers, part) for part in _parts(x)])[: len(x)]
 
-    def pull(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
+    def vjp(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
         def back(slopes: Array) -> Array:
             layers = jax.device_put(self.layers(parameters))
             total = jax.tree.map(jnp.zeros_like, layers)

@@ -11,7 +11,7 @@ from banach.errors import ModelError
 from banach.learn.approximate.actions import allowed
 from banach.learn.approximate.functions import Function, Lookup, Perceptron
 from banach.learn.approximate.interface import Interface
-from banach.learn.approximate.learner import Learner, Settings
+from banach.learn.approximate.learner import Learner, LearnerSettings
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.optimizers import ADAMS_STATE, Adam
 from banach.learn.approximate.rollouts import Batch, NotFinite
@@ -24,7 +24,7 @@ _MOST_FITTED = 1 << 21  # rows x features in a least-squares fit, while collecti
 
 
 @dataclass(frozen=True)
-class FittedSettings(Settings):
+class FittedSettings(LearnerSettings):
     step_size: Decay
     epsilon: Decay
     batch: int
@@ -162,7 +162,7 @@ class FittedQ(Learner):
         standard, rows = agent.targets.standardise(targets), np.arange(_MINIBATCH)
         for first in range(0, len(x), _MINIBATCH):
             part = slice(first, first + _MINIBATCH)
-            q, back = agent.function.pull(agent.parameters, x[part])
+            q, back = agent.function.vjp(agent.parameters, x[part])
             slopes = np.zeros_like(q)
             slopes[rows, actions[part]] = (standard[part] - q[rows, actions[part]]) / _MINIBATCH
             agent.parameters = self.optimizer.step(agent.parameters, back(slopes), size)

@@ -37,10 +37,10 @@ class Function(ABC):
         """Parameters under which the outputs are near 0."""
 
     @abstractmethod
-    def pull(self, parameters: Array, x: Array) -> tuple[Array, Pullback]: ...
+    def vjp(self, parameters: Array, x: Array) -> tuple[Array, Pullback]: ...
 
     def apply(self, parameters: Array, x: Array) -> Array:
-        return self.pull(parameters, x)[0]
+        return self.vjp(parameters, x)[0]
 
     def apply_each(self, parameters: Array, x: Array) -> Array:
         """Each row of `x` under its own row of parameters."""
@@ -64,7 +64,7 @@ class Lookup(Function):
     def initial(self, rng: np.random.Generator) -> Array:
         return np.zeros(self.size)
 
-    def pull(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
+    def vjp(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
         def back(slopes: Array) -> Array:
             shares = np.repeat(slopes / x.shape[1], x.shape[1], axis=0)
             return np.bincount(self._cells(x).ravel(), shares.ravel(), self.size)
@@ -86,8 +86,8 @@ class LogLookup(Lookup):
     def initial(self, rng: np.random.Generator) -> Array:
         return np.ones(self.size)
 
-    def pull(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
-        weights, back = super().pull(parameters, x)
+    def vjp(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
+        weights, back = super().vjp(parameters, x)
         return np.log(weights), lambda slopes: back(slopes / weights)
 
     def apply_each(self, parameters: Array, x: Array) -> Array:
@@ -138,7 +138,7 @@ class Perceptron(Dense):
         self.linear, self._rectified = len(widths) == 2, activation == "relu"
         self.dtype = np.float64 if self.linear else np.float32
 
-    def pull(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
+    def vjp(self, parameters: Array, x: Array) -> tuple[Array, Pullback]:
         layers, inputs = self.layers(parameters), [x]
         for matrix, bias in layers[:-1]:
             sums = inputs[-1].dot(matrix)

@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.learn.approximate.estimators import advantages, discounts, to_go
 from banach.learn.approximate.interface import Interface
-from banach.learn.approximate.learner import Learner, Settings
+from banach.learn.approximate.learner import Learner, LearnerSettings
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.optimizers import ADAMS_STATE, Adam, Optax
@@ -24,7 +24,7 @@ _MOST_DIVERGENCE = 0.05  # from the policy that took the steps, after which a ba
 
 
 @dataclass(frozen=True)
-class GradientSettings(Settings):
+class GradientSettings(LearnerSettings):
     step_size: Decay
     entropy: float
     optimizer: Any
@@ -80,7 +80,9 @@ class GradientLearner(Learner):
     @abstractmethod
     def improve(self, batch: Batch, steps: Batch, x: Array) -> None: ...
 
-    def criticise(self, batch: Batch, standard: Array, trace_decay: float) -> tuple[Array, Array]:
+    def estimate_advantages(
+        self, batch: Batch, standard: Array, trace_decay: float
+    ) -> tuple[Array, Array]:
         """The advantages, as ticks x lanes, and the standardised targets for the critic."""
         agent, values = self.agent, np.zeros(batch.rewards.shape)
         values[batch.active] = agent.targets.restore(standard)
@@ -88,7 +90,7 @@ class GradientLearner(Learner):
         cut[-1] = batch.active[-1]
         if (cut := cut & ~batch.terminated).any():
             reached = agent.encode(batch.next_rows[cut])
-            next_values[cut] = agent.targets.restore(agent.judge(reached)[1])
+            next_values[cut] = agent.targets.restore(agent.actor_and_critic(reached)[1])
         gains = advantages(batch, values, next_values, self.task.discount, trace_decay)
         targets = (gains + values)[batch.active]
         agent.targets = agent.targets.including(targets[:, None], _FADING * _share(targets))
@@ -106,7 +108,7 @@ class GradientLearner(Learner):
     ) -> float:
         """One step for actor and critic. With the old `logs`, PPO's, which gives the divergence."""
         agent, settings, share, divergence = self.agent, self.settings, 1 / len(x), 0.0
-        outputs, values, back = agent.pull(x)
+        outputs, values, back = agent.vjp(x)
         now = agent.interface.actions.likelihood(outputs, agent.own, masks, actions)
         if logs is not None:
             change = np.minimum(now.logs - logs, 20)
@@ -135,9 +137,9 @@ class Reinforce(GradientLearner):
         settings, discount, targets = self.settings, self.task.discount, None
         returns, baseline = to_go(batch.rewards, batch.over, discount), np.zeros(batch.over.shape)
         if settings.baseline == "learned":
-            standard = self.agent.judge(x)[1]
+            standard = self.agent.actor_and_critic(x)[1]
             baseline[batch.active] = self.agent.targets.restore(standard)
-            gains, targets = self.criticise(batch, standard, 1.0)
+            gains, targets = self.estimate_advantages(batch, standard, 1.0)
             returns = gains + baseline
         fading = discounts(batch, discount)
         if settings.returns == "whole":
@@ -177,9 +179,9 @@ class ActorCritic(GradientLearner):
 
     def improve(self, batch: Batch, steps: Batch, x: Array) -> None:
         agent, settings = self.agent, self.settings
-        outputs, standard = agent.judge(x)
+        outputs, standard = agent.actor_and_critic(x)
         logs = agent.interface.actions.likelihood(outputs, agent.own, steps.masks, steps.actions)[0]
-        gains, targets = self.criticise(batch, standard, settings.trace_decay)
+        gains, targets = self.estimate_advantages(batch, standard, settings.trace_decay)
         gains = gains[batch.active]
         self.scale = self.scale.including(gains[:, None], _share(gains))
         weights: Array = self.scale.standardise(gains).astype(agent.function.dtype)

@@ -19,7 +19,7 @@ _LARGEST_PARAMETER = 1e6
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
     lanes: int
     normalize: bool
 
@@ -34,7 +34,9 @@ class Learner(ABC):
     ticks = math.inf
     """In a batch."""
 
-    def __init__(self, task: Task, interface: Interface, settings: Settings, key: int) -> None:
+    def __init__(
+        self, task: Task, interface: Interface, settings: LearnerSettings, key: int
+    ) -> None:
         self.task, self.normalize = task, settings.normalize
         self.rng = np.random.default_rng(key)
         self.agent = Agent(task, interface, self.rng, self.values_from)

@@ -51,6 +51,8 @@ class Rollouts:
         self.seed: int | None = None
         self.tape: list[Array] = []
         self.ticks: list[Batch] = []
+        self.saved_ticks = 0
+        """For a run from a file, how many the batch had. `replay` recovers them."""
         self.latest: Batch | None = None
         """The last tick, which outlasts its batch."""
         self.steps = 0
@@ -64,6 +66,9 @@ class Rollouts:
         if task.horizon and task.model is not None:
             self._finals = exact.final_values(task.model, task.objective)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"envs": None}
+
     def begin(self, seed: int) -> None:
         """Start an episode in every lane. Those under way are dropped."""
         assert self.envs is not None
@@ -73,13 +78,13 @@ class Rollouts:
         self._returns = np.zeros((2, self.lanes))
         self.rows, self.masks = self._look(None)
 
-    def replay(self, ticks: int) -> None:
-        """Bring new environments to where the tape ends, and recover the last `ticks`."""
+    def replay(self) -> None:
+        """Bring new environments to where the tape ends."""
         if self.seed is None:
             return
         tape, steps, totals = self.tape, self.steps, self.totals.copy()
+        ticks, self.ticks, self.saved_ticks = len(self.ticks) or self.saved_ticks, [], 0
         self.begin(self.seed)
-        self.ticks = []
         for left, actions in zip(range(len(tape), 0, -1), tape, strict=True):
             self.step(actions)
             if left > ticks:

@@ -1,7 +1,6 @@
 """A run of a learner with parameters."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,14 +14,14 @@ from banach.learn.approximate.classes import Linear
 from banach.learn.approximate.fitted import FittedQ
 from banach.learn.approximate.gradients import ActorCritic, Reinforce
 from banach.learn.approximate.interface import Interface, interface_of, posed
-from banach.learn.approximate.learner import Learner, Settings
+from banach.learn.approximate.learner import Learner, LearnerSettings
 from banach.learn.approximate.observations import Features
 from banach.learn.approximate.rollouts import NotFinite
 from banach.learn.approximate.scoring import AgentScorer, has_table, policy_table, tabulated
 from banach.learn.approximate.search import CrossEntropy, RandomSearch
 from banach.learn.approximate.vector_envs import vector_env_of
 from banach.learn.history import Measures
-from banach.learn.run import DETACHED, Run
+from banach.learn.run import DETACHED, OTHER_ENVIRONMENT, Run
 from banach.learn.task import Task
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
@@ -50,15 +49,12 @@ class Diverged(NotConverged):
 class ApproximateRun(Run):
     """A run that keeps parameters. `values` and `q` are the first run's, in the model's sign."""
 
-    followed = None
-    """These learners find a policy, and evaluate no given one."""
-
     def __init__(
         self,
         learner: str,
         task: Task,
         interface: Interface,
-        settings: Settings,
+        settings: LearnerSettings,
         keys: Sequence[int],
         record_every: int,
         score: bool,
@@ -79,8 +75,6 @@ class ApproximateRun(Run):
         self.failure: str | None = None
         """Why the run has diverged, if it has."""
         self.environment_id: str | None = None
-        self.unreplayed = [0] * len(keys)
-        """For a run from a file, the ticks of each batch that was being gathered."""
         self._agents: dict[int, Agent] = {}
 
     @property
@@ -148,27 +142,16 @@ class ApproximateRun(Run):
         policy = Linear(features, stack=ours.policy.stack) if features else ours.policy
         task = posed(env, self.task.objective, self.task.episode_steps, episodic=True)
         theirs = task.env is not None and interface_of(task, policy, policy)
-        if not theirs or not _alike(ours, theirs) or not self._fits(task.env):
-            raise ModelError("This is not the environment that the run was learning from.")
+        lanes = getattr(task.env, "num_envs", self.settings.lanes)
+        if not theirs or not _alike(ours, theirs) or lanes != self.settings.lanes:
+            raise ModelError(OTHER_ENVIRONMENT)
         self.task, self._agents = replace(self.task, env=task.env), {}
         self.environment_id = env if isinstance(env, str) else None
         self.interface = replace(theirs, policy=policy, model=ours.model)
-        for k, each in enumerate(self.learners):
-            if each.rollouts.envs is not None:
-                each.rollouts.envs, self.unreplayed[k] = None, len(each.rollouts.ticks)
+        for each in self.learners:
+            each.rollouts.envs = None
             each.agent.interface = each.good.interface = each.rollouts.interface = self.interface
         return self
-
-    def _at_rest(self) -> dict[str, Any]:
-        learners, unreplayed = [copy(each) for each in self.learners], list(self.unreplayed)
-        for k, each in enumerate(learners):
-            rollouts = each.rollouts = copy(each.rollouts)
-            if rollouts.envs is not None:
-                rollouts.envs, unreplayed[k] = None, len(rollouts.ticks)
-        return vars(self) | {"learners": learners, "unreplayed": unreplayed}
-
-    def _fits(self, env: Any) -> bool:
-        return bool(getattr(env, "num_envs", self.settings.lanes) == self.settings.lanes)
 
     def _model(self) -> MDP:
         if self.interface.model is None or not has_table(self.interface):
@@ -184,7 +167,7 @@ class ApproximateRun(Run):
         for k, each in enumerate(self.learners):
             try:
                 with np.errstate(all="ignore"):  # what matters is checked, and reported below
-                    self._advance_one(k, step)
+                    self._advance_one(each, step)
             except NotFinite as cause:
                 each.agent = each.good.snapshot()
                 self.taken = max(self.taken, min(each.rollouts.steps, step - 1))
@@ -197,8 +180,7 @@ class ApproximateRun(Run):
                 raise Diverged(self.failure, self) from None
         self.taken = step
 
-    def _advance_one(self, k: int, step: int) -> None:
-        each = self.learners[k]
+    def _advance_one(self, each: Learner, step: int) -> None:
         if isinstance(each, FittedQ) and self.logged:
             each.iterate_to(step)
             return
@@ -206,16 +188,12 @@ class ApproximateRun(Run):
             if self.task.env is None and not self.sampled:
                 raise ModelError(DETACHED)
             each.rollouts.envs = vector_env_of(self.task, self.settings.lanes, self.environment_id)
-            each.rollouts.replay(self.unreplayed[k])
+            each.rollouts.replay()
         each.advance_to(step)
 
     def _measure(self) -> Measures:
         episodes, returns, rewards, regret = np.array([e.rollouts.totals for e in self.learners]).T
-        measures: Measures = {
-            "episodes": episodes,
-            "return": self.task.sign * returns + 0.0,
-            "undiscounted_return": self.task.sign * rewards + 0.0,
-        }
+        measures = self._returns(episodes, returns, rewards)
         if self.scorer is None:
             return measures
         measures |= self.scorer.measure_agents([each.agent for each in self.learners])

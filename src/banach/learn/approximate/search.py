@@ -9,19 +9,19 @@ import numpy as np
 from banach.analysis.arguments import check_result_size
 from banach.learn.approximate.estimators import discounts
 from banach.learn.approximate.interface import Interface
-from banach.learn.approximate.learner import Learner, Settings
+from banach.learn.approximate.learner import Learner, LearnerSettings
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.rollouts import Batch
 from banach.learn.task import Task
 
 
 @dataclass(frozen=True)
-class SearchSettings(Settings):
+class SearchSettings(LearnerSettings):
     spread: float
     elite: float = 0.0
 
 
-class Search(Learner):
+class ParameterSearch(Learner):
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
         function, self.settings = self.agent.function, settings
@@ -54,7 +54,7 @@ class Search(Learner):
         self.agent.parameters = np.concatenate([parameters, self.agent.own], dtype=parameters.dtype)
 
 
-class RandomSearch(Search):
+class RandomSearch(ParameterSearch):
     """Half the lanes try new draws. A quarter replay the best so far, and a quarter the last
     round's winner, which takes over only if it wins again: one lucky episode proves little."""
 
@@ -77,7 +77,7 @@ class RandomSearch(Search):
         self.candidates[:share], self.candidates[share : 2 * share] = holder, challenger
 
 
-class CrossEntropy(Search):
+class CrossEntropy(ParameterSearch):
     """Fit a Gaussian to the best candidates, and draw from it. The policy is its mean."""
 
     kept = ("candidates",)

@@ -35,6 +35,7 @@ _CLASSES: dict[str, Any] = {
         *(Decay, Moments, Batch, RewardRange),
     )
 }
+_PROGRESS = "logged", "sampled", "failure"
 _OF_AN_AGENT = "parameters", "inputs", "targets", "rewards"
 _KEPT = (
     *(f"{agent}.{part}" for agent in ("agent", "good") for part in _OF_AN_AGENT),
@@ -65,11 +66,9 @@ def pack_approximate_run(run: ApproximateRun) -> Record:
         "settings": _packed(run.settings),
         "scored": run.scorer is not None,
         "history": pack_history(run.recorded),
-        "progress": {name: getattr(run, name) for name in ("logged", "sampled", "failure")},
+        "progress": {name: getattr(run, name) for name in _PROGRESS},
         "steps": run.steps,
-        "learners": [
-            _pack_learner(*pair) for pair in zip(run.learners, run.unreplayed, strict=True)
-        ],
+        "learners": [_pack_learner(learner) for learner in run.learners],
     }
 
 
@@ -82,13 +81,12 @@ def unpack_approximate_run(record: Record) -> ApproximateRun:
     interface, saved = Interface(policy, observations, actions, model), record["learners"]
     made = task, interface, _unpacked(record["settings"]), [0] * len(saved), 1, record["scored"]
     run = ApproximateRun(record["learner"], *made)
-    run.logged, run.sampled, run.failure = map(
-        record["progress"].get, ("logged", "sampled", "failure")
-    )
-    run.taken, run.unreplayed = as_steps(record["steps"], "steps"), [x["ticks"] for x in saved]
+    vars(run).update({name: record["progress"][name] for name in _PROGRESS})
+    run.taken = as_steps(record["steps"], "steps")
     run.recorded = unpack_history(record["history"], run.runs, run.steps)
     for learner, state in zip(run.learners, saved, strict=True):
-        learner.rollouts.tape, state = list(state["tape"]), _defaults(state) | state
+        learner.rollouts.tape, learner.rollouts.saved_ticks = list(state["tape"]), state["ticks"]
+        state = _defaults(state) | state
         for path in (*_KEPT, *learner.kept):
             *route, name = path.split(".")
             owner = attrgetter(".".join(route))(learner) if route else learner
@@ -106,10 +104,10 @@ def _defaults(state: Record) -> Record:
     return {f"{agent}.{name}": x for agent in ("agent", "good") for name, x in parts.items()}
 
 
-def _pack_learner(learner: Learner, unreplayed: int) -> Record:
+def _pack_learner(learner: Learner) -> Record:
     rollouts = learner.rollouts
     state = {path: _packed(attrgetter(path)(learner)) for path in (*_KEPT, *learner.kept)}
-    ticks = unreplayed if rollouts.envs is None else len(rollouts.ticks)
+    ticks = len(rollouts.ticks) or rollouts.saved_ticks
     return state | {"tape": np.array(rollouts.tape), "ticks": ticks}
 
 

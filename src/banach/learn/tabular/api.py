@@ -13,7 +13,7 @@ from banach.learn.tabular.settings import (
     EpsilonGreedy,
     Exploration,
     PosteriorSampling,
-    Settings,
+    TabularSettings,
     as_decay,
 )
 from banach.learn.tabular.spaces import blank_model
@@ -112,8 +112,8 @@ def td(
     The policy is in any form that `banach.evaluate` takes.
     """
     task = _task(env, objective, options)
-    step_size = _step_size(options, task.foresight)
-    settings = Settings("td", step_size, None, as_between(trace_decay, "trace_decay", 0, 1))
+    step_size = _step_size(options, task.effective_horizon)
+    settings = TabularSettings("td", step_size, None, as_between(trace_decay, "trace_decay", 0, 1))
     return _run(task, settings, policy, steps, options)
 
 
@@ -134,7 +134,7 @@ def monte_carlo(
     # Those completions start out wrong, and a plain mean would be slow to forget them.
     carried = task.discount ** (task.longest_episode or 0) if task.discount < 1 else 0.0
     step_size = _step_size(options, 1.0 if task.horizon else max(3.0, 2 / (1 - carried + 1e-16)))
-    settings = Settings("monte_carlo", step_size, None, every_visit=bool(every_visit))
+    settings = TabularSettings("monte_carlo", step_size, None, every_visit=bool(every_visit))
     return _run(task, settings, policy, steps, options)
 
 
@@ -157,14 +157,14 @@ def _control(
     options: TabularOptions,
 ) -> TabularRun:
     task = _task(env, objective, options)
-    step_size, how = _step_size(options, task.foresight), _EXPLORING if how is None else how
+    step_size, how = _step_size(options, task.effective_horizon), _EXPLORING if how is None else how
     looping = learner != "posterior_sampling" and free_loops.are_possible(task)
-    settings = Settings(learner, step_size, how, free_loops=looping)
+    settings = TabularSettings(learner, step_size, how, free_loops=looping)
     return _run(task, settings, None, steps, options)
 
 
 def _run(
-    task: Task, settings: Settings, policy: Any, steps: int, options: TabularOptions
+    task: Task, settings: TabularSettings, policy: Any, steps: int, options: TabularOptions
 ) -> TabularRun:
     steps, runs = as_steps(steps, "steps"), as_count(options.get("runs", 1), "runs", 1)
     every = steps_per_row(options, steps)

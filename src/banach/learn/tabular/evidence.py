@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats
 from banach.kernels.learning.layout import CELL, REWARD, SUCCESSOR
-from banach.learn.tabular.memory import Memory
+from banach.learn.tabular.memory import RunArrays
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SeenMoves:
     """What one run has seen. Rewards are to be maximised, and lie from `low` to `high`."""
 
     low: float = 0.0
@@ -24,13 +24,13 @@ class Evidence:
     """For each move: its count, and the sums of its rewards and of their squares."""
 
 
-def with_trail(evidence: Evidence, memory: Memory, run: int) -> Evidence:
+def with_trail(evidence: SeenMoves, memory: RunArrays, run: int) -> SeenMoves:
     trail = memory.trails[run, : memory.lanes["filled"][run]]
     pairs, rewards = trail[:, CELL].astype(np.int64) % memory.n_pairs, trail[:, REWARD]
     fresh = pairs * len(memory.finals) + trail[:, SUCCESSOR].astype(np.int64)
     moves, which = np.unique(np.append(evidence.moves, fresh), return_inverse=True)
     terms = np.hstack([evidence.moments, [np.ones(len(trail)), rewards, rewards**2]])
-    return Evidence(
+    return SeenMoves(
         float(rewards.min(initial=evidence.low)),
         float(rewards.max(initial=evidence.high)),
         evidence.due,

@@ -13,7 +13,7 @@ from banach.formats.gymnasium.masks import KEY, MaskReader
 from banach.formats.gymnasium.spaces import as_member
 from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
 from banach.kernels.runtime.threads import even_cuts, in_parallel
-from banach.learn.tabular.memory import Memory
+from banach.learn.tabular.memory import RunArrays
 from banach.learn.tabular.settings import LARGEST
 from banach.learn.task import Task, starting_live
 from banach.models.mdp import MDP
@@ -24,11 +24,10 @@ from banach.sampling.episodes import outcome_table
 _RESEED_AFTER = 2000
 """Steps after which the next episode is seeded afresh. It is too slow to do for each one."""
 _MOST_EMPTY_EPISODES = 10_000
-_STEPS_HASHED_AHEAD = 128
 
 
 class ModelExperience:
-    def __init__(self, model: MDP, memory: Memory) -> None:
+    def __init__(self, model: MDP, memory: RunArrays) -> None:
         rows, payoffs = outcome_table(starting_live(model))
         if (largest := np.abs(payoffs).max()) > LARGEST:
             raise ModelError(f"Rewards can be at most {LARGEST:g} in size, not {largest:g}.")
@@ -39,7 +38,7 @@ class ModelExperience:
         self._lanes = memory.lanes
         self._arrays = (
             *(memory.tables, memory.hints, memory.trails, model.dynamics.first_pair, memory.finals),
-            *(*table, payoffs, np.empty((len(memory.lanes), 2, _STEPS_HASHED_AHEAD), np.uint64)),
+            *(*table, payoffs),
         )
 
     def advance_to(self, step: int) -> None:
@@ -51,7 +50,7 @@ class ModelExperience:
 class EnvironmentExperience:
     """The first run steps the user's environment, and each other run a copy."""
 
-    def __init__(self, task: Task, memory: Memory, tapes: list[list[int]] | None = None) -> None:
+    def __init__(self, task: Task, memory: RunArrays, tapes: list[list[int]] | None = None) -> None:
         env, outline, tapes = task.env, memory.outline, tapes or [[]]
         members = [as_member(env.action_space, action) for action in outline.actions]
         actions = [members[k] for k in outline.pair_actions.tolist()]
@@ -92,7 +91,7 @@ class _Player:
     def __init__(
         self,
         env: Any,
-        memory: Memory,
+        memory: RunArrays,
         run: int,
         actions: Sequence[Any],
         modelled: bool,

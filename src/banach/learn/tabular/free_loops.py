@@ -12,8 +12,8 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Integers
 from banach.kernels.learning.layout import VALUE
-from banach.learn.tabular.evidence import Evidence, with_trail
-from banach.learn.tabular.memory import TRAIL, Memory
+from banach.learn.tabular.evidence import SeenMoves, with_trail
+from banach.learn.tabular.memory import TRAIL, RunArrays
 from banach.learn.task import Task
 from banach.linalg.rows import Rows
 from banach.models.build.distributions import offsets
@@ -36,22 +36,24 @@ def are_possible(task: Task) -> bool:
     return end_components(SparseOperator(dynamics, 1.0), dynamics.rewards == 0, Budget()).number > 0
 
 
-def gather(evidence: Evidence, memory: Memory, run: int) -> Evidence:
+def gather(evidence: SeenMoves, memory: RunArrays, run: int) -> SeenMoves:
     """Empty the run's trail into its evidence, and say when to do so again."""
     evidence, lane = with_trail(evidence, memory, run), memory.lanes[run]
     step, lane["filled"] = int(lane["step"]), 0
     return replace(evidence, due=step + min(max(_LEAST_WAIT, step // 4), TRAIL))
 
 
-def settle(evidence: Evidence, memory: Memory, run: int, task: Task) -> None:
+def correct_table(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> None:
     """Correct the run's own table."""
-    q, table = settled(evidence, memory, run, task), memory.tables[run]
+    q, table = corrected_q(evidence, memory, run, task), memory.tables[run]
     changed = q != table[VALUE]
     for row in memory.value_rows():
         table[row, changed] = q[changed]
 
 
-def seen_loops(evidence: Evidence, memory: Memory) -> tuple[Integers, SparseOperator, Any] | None:
+def seen_loops(
+    evidence: SeenMoves, memory: RunArrays
+) -> tuple[Integers, SparseOperator, Any] | None:
     """The pairs that seem to pay nothing, their moves as a model, and its end components."""
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
     counts, sums, squares = (np.bincount(pairs, terms)[pairs] for terms in evidence.moments)
@@ -66,7 +68,7 @@ def seen_loops(evidence: Evidence, memory: Memory) -> tuple[Integers, SparseOper
     return free, operator, end_components(operator, every_pair(operator), Budget())
 
 
-def settled(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
+def corrected_q(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> Floats:
     """A corrected copy of the run's action values."""
     q: Floats = memory.tables[run, VALUE].copy()
     if (found := seen_loops(evidence, memory)) is None:
@@ -78,10 +80,10 @@ def settled(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
     np.maximum.at(ways_out, loops.labels[owners[among]], q[among])
     leaving = ways_out > (-np.inf if task.objective.must_end else 0)
     worth = np.where(leaving, ways_out, 0.0)
-    doors = np.zeros(len(memory.finals), np.bool_)
-    doors[owners[among[q[among] == worth[loops.labels[owners[among]]]]]] = True
+    exits = np.zeros(len(memory.finals), np.bool_)
+    exits[owners[among[q[among] == worth[loops.labels[owners[among]]]]]] = True
     # Only the moves toward the way out get its whole value, so that they are the greedy ones.
     q[inside] = np.where(leaving, np.nextafter(worth, -np.inf), 0.0)[loops.labels[owners[inside]]]
-    heading = towards(operator, loops.inside, doors)
+    heading = towards(operator, loops.inside, exits)
     q[free[heading[heading != NONE]]] = worth[loops.labels[heading != NONE]]
     return q

@@ -10,7 +10,7 @@ from banach.kernels.learning import layout
 from banach.kernels.learning.layout import FIRST, PLAN, SECOND, VALUE
 from banach.kernels.sampling.draws import Words
 from banach.learn.exact import final_values
-from banach.learn.tabular.settings import Settings
+from banach.learn.tabular.settings import TabularSettings
 from banach.learn.task import Task
 from banach.models.mdp import MDP
 from banach.models.policies.coerce import Rule
@@ -20,7 +20,7 @@ MOST_NUMBERS = 500_000_000
 TRAIL = 1 << 16
 
 
-def check_size(outline: MDP, task: Task, settings: Settings, runs: int) -> None:
+def check_size(outline: MDP, task: Task, settings: TabularSettings, runs: int) -> None:
     pairs, stages = len(outline.pair_actions), task.horizon or 1
     each = settings.table_rows * stages * pairs + 4 * _trail_length(task, settings) + 64
     if runs * each > MOST_NUMBERS:
@@ -32,16 +32,16 @@ def check_size(outline: MDP, task: Task, settings: Settings, runs: int) -> None:
         )
 
 
-def _trail_length(task: Task, settings: Settings) -> int:
+def _trail_length(task: Task, settings: TabularSettings) -> int:
     if settings.rule == layout.MONTE_CARLO:
         return min(task.longest_episode or TRAIL, TRAIL)
     return TRAIL if settings.recording else 0
 
 
-class Memory:
+class RunArrays:
     """`outline` gives the states and their pairs. Its moves are never read."""
 
-    def __init__(self, outline: MDP, task: Task, settings: Settings, keys: Words) -> None:
+    def __init__(self, outline: MDP, task: Task, settings: TabularSettings, keys: Words) -> None:
         self.outline, self.settings = outline, settings
         self.stages, self.n_pairs = task.horizon or 1, len(outline.pair_actions)
         self.finals = final_values(outline, task.objective)

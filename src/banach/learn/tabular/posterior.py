@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning.layout import PLAN, VALUE, VISITS
 from banach.learn.exact import optimal_q
-from banach.learn.tabular.evidence import Evidence, with_trail
+from banach.learn.tabular.evidence import SeenMoves, with_trail
 from banach.learn.tabular.free_loops import seen_loops
-from banach.learn.tabular.memory import TRAIL, Memory
+from banach.learn.tabular.memory import TRAIL, RunArrays
 from banach.learn.task import Learnable, Task
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
@@ -27,17 +27,17 @@ _LEAST_STEPS_PER_LOOK = 20
 _LOOKS, _PLANS = 1000, 50  # while the number of steps grows by a factor of e
 
 
-def prior(task: Task, reward_range: tuple[float, float] | None) -> Evidence:
+def prior(task: Task, reward_range: tuple[float, float] | None) -> SeenMoves:
     if reward_range is not None:
         low, high = sorted(task.sign * float(end) for end in reward_range)
-        return Evidence(low, high)
+        return SeenMoves(low, high)
     if task.model is None:
-        return Evidence(-1.0, 1.0)
+        return SeenMoves(-1.0, 1.0)
     payoffs = outcome_table(task.model)[1]
-    return Evidence(float(payoffs.min()), float(payoffs.max()))
+    return SeenMoves(float(payoffs.min()), float(payoffs.max()))
 
 
-def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
+def plan(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> SeenMoves:
     """Unless its plan is still fresh, set the run to follow the best policy of a sampled model."""
     lane = memory.lanes[run]
     step, age = int(lane["step"]), int(lane["filled"])
@@ -62,19 +62,19 @@ def plan(evidence: Evidence, memory: Memory, run: int, task: Task) -> Evidence:
         np.append(seen, rng.choice([evidence.low, evidence.high], len(imagined))),
     )
     # A sampled model may have a loop that pays for ever, and so no total.
-    objective = _objective(task, memory, 1 - 1 / task.foresight / 10)
+    objective = _objective(task, memory, 1 - 1 / task.effective_horizon / 10)
     memory.staged(run, PLAN)[:] = _solve(memory, run, evidence, objective, *outcomes)
     lane["filled"] = 0
     return evidence
 
 
-def _has_doubled(evidence: Evidence, memory: Memory, run: int) -> bool:
+def _has_doubled(evidence: SeenMoves, memory: RunArrays, run: int) -> bool:
     """Whether some pair's data has, since the plan. A lucky draw must not be followed for long."""
     planned = np.bincount(evidence.moves // len(memory.finals), evidence.moments[0], memory.n_pairs)
     return bool((memory.staged(run, VISITS).sum(axis=0) > 2 * planned).any())
 
 
-def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats:
+def estimate(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> Floats:
     """The action values of the model with the frequencies that the run has seen.
 
     An untried action stays put. It pays the worst reward seen, and at most 0.
@@ -97,16 +97,16 @@ def estimate(evidence: Evidence, memory: Memory, run: int, task: Task) -> Floats
     return _solve(memory, run, evidence, objective, *outcomes)
 
 
-def _objective(task: Task, memory: Memory, discount_for_total: float) -> Learnable:
+def _objective(task: Task, memory: RunArrays, discount_for_total: float) -> Learnable:
     if task.horizon:
         return FiniteHorizon(task.horizon, task.discount, memory.finals)
     return Discounted(discount_for_total if task.objective.until_end else task.discount)
 
 
 def _solve(
-    memory: Memory,
+    memory: RunArrays,
     run: int,
-    evidence: Evidence,
+    evidence: SeenMoves,
     objective: Learnable,
     pairs: NDArray[np.integer],
     successors: NDArray[np.integer],

@@ -11,14 +11,14 @@ from banach.kernels.arrays import Floats
 from banach.kernels.learning.layout import VALUE, VISITS
 from banach.kernels.sampling.draws import Words
 from banach.learn.history import Measures
-from banach.learn.run import DETACHED, Run
+from banach.learn.run import DETACHED, OTHER_ENVIRONMENT, Run
 from banach.learn.scoring import Scorer
 from banach.learn.tabular import free_loops, posterior
-from banach.learn.tabular.evidence import Evidence, with_trail
+from banach.learn.tabular.evidence import SeenMoves, with_trail
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
-from banach.learn.tabular.memory import Memory
+from banach.learn.tabular.memory import RunArrays
 from banach.learn.tabular.policies import GreedyPolicy
-from banach.learn.tabular.settings import PosteriorSampling, Settings
+from banach.learn.tabular.settings import PosteriorSampling, TabularSettings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Task, check_steps_left, model_and_environment
 from banach.models.labels import Label, Labels
@@ -45,7 +45,7 @@ class TabularRun(Run):
         self,
         task: Task,
         outline: MDP,
-        settings: Settings,
+        settings: TabularSettings,
         followed: Rule | StagedPolicy | None,
         keys: Words,
         record_every: int,
@@ -53,13 +53,13 @@ class TabularRun(Run):
     ) -> None:
         super().__init__(settings.learner, task, len(keys), record_every)
         self.settings, self.followed = settings, followed
-        self.memory = Memory(outline, task, settings, keys)
+        self.memory = RunArrays(outline, task, settings, keys)
         self._operator = SparseOperator(outline.dynamics, 1.0)
         if score and task.model is not None:
             self.scorer = Scorer(task.model, task.objective, followed)
         if followed is not None:
             self.memory.follow(followed)
-        self.evidence = [Evidence()] * len(keys) if settings.free_loops else []
+        self.evidence = [SeenMoves()] * len(keys) if settings.free_loops else []
         if isinstance(settings.exploration, PosteriorSampling):
             self.evidence = [posterior.prior(task, settings.exploration.reward_range)] * len(keys)
         self._estimated: dict[int, Floats] = {}
@@ -119,9 +119,8 @@ class TabularRun(Run):
         """A run's estimate for each pair."""
         if self.followed is not None:
             raise ModelError(f"{self.learner} learns the values of states. Read `values`.")
-        return ActionValues(
-            self.memory.outline, self.task.sign * self._stage(run, steps_left) + 0.0
-        )
+        by_pair = self.task.sign * self._stage(run, steps_left) + 0.0
+        return ActionValues(self.memory.outline, by_pair)
 
     def policy_of(self, run: int = 0) -> Any:
         """A run's greedy policy, or the policy that it evaluates."""
@@ -146,11 +145,11 @@ class TabularRun(Run):
         model, env = model_and_environment(env)
         ours, theirs = self.memory.outline, model or blank_model(env)
         if env is None or not _alike(ours, theirs):
-            raise ModelError("This is not the environment that the run was learning from.")
+            raise ModelError(OTHER_ENVIRONMENT)
         self.task, self._experience = replace(self.task, env=env), None
         return self
 
-    def _at_rest(self) -> dict[str, Any]:
+    def _portable_state(self) -> dict[str, Any]:
         return vars(self) | {"_experience": None}
 
     def _named(self, pair: int) -> tuple[Label, Label]:
@@ -169,7 +168,7 @@ class TabularRun(Run):
         if not self.settings.derives_values:
             return memory.staged(run, VALUE)
         if run not in self._estimated:
-            estimate = free_loops.settled if self.settings.free_loops else posterior.estimate
+            estimate = free_loops.corrected_q if self.settings.free_loops else posterior.estimate
             evidence = with_trail(self.evidence[run], memory, run)
             self._estimated[run] = estimate(evidence, memory, run, self.task)
         return self._estimated[run].reshape(memory.stages, -1)
@@ -180,17 +179,17 @@ class TabularRun(Run):
         while self.evidence and self.steps < step:
             for run, evidence in enumerate(self.evidence):
                 if evidence.due == self.steps:
-                    self.evidence[run] = self._reflect(evidence, run)
+                    self.evidence[run] = self._review_moves(evidence, run)
             experience.advance_to(min(step, self.evidence[0].due))
         experience.advance_to(step)
 
-    def _reflect(self, evidence: Evidence, run: int) -> Evidence:
+    def _review_moves(self, evidence: SeenMoves, run: int) -> SeenMoves:
         if self.settings.plans:
             evidence = posterior.plan(evidence, self.memory, run, self.task)
         else:
             evidence = free_loops.gather(evidence, self.memory, run)
         if self.settings.free_loops and not self.memory.lanes["filled"][run]:
-            free_loops.settle(evidence, self.memory, run, self.task)
+            free_loops.correct_table(evidence, self.memory, run, self.task)
         return evidence
 
     def _new_experience(self) -> ModelExperience | EnvironmentExperience:
@@ -201,12 +200,9 @@ class TabularRun(Run):
         return EnvironmentExperience(self.task, self.memory, self.tapes)
 
     def _measure(self) -> Measures:
-        lanes, sign = self.memory.lanes, self.task.sign
-        measures: Measures = {
-            "episodes": lanes["episodes"].astype(np.float64),
-            "return": sign * lanes["returns"] + 0.0,
-            "undiscounted_return": sign * lanes["rewards"] + 0.0,
-        }
+        measures = self._returns(
+            *(self.memory.lanes[x] for x in ("episodes", "returns", "rewards"))
+        )
         if self.scorer is None:
             return measures
         tables = self.memory.tables

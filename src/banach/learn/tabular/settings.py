@@ -123,7 +123,7 @@ RULES = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class TabularSettings:
     """Everything that sets one tabular learner apart from another."""
 
     learner: str

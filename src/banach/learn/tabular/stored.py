@@ -17,10 +17,10 @@ from banach.formats.archive.models import (
 from banach.kernels.learning import layout
 from banach.kernels.learning.loops import OVER
 from banach.learn.history import pack_history, unpack_history
-from banach.learn.tabular.evidence import Evidence
-from banach.learn.tabular.memory import Memory, check_size
+from banach.learn.tabular.evidence import SeenMoves
+from banach.learn.tabular.memory import RunArrays, check_size
 from banach.learn.tabular.run import TabularRun
-from banach.learn.tabular.settings import EXPLORATIONS, Decay, Exploration, Settings
+from banach.learn.tabular.settings import EXPLORATIONS, Decay, Exploration, TabularSettings
 from banach.learn.task import Task, as_steps, learnable
 
 _PROGRESS = (
@@ -57,7 +57,7 @@ def unpack_tabular_run(record: Record) -> TabularRun:
     task = Task(outline if record["known"] else None, None, objective, limit, outline.minimize)
     exploration = _unpack_exploration(saved["exploration"])
     step_size = Decay(**saved["step_size"])
-    settings = Settings(**saved | {"step_size": step_size, "exploration": exploration})
+    settings = TabularSettings(**saved | {"step_size": step_size, "exploration": exploration})
     followed = None if exploration else unpack_rules(outline, record["followed"])
     keys = vector(record["lanes"], "key", np.uint64)
     check_size(outline, task, settings, len(keys))
@@ -72,7 +72,7 @@ def unpack_tabular_run(record: Record) -> TabularRun:
     if followed is not None:
         memory.follow(followed)
     run.recorded = unpack_history(record["history"], len(keys), run.steps)
-    run.evidence = [Evidence(**x) for x, _ in zip(record["evidence"], run.evidence, strict=True)]
+    run.evidence = [SeenMoves(**x) for x, _ in zip(record["evidence"], run.evidence, strict=True)]
     if record["tapes"] is not None:
         run.tapes = [tape.tolist() for tape, _ in zip(record["tapes"], keys, strict=True)]
     if not _is_sound(run) or (run.tapes is None and task.model is None):
@@ -119,7 +119,7 @@ def _is_sound(run: TabularRun) -> bool:
     return bool(sound) and all(_lists_are_sound(run, memory, k, live) for k in range(run.runs))
 
 
-def _lists_are_sound(run: TabularRun, memory: Memory, k: int, live: Any) -> bool:
+def _lists_are_sound(run: TabularRun, memory: RunArrays, k: int, live: Any) -> bool:
     lane, table, trail = memory.lanes[k], memory.tables[k], memory.trails[k]
     filled, traced = int(lane["filled"]), int(lane["traced"])
     if run.settings.rule == layout.TD_LAMBDA:

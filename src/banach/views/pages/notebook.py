@@ -16,7 +16,7 @@ from banach.views.diagram import diagram_of, reads_as_graph
 from banach.views.limits import QUICK_TRANSITIONS, count_transitions, is_large
 from banach.views.pages import beliefs
 from banach.views.pages.figures import curve
-from banach.views.pages.pictures import Picture, framing, pictures_of
+from banach.views.pages.pictures import Picture, picture_axes, pictures_of
 from banach.views.pages.render import render
 from banach.views.pages.tables import LONGEST_SENTENCE, Table
 from banach.views.palette import asset, tokens
@@ -41,7 +41,7 @@ def _solution(solution: Solution) -> str:
     entries = facts(solution, optimal=optimal, loss=None, digits=DIGITS)
     table = Table.of(state_columns(solution, solution.head(_ROWS), DIGITS))
     drawn = count <= _MOST_DRAWN and not is_large(solution.model)
-    pictures = pictures_of(solution, framing(solution.model))[:1] if drawn else []
+    pictures = pictures_of(solution, picture_axes(solution.model))[:1] if drawn else []
     title = "Best policy" if optimal else "Value of a policy"
     return _card(title, entries, pictures, table, solution.converged, _rest(count, "state"))
 

@@ -45,14 +45,14 @@ class Picture(NamedTuple):
     groups: list[Group] | None = None
 
 
-class Framing(NamedTuple):
+class PictureAxes(NamedTuple):
     """The state variables, and those that the user wants as axes."""
 
     layout: StateLayout
     axes: list[Variable]
 
 
-def framing(model: MDP, names: Sequence[str] = (), axes: Sequence[Choice] = ()) -> Framing:
+def picture_axes(model: MDP, names: Sequence[str] = (), axes: Sequence[Choice] = ()) -> PictureAxes:
     layout = layout_of(model)
     known = layout.variables
     if isinstance(names, str) or (names and len(names) != len(known)):
@@ -65,11 +65,11 @@ def framing(model: MDP, names: Sequence[str] = (), axes: Sequence[Choice] = ()) 
     if names:
         known = [each._replace(name=str(name)) for each, name in zip(known, names, strict=True)]
         layout = StateLayout(known, grid_of(model, known) if layout.grid else None)
-    return Framing(layout, [chosen(axis, known, model.states, model.ended) for axis in axes])
+    return PictureAxes(layout, [chosen(axis, known, model.states, model.ended) for axis in axes])
 
 
 def pictures_of(
-    solution: Solution, frame: Framing, shares: Floats | None = None, worse: Mask | None = None
+    solution: Solution, frame: PictureAxes, shares: Floats | None = None, worse: Mask | None = None
 ) -> list[Picture]:
     """The first shows the policy. `shares` are of time, and `worse` is about the user's policy."""
     model, policy, noun = solution.model, solution.policy, payoff_noun(solution)
@@ -78,7 +78,7 @@ def pictures_of(
     sheet = sheets.natural_sheet(model, layout, actions, _MOST_CELLS, frame.axes)
     pictures, graph = [], []
     if sheet.kind == "line":
-        along = sheets.telling(layout.variables, actions)[0]
+        along = sheets.most_informative(layout.variables, actions)[0]
         if sheets.is_staged(policy) and (along.numeric or len(model.states) <= _MOST_NAMED_ROWS):
             pictures.append(_over_time(model, sheets.stages_sheet(policy, along, _MOST_CELLS)))
         if reads_as_graph(model, policy):

@@ -26,7 +26,7 @@ from banach.views.limits import check_size
 from banach.views.pages import beliefs, findings
 from banach.views.pages.findings import Solved
 from banach.views.pages.listing import Listing, listing
-from banach.views.pages.pictures import Framing, Picture, framing, pictures_of
+from banach.views.pages.pictures import Picture, PictureAxes, picture_axes, pictures_of
 from banach.views.pages.render import render
 from banach.views.pages.tables import LONGEST_SENTENCE
 from banach.views.palette import asset
@@ -107,12 +107,14 @@ def report(
     return made
 
 
-def check_subject(subject: Any, variables: Sequence[str], axes: Sequence[Choice]) -> Framing | None:
+def check_subject(
+    subject: Any, variables: Sequence[str], axes: Sequence[Choice]
+) -> PictureAxes | None:
     """Refuse what cannot be reported, before it is solved. A POMDP has no framing."""
     model = subject.model if isinstance(subject, Solution | BeliefSolution) else subject
     if not isinstance(model, POMDP):
         check_size(require_model(model))
-        return framing(model, variables, axes)
+        return picture_axes(model, variables, axes)
     if variables or axes:
         raise ModelError("A POMDP is drawn over beliefs. Leave out the variables and axes.")
     return None
@@ -135,7 +137,7 @@ def _belief_parts(best: BeliefSolution, own: BeliefSolution | None, digits: int)
     }
 
 
-def _parts(best: Solution, own: Solution | None, frame: Framing, digits: int) -> dict[str, Any]:
+def _parts(best: Solution, own: Solution | None, frame: PictureAxes, digits: int) -> dict[str, Any]:
     rows, found = best.to_frame(), findings.visits_of(best)
     shares = None if found is None else found.shares
     calls = findings.close_calls(best, rows, shares)

@@ -26,7 +26,7 @@ from banach.views.limits import check_size
 from banach.views.plot import cells, style
 from banach.views.plot.style import TOKENS, styled
 from banach.views.plot.subjects import policy_in
-from banach.views.sheets import ENDED, Sheet, grid_sheet, map_sheet, telling
+from banach.views.sheets import ENDED, Sheet, grid_sheet, map_sheet, most_informative
 from banach.views.text import brief, counted, percent, sentences, shortened
 from banach.views.variables import ABSENT, Variable
 from banach.views.words import caveats, infinite_in_words, visits_in_words
@@ -130,7 +130,7 @@ def draw(
     kinds = np.where(np.isnan(numbers), ENDED, 0)
     placed = np.any([each.codes != ABSENT for each in known], axis=0)
     finite = np.where(np.isfinite(numbers), numbers, 0)
-    x, *rest = telling(known, np.where(finite > np.median(finite), 1, kinds))
+    x, *rest = most_informative(known, np.where(finite > np.median(finite), 1, kinds))
     sheet: Sheet | None = None
     if shares and finite[~placed].sum() > 0.5:
         ax, more = _bars(subject, numbers, label, text, ax)  # a map would miss most of it

@@ -162,7 +162,7 @@ def policy_map(
     policy = policy_in(subject)
     model, layout = policy.model, layout_of(policy.model)
     known, where = layout.variables, where or {}
-    kept, free = sheets.narrowed(model, known, where)
+    kept, free = sheets.states_where(model, known, where)
 
     def restricted(found: Variable) -> Variable:
         return found._replace(codes=np.where(kept, found.codes, ABSENT))
@@ -171,7 +171,7 @@ def policy_map(
     named = [chosen(c, known, model.states, ended) for c in (x, y) if c not in (None, STEPS_LEFT)]
     actions, others = actions_of(policy, steps_left), without(free, named)
     staged = sheets.is_staged(policy) and steps_left is None
-    usual = sheets.telling(others, np.where(kept, actions, ABSENT)) if others else []
+    usual = sheets.most_informative(others, np.where(kept, actions, ABSENT)) if others else []
     pair = [restricted(each) for each in (*named, *usual)][:2] or [restricted(known[0])]
     if STEPS_LEFT in (x, y) or (staged and len(pair) == 1):
         if not isinstance(policy, StagedPolicy) or steps_left is not None:

@@ -14,14 +14,14 @@ from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import Controller, as_controller, check_alike
 from banach.models.pomdp.model import POMDP
 from banach.planning.beliefs.product import product
-from banach.sampling.observer import HiddenEpisodes
+from banach.sampling.observer import POMDPEpisodes
 from banach.sampling.streams import stream_keys
 
 _MOST_LANES, _MOST_BELIEVED = 4096, 2_000_000
 _LONG_EPISODE = 2000
 """After this many steps, it is worth asking whether the policy can end at all."""
 
-Actor = Callable[[HiddenEpisodes, Integers, int], Any]
+Actor = Callable[[POMDPEpisodes, Integers, int], Any]
 """The actions of the lanes given, after a number of steps."""
 
 
@@ -52,7 +52,7 @@ def simulate_pomdp(
         # No more episodes are begun at once than are likely to fit.
         length = min(limit or most, max(2 * steps // begun, 1) if begun else most)
         lanes = min(widest, -(-(most - steps) // length), wanted - begun)
-        episodes = HiddenEpisodes(model, lanes, limit, believing)
+        episodes = POMDPEpisodes(model, lanes, limit, believing)
         episodes.reset(rng)
         running = ~ended[episodes.states]
         if running.any():
@@ -75,7 +75,7 @@ def _actor(
         return _graph_actor(graph, rng, must_end and not horizon), False, horizon
     check_alike(model, policy.model, "states", "actions")
 
-    def act(episodes: HiddenEpisodes, lanes: Integers, step: int) -> Any:
+    def act(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
         left = horizon and horizon - step
         return policy.choices[policy.best(episodes.beliefs[lanes], left)[0]]
 
@@ -97,7 +97,7 @@ def _agent_actor(
         raise ModelError("This agent did not learn on this POMDP: its inputs or actions differ.")
     rows: Any = None
 
-    def act(episodes: HiddenEpisodes, lanes: Integers, step: int) -> Any:
+    def act(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
         nonlocal rows
         shown = episodes.beliefs if believing else episodes.seen
         rows = inputs.rows(inputs.numbers(shown), np.full(len(shown), step), rows if step else None)
@@ -113,7 +113,7 @@ def _graph_actor(controller: Controller, rng: np.random.Generator, must_end: boo
     starts, actions, chances = controller.choices
     marks = np.append(0, np.cumsum(chances))
 
-    def act(episodes: HiddenEpisodes, lanes: Integers, step: int) -> Any:
+    def act(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
         if step:
             excused = model.finished[episodes.states[lanes]]
             nodes[lanes] = controller.follow(nodes[lanes], episodes.seen[lanes], excused)
@@ -139,7 +139,7 @@ def _check_ends(controller: Controller) -> None:
         )
 
 
-def _run(episodes: HiddenEpisodes, act: Actor, running: Mask, most: int) -> list[Any]:
+def _run(episodes: POMDPEpisodes, act: Actor, running: Mask, most: int) -> list[Any]:
     lanes, rows = np.flatnonzero(running), []
     for step in range(most):
         before = episodes.states[lanes]

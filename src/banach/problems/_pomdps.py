@@ -50,10 +50,8 @@ def tiger(
         left = true if side == "tiger-left" else 1 - true
         return {"hear-left": left, "hear-right": 1 - left}
 
-    hidden = from_function(
-        dict.fromkeys(sides, 0.5), ["listen", "open-left", "open-right"], outcomes
-    )
-    return POMDP(hidden, observe, discount=discount)
+    mdp = from_function(dict.fromkeys(sides, 0.5), ["listen", "open-left", "open-right"], outcomes)
+    return POMDP(mdp, observe, discount=discount)
 
 
 def rock_sample(
@@ -122,7 +120,7 @@ def rock_sample(
 
     spelt = ["".join("BG"[k >> n & 1] for n in range(len(sites))) for k in range(kinds)]
     names = [(i, j, each) for i in range(size) for j in range(size) for each in spelt]
-    hidden = from_arrays(
+    mdp = from_arrays(
         successors,
         np.column_stack(rewards),
         "ass",
@@ -131,7 +129,7 @@ def rock_sample(
         state_names=[*names, "end"],
         action_names=[*_MOVES, *(f"check-{k}" for k in range(len(sites))), "sample"],
     )
-    return POMDP(hidden, np.array(readings), observation_names=["good", "bad"], discount=discount)
+    return POMDP(mdp, np.array(readings), observation_names=["good", "bad"], discount=discount)
 
 
 def _cell(name: str, given: object, size: int) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from banach.models.numbers import as_count
 from banach.models.pomdp.model import POMDP
 from banach.sampling.computed import ComputedEpisodes
 from banach.sampling.episodes import Episodes, outcome_table
-from banach.sampling.observer import HiddenEpisodes
+from banach.sampling.observer import POMDPEpisodes
 
 Info: TypeAlias = dict[str, Any]
 
@@ -36,7 +36,7 @@ class _Sampler:
         self._episodes: Episodes
         seen: Space[Any] = Discrete(len(model.states))
         if isinstance(model, POMDP):
-            self._episodes = episodes = HiddenEpisodes(model, count, episode_steps, beliefs)
+            self._episodes = episodes = POMDPEpisodes(model, count, episode_steps, beliefs)
             self._observations: Any = episodes.beliefs if beliefs else episodes.seen
             seen = Discrete(len(model.observations) + 1)
             if beliefs:

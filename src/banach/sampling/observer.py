@@ -9,7 +9,7 @@ from banach.sampling.alias import alias_table
 from banach.sampling.episodes import Episodes
 
 
-class HiddenEpisodes(Episodes):
+class POMDPEpisodes(Episodes):
     """Also fills `seen`, which is `len(observations)` before the first one, and `beliefs`."""
 
     def __init__(

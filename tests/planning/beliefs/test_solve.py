@@ -127,10 +127,8 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
 
 
 def test_costs_are_minimised():
-    hidden = banach.from_function(
-        0, ["cheap", "dear"], lambda s, a: [(1, 0, len(a))], minimize=True
-    )
-    solution = banach.solve(POMDP(hidden, [[1.0]]), Discounted(0.5), time_limit=LONG)
+    mdp = banach.from_function(0, ["cheap", "dear"], lambda s, a: [(1, 0, len(a))], minimize=True)
+    solution = banach.solve(POMDP(mdp, [[1.0]]), Discounted(0.5), time_limit=LONG)
     assert solution.start.lower <= 8 <= solution.start.upper <= 8.00001
     assert (solution.policy.act(), solution.policy.value()) == ("dear", pytest.approx(8))
 
@@ -138,16 +136,16 @@ def test_costs_are_minimised():
 def test_a_penalty_that_is_avoided_costs_no_accuracy():
     usual = tiger()
     moves = [[[1, 0], [0, 1]], *[[[0.5, 0.5]] * 2] * 3]
-    hidden = banach.from_arrays(moves, [[-1, -100, 10, -1e30], [-1, 10, -100, -1e30]], "ass")
+    mdp = banach.from_arrays(moves, [[-1, -100, 10, -1e30], [-1, 10, -100, -1e30]], "ass")
     sights = [[[0.85, 0.15], [0.15, 0.85]], *[[[0.5, 0.5]] * 2] * 3]
-    solution = banach.solve(POMDP(hidden, sights), Discounted(usual.discount), time_limit=LONG)
+    solution = banach.solve(POMDP(mdp, sights), Discounted(usual.discount), time_limit=LONG)
     assert solution.start == pytest.approx([19.3714] * 3, abs=5e-5)
 
 
 @pytest.mark.parametrize("reward", [0.0, 1.0])
 def test_a_value_of_zero_converges(reward):
-    hidden = banach.from_arrays([[[1.0, 0], [0, 1]]], [reward, -reward], "ass")
-    start = banach.solve(POMDP(hidden, [[1.0], [1.0]]), Discounted(0.9), time_limit=LONG).start
+    mdp = banach.from_arrays([[[1.0, 0], [0, 1]]], [reward, -reward], "ass")
+    start = banach.solve(POMDP(mdp, [[1.0], [1.0]]), Discounted(0.9), time_limit=LONG).start
     assert -1e-9 < start.lower <= 0 <= start.upper < 1e-9
 
 
@@ -229,8 +227,8 @@ def test_a_wide_start_with_many_observations_takes_little_memory():
 
 def test_laying_out_a_dense_model_never_pairs_each_move_with_each_observation():
     rng = np.random.default_rng(0)
-    hidden = banach.from_arrays(rng.dirichlet(np.ones(100), (2, 100)), np.ones((100, 2)), "ass")
-    model = POMDP(hidden, rng.dirichlet(np.ones(200), (2, 100)))
+    mdp = banach.from_arrays(rng.dirichlet(np.ones(100), (2, 100)), np.ones((100, 2)), "ass")
+    model = POMDP(mdp, rng.dirichlet(np.ones(200), (2, 100)))
     lay_out(tiger(), Discounted(0.9))
     tracemalloc.start()
     try:

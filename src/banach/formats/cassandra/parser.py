@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.cassandra.statements import ANY, IDENTITY, RESET, Table
+from banach.formats.cassandra.statements import ANY, IDENTITY, RESET, Statements
 from banach.kernels.arrays import Floats
 from banach.models.labels import Labels, named, suggestion
 from banach.models.objectives import stated_discount
@@ -31,7 +31,7 @@ _LEXEME = re.compile(
 )
 
 
-class _Fault(ModelError):
+class _GrammarError(ModelError):
     line = 0
 
 
@@ -44,7 +44,7 @@ def parse(text: str) -> "Parser":
     for scanning in (False, True):
         try:
             return Parser(text, scanning)
-        except _Fault as fault:
+        except _GrammarError as fault:
             faults.append(fault)
     raise ModelError(str(max(faults, key=lambda fault: fault.line)))
 
@@ -90,7 +90,7 @@ class Parser:
         moves = [self.actions, self.states, self.states]
         seen = [] if self.observations is None else [self.observations]
         self._axes = {"T": moves, "O": [*moves[:2], *seen], "R": [*moves, *seen]}
-        self.tables = {name: Table(*map(len, axes)) for name, axes in self._axes.items()}
+        self.tables = {name: Statements(*map(len, axes)) for name, axes in self._axes.items()}
         self.terminal = np.zeros(len(self.states), bool)
         self.unavailable = np.zeros((len(self.actions), len(self.states)), bool)
         if start_at is not None:
@@ -113,7 +113,7 @@ class Parser:
 
     def fail(self, message: str, token: int | None = None) -> NoReturn:
         line = self.line(self._at if token is None else token)
-        fault = _Fault(f"Line {line}: {message}")
+        fault = _GrammarError(f"Line {line}: {message}")
         fault.line = line
         raise fault
 

@@ -22,7 +22,7 @@ class TooLarge(Exception):
     """Carries the number of entries, and the token of the statement that makes the most."""
 
 
-class Table:
+class Statements:
     """Writes to an array that is never built. A write's token says when and where it was made."""
 
     def __init__(self, *shape: int) -> None:

@@ -40,7 +40,7 @@ NEWEST, FILLED, USUAL = range(3)
 OLDER, CELL = range(2)
 # Entries of `counts`.
 PLANS, VALUES, LINKS, TILES, CELLS, CLOCK, SLOTS, WORK = range(8)
-# Columns of `Memory.found`.
+# Columns of `BestPlans.found`.
 PLAN, SEEN = range(2)
 
 
@@ -62,7 +62,7 @@ class Shelves(NamedTuple):
     cells: Floats
 
 
-class Memory(NamedTuple):
+class BestPlans(NamedTuple):
     """The best plan found at each node and at each of its children, so far as it has looked."""
 
     slots: Integers
@@ -178,7 +178,7 @@ def shelve(
 
 @helper
 def _recall(
-    memory: Memory, slot: int, worth: float, plan: int, counts: Integers, work: int
+    memory: BestPlans, slot: int, worth: float, plan: int, counts: Integers, work: int
 ) -> None:
     """Take in what `best_plan` found among the plans that a slot had not seen."""
     if memory.found[slot, SEEN] == 0 or (plan >= 0 and worth >= memory.worth[slot]):
@@ -201,7 +201,7 @@ def back_up(
     least_gain: float,
     plans: Plans,
     shelves: Shelves,
-    memory: Memory,
+    memory: BestPlans,
     counts: Integers,
     children: Children,
     onward: Floats,

@@ -13,16 +13,16 @@ from banach.kernels.runtime.jit import helper, subroutine, vector_subroutine
 PAGE = 32
 """Nodes on a page of the index."""
 
-# Columns of `Index.heads`.
+# Columns of `NodeIndex.heads`.
 NEWEST, FILLED, LISTED = range(3)
-# Of `Index.entries`: the node, its two heaviest places, and a bit for each place, modulo 64.
+# Of `NodeIndex.entries`: the node, its two heaviest places, and a bit for each place, modulo 64.
 NODE, HEAVIEST, SECOND, SUPPORT = range(4)
-# Rows of `Program.numbers` and of `Program.marks`.
+# Rows of `LinearProgram.numbers` and of `LinearProgram.marks`.
 SCORE, MOST = range(2)
 LISTING, COLUMN = range(2)
 
 
-class Index(NamedTuple):
+class NodeIndex(NamedTuple):
     """The nodes of each block that are not corners, as a list of pages, the newest first."""
 
     heads: Integers
@@ -34,7 +34,7 @@ class Index(NamedTuple):
     """Page x action x entry: how far Q lies below that of the corners. It may be out of date."""
 
 
-class Program(NamedTuple):
+class LinearProgram(NamedTuple):
     """Scratch space, with a column for each node on the shortlist."""
 
     marks: Integers
@@ -60,13 +60,13 @@ def share_of(nodes: Nodes, node: int, dense: Floats, most: float, least: float) 
 @subroutine
 def _shortlist(
     nodes: Nodes,
-    index: Index,
+    index: NodeIndex,
     block: int,
     dense: Floats,
     support: int,
     mass: float,
     action: int,
-    program: Program,
+    program: LinearProgram,
     size: int,
 ) -> tuple[int, int]:
     """List the nodes that would each lower an action's bound most. Returns how many, and work."""
@@ -144,14 +144,14 @@ def find_split(
     children: Children,
     first: int,
     length: int,
-    index: Index,
+    index: NodeIndex,
     block: int,
     listings: Integers,
     splits: Splits,
     slot: int,
     dense: Floats,
     totals: Floats,
-    program: Program,
+    program: LinearProgram,
 ) -> int:
     """Split a child, into the last slot. The nodes of its own slot take part. Returns the work."""
     trial, n_actions, n_terms = len(splits.spills) - 1, q.shape[1], splits.shares.shape[1]

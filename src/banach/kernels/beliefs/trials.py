@@ -32,8 +32,8 @@ from banach.kernels.beliefs.splits import (
     PAGE,
     SECOND,
     SUPPORT,
-    Index,
-    Program,
+    LinearProgram,
+    NodeIndex,
     find_split,
     share_of,
 )
@@ -42,15 +42,15 @@ from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import helper, kernel, subroutine
 from banach.kernels.sampling.draws import random_word
 
-# Entries of `Graph.counts`.
+# Entries of `BeliefGraph.counts`.
 NODES, ENTRIES, SLOTS, PAGES, DRAWS, WALKED, WORK, DETOUR, TURN = range(9)
-# Columns of `Graph.notes`: the node's key, and the next node in its bucket.
+# Columns of `BeliefGraph.notes`: the node's key, and the next node in its bucket.
 KEY, NEXT = range(2)
 # Of the trail.
 AT, TAKEN, BRANCH = range(3)
 
 
-class Graph(NamedTuple):
+class BeliefGraph(NamedTuple):
     q: Floats
     scanned: Integers
     """For each node and action: 0, or 1 more than the nodes listed when its splits were made."""
@@ -65,14 +65,14 @@ class Graph(NamedTuple):
     counts: Integers
 
 
-class Style(NamedTuple):
+class WalkRules(NamedTuple):
     """How to walk."""
 
     gap: float
     """Go on while a belief's gap, discounted, exceeds a share of this."""
-    dust: float
+    cutoff: float
     """A chance too small to matter."""
-    faithful: float
+    on_policy: float
     """The share of walks that follow the lower bound's policy."""
     depth: float
     """Walks turn back after at least this many steps, and now and then after far more."""
@@ -99,7 +99,7 @@ def _best_action(q: Floats, node: int) -> int:
 
 @subroutine
 def _regain(
-    table: Integers, nodes: Nodes, node: int, graph: Graph, gains: Floats, sums: Floats
+    table: Integers, nodes: Nodes, node: int, graph: BeliefGraph, gains: Floats, sums: Floats
 ) -> None:
     """Note in the index how far a node's Q lies below that of its corners."""
     q, first = graph.q, nodes.table[node, FIRST]
@@ -118,7 +118,13 @@ def _regain(
 
 @kernel
 def regain(
-    table: Integers, nodes: Nodes, first: int, last: int, graph: Graph, gains: Floats, sums: Floats
+    table: Integers,
+    nodes: Nodes,
+    first: int,
+    last: int,
+    graph: BeliefGraph,
+    gains: Floats,
+    sums: Floats,
 ) -> None:
     for node in range(first, last):
         _regain(table, nodes, node, graph, gains, sums)
@@ -132,16 +138,16 @@ def _node_for(
     mass: float,
     block: int,
     corner: int,
-    dust: float,
+    cutoff: float,
     nodes: Nodes,
-    graph: Graph,
-    index: Index,
+    graph: BeliefGraph,
+    index: NodeIndex,
 ) -> int:
-    """The node that stands for a child, without its dust. A new one has no bound yet."""
+    """The node that stands for a child, without its least chances. A new one has no bound yet."""
     counts, begin = graph.counts, graph.counts[ENTRIES]
     places, weights, end, kept = nodes.places, nodes.weights, begin, 0.0
     for k in range(first, first + length):
-        if children.weights[k] > dust * mass / length:
+        if children.weights[k] > cutoff * mass / length:
             places[end], weights[end] = children.places[k], children.weights[k]
             kept += children.weights[k]
             end += 1
@@ -204,12 +210,12 @@ def _improve(
     action: int,
     branch: int,
     child: int,
-    graph: Graph,
-    index: Index,
+    graph: BeliefGraph,
+    index: NodeIndex,
     splits: Splits,
     children: Children,
     scratch: Scratch,
-    program: Program,
+    program: LinearProgram,
 ) -> None:
     """Lower one Q. If `branch` is an edge, try the node `child` for it; split stale edges anew."""
     q, block, margin = graph.q, nodes.table[node, BLOCK], blocks.margin
@@ -278,7 +284,9 @@ def _improve(
 
 
 @helper
-def _has_room(n_edges: int, nodes: Nodes, graph: Graph, index: Index, children: Children) -> bool:
+def _has_room(
+    n_edges: int, nodes: Nodes, graph: BeliefGraph, index: NodeIndex, children: Children
+) -> bool:
     counts = graph.counts
     return bool(
         counts[NODES] < len(graph.q)
@@ -294,16 +302,16 @@ def explore(
     nodes: Nodes,
     root: int,
     revisiting: bool,
-    style: Style,
-    graph: Graph,
-    index: Index,
+    rules: WalkRules,
+    graph: BeliefGraph,
+    index: NodeIndex,
     splits: Splits,
     shelves: Shelves,
     plans: Integers,
     clock: int,
     children: Children,
     scratch: Scratch,
-    program: Program,
+    program: LinearProgram,
     scores: Floats,
     trail: Integers,
     walked: Integers,
@@ -317,15 +325,15 @@ def explore(
     """
     q, counts, roomy = graph.q, graph.counts, True
     while counts[WORK] < allowed and roomy and counts[WALKED] + len(trail) <= len(walked):
-        node, faithful, began = root, _draw(counts) < style.faithful, counts[WORK]
-        enough = style.gap * (0.1 + 0.8 * _draw(counts))
-        if counts[DETOUR] >= 0 and not faithful and _draw(counts) < style.detours:
+        node, on_policy, began = root, _draw(counts) < rules.on_policy, counts[WORK]
+        enough = rules.gap * (0.1 + 0.8 * _draw(counts))
+        if counts[DETOUR] >= 0 and not on_policy and _draw(counts) < rules.detours:
             node = counts[DETOUR]
         detour, depth, descending, stake, weight = node != root, 0, True, 0.0, 1.0
-        counts[DETOUR], deepest = -1, min(style.depth / _draw(counts), len(trail))
+        counts[DETOUR], deepest = -1, min(rules.depth / _draw(counts), len(trail))
         if revisiting:
             # No step leads to the start's block, so its corners are never needed.
-            node, faithful, deepest = max(counts[TURN], blocks.table[0, SIZE]), False, 0.0
+            node, on_policy, deepest = max(counts[TURN], blocks.table[0, SIZE]), False, 0.0
             counts[TURN] = (node + 1) % counts[NODES]
         while depth >= 0:
             action, branch, child = -1, -1, signed(0)
@@ -366,7 +374,7 @@ def explore(
                 last, action, branch = action, _best_action(q, node), -1
                 if action == last:
                     break
-            if descending and faithful:
+            if descending and on_policy:
                 first, length = nodes.table[node, FIRST], nodes.table[node, LENGTH]
                 _, plan, work = best_plan(
                     shelves, block, nodes.places, nodes.weights, first, length, signed(0), scores
@@ -402,7 +410,7 @@ def explore(
                 depth -= 1
                 continue
 
-            enough *= (1 - 1 / (style.horizon - depth)) / blocks.discount
+            enough *= (1 - 1 / (rules.horizon - depth)) / blocks.discount
             edge, total = blocks.choices[choices + action, EDGE], 0.0
             for k in range(blocks.choices[choices + action, EDGES]):
                 slot, first = splits.slots[node] + edge + k - base, blocks.edges[edge + k, ROOM]
@@ -443,7 +451,7 @@ def explore(
             target = blocks.edges[edge + branch, TARGET] + blocks.table[block, SHIFT]
             length, mass = children.lengths[branch], children.masses[branch]
             corner, share = blocks.table[target, CORNER], splits.shares[slot, 0]
-            if share >= (1 - style.dust) * mass:
+            if share >= (1 - rules.cutoff) * mass:
                 node = signed(splits.nodes[slot, 0])
             else:
                 # The bound here rests on other nodes. Keep one of those met, for a detour.
@@ -463,7 +471,7 @@ def explore(
                     )
                 weight *= 0.5
                 node = _node_for(
-                    children, first, length, mass, target, corner, style.dust, nodes, graph, index
+                    children, first, length, mass, target, corner, rules.cutoff, nodes, graph, index
                 )
             depth += 1
 

@@ -77,7 +77,7 @@ def solve(
             return clock() < limit and not budget.spent()
 
         search = BeliefSearch(lay_out(model, objective), model.start)
-        search.rehearse()
+        search.compile()
         trace, fault, reported = [], "", -math.inf
         for _ in search.rounds():
             least, most, seconds = search.least, search.upper.bound, clock()
@@ -91,10 +91,10 @@ def solve(
                 reported = seconds
                 budget.report(seconds / limit, most - least)
                 budget.report_gap(most - least, search.aim)
-        closed = search.tidy(going_on) if converged else None
+        closed = search.shrink(going_on) if converged else None
 
     history = np.array([*trace[:-1], (seconds, search.least, most)])
-    history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # tidying may give up a little
+    history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # shrinking may give up a little
     if model.minimize:
         history[:, 1:] = 0.0 - history[:, :0:-1]
     lower, upper = history[-1, 1:].tolist()

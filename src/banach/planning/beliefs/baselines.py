@@ -13,7 +13,7 @@ from banach.planning.api import solve
 from banach.planning.arguments import finite_values
 from banach.planning.beliefs.api import plannable
 from banach.planning.beliefs.lower import LowerBound
-from banach.planning.beliefs.problem import Problem, lay_out
+from banach.planning.beliefs.problem import BlockPOMDP, lay_out
 from banach.planning.beliefs.upper import UpperBound
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def compare(model: POMDP, objective: Objective | None = None) -> "pd.DataFrame":
     return pd.DataFrame(rows, columns=["baseline", "bound", "side"])
 
 
-def _whole(model: POMDP, objective: Objective | None) -> Problem:
+def _whole(model: POMDP, objective: Objective | None) -> BlockPOMDP:
     """With a block of all the states for every stage, the first included."""
     goal = plannable(stated_objective(require_pomdp(model), objective))
     if goal.horizon is not None:
@@ -105,7 +105,9 @@ def _whole(model: POMDP, objective: Objective | None) -> Problem:
     return lay_out(model, goal, whole=True)
 
 
-def _baseline(model: POMDP, problem: Problem, values: list[Floats], optimistic: bool) -> Baseline:
+def _baseline(
+    model: POMDP, problem: BlockPOMDP, values: list[Floats], optimistic: bool
+) -> Baseline:
     stages = [0] if problem.steps_left is None else problem.steps_left[1:].tolist()
     states = np.arange(len(model.states))
     bundles = tuple(Bundle(states, v, 0.0, stage) for v, stage in zip(values, stages, strict=True))

@@ -19,20 +19,21 @@ from banach.kernels.beliefs.lower import (
     VALUES,
     WITNESS,
     WORK,
-    Memory,
+    BestPlans,
 )
 from banach.planning.beliefs.plans import PlanSet, runs
-from banach.planning.beliefs.problem import Problem
+from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, with_room
 
 _MOST_SHARED = 20_000_000
 """About the most numbers that one pass over shared beliefs may add."""
+_SHARED_AT_ONCE = 1000
 
 
 class LowerBound(PlanSet):
     """It begins with the blind plans, which repeat one action, and always keeps them."""
 
-    def __init__(self, problem: Problem, nodes: Nodes, q: Floats) -> None:
+    def __init__(self, problem: BlockPOMDP, nodes: Nodes, q: Floats) -> None:
         super().__init__(problem)
         self.nodes, self.ceilings = nodes, q
         blocks, n_actions = problem.blocks, problem.blocks.n_actions
@@ -46,7 +47,7 @@ class LowerBound(PlanSet):
         values = np.repeat(problem.least[table[:, BLOCK]], sizes)
         self.hold(table, values, targets * n_actions + actions)
         self.counts[[CLOCK, SLOTS]] = count, 1
-        self.memory = Memory(np.zeros(0, np.int64), np.zeros((1, 2), np.int64), np.zeros(1))
+        self.memory = BestPlans(np.zeros(0, np.int64), np.zeros((1, 2), np.int64), np.zeros(1))
         self._children, self._scores = problem.children(), np.zeros(kernels.WIDTH)
         self.restock(np.arange(count))
 
@@ -61,7 +62,7 @@ class LowerBound(PlanSet):
         plan = int(self.memory.found[self.memory.slots[root], PLAN])
         return plan, float(self.worth(np.array([plan]), np.array([root]))[0])
 
-    def rehearse(self) -> None:
+    def compile(self) -> None:
         kernels.value_plans(self.problem.blocks, self.plans, np.zeros(0, np.int64), self.onward, 0)
 
     def worth(self, plans: Integers, nodes: Integers) -> Floats:
@@ -92,28 +93,29 @@ class LowerBound(PlanSet):
         shifts = np.unique(table[:, SHIFT])[-2::-1]
         count = min(count, len(visited), _MOST_SHARED // (len(shifts) * (len(self.onward) + 64)))
         drawn = np.random.default_rng(len(visited)).choice(visited, count, replace=False)
-        guests = np.tile(self.nodes.table[drawn], (len(shifts), 1))
-        guests[:, BLOCK] = problem.kinds[guests[:, BLOCK]] + shifts.repeat(count)
+        shared = np.tile(self.nodes.table[drawn], (len(shifts), 1))
+        shared[:, BLOCK] = problem.kinds[shared[:, BLOCK]] + shifts.repeat(count)
         room = len(self._children.masses) * n_actions + 20_000
 
         def some(rest: Integers) -> tuple[int, int]:
             self._make_room()
-            nodes = self.nodes._replace(table=guests[rest[:1000]])
-            order, ceilings = np.arange(len(nodes.table)), np.full((1000, n_actions), np.inf)
-            memory = Memory(np.zeros_like(order), np.zeros((room, 2), np.int64), np.zeros(room))
+            nodes = self.nodes._replace(table=shared[rest[:_SHARED_AT_ONCE]])
+            order = np.arange(len(nodes.table))
+            ceilings = np.full((len(order), n_actions), np.inf)
+            memory = BestPlans(np.zeros_like(order), np.zeros((room, 2), np.int64), np.zeros(room))
             slots, self.counts[SLOTS] = self.counts[SLOTS], 1
             result = self._back_up(nodes, order, ceilings, memory, kernels.IMPROVE, least_gain)
             self.counts[SLOTS] = slots
             return result
 
-        yield from in_pieces(some, np.arange(len(guests)))
+        yield from in_pieces(some, np.arange(len(shared)))
 
     def _back_up(
         self,
         nodes: Nodes,
         order: Integers,
         ceilings: Floats,
-        memory: Memory,
+        memory: BestPlans,
         mode: int,
         gain: float,
     ) -> tuple[int, int]:
@@ -183,5 +185,5 @@ class LowerBound(PlanSet):
         needs = plans + 1000, values + size + 100_000, links + degree + 20_000
         self.plans = kernels.Plans(*map(with_room, self.plans, needs))
         slots += degree + 50_000
-        self.memory = Memory(*map(with_room, self.memory, (len(self.ceilings), slots, slots)))
+        self.memory = BestPlans(*map(with_room, self.memory, (len(self.ceilings), slots, slots)))
         self.grow_shelves(100, size * kernels.WIDTH + 100_000)

@@ -12,7 +12,7 @@ from banach.kernels.beliefs import lower as kernels
 from banach.kernels.beliefs.layout import BLOCK, CHOICE, EDGE, EDGES, FIRST, SIZE
 from banach.kernels.beliefs.lower import ACTION, CELLS, LINK, LINKS, PLANS, TILES, VALUES, WIDTH
 from banach.linalg.reach import reachable
-from banach.planning.beliefs.problem import Problem
+from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
 
 
@@ -26,7 +26,7 @@ def runs(firsts: Integers, lengths: Integers) -> Integers:
 class PlanSet:
     """The plans that are *in use* are also on shelves, where the best at a belief is found."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: BlockPOMDP) -> None:
         self.problem, self.counts = problem, np.zeros(kernels.WORK + 1, np.int64)
         self.onward = np.zeros(problem.width)
 

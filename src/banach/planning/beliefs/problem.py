@@ -33,7 +33,7 @@ MAX_STAGED = 20_000_000
 """The most numbers that a finite horizon may take before the search begins."""
 
 
-class Problem(NamedTuple):
+class BlockPOMDP(NamedTuple):
     blocks: Blocks
     sets: list[Integers]
     """The states of each kind of block. Under a horizon, every stage has one of each kind."""
@@ -71,7 +71,7 @@ class Problem(NamedTuple):
         return Children(*entries, *per_edge, np.zeros(width), np.zeros(width, np.uint32))
 
 
-def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> Problem:
+def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> BlockPOMDP:
     """With `whole`, block 1 and its like hold every state."""
     n_states, n_actions, discount = len(model.states), len(model.actions), objective.discount
     final = finite_values(model.mdp, objective.final_values, "final values", 0.0)
@@ -127,7 +127,7 @@ def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> Problem:
             f"The values of this POMDP may pass {LARGEST:.0e}. Use larger units for the rewards, "
             "or a discount further from 1."
         )
-    return Problem(
+    return BlockPOMDP(
         blocks,
         sets,
         kinds,

@@ -10,20 +10,34 @@ import numpy as np
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import BLOCK
 from banach.kernels.beliefs.lower import CLOCK
-from banach.kernels.beliefs.trials import Style
+from banach.kernels.beliefs.trials import WalkRules
 from banach.kernels.runtime.threads import in_parallel, thread_count
 from banach.planning.beliefs.lower import LowerBound
-from banach.planning.beliefs.problem import Problem
+from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.upper import UpperBound
 from banach.planning.beliefs.work import PIECE, Job
 
+_LOWER, _UPPER = range(2)
+
+# Work. A round is a tenth of all so far. Upkeep is pruning and sweeping, between spells of search.
 _SHORTEST_ROUND, _LONGEST_ROUND = 200_000, 40_000_000
-_MOST_SWEEPS = 30
-_FIRST_GUESTS = 8
+_SEARCH_PER_UPKEEP = 3
+_FIRST_SWEEPS, _UPKEEP_SWEEPS, _LAST_SWEEPS = 200, 30, 100
+_WALKED_KEPT, _WALKED_AT_ONCE, _OLD_AT_ONCE = 5000, 1000, 200
+_FIRST_SHARED = 8
+
+# Errors that do not matter, as shares of the gap.
+_BLIND_ERROR, _INFORMED_ERROR, _LAST_ERROR = 1e-6, 1e-4, 1e-3
+_LOWER_ERROR, _UPPER_ERROR, _LEAST_GAIN = 0.003, 0.02, 0.01
+
+_WALK_DEPTH, _ON_POLICY, _DETOURS = 20.0, 0.3, 0.3
+_COARSE_SHARE, _MOST_COARSE, _FINE_SHARE, _MOST_FINE = 0.3, 1e-2, 0.05, 1e-3
+"""The chances that a belief may leave out: as a share of what the gap could bear, and at most."""
+_COARSE_PATIENCE = 1.3
 
 
 class BeliefSearch:
-    def __init__(self, problem: Problem, start: Floats) -> None:
+    def __init__(self, problem: BlockPOMDP, start: Floats) -> None:
         self.problem, self._start = problem, start[problem.sets[0]]
         self.upper = UpperBound(problem, start)
         self.lower = LowerBound(problem, self.upper.nodes, self.upper.q.copy())
@@ -32,7 +46,7 @@ class BeliefSearch:
         """The gap that is wanted."""
         self.work = 0
         self._walked, self._progress = np.zeros(0, np.int64), (np.inf, 0)
-        self._jobs, self._done = (self._raise_floor(), self._lower_ceiling()), [0, 0]
+        self._jobs, self._done = (self._improve_lower(), self._improve_upper()), [0, 0]
         self._exchange()
 
     def rounds(self) -> Iterator[None]:
@@ -41,11 +55,11 @@ class BeliefSearch:
             self.work += min(max(self.work // 10, _SHORTEST_ROUND), _LONGEST_ROUND)
             in_parallel(self._run, [0, 1, 2] if thread_count() > 1 else [0, 2])
             self._exchange()
-            if (gap := self.upper.bound - self.least) < 0.99 * self._progress[0]:
+            if (gap := self.upper.bound - self.least) < (1 - _LEAST_GAIN) * self._progress[0]:
                 self._progress = gap, self.work
             yield
 
-    def tidy(self, going_on: Callable[[], bool]) -> Integers | None:
+    def shrink(self, going_on: Callable[[], bool]) -> Integers | None:
         """After the last round: a closed set of plans that still meets the aim, if one is found.
 
         Its graph is usually far smaller than the chain of backups that led to it.
@@ -56,7 +70,7 @@ class BeliefSearch:
 
         def job() -> Generator[int, None, Integers]:
             yield from lower.prune()
-            return (yield from lower.close_loops(1e-3 * self.aim, 100))
+            return (yield from lower.close_loops(_LAST_ERROR * self.aim, _LAST_SWEEPS))
 
         pieces = job()
         try:
@@ -69,7 +83,7 @@ class BeliefSearch:
         if not len(starters := closed[lower.plans.table[closed, BLOCK] == 0]):
             return None
         worths = lower.worth(starters, np.full(len(starters), root))
-        if worths.max() < max(self.least - 0.01 * self.aim, self.upper.bound - self.aim):
+        if worths.max() < max(self.least - _LEAST_GAIN * self.aim, self.upper.bound - self.aim):
             return None
         self.plan, self.least = int(starters[worths.argmax()]), float(worths.max())
         return closed
@@ -89,10 +103,10 @@ class BeliefSearch:
         size = np.abs(self.lower.vector(self.plan)) @ self._start
         return float(max(size, self.upper.splits.tops.max()))
 
-    def rehearse(self) -> None:
+    def compile(self) -> None:
         """Call each kernel with nothing to do, so that it compiles where Ctrl-C can stop it."""
-        self.upper.rehearse(*self._floors)
-        self.lower.rehearse()
+        self.upper.compile(*self._floors)
+        self.lower.compile()
 
     def _run(self, begin: int, end: int) -> None:
         with np.errstate(all="ignore"):
@@ -105,76 +119,78 @@ class BeliefSearch:
         lower.nodes, lower.ceilings = upper.nodes, upper.q.copy()
         self.plan, self.least = lower.best_at_start(upper.root)
         self._gap = float(max(upper.bound - self.least, self.aim))
-        self._walked = np.append(self._walked[-5000:], upper.take_walked())
+        self._walked = np.append(self._walked[-_WALKED_KEPT:], upper.take_walked())
         shelves = lower.shelves._replace(heads=lower.shelves.heads.copy())
         self._floors = shelves, lower.plans.table, int(lower.counts[CLOCK])
 
     @property
     def _stop_probability(self) -> float:
         steps_left = self.problem.steps_left
-        return max(
-            self.problem.stop_probability, 0 if steps_left is None else 1 / int(steps_left[0])
-        )
+        by_horizon = 0 if steps_left is None else 1 / int(steps_left[0])
+        return max(self.problem.stop_probability, by_horizon)
 
     def _until(self, side: int, upkeep: int) -> int:
         """When a side's next upkeep is due, if its last one took this much work."""
-        return self._done[side] + max(3 * upkeep, self._done[side] // 4)
+        return self._done[side] + max(_SEARCH_PER_UPKEEP * upkeep, self._done[side] // 4)
 
-    def _lower_ceiling(self) -> Job:
-        upper, gap = self.upper, self._gap
-        yield from upper.inform(1e-4 * gap)
-        upkeep = self._done[1] // 8
-        while True:  # each pass has a truer gap to go by
-            yield max(self.work - self._done[1], 1)
-            if self._gap >= gap / 100:
-                break
-            gap = self._gap
-            yield from upper.propagate(1e-2 * gap, 200)
+    def _improve_upper(self) -> Job:
+        upper = self.upper
+        yield from upper.inform(_INFORMED_ERROR * self._gap)
+        upkeep = self._done[_UPPER] // 8
+        yield max(self.work - self._done[_UPPER], 1)  # the next round has a truer gap to go by
         while True:
-            until = self._until(1, upkeep)
-            halfway = (self._done[1] + until) // 2
+            until = self._until(_UPPER, upkeep)
+            halfway = (self._done[_UPPER] + until) // 2
             for stop, revisiting in ((halfway, False), (until, True)):
                 upper.rewind()
-                while self._done[1] < stop:
-                    allowed = min(min(self.work, stop) - self._done[1], 4 * PIECE)
-                    yield upper.explore(self._style(), *self._floors, allowed, revisiting)
-            began = self._done[1]
-            yield from upper.propagate(0.02 * self._gap, _MOST_SWEEPS, self._gap)
-            upkeep = self._done[1] - began
+                while self._done[_UPPER] < stop:
+                    allowed = min(min(self.work, stop) - self._done[_UPPER], 4 * PIECE)
+                    yield upper.explore(self._walk_rules(), *self._floors, allowed, revisiting)
+            began = self._done[_UPPER]
+            yield from upper.propagate(_UPPER_ERROR * self._gap, _UPKEEP_SWEEPS, self._gap)
+            upkeep = self._done[_UPPER] - began
 
-    def _style(self) -> Style:
+    def _walk_rules(self) -> WalkRules:
         spread = max(float(self.upper.splits.tops.max()) - self.least, self._gap, 1e-300)
         # Coarse beliefs are cheap and much reused, but only fine ones are sure to close the gap.
-        dust = min(0.3 * self._gap * self._stop_probability**0.5 / spread, 1e-2)
-        if self.work > 1.3 * self._progress[1]:
-            dust = min(0.05 * self._gap * self._stop_probability / spread, 1e-3)
-        depth, horizon = 20.0, np.inf
+        stopping = self._stop_probability
+        cutoff = min(_COARSE_SHARE * self._gap * stopping**0.5 / spread, _MOST_COARSE)
+        if self.work > _COARSE_PATIENCE * self._progress[1]:
+            cutoff = min(_FINE_SHARE * self._gap * stopping / spread, _MOST_FINE)
+        depth, horizon = _WALK_DEPTH, np.inf
         if self.problem.steps_left is not None:
             depth = horizon = float(self.problem.steps_left[0])
-        return Style(self._gap, dust, faithful=0.3, depth=depth, horizon=horizon, detours=0.3)
+        return WalkRules(self._gap, cutoff, _ON_POLICY, depth, horizon, _DETOURS)
 
-    def _raise_floor(self) -> Job:
-        lower, upkeep, place, guests = self.lower, 0, 0, _FIRST_GUESTS
-        yield from lower.value_blind(1e-6 * self._gap, 200)
+    @property
+    def _least_gain(self) -> float:
+        """What a new plan must add."""
+        return _LEAST_GAIN * self._gap * self._stop_probability
+
+    def _improve_lower(self) -> Job:
+        lower, upkeep, place, shared = self.lower, 0, 0, _FIRST_SHARED
+        yield from lower.value_blind(_BLIND_ERROR * self._gap, _FIRST_SWEEPS)
         while True:
-            until = self._until(0, upkeep)
-            while self._done[0] < until:
-                order, self._walked = self._walked[-1000:], self._walked[:-1000]
+            until = self._until(_LOWER, upkeep)
+            while self._done[_LOWER] < until:
+                order = self._walked[-_WALKED_AT_ONCE:]
+                self._walked = self._walked[:-_WALKED_AT_ONCE]
                 if not len(order):  # no new walks, so go round the old nodes
                     visited = lower.visited()
-                    place = place if place > 0 else len(visited)
-                    order, place = visited[max(place - 200, 0) : place][::-1], place - 200
-                yield from lower.visit(order, least_gain=0.01 * self._gap * self._stop_probability)
-            began = self._done[0]
+                    end = place if place > 0 else len(visited)
+                    place = max(end - _OLD_AT_ONCE, 0)
+                    order = visited[place:end][::-1]
+                yield from lower.visit(order, least_gain=self._least_gain)
+            began = self._done[_LOWER]
             yield from lower.prune()
             if self.problem.steps_left is None:
-                yield from lower.close_loops(0.003 * self._gap, _MOST_SWEEPS)
-                upkeep = self._done[0] - began
+                yield from lower.close_loops(_LOWER_ERROR * self._gap, _UPKEEP_SWEEPS)
+                upkeep = self._done[_LOWER] - began
                 continue
-            least_gain, visited = 0.01 * self._gap * self._stop_probability, lower.visited()
-            yield from lower.share_beliefs(guests, least_gain)
-            guests = min(guests * 3 // 2, len(visited) + _FIRST_GUESTS)
-            began = self._done[0]
+            least_gain, visited = self._least_gain, lower.visited()
+            yield from lower.share_beliefs(shared, least_gain)
+            shared = min(shared * 3 // 2, len(visited) + _FIRST_SHARED)
+            began = self._done[_LOWER]
             order = visited[np.argsort(-lower.nodes.table[visited, BLOCK], kind="stable")]
             yield from lower.visit(order, least_gain=least_gain)
-            upkeep = self._done[0] - began
+            upkeep = self._done[_LOWER] - began

@@ -6,7 +6,7 @@ from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs import trials
 from banach.kernels.beliefs.layout import BLOCK, CORNER, SIZE, Nodes
 from banach.kernels.beliefs.lower import WIDTH, Shelves
-from banach.kernels.beliefs.splits import NEWEST, PAGE, Index, Program
+from banach.kernels.beliefs.splits import NEWEST, PAGE, LinearProgram, NodeIndex
 from banach.kernels.beliefs.trials import (
     DETOUR,
     ENTRIES,
@@ -16,18 +16,20 @@ from banach.kernels.beliefs.trials import (
     TURN,
     WALKED,
     WORK,
-    Style,
+    WalkRules,
 )
 from banach.kernels.beliefs.upper import Scratch, Splits, sweep
-from banach.planning.beliefs.problem import Problem
+from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
 
 _TERMS, _SHORTLIST = 8, 16
 _DEEPEST, _PATIENCE = 400, 25 * PIECE
+_BUCKETS, _REGAINED_AT_ONCE = 1 << 18, 4096
+_MDP_SWEEPS, _INFORMED_SWEEPS = 300, 200
 
 
 class UpperBound:
-    def __init__(self, problem: Problem, start: Floats) -> None:
+    def __init__(self, problem: BlockPOMDP, start: Floats) -> None:
         self.problem, table, n_actions = problem, problem.blocks.table, problem.blocks.n_actions
         self.children = children = problem.children()
         self._most_edges = len(children.masses) * n_actions
@@ -42,15 +44,15 @@ class UpperBound:
             ),
             np.append(np.ones(root), chances),
         )
-        counts = np.zeros(9, np.int64)
+        counts = np.zeros(TURN + 1, np.int64)
         counts[[NODES, ENTRIES, PAGES, DETOUR]] = root + 1, root + len(chances), 1, -1
         counts[SLOTS] = slots = self._most_edges
-        self.graph = trials.Graph(
+        self.graph = trials.BeliefGraph(
             np.repeat(problem.most[self.nodes.table[:, BLOCK], None], n_actions, axis=1),
             np.zeros((root + 1, n_actions), np.int64),
             np.zeros((root + 1, 2), np.int64),
             np.zeros(root + 1, np.int64),
-            np.zeros(1 << 18, np.int64),
+            np.zeros(_BUCKETS, np.int64),
             np.zeros(slots + 1),
             np.zeros(slots + 1, np.int64),
             counts,
@@ -62,7 +64,7 @@ class UpperBound:
             np.zeros(slots + 1),
             problem.most.copy(),
         )
-        self.index = Index(
+        self.index = NodeIndex(
             np.zeros((len(table), 3), np.int64),
             np.zeros(1, np.int64),
             np.zeros((1, 4, PAGE), np.int64),
@@ -74,7 +76,7 @@ class UpperBound:
             *map(np.zeros, (len(children.ahead), n_actions, len(children.masses)))
         )
         height, width = len(children.ahead) + n_actions + 2, _SHORTLIST + _TERMS + 1
-        self._program = Program(
+        self._program = LinearProgram(
             np.zeros((2, width), np.int64),
             np.zeros((2, width)),
             np.zeros((height, width + 1)),
@@ -111,7 +113,7 @@ class UpperBound:
 
     def explore(
         self,
-        style: Style,
+        rules: WalkRules,
         shelves: Shelves,
         plans: Integers,
         clock: int,
@@ -129,7 +131,7 @@ class UpperBound:
             self.nodes,
             self.root,
             revisiting,
-            style,
+            rules,
             self.graph,
             self.index,
             self.splits,
@@ -147,8 +149,8 @@ class UpperBound:
         )
         return int(counts[WORK]) + 30_000
 
-    def rehearse(self, shelves: Shelves, plans: Integers, clock: int) -> None:
-        self.explore(Style(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
+    def compile(self, shelves: Shelves, plans: Integers, clock: int) -> None:
+        self.explore(WalkRules(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
         arguments = self.problem.blocks, self.nodes, self.children, self.splits, self._scratch
         sweep(self.q, np.zeros(0, np.int64), *arguments, 0)
         self._regain(0, 0)
@@ -171,8 +173,10 @@ class UpperBound:
                 guess.max(axis=0, out=values)
                 yield 20_000 + 2 * (problem.moves.nnz + guess.size)
 
-            yield from settle(values, once, error * problem.stop_probability, 300, lambda _: None)
-        yield from self.propagate(error, 200, guess=guess)
+            yield from settle(
+                values, once, error * problem.stop_probability, _MDP_SWEEPS, lambda _: None
+            )
+        yield from self.propagate(error, _INFORMED_SWEEPS, guess=guess)
 
     def propagate(
         self, error: float, most: int, reach: float = np.inf, guess: Floats | None = None
@@ -192,9 +196,7 @@ class UpperBound:
         q = known.copy()
         if guess is not None:
             q[: self.root] = guess[:, np.concatenate(problem.sets)].T
-            q[self.root] = (
-                self.nodes.weights[self.root :][: len(problem.sets[0])] @ q[: len(problem.sets[0])]
-            )
+            q[self.root] = self.nodes.weights[self.root :][:unused] @ q[:unused]
             q[:unused] = known[:unused]
         values = q.reshape(-1)[pairs]
         arguments = blocks, self.nodes, self.children, self.splits, self._scratch, PIECE
@@ -217,8 +219,8 @@ class UpperBound:
         best = np.maximum.reduceat(known[: self.root].max(axis=1), blocks.table[:, CORNER])
         self.splits.tops[:] = np.maximum(best, 0)
         self.splits.tops[0] = max(self.bound, 0)
-        for first in range(self.root + 1, len(known), 4096):
-            yield self._regain(first, min(first + 4096, len(known)))
+        for first in range(self.root + 1, len(known), _REGAINED_AT_ONCE):
+            yield self._regain(first, min(first + _REGAINED_AT_ONCE, len(known)))
 
     def _make_room(self) -> None:
         nodes, graph, splits, index = self.nodes, self.graph, self.splits, self.index
@@ -227,9 +229,9 @@ class UpperBound:
         entries += len(self.children.ahead) + 200_000
         slots += 3 * self._most_edges + 50_000
         self.nodes = Nodes(*map(with_room, nodes, (count, entries, entries)))
-        self.graph = trials.Graph(
+        self.graph = trials.BeliefGraph(
             *map(with_room, graph, (count, count, count, count, 0, slots, slots, 0))
         )
         splits.shares[-1] = 0.0  # the trial row may become an ordinary one
         self.splits = Splits(*map(with_room, splits, (count, slots, slots, slots, 0)))
-        self.index = Index(*map(with_room, index, (0, pages, pages, pages, pages)))
+        self.index = NodeIndex(*map(with_room, index, (0, pages, pages, pages, pages)))

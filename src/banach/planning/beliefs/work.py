@@ -13,6 +13,8 @@ Job: TypeAlias = Iterator[int]
 PIECE = 4_000_000
 _MEMORY, _PROBE_EVERY = 8, 16
 _MOST_REMEMBERED = 4_000_000
+_MOST_SETBACK = 30
+"""An accelerated step that moves the values this many times more than the best one is undone."""
 
 
 def with_room(array: Any, needed: int) -> Any:
@@ -58,7 +60,7 @@ def settle(
             return
         if not len(steps):  # too large to remember, so the sweeps go on plainly
             continue
-        if last is not None and not size < 30 * record:
+        if last is not None and not size < _MOST_SETBACK * record:
             values[:], last, filled = last[0], None, min(filled, 1)
             continue
         result = values.copy()

@@ -8,6 +8,7 @@ from scipy import sparse
 import banach
 from banach import ModelError
 from banach.models.policies.coerce import as_policy, as_values
+from banach.models.pomdp.controller import as_controller
 
 OFFERED = {"good": ["run", "fix"], "worn": ["fix", "run"], "broken": ["sell"], "sold": []}
 NEXT = {"good": "worn", "worn": "broken", "broken": "sold"}
@@ -148,3 +149,10 @@ def test_a_policy_never_changes(model):
         array[:] = 1
     rules.reverse()
     assert (dict(staged.at(1)), dict(staged.at(2))) == (RULE, MIX)
+
+
+def test_a_policy_that_is_not_by_state_is_no_array():
+    tiger = banach.problems.tiger()
+    for policy in (banach.baselines.qmdp(tiger).policy, as_controller(tiger, tiger.actions[0])):
+        with pytest.raises(ModelError, match="no array"):
+            np.asarray(policy)

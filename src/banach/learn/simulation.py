@@ -20,7 +20,7 @@ from banach.learn.task import Task, as_steps, model_and_environment
 from banach.linalg.graph import Graph
 from banach.models.build.distributions import offsets
 from banach.models.computed.model import ComputedMDP
-from banach.models.computed.policy import sure_choices
+from banach.models.computed.policy import ComputedPolicy, sure_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Total
 from banach.models.policies.coerce import as_policy
@@ -131,9 +131,10 @@ def _computed_simulator(
     model: ComputedMDP, policy: Any, limit: int | None, seed: int | None
 ) -> _Simulator | None:
     """None for a policy that needs the model's rows stored."""
-    choices = None if policy is None else sure_choices(model, policy)
-    if policy is not None and choices is None:
+    rule = None if policy is None else sure_policy(model, policy)
+    if policy is not None and not isinstance(rule, ComputedPolicy):
         return None
+    choices = rule.choices if isinstance(rule, ComputedPolicy) else None
 
     def run() -> Iterator[Trajectory]:
         for trail, rewards in stretches(model, choices, limit, seed):

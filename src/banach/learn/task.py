@@ -14,7 +14,7 @@ from banach.formats.gymnasium.table import make, read_table
 from banach.formats.gymnasium.wrappers import is_vector, time_limit
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
-from banach.models.numbers import as_count
+from banach.models.numbers import as_count, as_steps_left
 from banach.models.objectives import Discounted, FiniteHorizon, Total, require_objective
 from banach.models.pomdp.model import POMDP
 from banach.planning.bellman.sparse import SparseOperator
@@ -161,12 +161,8 @@ def as_steps(count: Any, name: str, least: int = 0) -> int:
 
 
 def check_steps_left(steps_left: Any, horizon: int | None) -> None:
-    if steps_left is None:
-        return
-    if horizon is None:
-        raise ModelError("steps_left goes with FiniteHorizon.")
-    if not 1 <= as_count(steps_left, "steps_left") <= horizon:
-        raise ModelError(f"steps_left must be from 1 to {horizon}, not {steps_left!r}.")
+    if steps_left is not None:
+        as_steps_left(steps_left, horizon)
 
 
 def refuse_final_values(objective: Learnable) -> None:

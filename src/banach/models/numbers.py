@@ -14,10 +14,12 @@ def as_count(value: Any, name: str, least: int = 0) -> int:
     return int(value)
 
 
-def as_steps_left(value: Any, horizon: int) -> int:
-    if not isinstance(value, Integral) or not 1 <= int(value) <= horizon:
+def as_steps_left(value: Any, horizon: int | None) -> int:
+    if horizon is None:
+        raise ModelError("steps_left goes with FiniteHorizon.")
+    if not isinstance(value, Real) or not 1 <= float(value) <= horizon or float(value) % 1:
         raise ModelError(f"steps_left must be from 1 to {horizon}, not {value!r}.")
-    return int(value)
+    return int(float(value))
 
 
 def as_between(value: Any, name: str, low: float, high: float) -> float:

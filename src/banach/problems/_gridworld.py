@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from banach.errors import ModelError
 from banach.models.build.function import MAX_STATES, from_function
 from banach.models.mdp import MDP
+from banach.models.numbers import as_flag
 from banach.problems._checks import check_chances, check_numbers
 from banach.problems._maps import MOVES, Cell, marked, moved, read_map
 
@@ -35,8 +36,7 @@ def gridworld(
     """
     check_chances(slip=slip)
     check_numbers(step_reward=step_reward, goal_reward=goal_reward, pit_reward=pit_reward)
-    if random_goal not in (True, False):
-        raise ModelError(f"random_goal must be True or False, not {random_goal!r}.")
+    as_flag(random_goal, "random_goal")
     cells = read_map(layout, ".SGX")
     starts, safe = marked(cells, "S") or marked(cells, "."), marked(cells, ".SG")
     if not starts or (random_goal and len(safe) < 2):

@@ -18,9 +18,10 @@ from banach.learn.approximate.observations import Array
 from banach.learn.approximate.rewards import RewardRange
 from banach.learn.task import Task, check_steps_left
 from banach.models.pickling import Portable
+from banach.models.policies.base import NotByState
 
 
-class Agent:
+class Agent(NotByState):
     """A learned policy. Its arrays are replaced and never changed, so a copy is a snapshot.
 
     `parameters` holds the function's, then the action distribution's, then the critic's. A

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.linalg.graph import Graph
 from banach.models.build.distributions import offsets
@@ -28,6 +29,16 @@ def as_label(member: Any) -> Label:
     if isinstance(member, Mapping):
         return tuple(as_label(member[name]) for name in sorted(member))
     return member
+
+
+class NotByState:
+    """A policy that acts on something other than a model's states."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
+        raise ModelError(
+            f"This {type(self).__name__} has no list of actions by state, so it is no array. "
+            "Ask it what it does, or read its table or parameters."
+        )
 
 
 class BasePolicy(Mapping[Label, Label]):

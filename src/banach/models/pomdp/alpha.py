@@ -13,6 +13,8 @@ from banach.linalg.reach import reachable
 from banach.linalg.rows import Rows
 from banach.models.build.boundary import Start
 from banach.models.labels import Label, Labels
+from banach.models.numbers import as_steps_left
+from banach.models.policies.base import NotByState
 from banach.models.pomdp.controller import Controller, read_only
 from banach.models.pomdp.model import POMDP
 
@@ -45,7 +47,7 @@ class Links(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AlphaPolicy:
+class AlphaPolicy(NotByState):
     """Alpha vectors, and the policy graph that they stand for.
 
     `simulate`, `evaluate` and the exports follow the graph. Without one, the policy takes the
@@ -128,9 +130,9 @@ class AlphaPolicy:
 
     def best(self, beliefs: Floats, steps_left: int | None = None) -> tuple[Integers, Floats]:
         """For each row: the best vector's number, and its value, to be maximised."""
-        stage = 0 if self.horizon is None else self.horizon if steps_left is None else steps_left
-        if self.horizon and stage not in range(1, self.horizon + 1):
-            raise ModelError(f"steps_left must be from 1 to {self.horizon}, not {steps_left!r}.")
+        stage = self.horizon or 0
+        if stage and steps_left is not None:
+            stage = as_steps_left(steps_left, stage)
         live = beliefs * ~self.finished if self.finished.any() else beliefs
         held, mass = live > 0, live.sum(axis=1)
         spread, present = np.count_nonzero(held, axis=1), np.asarray(held.any(axis=0))

@@ -12,6 +12,7 @@ from banach.models.build.boundary import is_mapping
 from banach.models.build.distributions import Wording, distributions, offsets
 from banach.models.build.matrices import floats
 from banach.models.labels import Label, Labels, named
+from banach.models.policies.base import NotByState
 from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.models.pomdp.model import POMDP, require_pomdp
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Controller:
+class Controller(NotByState):
     """A policy graph: each node takes an action, and the observation picks the next node.
 
     Args:

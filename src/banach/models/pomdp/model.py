@@ -55,7 +55,7 @@ class POMDP(Displayed):
         rewards: Callable[[Any, Any, Any, Any], float] | None = None,
         discount: float | None = None,
     ) -> None:
-        _check_actions(mdp := with_rows(mdp))
+        _check_actions(mdp := mdp.store() if isinstance(mdp, MDP) else mdp)
         if discount is not None:
             mdp = replace(mdp, discount=stated_discount(discount))
         observations, emissions = emissions_from(mdp, observe, observation_names)
@@ -246,9 +246,3 @@ def _check_actions(mdp: object) -> None:
 
     faults.add_where((choices > 0) & (choices < len(mdp.actions)), describe)
     faults.refuse()
-
-
-def with_rows(mdp: MDP) -> MDP:
-    """A model whose rows are computed is stored first."""
-    stored: MDP = mdp.store() if hasattr(mdp, "store") else mdp
-    return stored

@@ -42,7 +42,7 @@ def test_an_mdp_files_discount_is_the_default(cli, tmp_path):
     [
         ("solve tiger --set discount=1", "--horizon 20"),
         ("solve tiger --total", "cannot be solved under Total"),
-        ("solve tiger -o policy.txt", ".alpha, .pg or .dot"),
+        ("solve tiger -o policy.txt", ".alpha, .pg, .dot"),
         ("solve tiger --horizon 3 --stages", "--stages is for an MDP"),
     ],
 )
@@ -63,3 +63,12 @@ def test_learn_resume_and_price_what_was_learned(cli, tmp_path):
     priced = json.loads(cli("evaluate", "tiger", table, "--json").out)
     assert priced["start"]["value"] == pytest.approx(-20)  # without memory, it only listens
     assert "3,010 steps" in cli("learn", run, "--env", "tiger", "--steps", "10").out
+    assert "listen" in cli("simulate", "tiger", "--policy", run, "--steps", "3").out
+
+
+def test_an_exact_zero_is_shown_as_zero(cli, tmp_path):
+    text = "discount: 0.9 states: 1 actions: 2 observations: 1 T:* identity O:* uniform R:1:*:* -1"
+    (tmp_path / "m.pomdp").write_text(text)
+    shown = cli("solve", str(tmp_path / "m.pomdp")).out
+    assert "0 at the start, apart from rounding" in shown
+    assert "e-" not in shown.split("Start")[1]

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import banach
+from banach.cli.kinds import Kind, kind_of
 from banach.cli.outputs import is_archive
 from banach.cli.script import is_script, read_variable, users_code
 from banach.cli.source import table_settings
@@ -37,8 +38,9 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
 def _saved_for_pomdp(path: Path) -> Any:
     saved = banach.load(path)
     policy = getattr(saved, "policy", saved)
-    if not isinstance(policy, banach.AlphaPolicy | banach.Controller):
-        raise ModelError(f"{path.name} holds no policy or solution for a POMDP.")
+    planned = isinstance(policy, banach.AlphaPolicy | banach.Controller)
+    if not planned and kind_of(saved) is not Kind.RUN:
+        raise ModelError(f"{path.name} holds no policy, solution or run for a POMDP.")
     return policy
 
 

@@ -1,3 +1,4 @@
+import signal
 import tracemalloc
 from fractions import Fraction
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from pomdp_cases import random_pomdp
 
 import banach
 from banach import POMDP, Discounted, FiniteHorizon, ModelError, baselines
+from banach.errors import Interrupted
 from banach.kernels.runtime import clock
 from banach.models.build.modify import restate
 from banach.planning.beliefs import api
@@ -158,13 +160,28 @@ def test_a_time_limit_says_that_it_cut_the_search_short():
     assert solution.policy.act() in solution.model.actions
 
 
-def test_progress_is_reported_and_can_interrupt():
+@pytest.mark.parametrize("by_signal", [False, True])
+def test_ctrl_c_keeps_the_bounds_so_far(by_signal):
     def stop(report):
         assert 0 <= report.fraction <= 1
-        raise KeyboardInterrupt
+        if not by_signal:
+            raise KeyboardInterrupt
+        if report.seconds > 0.1 and not sent:
+            sent.append(signal.raise_signal(signal.SIGINT))
 
-    with pytest.raises(KeyboardInterrupt):
-        banach.solve(small_rocks(), time_limit=LONG, progress=stop)
+    model, sent = (
+        rock_sample(size=5, rocks=[(2, 4), (0, 4), (3, 3), (2, 2), (4, 1)], rover=(0, 2)),
+        [],
+    )
+    with pytest.raises(Interrupted) as caught:
+        banach.solve(model, time_limit=LONG, progress=stop)
+    solution = caught.value.solution
+    assert not solution.converged
+    assert (
+        solution.start.lower
+        <= banach.evaluate(model, solution.policy).start.upper
+        < solution.start.upper
+    )
 
 
 def test_a_tolerance_beyond_float64_raises_with_the_best_solution():

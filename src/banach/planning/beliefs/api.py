@@ -90,7 +90,8 @@ def solve(
             if seconds >= reported + _REPORT_EVERY:
                 reported = seconds
                 budget.report(seconds / limit, most - least)
-                budget.report_gap(most - least, search.aim)
+                if not budget.spent():  # the listener may have asked to stop
+                    budget.report_gap(most - least, search.aim)
         closed = search.shrink(going_on) if converged else None
 
     history = np.array([*trace[:-1], (seconds, search.least, most)])

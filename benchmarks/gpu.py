@@ -20,7 +20,8 @@ import scale
 from ranks import arguments, problem
 
 import banach
-from banach.planning.bellman.cuda import CudaHome
+from banach.planning.bellman.protocol import Iterate
+from banach.planning.bellman.select import operator_for
 
 
 def quickest(turns, call):
@@ -44,15 +45,14 @@ def copy_bandwidth(cuda, count):
 
 
 def sweep(model, turns, cuda, count):
-    home, states = CudaHome(model, 0), len(model.states)
-    values, below, above = (home.put(np.random.default_rng(0).random(states)) for _ in range(3))
-    policy = home.put(np.zeros(states, np.uint32))
-    seconds = quickest(turns, lambda: home.bound(values, policy, below, above, 0.9))[1]
+    operator, states = operator_for(model, 0.9, device="cuda"), len(model.states)
+    iterate = Iterate.of(operator.vectors, np.random.default_rng(0).random(states))
+    seconds = quickest(turns, lambda: operator.residual_bounds(iterate))[1]
     moved = 28 * states  # each array once: values read, and a policy and two residuals written
     if not isinstance(model, banach.ComputedMDP):
-        moved += 4 * states + 12 * (home.survey.pairs + home.survey.outcomes)
+        moved += 4 * states + 12 * (model.n_pairs + model.n_outcomes)
     rate, limit = moved / seconds, copy_bandwidth(cuda, count)
-    print(f"A pass: {seconds * 1e3:.2f} ms, {home.survey.outcomes / seconds:.2g} outcomes/s")
+    print(f"A pass: {seconds * 1e3:.2f} ms, {model.n_outcomes / seconds:.2g} outcomes/s")
     print(f"It moves {rate / 1e9:.0f} GB/s, {rate / limit:.0%} of a copy's {limit / 1e9:.0f} GB/s")
 
 

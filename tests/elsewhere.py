@@ -1,6 +1,7 @@
 """Models and checks for the tests of MPI and of the GPU, which run in processes of their own."""
 
 import json
+import os
 import random
 import sys
 import traceback
@@ -14,6 +15,7 @@ import banach
 from banach import Average, Discounted, FiniteHorizon, NotConverged, Total
 
 OBJECTIVES = Discounted(0.9), FiniteHorizon(5), Total(), Average()
+SEARCH_PATH = os.pathsep.join(map(str, [Path(__file__).parent, Path(banach.__file__).parents[1]]))
 TOLLS = np.array([1.0, 1.5, 0.25])
 
 

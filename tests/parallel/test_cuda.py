@@ -1,4 +1,4 @@
-"""The GPU's home in Numba's simulator. Run as a script, this file is the simulated process."""
+"""The GPU's operator in Numba's simulator. Run as a script, this file is the simulated process."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from elsewhere import OBJECTIVES, assert_exact, report, road, small, swept
+from elsewhere import OBJECTIVES, SEARCH_PATH, assert_exact, report, road, small, swept
 
 import banach
 from banach import Discounted, ModelError
@@ -41,7 +41,7 @@ def every_objective_agrees_with_the_cpu():
             assert found.converged
             assert ((found.lower <= alone.upper) & (alone.lower <= found.upper)).all()
             assert (found.upper - found.lower <= 2e-2).all()
-            if alone.bias is None:  # under Average, every way to the end is as good
+            if not objective.per_step:  # under Average, every way to the end is as good
                 assert dict(found.policy) == dict(alone.policy)
 
 
@@ -54,7 +54,7 @@ def bounds_hold_the_exact_answer():
 
 @simulated
 def vectors_stay_on_the_device():
-    from banach.planning.bellman.cuda import CudaHome
+    from banach.planning.bellman.cuda import CudaComputedOperator, DeviceVectors
 
     def traffic(tolerance):
         calls = Counter()
@@ -65,10 +65,14 @@ def vectors_stay_on_the_device():
             )
 
         with pytest.MonkeyPatch.context() as patch:
-            for method in (CudaHome.put, CudaHome.fetch, CudaHome.bound):
-                patch.setattr(CudaHome, method.__name__, counted(method))
+            for owner, name in [
+                (DeviceVectors, "put"),
+                (DeviceVectors, "fetch"),
+                (CudaComputedOperator, "residual_bounds"),
+            ]:
+                patch.setattr(owner, name, counted(getattr(owner, name)))
             banach.solve(road(4), Discounted(0.5), tolerance, device="cuda")
-        return calls["bound"], calls["put"] + calls["fetch"]
+        return calls["residual_bounds"], calls["put"] + calls["fetch"]
 
     (few, copies), (many, as_many) = traffic(1.0), traffic(1e-6)
     assert few < many
@@ -103,7 +107,7 @@ def the_command_takes_a_device_and_a_checkpoint():
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulator")
-    switches = {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(TESTS)}
+    switches = {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1", "PYTHONPATH": SEARCH_PATH}
     subprocess.run([sys.executable, __file__], cwd=folder, env=os.environ | switches, check=True)
     return json.loads((folder / "outcomes.json").read_text())
 

@@ -12,20 +12,22 @@ import pytest
 from elsewhere import road
 
 import banach
-from banach.kernels.bellman import sweeps
+from banach.kernels.bellman import elementwise as searching
+from banach.kernels.bellman.search import apply_policy
+from banach.kernels.bounds import elementwise as bounding
+from banach.kernels.bounds.stored import bound_residuals
 from banach.kernels.computed import loops
 from banach.kernels.computed.survey import survey
 from banach.models.computed.device import compiling_for_gpu, on_device
-from banach.planning.bellman.cuda import loop_for, rule_loop
-from banach.planning.sweeps import rules
+from banach.planning.bellman.cuda import loop_for, map_loop
 
 if not os.environ.get("BANACH_REQUIRE_CUDA"):
     pytest.importorskip("numba_cuda", reason="the extra `cuda` is not installed")
 
 FLOATS, INDICES, FLOAT = numba.float64[::1], numba.uint32[::1], numba.float64
-BOUND = FLOATS, INDICES, FLOATS, FLOATS, FLOAT, FLOAT, numba.boolean, numba.boolean
-FOLLOW = FLOATS, INDICES, FLOATS, FLOAT, FLOAT, FLOAT, FLOAT
-ROWS = INDICES, INDICES, INDICES, FLOATS, FLOATS, FLOATS
+BOUND = FLOATS, FLOATS, INDICES, FLOATS, FLOATS, FLOAT, FLOAT
+APPLY = FLOATS, INDICES, FLOATS, FLOAT, FLOAT, FLOAT
+ROWS = INDICES, INDICES, INDICES, FLOATS, FLOATS, FLOATS, FLOAT, FLOAT
 CAPABILITY = 8, 0
 
 
@@ -69,16 +71,20 @@ def compiled(monkeypatch):
 
 
 def test_stored_rows(compiled):
-    assert "mul.rn.f64" in compiled("spanning", sweeps.bound_states, *ROWS, *BOUND)
-    assert "mul.rn.f64" in compiled("spanning", sweeps.follow_states, *ROWS[1:], *FOLLOW)
+    assert "mul.rn.f64" in compiled("spanning", bound_residuals, *ROWS, *BOUND)
+    assert "mul.rn.f64" in compiled("spanning", apply_policy, *ROWS[1:], FLOATS, *APPLY)
 
 
-RULES = [x for x in vars(rules).values() if getattr(x, "__module__", "") == rules.__name__]
+RULES = [
+    function
+    for function in (vars(searching) | vars(bounding)).values()
+    if getattr(function, "__annotations__", {}).get("return") == searching.Mapped
+]
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.__name__)
 def test_rules(rule, compiled):
-    compiled("marking", rule_loop(rule), INDICES, FLOATS, FLOATS, FLOATS, FLOAT, FLOAT)
+    compiled("summarising", map_loop(rule), INDICES, FLOATS, FLOATS, FLOATS, FLOAT, FLOAT)
 
 
 def with_large_tables():
@@ -128,8 +134,8 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_computed_rows(name, compiled):
     model = MODELS[name]()
-    compiled("spanning", loop_for(model, loops.bound_states), *BOUND)
-    compiled("spanning", loop_for(model, loops.follow_states), *FOLLOW)
+    compiled("spanning", loop_for(model, loops.bound_residuals), INDICES, FLOAT, *BOUND)
+    compiled("spanning", loop_for(model, loops.apply_policy), FLOAT, *APPLY)
     compiled("surveying", loop_for(model, survey), FLOAT, FLOATS)
 
 

@@ -15,7 +15,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from elsewhere import OBJECTIVES, assert_exact, assert_identical, report, road, small, swept
+from elsewhere import (
+    OBJECTIVES,
+    SEARCH_PATH,
+    assert_exact,
+    assert_identical,
+    report,
+    road,
+    small,
+    swept,
+)
 
 import banach
 from banach import Average, Discounted, FiniteHorizon, ModelError, NotConverged, Total
@@ -24,7 +33,8 @@ from banach.formats.archive import parts as archive_parts
 from banach.kernels.runtime.mpi import joined
 from banach.kernels.runtime.threads import thread_count
 from banach.models.split import SplitMDP
-from banach.planning.bellman.mpi import RanksHome
+from banach.planning.bellman import mpi
+from banach.planning.bellman.select import operator_for
 from banach.planning.matrix_free import search
 
 TESTS = Path(__file__).parents[1]
@@ -36,7 +46,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="MPICH has no wh
 
 def start(size, *arguments, folder):
     loopback = {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"} if sys.platform == "linux" else {}
-    environment = os.environ | loopback | {"PYTHONPATH": str(TESTS)}
+    environment = os.environ | loopback | {"PYTHONPATH": SEARCH_PATH}
     command = [
         MPIEXEC,
         "-hosts",
@@ -151,12 +161,12 @@ def damage_in_any_share_is_refused(world):
 def neighbours_swap_only_what_they_read(world):
     for model in (computed(), computed().store()):
         with joined(world) as team:
-            home = RanksHome(model, team)
-            home.narrow()
-            assert all(abs(rank - world.rank) == 1 for rank, _ in home.needed)
-            assert all(run.stop - run.start <= 3 for _, run in home.needed)
+            operator = operator_for(model, 1.0, communicator=team)
+            operator.narrow()
+            assert all(abs(rank - world.rank) == 1 for rank, _ in operator.needed)
+            assert all(run.stop - run.start <= 3 for _, run in operator.needed)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(type(home.part), "setup_seconds", -np.inf)
+            patch.setattr(mpi, "_COMPILING_SECONDS", -np.inf)
             assert_identical(swept(model, Total(), comm=world), swept(model, Total()))
 
 
@@ -275,7 +285,7 @@ def command(world, *arguments):
 def the_command_reads_every_source_and_only_rank_0_speaks(world):
     if world.rank == 0:
         Path("road.py").write_text(
-            "from elsewhere import road\nprint('built')\nmodel = road(24, cache=True)"
+            "from elsewhere import SEARCH_PATH, road\nprint('built')\nmodel = road(24, cache=True)"
         )
     path, alone = saved(world, banach.load(MACHINE)), world.Split(world.rank)
     with pytest.MonkeyPatch.context() as patch:

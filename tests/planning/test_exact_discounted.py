@@ -10,7 +10,7 @@ import rational
 import banach
 from banach.planning import horizon as induction
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.per_state import contraction_bounds
+from banach.planning.bounds.contraction import contraction_bounds
 from banach.planning.sparse.search import improver, newton
 
 CASES = 60
@@ -174,7 +174,7 @@ def test_finite_horizon():
 
 def test_horizons_that_stop_early(monkeypatch):
     monkeypatch.setattr(induction, "_WORTH_SKIPPING", 0)
-    monkeypatch.setattr(induction, "_STATEWISE_COST", 0)
+    monkeypatch.setattr(induction, "_TWO_SEQUENCES_COST", 0)
     early = 0
     for seed in range(CASES):
         rng, table, model = case(80_000 + seed)
@@ -182,7 +182,7 @@ def test_horizons_that_stop_early(monkeypatch):
         solution = banach.solve(model, banach.FiniteHorizon(20, discount))
         earned = rational.horizon_values(table, 20, discount, None, solution.policy.at)
         rational.assert_holds(solution, rational.horizon_values(table, 20, discount), earned)
-        early += solution.policy.same_from < 20
+        early += "then the same rule" in solution.method
     assert early > CASES / 2
 
 
@@ -220,7 +220,9 @@ def test_residuals_of_long_rows(screened, monkeypatch):
         values = np.array([level + rng.gauss(0, spread) for _ in table])
         anchors = values if seed % 2 else 0 * values
         choice = model.dynamics.first_pair[:-1].copy()
-        below, above = operator.residuals(values, choice, anchors)
+        iterate = operator.iterate(values, choice).at(values, anchors)
+        operator.residual_bounds(iterate)
+        below, above = iterate.below, iterate.above
         for state, actions in table.items():
             exact = [
                 reward
@@ -236,5 +238,6 @@ def test_a_proposal_cannot_give_a_terminal_state_a_value(build):
     model = build(("s", "a", "end", 1, 1), terminal=["end"])
     operator = SparseOperator(model.dynamics, 0.5)
     policy = operator.best(model.dynamics.rewards)[0]
-    bounds = contraction_bounds(operator, np.array([6.0, 10.0]), policy)
+    iterate = operator.iterate(np.array([6.0, 10.0]), policy)
+    bounds = contraction_bounds(operator, iterate, operator.residual_bounds(iterate))
     assert bounds.lower[0] <= 1 <= bounds.upper[0]

@@ -1,4 +1,4 @@
-"""The drivers that only sweep, in both homes, against exact fractions."""
+"""The drivers that only sweep, on stored and computed rows, against exact fractions."""
 
 import math
 import pickle
@@ -13,6 +13,7 @@ import rational
 
 import banach
 from banach import Average, Discounted, FiniteHorizon, NotConverged, Total
+from banach.models.policies import stage_rules
 from banach.planning.matrix_free import search
 
 CASES = 100
@@ -176,7 +177,8 @@ def test_rules_that_outgrow_memory_are_refused_on_the_way(monkeypatch):
     def exhaust(_):
         monkeypatch.setenv("BANACH_MEMORY_GB", "1e-9")
 
-    monkeypatch.setattr("banach.planning.sweeps.horizon._BETWEEN_CHECKS", 0)
+    for name, value in {"_BETWEEN_CHECKS": 0, "_BLOCK": 0, "_LEAST_RULES": 1}.items():
+        monkeypatch.setattr(stage_rules, name, value)
     with pytest.raises(banach.ModelError, match=r"past step 2 of 9.*Shorten the horizon"):
         banach.solve(
             banach.problems.inventory(), FiniteHorizon(9), method="sweeps", progress=exhaust

@@ -1,7 +1,7 @@
 """Arrays that know their labels."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,14 +13,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_SHOWN = 20
-
-AnyArray = TypeVar("AnyArray", bound=np.ndarray[Any, Any])
-
-
-def read_only(array: AnyArray) -> AnyArray:
-    """For an array that a result keeps, and reads again later."""
-    array.flags.writeable = False
-    return array
 
 
 class Labelled(np.ndarray[tuple[int, ...], np.dtype[np.float64]]):

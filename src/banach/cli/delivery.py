@@ -58,7 +58,7 @@ class Delivery:
         if isinstance(model, banach.ComputedMDP) and (self.as_json or self.output):
             from banach.planning.footprint import require_table
 
-            require_table(model, len(model.states))
+            require_table(len(model.states))
 
     def deliver(self, plan: Callable[..., "Solution"]) -> "Solution":
         """Show `plan(progress=...)`. A failure shows the best bounds, and writes no file."""

@@ -15,3 +15,6 @@ NONE = 0xFFFFFFFF
 
 MAX_ENTRIES = 2**31 - 1
 """The most states, pairs or transitions that can be stored."""
+
+EPSILON = 2.0**-53
+"""The resolution of float64, by which a search tells progress from noise. No bound rests on it."""

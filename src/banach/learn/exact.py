@@ -4,7 +4,7 @@ Under a horizon, row k is for k + 1 steps left. Other objectives have one row.
 """
 
 from dataclasses import replace
-from typing import cast
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,16 @@ from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.objectives import FiniteHorizon, Objective
+from banach.models.objectives import Objective
 from banach.models.policies.coerce import Rule
 from banach.models.policies.induced import induced
 from banach.models.policies.policy import StagedPolicy
+from banach.planning import arguments
 from banach.planning.api import evaluate, solve
-from banach.planning.arguments import finite_values
+from banach.planning.arguments import final_values as final_values
+from banach.planning.bellman.select import by_stage, stored_operator
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
-from banach.planning.stages import stages_of
 
 _ENTRIES_AT_ONCE = 1 << 21
 
@@ -38,16 +39,11 @@ def _solved(model: MDP, objective: Objective, policy: object = None) -> Solution
         return best
 
 
-def final_values(model: MDP, objective: Objective) -> Floats:
-    return finite_values(model, objective.final_values, "final values", default=0.0)
-
-
 def with_fixed_final_values(task: Task, model: MDP | None) -> Task:
     """Read them once, since a run needs them again later, when the caller's may have changed."""
     if model is None or task.objective.final_values is None:
         return task
-    finals = model.sign * final_values(model, task.objective) + 0.0
-    return replace(task, objective=FiniteHorizon(task.horizon or 1, task.discount, finals))
+    return replace(task, objective=arguments.with_fixed_final_values(model, task.objective))
 
 
 def optimal_q(model: MDP, objective: Objective) -> Floats:
@@ -69,10 +65,10 @@ def policy_values(model: MDP, policy: Rule | StagedPolicy, objective: Objective)
     """Stages x states."""
     if objective.horizon is None:
         return model.sign * _solved(model, objective, policy).values[None]
-    stages = stages_of(model, policy, cast(FiniteHorizon, objective))
-    values = [stages.final]
+    operator_at = by_stage(policy, partial(stored_operator, model, objective.discount))
+    values = [final_values(model, objective)]
     for steps_left in range(1, objective.horizon + 1):
-        operator = stages.operator_at(steps_left)
+        operator = operator_at(steps_left)
         values.append(operator.best(operator.q(values[-1])[0])[1])
     return np.array(values[1:])
 
@@ -83,11 +79,11 @@ def reachable(model: MDP, policy: Rule | StagedPolicy | None, objective: Objecti
         assert not isinstance(policy, StagedPolicy)
         operator = SparseOperator(model.dynamics if policy is None else induced(policy), 1.0)
         return (operator.graph.reached(model.start > 0) & ~operator.terminal)[None]
-    stages = stages_of(model, policy, cast(FiniteHorizon, objective))
+    operator_at = by_stage(policy, partial(stored_operator, model, objective.discount))
     found = np.zeros((objective.horizon, len(model.states)), bool)
     found[-1] = model.start > 0
     for stage in range(objective.horizon - 1, 0, -1):
-        starts, targets = stages.operator_at(stage + 1).graph
+        starts, targets = operator_at(stage + 1).graph
         found[stage - 1, targets[np.repeat(found[stage], np.diff(starts))]] = True
     return found & ~model.ended
 

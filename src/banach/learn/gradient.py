@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.analysis.chains.policies import marginals, pair_occupancy
-from banach.analysis.labelled import Labelled, read_only
+from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.learn import exact
@@ -22,7 +22,7 @@ from banach.learn.task import Learnable, Task, learnable, task_of
 from banach.models.arguments import require_model
 from banach.models.build.matrices import floats
 from banach.models.mdp import MDP
-from banach.models.numbers import as_between, as_count
+from banach.models.numbers import as_between, as_count, read_only
 from banach.models.policies.policy import StochasticPolicy
 from banach.planning.arguments import finite_values
 from banach.planning.bellman.sparse import SparseOperator

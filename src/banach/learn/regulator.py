@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from banach.analysis.arguments import check_result_size
-from banach.analysis.labelled import read_only
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.kernels.arrays import Floats
 from banach.learn.task import check_steps_left
 from banach.models.build.matrices import floats
-from banach.models.numbers import as_count
+from banach.models.numbers import as_count, read_only
 from banach.models.objectives import Discounted, FiniteHorizon, Objective, require_objective
 
 _FLAT = 1e-13  # the share of a matrix below which a direction is taken for rounding

@@ -112,8 +112,7 @@ class BootstrapModels:
 
     def _imagine(self, model: MDP, solution: Solution) -> Indices:
         """Aim the extra outcomes at the extreme state, and choose the ones that get a step."""
-        bias = solution.bias
-        worth = self._side * (solution.values if bias is None else bias)[:-1]
+        worth = self._side * solution.lookahead.baseline[:-1]
         worth = np.where(np.isfinite(worth), worth, -np.inf)
         target, known = int(worth.argmax()), self._totals > 0
         self._columns[self._extras[known]] = target

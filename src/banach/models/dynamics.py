@@ -1,6 +1,7 @@
 """A decision process as index arrays: what solvers read."""
 
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,21 @@ class Dynamics(NamedTuple):
 
     def sizes(self) -> Floats:
         return np.abs(self.rewards) if self.reward_sizes is None else self.reward_sizes
+
+    def of_states(self, begin: int, end: int) -> "Dynamics":
+        """Only the pairs of a run of states. The entries are not copied, and keep their columns."""
+        first_pair, (starts, columns, weights), rewards, sizes = self
+        low, high = first_pair[begin], first_pair[end]
+        entries, pairs = slice(starts[low], starts[high]), slice(low, high)
+        rows = Rows(starts[low : high + 1] - starts[low], columns[entries], weights[entries])
+        own = None if sizes is None else sizes[pairs]
+        return Dynamics(first_pair[begin : end + 1] - low, rows, rewards[pairs], own)
+
+    def checksums(self, before: tuple[int, ...] = ()) -> tuple[int, ...]:
+        """They carry on from those of the states `before`, however those were split."""
+        first_pair, (starts, columns, weights), rewards, _ = self
+        arrays: list[Any] = [np.diff(first_pair), np.diff(starts), columns, weights, rewards]
+        return tuple(map(zlib.crc32, arrays, before or [0] * len(arrays)))
 
     def restrict(self, policy: Indices) -> "Dynamics":
         """Only the pair that a policy chooses in each state, or none where it has `NONE`."""

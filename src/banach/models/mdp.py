@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banach.display import Displayed
 from banach.errors import ModelError
@@ -50,6 +51,9 @@ class MDP(Displayed):
     """The headers of its table that played no part."""
     data: NamedData = NO_NAMED_DATA
     """Further numbers for each pair or outcome, such as a log's counts."""
+
+    holds_rows: ClassVar[bool] = True
+    """Whether `dynamics` is in memory from the first."""
 
     def __post_init__(self) -> None:
         arrays: list[Any] = [self.start, self.pair_actions]
@@ -126,6 +130,43 @@ class MDP(Displayed):
         if self.outcomes is None:
             return np.repeat(self.rewards, np.diff(self.dynamics.rows.starts))
         return self.outcomes.rewards
+
+    @cached_property
+    def first_pair(self) -> Indices:
+        return self.dynamics.first_pair
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.pair_actions)
+
+    @property
+    def n_outcomes(self) -> int:
+        """Like `n_transitions`, but it never stores them."""
+        return self.n_transitions
+
+    @property
+    def width(self) -> int:
+        """About how many outcomes a state has."""
+        return self.n_outcomes // len(self.states) + 1
+
+    @property
+    def stored_bytes(self) -> int:
+        """The most memory that `store` needs."""
+        return 0
+
+    @property
+    def start_support(self) -> tuple[NDArray[np.integer], Floats] | None:
+        """The states that may come first, and their chances. None means all that have actions."""
+        return (possible := np.flatnonzero(self.start)), self.start[possible]
+
+    @property
+    def checksum(self) -> object:
+        """Stands for the transitions and rewards, so that a checkpoint can know its model."""
+        return self.dynamics.checksums()
+
+    def dynamics_of(self, begin: int, end: int) -> Dynamics:
+        """For a run of the states."""
+        return self.dynamics.of_states(begin, end)
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per outcome: state, action, next_state, probability, and reward or cost."""

@@ -2,9 +2,14 @@
 
 from collections.abc import Sized
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from banach.errors import ModelError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+AnyArray = TypeVar("AnyArray", bound="NDArray[Any]")
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:
@@ -32,3 +37,9 @@ def as_flag(value: Any, name: str) -> bool:
     if isinstance(value, Sized) or value not in (True, False):
         raise ModelError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
+
+
+def read_only(array: AnyArray) -> AnyArray:
+    """For an array that a result keeps, and reads again later."""
+    array.flags.writeable = False
+    return array

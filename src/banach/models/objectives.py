@@ -8,11 +8,12 @@ from numbers import Integral, Real
 from types import FunctionType
 from typing import Any, ClassVar, Literal, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from banach.errors import ModelError
 from banach.models.labels import Label
-from banach.models.numbers import as_flag
+from banach.models.numbers import as_flag, read_only
 from banach.models.pickling import Portable
 
 StateValues: TypeAlias = ArrayLike | Mapping[Label, float] | Callable[[Label], float]
@@ -102,7 +103,7 @@ class FiniteHorizon(Objective):
 
     horizon: int = field()
     discount: float = 1.0
-    final_values: StateValues | None = field(default=None, repr=False)
+    final_values: StateValues | None = field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
         horizon: object = self.horizon
@@ -115,7 +116,14 @@ class FiniteHorizon(Objective):
         if not callable(self.final_values):  # a solution may read them later, for its loss
             given = self.final_values
             kept = dict(given) if isinstance(given, Mapping) else copy(given)
+            kept = read_only(kept) if isinstance(kept, np.ndarray) else kept
             object.__setattr__(self, "final_values", kept)
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self) or repr(other) != repr(self):
+            return False
+        ours: Any = self.final_values
+        return np.array_equal(ours, vars(other)["final_values"])
 
     def __getstate__(self) -> dict[str, Any]:
         if isinstance(self.final_values, FunctionType):  # a solution holds it, and must pickle

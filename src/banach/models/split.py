@@ -1,26 +1,24 @@
 """A stored model whose rows are split over the ranks of a team."""
 
-import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.runtime.mpi import Communicator
 from banach.linalg.rows import Rows, owners_of
 from banach.models.build.boundary import Start, start_of
+from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP, Outcomes
 from banach.models.memory import require_memory
 
-Checksums: TypeAlias = tuple[int, ...]
-
-_UNSUMMED: Checksums = (0,) * 5
 _PAIR_COST = 4  # in entries
 
 
@@ -48,13 +46,13 @@ class SplitMDP(MDP):
     reads them from the file, and asks nothing of the other ranks.
     """
 
-    first_pair: Indices
     cuts: list[int]
     """Rank r has the states from `cuts[r]` up to `cuts[r + 1]`."""
     rank: int
     share: Dynamics
     _transitions: int
-    checksums: Checksums
+    _checksums: tuple[int, ...]
+    holds_rows = False
     read: Callable[[int, int], MDP]
     """The model in which only a run of states has actions."""
 
@@ -74,7 +72,7 @@ class SplitMDP(MDP):
             share=share,
             read=read,
             _transitions=int(team.compare(len(share.rows.columns)).sum()),
-            checksums=team.relay(partial(checksums, share, begin, end), _UNSUMMED),
+            _checksums=team.relay(share.of_states(begin, end).checksums, tuple[int, ...]()),
         )
         self.__post_init__()
 
@@ -104,10 +102,33 @@ class SplitMDP(MDP):
         position = self.states.index(state)
         return range(*self.first_pair[position : position + 2].tolist())
 
+    @property
+    def checksum(self) -> object:
+        return self._checksums
+
+    @property
+    def stored_bytes(self) -> int:
+        return 32 * self.n_transitions + 40 * self.n_pairs
+
+    def dynamics_of(self, begin: int, end: int) -> Dynamics:
+        own = begin == end or (self.cuts[self.rank] <= begin and end <= self.cuts[self.rank + 1])
+        return (self.share if own else self.read(begin, end).dynamics).of_states(begin, end)
+
+    def restrict(self, policy: Indices) -> Dynamics:
+        """As `dynamics.restrict`, a share at a time."""
+        parts = []
+        for begin, end in pairwise(self.cuts):
+            own = policy[begin:end]
+            own = np.where(own == NONE, own, own - self.first_pair[begin])
+            parts.append(self.dynamics_of(begin, end).restrict(own))
+        pieces = [(np.diff(x.rows.starts), *x.rows[1:], x.rewards, x.sizes()) for x in parts]
+        lengths, columns, weights, *paid = map(np.concatenate, zip(*pieces, strict=True))
+        return Dynamics(offsets(policy != NONE), Rows(offsets(lengths), columns, weights), *paid)
+
     def require_room(self) -> None:
         """For all the rows in this one process."""
         require_memory(
-            32 * self.n_transitions + 40 * len(self.pair_actions),
+            self.stored_bytes,
             f"Holding all {self.n_transitions:,} transitions on one rank",
             "A solution's values, policy and table need none of that, but a .banach file does.",
         )
@@ -149,32 +170,15 @@ def balanced_cuts(first_pair: Indices, starts: Sequence[int] | Indices, parts: i
 
 
 def share_of(dynamics: Dynamics, begin: int, end: int) -> Dynamics:
-    """Only the pairs of a run of states. The entries are not copied."""
-    first_pair, (starts, columns, weights), rewards, sizes = dynamics
-    low, high = first_pair[begin], first_pair[end]
-    entries, pairs = slice(starts[low], starts[high]), slice(low, high)
-    rows = Rows(starts[low : high + 1] - starts[low], columns[entries], weights[entries])
-    own = None if sizes is None else sizes[pairs]
-    return Dynamics(first_pair.clip(low, high) - low, rows, rewards[pairs], own)
+    """With all the states, of which only a run has pairs."""
+    low, high = dynamics.first_pair[[begin, end]]
+    first_pair = dynamics.first_pair.clip(low, high) - low
+    return dynamics.of_states(begin, end)._replace(first_pair=first_pair)
 
 
 def no_share(n_states: int) -> Dynamics:
     rows = Rows(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0))
     return Dynamics(np.zeros(n_states + 1, np.uint32), rows, np.empty(0))
-
-
-def checksums(share: Dynamics, begin: int, end: int, before: Checksums) -> Checksums:
-    """Carry on the checksums of the states before a share. How they are split does not matter."""
-    first_pair, (starts, columns, weights), rewards, _ = share
-    arrays: list[Any] = [np.diff(first_pair[begin : end + 1]), np.diff(starts)]
-    arrays += columns, weights, rewards
-    return tuple(zlib.crc32(array.data, crc) for array, crc in zip(arrays, before, strict=True))
-
-
-def checksums_of(model: MDP) -> Checksums:
-    if isinstance(model, SplitMDP):
-        return model.checksums
-    return checksums(model.dynamics, 0, len(model.states), _UNSUMMED)
 
 
 def out_of_reach(begin: int, end: int) -> MDP:

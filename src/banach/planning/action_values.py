@@ -1,6 +1,7 @@
 """A number for each allowed (state, action) pair."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from banach.kernels.arrays import Floats
 from banach.models.labels import Label
 from banach.models.mdp import MDP
+from banach.models.memory import require_memory
+from banach.models.numbers import read_only
+from banach.planning.lookahead import Lookahead
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,20 +25,25 @@ class ActionValues(Mapping[Label, Any]):
     """
 
     def __init__(self, model: MDP, by_pair: Floats, name: str = "q") -> None:
-        self.model, self._name = model, name
-        self.by_pair = by_pair
-        """The numbers in the order of `model.pairs`."""
+        self.model, self._name, self._by_pair = model, name, by_pair
+
+    @property
+    def by_pair(self) -> Floats:
+        """The numbers in the order of `model.pairs`. Read-only."""
+        return read_only(self._by_pair.view())
+
+    def _row(self, state: Label) -> dict[Label, float]:
+        numbers = self._by_pair[self.model.pairs_of(state)].tolist()
+        return dict(zip(self.model.actions_at(state), numbers, strict=True))
 
     def __getitem__(self, key: Label) -> Any:
-        model = self.model
-        if key in model.states:
-            numbers = self.by_pair[model.pairs_of(key)].tolist()
-            return dict(zip(model.actions_at(key), numbers, strict=True))
-        if isinstance(key, tuple) and len(key) == 2 and key[0] in model.states:
-            if key[1] in model.actions_at(key[0]):
-                return float(self.by_pair[model.pair(*key)])
+        if key in self.model.states:
+            return self._row(key)
+        if isinstance(key, tuple) and len(key) == 2 and key[0] in self.model.states:
+            if key[1] in (row := self._row(key[0])):
+                return row[key[1]]
             raise KeyError(f"Action {key[1]!r} is not allowed in state {key[0]!r}.")
-        raise KeyError(model.states.unknown(key))
+        raise KeyError(self.model.states.unknown(key))
 
     def __iter__(self) -> Iterator[Label]:
         return iter(self.model.states)
@@ -60,3 +69,33 @@ class ActionValues(Mapping[Label, Any]):
     def __repr__(self) -> str:
         shown = ", ".join(f"{state!r}: {self[state]!r}" for state in self.model.states[:5])
         return f"ActionValues({{{shown}{', ...' if len(self) > 5 else ''}}})"
+
+
+class LazyActionValues(ActionValues):
+    """A solution's Q or advantages. One state's are worked out without all the others."""
+
+    def __init__(self, lookahead: Lookahead, name: str) -> None:
+        self.model, self._name, self._lookahead = lookahead.model, name, lookahead
+
+    @cached_property
+    def _by_pair(self) -> Floats:  # type: ignore[override]
+        require_memory(16 * self.model.n_pairs, f"A {self._name} for every pair", "Ask by state.")
+        parts = []
+        for block in self._lookahead.blocks(len(self.model.states)):
+            parts.append(self._numbers(block.q.value, block.states, block.pairs.per_pair))
+        return np.concatenate(parts)
+
+    def _row(self, state: Label) -> dict[Label, float]:
+        block, own = self._lookahead.around(position := self.model.states.index(state))
+        numbers = self._numbers(block.q.value[own], position, float).tolist()
+        return dict(zip(self.model.actions.take(block.actions[own]).tolist(), numbers, strict=True))
+
+    def _numbers(self, q: Floats, states: slice | int, per_pair: Callable[[Any], Any]) -> Floats:
+        q = self.model.sign * q + 0.0
+        return q if self._name == "q" else difference(q, per_pair(self._lookahead.baseline[states]))
+
+
+def difference(first: Floats, second: Floats) -> Floats:
+    """Equal infinities differ by 0."""
+    with np.errstate(over="ignore"):
+        return np.subtract(first, second, out=np.zeros_like(first), where=first != second)

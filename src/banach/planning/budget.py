@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 _SHORT_SOLVE = 0.02
@@ -25,8 +26,18 @@ class Progress(NamedTuple):
 Listener = Callable[[Progress], None]
 
 
+class Outcome(Enum):
+    CONVERGED = auto()
+    STOPPED = auto()
+    """Short of the accuracy, as was asked: by a time limit, by Ctrl-C, or after one pass."""
+    STALLED = auto()
+    """The solver can do no better."""
+
+
 class OutOfTime(Exception):
     """Unwinds a search, whose solver then certifies what it has."""
+
+    outcome = Outcome.STOPPED
 
 
 class Interrupts:
@@ -90,7 +101,7 @@ class Budget:
         listener: Listener | None = None,
         agree: Callable[[bool], bool] = bool,
     ) -> None:
-        self.time_limit, self.listener, self._agree = time_limit, listener, agree
+        self.time_limit, self.listener, self.agree = time_limit, listener, agree
         self._started = time.perf_counter()
         self._first_gap = math.inf
         self._fraction = 0.0
@@ -101,7 +112,7 @@ class Budget:
         if interrupts is not None and seconds > _SHORT_SOLVE:
             interrupts.listen()
         pressed = interrupts is not None and interrupts.pressed
-        return self._agree(pressed or seconds > (self.time_limit or math.inf))
+        return self.agree(pressed or seconds > (self.time_limit or math.inf))
 
     def check(self) -> None:
         if self.spent():

@@ -1,188 +1,262 @@
-"""The finite horizon, by backward induction that keeps count of its rounding."""
+"""The finite horizon, by backward induction on any `BellmanOperator`.
+
+It runs first with one error bound for all states. If that is too wide, it runs again, with a lower
+and an upper sequence apart. Either stops early once it can bound the stages that are left.
+"""
 
 import math
+import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bounds.rounding import TINY, UNIT
-from banach.kernels.bounds.stored import finish_stage
-from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import SIX_DIGITS, Accuracy, Bounds, bounds_around, carried_on
-from banach.planning.budget import Budget, OutOfTime
-from banach.planning.result import Outcome, Result, look_ahead
-from banach.planning.schedule import Schedule
+from banach.formats.archive.container import Record
+from banach.kernels.arrays import EPSILON, NONE, Floats, Mask
+from banach.kernels.bellman.elementwise import choose_anchor, greater
+from banach.kernels.bounds.elementwise import next_stage, step_outward
+from banach.linalg.krylov import largest
+from banach.models.computed.checking import ModelStats
+from banach.models.policies import Rule
+from banach.models.policies.stage_rules import StageRules
+from banach.planning.arguments import final_values
+from banach.planning.bellman.protocol import SIZES, BellmanOperator, Iterate, Span, Vector
+from banach.planning.bellman.select import by_stage
+from banach.planning.bounds.horizon import UNKNOWN, Stage
+from banach.planning.bounds.intervals import Bounds, around
+from banach.planning.request import Request
+from banach.planning.result import OVERFLOW, SLOW, Outcome, Result
 
-_WORTH_SKIPPING = 2_000_000  # entries; a shorter remainder is simply run
-_STATEWISE_COST = 20  # of a stage with a bound for each state, in plain stages
+_WORTH_SKIPPING = 2_000_000  # outcomes; a shorter remainder is simply run
+_STAGE_OVERHEAD = 5000  # the outcomes that the calls of one stage are worth
+_TWO_SEQUENCES_COST = 20  # of one of their stages, in plain stages
+_KEPT_STATES = 1 << 24  # with more, the first bounds make room for the second run
 
-
-class Stages(NamedTuple):
-    horizon: int
-    operator_at: Callable[[int], SparseOperator]
-    """The choices open with so many steps left."""
-    same_from: int
-    """From this many steps left on, that is one operator."""
-    final: Floats
-    one_sign: bool
-    """Whether no reward and no final value can cancel another."""
-
-
-class _Stage(NamedTuple):
-    """Values with some steps left, and what is known of their error."""
-
-    steps: int
-    values: Floats
-    error: float = 0.0
-    relative: float = 0.0
-    least: float = 0.0
-    greatest: float = 0.0
-    """With `least`, bounds on the last step's change."""
+OperatorFor = Callable[[Rule | None], BellmanOperator]
 
 
-def solve_horizon(stages: Stages, accuracy: Accuracy, budget: Budget) -> Result:
-    answer, steps = _induct(stages, accuracy, budget)
-    if answer.outcome == Outcome.OUT_OF_DIGITS and answer.bounds.widest < math.inf:
-        try:
-            if not accuracy.unreachable(answer.bounds):
-                sharper = _induct_statewise(stages, accuracy, budget, at_rest=2 * steps)
-                return sharper if sharper.outcome == Outcome.CONVERGED else answer
-        except OutOfTime:
-            return answer._replace(outcome=Outcome.OUT_OF_TIME)
-    return answer
+def solve_horizon(request: Request, operator_for: OperatorFor | None = None) -> Result:
+    operator_for = operator_for or request.operator
+    operator_at = by_stage(request.policy, operator_for)
+    stats = (operator_at(1) if request.policy is None else operator_for(None)).stats
+    saved, first = request.checkpoint.load(), None
+    if saved is None or not saved["notes"]["statewise"]:
+        induction = _OneRadius(request, operator_at, stats, saved)
+        first = induction.run()
+        hopeless = first.obstacle or request.accuracy.unreachable(first.bounds)
+        if first.outcome != Outcome.STALLED or hopeless:
+            return first
+        # By then only rounding will still move the bounds, and it may go round in circles.
+        saved = {"notes": {"widen_from": 2 * induction.stage.steps}}
+        del induction
+        first = first if len(request.model.states) <= _KEPT_STATES else None
+    second = _TwoSequences(request, operator_at, stats, saved).run()
+    if (
+        first is None
+        or second.bounds.widest <= first.bounds.widest
+        or second.outcome == Outcome.CONVERGED
+    ):
+        return second
+    return first._replace(outcome=second.outcome, obstacle=second.obstacle)
 
 
-def _induct(stages: Stages, accuracy: Accuracy, budget: Budget) -> tuple[Result, int]:
-    """One pass a stage, with one error bound for all states. Also says how many were run."""
-    operator, horizon = stages.operator_at(1), stages.horizon
-    schedule = Schedule(operator.dynamics.first_pair, horizon)
-    choice = operator.best(operator.dynamics.rewards)[0]
-    slots, zeros = np.empty_like(choice), np.zeros(operator.n_states)
-    stage = before = _Stage(0, stages.final)
-    next_try, outcome = stages.same_from, Outcome.OUT_OF_DIGITS
-    while stage.steps < horizon and stage.error < math.inf:
-        operator = stages.operator_at(stage.steps + 1)
+class _Induction(ABC):
+    """The loop over the stages, with their rules and checkpoints."""
+
+    def __init__(
+        self,
+        request: Request,
+        operator_at: Callable[[int], BellmanOperator],
+        stats: ModelStats,
+        saved: Record | None,
+    ) -> None:
+        assert request.objective.horizon is not None
+        self.request, self.operator_at, self.stats = request, operator_at, stats
+        self.horizon, self.discount = request.objective.horizon, request.objective.discount
+        self.same_from = getattr(request.policy, "same_from", 1)
+        self.final = final_values(request.model, request.objective)
+        ends = self.final.min(), self.final.max(), stats.least, stats.greatest
+        self.one_sign = not min(ends) < 0 < max(ends)
+        self.operator = operator_at(1)
+        self.vectors = self.operator.vectors
+        self.rules = StageRules(self.horizon, len(request.model.actions))
+        notes = saved["notes"] if saved else {}
+        self.stage = Stage(**{name: notes[name] for name in Stage._fields if name in notes})
+        self.widen_from = notes.get("widen_from", self.horizon)
+        self._resumed = bool(saved and "vectors" in saved)
+        if saved and self._resumed:
+            _restore(self.rules, saved)
+        arrays = saved["vectors"] if saved and self._resumed else self.first_arrays()
+        self.iterate = Iterate.of(self.vectors, arrays[0])
+        self.sequences = [self.iterate.values, *map(self.vectors.put, arrays[1:])]
+        self.anchors = self.vectors.put(np.zeros(len(self.final)))
+
+    @abstractmethod
+    def first_arrays(self) -> list[Floats]:
+        """The sequences with no step left."""
+
+    @abstractmethod
+    def step(self) -> tuple[Stage, Span]:
+        """Back up the sequences. Returns the new stage, and the range of their change."""
+
+    @abstractmethod
+    def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
+        """With `horizon` steps left, from the sequences at an earlier stage or at that one."""
+
+    @abstractmethod
+    def can_stop(self, before: list[Floats]) -> bool:
+        """Whether later stages would gain nothing."""
+
+    def excess(self, bounds: Bounds) -> float:
+        return self.request.accuracy.excess(bounds)
+
+    def run(self) -> Result:
+        request, checkpoint = self.request, self.request.checkpoint
+        checkpoint.save(self._progress, now=not self._resumed)
+        while True:
+            earlier, steps = self.stage, self.stage.steps + 1
+            self.operator = self.operator_at(steps)
+            trying = steps == self.horizon or self._worth_trying(steps)
+            before = [array.copy() for array in self.arrays()] if trying else []
+            stage, change = self.step()
+            if self.stats.terminal:
+                change = Span(min(change.least, 0.0), max(change.greatest, 0.0))
+            self.stage = stage._replace(change=change if steps >= self.same_from else UNKNOWN)
+            if request.policy is None:
+                self.rules.append(earlier.steps, self.vectors.fetch(self.iterate.policy))
+            if not stage.error < math.inf:
+                return self._result(Outcome.STALLED, before, earlier)._replace(obstacle=OVERFLOW)
+            if trying and (steps == self.horizon or self.can_stop(before)):
+                # From before the last stage, so that the same solve can give the same result.
+                checkpoint.save(partial(self._progress, before, earlier), now=True)
+                return self._result(Outcome.STALLED, before, earlier)
+            request.budget.report(steps / self.horizon, math.inf)
+            late = request.budget.spent()
+            checkpoint.save(self._progress, now=late)
+            if late:
+                return self._result(Outcome.STOPPED, before, earlier)
+            if steps > request.patience:
+                return self._result(Outcome.STALLED, before, earlier)._replace(obstacle=SLOW)
+
+    def _worth_trying(self, steps: int) -> bool:
+        """A try to stop costs a few passes over the states, so the tries grow rarer."""
+        spacing = 1 << max(steps.bit_length() - 5, 0)
+        if steps < self.same_from or steps % spacing:
+            return False
+        work = (self.horizon - steps) * (self.stats.outcomes + _STAGE_OVERHEAD)
+        return work > _WORTH_SKIPPING
+
+    def arrays(self) -> list[Floats]:
+        return list(map(self.vectors.fetch, self.sequences))
+
+    def _progress(self, arrays: list[Floats] | None = None, stage: Stage | None = None) -> Record:
+        steps, error, relative, _ = stage or self.stage
+        notes = {"steps": steps, "error": error, "relative": relative}
+        notes |= {"statewise": len(self.sequences) > 1, "widen_from": self.widen_from}
+        return {"notes": notes, "vectors": arrays or self.arrays(), "rules": self.rules.record()}
+
+    def _result(self, short: Outcome, before: list[Floats], earlier: Stage) -> Result:
+        arrays, stage, horizon = self.arrays(), self.stage, self.horizon
+        bounds, method = self.bounds(arrays, stage, horizon), "backward induction"
+        if stage.steps < horizon:
+            before, earlier = arrays, stage
+            method += f" to step {stage.steps:,}, then the same rule"
+        outcome = Outcome.CONVERGED if self.excess(bounds) <= 1 else short
+        after, decode = self.bounds(before, earlier, horizon - 1), self.operator.decode
+        return Result(bounds, self.rules, outcome, method, after=after, decode=decode)
+
+    def ended(self) -> Mask:
+        ended: Mask = self.vectors.fetch(self.iterate.policy) == NONE
+        return ended
+
+
+class _OneRadius(_Induction):
+    """One pass a stage."""
+
+    def first_arrays(self) -> list[Floats]:
+        return [self.final]
+
+    def step(self) -> tuple[Stage, Span]:
         # Differences give the smaller absolute error; plain sums keep small values' own digits.
-        anchors = zeros if accuracy.tolerance is None else stage.values
-        before, stage = stage, _back_up(operator, stage, anchors, choice, slots)
-        schedule.append(slots)
-        left = horizon - stage.steps
-        if stage.steps >= next_try and left * (operator.entries + 5000) > _WORTH_SKIPPING:
-            next_try = stage.steps + 1 + stage.steps // 16
-            if _settled(operator, stage, stages, accuracy):
-                break
-            if left > _STATEWISE_COST * stage.steps and _at_rest(before, stage):
-                break  # a bound for each state will soon hold for good
-        budget.report(stage.steps / horizon, math.inf)
-        try:
-            budget.check()
-        except OutOfTime:
-            outcome = Outcome.OUT_OF_TIME
-            break
+        iterate, anchored = self.iterate, self.request.accuracy.tolerance is not None
+        values, _, policy, below, above = iterate
+        self.operator.residual_bounds(iterate if anchored else iterate.at(values, self.anchors))
+        report = self.vectors.map(next_stage, policy, (values, below, above), anchored, 0)
+        return self.stage.next(report, self.discount), Span(report.least, report.greatest)
 
-    bounds = _project(operator, stage, stages, horizon)
-    if accuracy.excess(bounds) <= 1:
-        outcome = Outcome.CONVERGED
-    after = _project(operator, before if stage.steps == horizon else stage, stages, horizon - 1)
-    return _answer(bounds, after, schedule, outcome), stage.steps
+    def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
+        rest = stage.rest(self.discount, horizon)
+        return stage.bounds(self.ended(), arrays[0], rest, self.one_sign)
 
-
-def _back_up(
-    operator: SparseOperator, stage: _Stage, anchors: Floats, choice: Indices, slots: Indices
-) -> _Stage:
-    residuals, values = operator.residuals(stage.values, choice, anchors), np.empty_like(anchors)
-    layout = operator.dynamics.first_pair, choice
-    error, relative, *change = finish_stage(
-        *layout, *residuals, anchors, stage.values, values, slots
-    )
-    grow = 1 + 4 * UNIT
-    error = (operator.discount * stage.error + error) * grow
-    relative = (stage.relative + relative + stage.relative * relative) * grow
-    return _Stage(stage.steps + 1, values, error, relative, *change)
+    def can_stop(self, before: list[Floats]) -> bool:
+        [values], stage, accuracy = self.arrays(), self.stage, self.request.accuracy
+        rest = stage.rest(self.discount, self.horizon)
+        top = largest(values) + max(-rest.least, rest.greatest)
+        wanted = accuracy.tolerance or accuracy.relative * top
+        if not (rest.width > 2 * wanted and wanted > 8 * EPSILON * top):
+            bounds = self.bounds([values], stage, self.horizon)
+            if accuracy.met(bounds) or accuracy.unreachable(bounds):
+                return True
+        # Once the values are at rest, two sequences will soon hold for good.
+        return self.horizon - stage.steps > _TWO_SEQUENCES_COST * stage.steps and bool(
+            (np.abs(values - before[0]) <= 8 * EPSILON * np.abs(values)).all()
+        )
 
 
-def future_weight(discount: float, steps: int) -> float:
-    """`discount + discount**2 + ...` for so many terms."""
-    if discount in (0, 1):
-        return steps * discount
-    return discount * -math.expm1(steps * math.log(discount)) / (1 - discount)
+class _TwoSequences(_Induction):
+    """A lower and an upper bound for each state, and the absolute rewards collected from it."""
+
+    def first_arrays(self) -> list[Floats]:
+        return [self.final, self.final.copy(), np.abs(self.final)]
+
+    @cached_property
+    def _spare(self) -> Vector:
+        return self.vectors.put(np.zeros(len(self.final)))
+
+    def step(self) -> tuple[Stage, Span]:
+        lower, upper, collected = self.sequences
+        iterate, sizes = self.iterate, self.iterate.at(collected)
+        # The floor of the accuracy follows the actions behind either bound.
+        rise = self._back_up(upper, optimistic=True)
+        self.operator.apply_policy(sizes, self._spare, 1.0, SIZES)
+        fall = self._back_up(lower, optimistic=False)
+        self.operator.apply_policy(sizes, iterate.below, 1.0, SIZES)
+        self.vectors.map(greater, iterate.policy, (collected, iterate.below, self._spare), 0, 0)
+        return Stage(self.stage.steps + 1), Span(fall.least, rise.greatest)
+
+    def _back_up(self, bound: Vector, optimistic: bool) -> Span:
+        iterate, anchors, apply = self.iterate.at(bound), self.anchors, self.vectors.map
+        residual, side = (iterate.above, 1) if optimistic else (iterate.below, -1)
+        self.operator.residual_bounds(iterate, optimistic=optimistic)
+        if apply(choose_anchor, iterate.policy, (anchors, bound, residual), 0, 0).error:
+            self.operator.residual_bounds(iterate.at(bound, anchors), optimistic=optimistic)
+        widen = self.stage.steps >= self.widen_from
+        return Span(
+            *apply(step_outward, iterate.policy, (bound, anchors, residual), side, widen)[:2]
+        )
+
+    def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
+        ends, rest = (arrays[0].copy(), arrays[1].copy()), stage.rest(self.discount, horizon)
+        return around(self.ended(), np.zeros(len(self.final)), *ends, *rest)
+
+    def excess(self, bounds: Bounds) -> float:
+        return self.request.accuracy.excess(bounds, self.vectors.fetch(self.sequences[2]))
+
+    def can_stop(self, before: list[Floats]) -> bool:
+        change = self.stage.change
+        if change.least >= 0 >= change.greatest:  # they map into themselves
+            return True
+        return self.excess(self.bounds(self.arrays(), self.stage, self.horizon)) <= 1
 
 
-def _project(operator: SparseOperator, stage: _Stage, stages: Stages, horizon: int) -> Bounds:
-    """Bounds with `horizon` steps left. No later change lies outside the range of the last."""
-    radius = np.full(operator.n_states, stage.error)
-    down = up = 0.0
-    if stage.steps < min(horizon, stages.same_from):
-        down, up = -math.inf, math.inf
-    elif stage.steps < horizon:
-        future = future_weight(operator.discount, horizon - stage.steps)
-        down, up = carried_on(future, stage.least, stage.greatest)
-    elif stages.one_sign and stage.relative < 1:
-        lost = 8 * TINY * stage.steps * (stage.values != 0)
-        np.minimum(radius, stage.relative * np.abs(stage.values) + lost, out=radius)
-    return bounds_around(operator.dynamics.first_pair, stage.values, -radius, radius, down, up)
-
-
-def _settled(operator: SparseOperator, stage: _Stage, stages: Stages, accuracy: Accuracy) -> bool:
-    """Whether repeating the last rule for all the steps that are left is accurate enough, or
-    already shows that the request cannot be met."""
-    future = future_weight(operator.discount, stages.horizon - stage.steps)
-    top = np.abs(stage.values).max() + future * max(-stage.least, stage.greatest)
-    wanted = accuracy.tolerance or SIX_DIGITS * top
-    if future * (stage.greatest - stage.least) > 2 * wanted and wanted > 8 * UNIT * top:
-        return False
-    bounds = _project(operator, stage, stages, stages.horizon)
-    return accuracy.met(bounds) or accuracy.unreachable(bounds)
-
-
-def _at_rest(before: _Stage, stage: _Stage) -> bool:
-    return bool((np.abs(stage.values - before.values) <= 8 * UNIT * np.abs(stage.values)).all())
-
-
-def _induct_statewise(stages: Stages, accuracy: Accuracy, budget: Budget, at_rest: int) -> Result:
-    """Five passes a stage, for a lower and an upper bound and the absolute rewards collected."""
-    first_pair = stages.operator_at(1).dynamics.first_pair
-    schedule, zeros = Schedule(first_pair, stages.horizon), np.zeros_like(stages.final)
-    lower = upper = stages.final
-    collected = np.abs(stages.final)
-    for steps in range(1, stages.horizon + 1):
-        operator, before = stages.operator_at(steps), (lower, upper)
-        highs = _q_bound(operator, upper, 1)
-        choice, lower = operator.best(_q_bound(operator, lower, -1))
-        upper = operator.best(highs)[1]
-        sizes = operator.q(collected, operator.dynamics.sizes())[0]
-        collected = operator.best(np.where(highs >= operator.per_pair(lower), sizes, 0.0))[1]
-        schedule.append(np.where(operator.terminal, 0, choice - first_pair[:-1]))
-        if steps > at_rest:  # only rounding still moves them, and it may go round in circles
-            lower, upper = np.minimum(lower, before[0]), np.maximum(upper, before[1])
-        # Bounds that map into themselves hold for every later stage.
-        if steps >= stages.same_from and ((lower >= before[0]) & (upper <= before[1])).all():
-            break
-        budget.report(steps / stages.horizon, math.inf)
-        budget.check()
-    bounds = bounds_around(first_pair, zeros, lower, upper)
-    after = bounds_around(first_pair, zeros, before[0].copy(), before[1].copy())
-    met = accuracy.excess(bounds, collected) <= 1
-    return _answer(bounds, after, schedule, Outcome.CONVERGED if met else Outcome.OUT_OF_DIGITS)
-
-
-def _q_bound(operator: SparseOperator, values: Floats, side: int) -> Floats:
-    """Each pair's Q rounded up (1) or down (-1): a plain sum or by differences, if tighter."""
-    q, error = operator.q(values)
-    plain = side * q + error
-    advantages, error = operator.advantages(values)
-    here, step = side * operator.per_pair(values), side * advantages + error
-    moved = here + step
-    enough = (np.abs(step) <= np.abs(here)) & (moved - here >= step)  # that difference is exact
-    return side * np.minimum(plain, np.where(enough, moved, np.nextafter(moved, np.inf)))
-
-
-def _answer(bounds: Bounds, after: Bounds, schedule: Schedule, outcome: Outcome) -> Result:
-    """`after` bounds the values once the first decision is made."""
-    method = "backward induction"
-    if schedule.recorded < len(schedule):
-        method += f" to step {schedule.recorded:,}, then the same rule"
-    return Result(bounds, schedule, outcome, method, partial(look_ahead, bounds=after))
+def _restore(rules: StageRules, saved: Record) -> None:
+    if "rules" in saved:
+        rules.restore(saved["rules"])
+        return
+    # The first release compressed each rule apart, after its item size, and with 1 added.
+    for stage, packed in zip(
+        saved["firsts"], np.split(saved["packed"], saved["cuts"]), strict=False
+    ):
+        codes = np.frombuffer(zlib.decompress(packed[1:].tobytes()), f"u{packed[0]}")
+        rules.append(int(stage), codes.astype(np.uint32) - np.uint32(1))

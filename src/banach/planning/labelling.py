@@ -1,122 +1,72 @@
-"""From a driver's answer to the user's solution."""
+"""From a solver's result to the user's solution, in their own names and sign."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from banach.errors import NotConverged
-from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bounds.rounding import UNIT
-from banach.models.mdp import MDP
-from banach.models.objectives import Discounted, FiniteHorizon, Objective
+from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.coerce import MappedRules
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
-from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Accuracy
-from banach.planning.result import (
-    OVERFLOW,
-    ROUNDING,
-    TOO_FINE,
-    Lookahead,
-    Outcome,
-    Result,
-    look_ahead,
-)
-from banach.planning.schedule import Schedule
+from banach.models.policies.stage_rules import StageRules
+from banach.planning.bounds.intervals import Bounds
+from banach.planning.lookahead import GainLookahead, Lookahead
+from banach.planning.request import Request
+from banach.planning.result import OVERFLOW, ROUNDING, TOO_FINE, Outcome, Result
 from banach.planning.solution import Loop, Solution
 
 
-def label(
-    model: MDP,
-    objective: Objective,
-    answer: Result,
-    given: Policy | StochasticPolicy | StagedPolicy | None = None,
-    optimum_at_most: Callable[[], Floats] | None = None,
-) -> Solution:
-    """For a policy that was `given`, the answer bounds that policy's values, not the optimum."""
-    values, lower, upper, *_ = answer.bounds
+def label(request: Request, result: Result, optimum: Callable[[], Solution] | None) -> Solution:
+    """It takes over the result's bounds: for a large model, a copy would be the peak of memory."""
+    model, objective, policy = request.model, request.objective, _policy(request, result)
+    values, lower, upper, *_ = result.bounds
     if model.minimize:
-        values, lower, upper = 0.0 - values, 0.0 - upper, 0.0 - lower
-    policy = given
-    if policy is None and isinstance(answer.policy, Schedule):
-        rules = MappedRules(answer.policy, partial(Policy, model))
-        policy = StagedPolicy(model, rules, answer.policy.recorded)
-    elif policy is None:
-        policy = Policy(model, np.asarray(answer.policy))
-    elif isinstance(policy, StagedPolicy) and isinstance(objective, FiniteHorizon):
-        rules = MappedRules(range(objective.horizon), policy.rules.__getitem__)
-        policy = StagedPolicy(model, rules, policy.same_from)
-    return Solution(
-        model,
-        objective,
-        values,
-        lower,
-        upper,
-        policy,
-        answer.outcome == Outcome.CONVERGED,
-        answer.method,
-        tuple(
-            Loop(model.sign * value, name_steps(model, given, pairs))
-            for value, pairs in answer.loops
-        ),
-        evaluated=given is not None,
-        _bias=partial(bias_of, model.sign, answer.bias),
-        _loss=partial(loss_of, answer.bounds.lower, optimum_at_most or answer.bounds.upper.view),
-        _lookahead=partial(_look_ahead, model, objective, answer),
-    )
-
-
-def name_steps(
-    model: MDP, given: Policy | StochasticPolicy | StagedPolicy | None, pairs: Indices
-) -> list[tuple[Any, Any]]:
-    """Under a policy that was given, there is one pair for each state that is not terminal."""
-    if given is not None:
-        states = model.states.take(np.flatnonzero(~model.dynamics.terminal())[pairs]).tolist()
-        return [(state, given[state]) for state in states]
-    positions = model.dynamics.first_pair.searchsorted(pairs, side="right") - 1
-    labels = model.states.take(positions), model.actions.take(model.pair_actions[pairs])
-    return list(zip(labels[0].tolist(), labels[1].tolist(), strict=True))
-
-
-def deliver(solution: Solution, answer: Result, accuracy: Accuracy) -> Solution:
-    """Only a time limit excuses bounds that are too wide."""
-    if answer.outcome != Outcome.OUT_OF_DIGITS:
-        return solution
-    bounds = answer.bounds
-    with np.errstate(all="ignore"):
-        radius = bounds.radius()
-        worst = int(np.nan_to_num(radius / accuracy.allowed(bounds.values)).argmax())
-    if accuracy.unreachable(bounds):
-        cause = TOO_FINE
-    elif np.abs(solution.model.rewards).max() > 1e290:
-        cause = OVERFLOW
+        values, lower, upper = (np.subtract(0.0, x, out=x) for x in (values, upper, lower))
+    if policy.unspecified is not None:
+        for array in (values, lower, upper):
+            array[policy.unspecified] = np.nan
+    shown = Bounds(values, lower, upper)
+    if result.relative is None:
+        lookahead = Lookahead(model, objective, shown, result.after)
     else:
-        cause = ROUNDING
-    state, value = solution.model.states[worst], solution.values[worst]
-    fix = "Rescale the rewards" if cause == OVERFLOW else "Ask for less"
-    if np.isfinite(bounds.widest):
-        fix = f"A tolerance of {2 * bounds.widest:.1e} can be met"
-    raise NotConverged(
-        f"The values cannot be certified to {accuracy.in_words()}: {cause}. "
-        f"State {state!r} has {value:.9g} ± {radius[worst]:.1e}. {fix}.",
-        solution,
-    )
+        assert not isinstance(policy, StagedPolicy)
+        lookahead = GainLookahead(policy, objective, shown, result)
+    loops = tuple(Loop(model.sign * worth, request.name_steps(x)) for worth, x in result.loops)
+    facts = result.outcome == Outcome.CONVERGED, result.method, request.policy is not None
+    parts = model, objective, values, lower, upper, policy, *facts, lookahead
+    return Solution(*parts, _loops=loops, _loss=optimum)
 
 
-def bias_of(sign: float, bias: Callable[[], Floats] | None) -> Floats | None:
+def _policy(request: Request, result: Result) -> Rule | StagedPolicy:
+    model, given = request.model, request.policy
+    if given is not None:
+        return given
+    if isinstance(rules := result.policy, StageRules):
+        return StagedPolicy(
+            model, MappedRules(rules, partial(result.decode, model)), rules.same_from
+        )
+    return result.decode(model, rules)
+
+
+def refusal(request: Request, result: Result, solution: Solution) -> NotConverged:
+    """For a solver that stalled."""
+    accuracy, widest = request.accuracy, result.bounds.widest
+    bounds = Bounds(solution.values, solution.lower, solution.upper)
     with np.errstate(all="ignore"):
-        return None if bias is None else sign * bias() + 0.0
-
-
-def loss_of(earned: Floats, optimum_at_most: Callable[[], Floats]) -> float:
-    upper = optimum_at_most()
-    gaps = np.subtract(upper, earned, out=np.zeros_like(upper), where=upper > earned)
-    return float(gaps.max()) * (1 + 4 * UNIT)
-
-
-def _look_ahead(model: MDP, objective: Objective, answer: Result) -> Lookahead:
-    discount = objective.discount if isinstance(objective, Discounted | FiniteHorizon) else 1.0
-    operator = SparseOperator(model.dynamics, discount)
-    return answer.look_ahead(operator) if answer.look_ahead else look_ahead(operator, answer.bounds)
+        worst = accuracy.worst(bounds)[1]
+        radius = bounds.part(slice(worst, worst + 1)).radius()[0]
+    cause = result.obstacle or (TOO_FINE if accuracy.unreachable(bounds) else ROUNDING)
+    sentences = [
+        f"The values cannot be certified to {accuracy.in_words()}: {cause}.",
+        f"State {request.model.states[worst]!r} has {bounds.values[worst]:.9g} ± {radius:.1e}.",
+    ]
+    if math.isfinite(widest):
+        sentences.append(f"A tolerance of {2 * widest:.1e} can be met.")
+    if cause == OVERFLOW:
+        sentences.append("Rescale the rewards.")
+    elif cause not in (TOO_FINE, ROUNDING):  # only sweeps have other obstacles
+        whole = "the model" if request.model.holds_rows else "model.store()"
+        how = "in one process on the CPU" if request.elsewhere else 'with method="auto"'
+        sentences.append(f"With memory enough to search its rows, solve {whole} {how}, which can.")
+    return NotConverged(" ".join(sentences), solution)

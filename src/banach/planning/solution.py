@@ -1,6 +1,5 @@
 """What a planner returns."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,14 +9,15 @@ import numpy as np
 
 from banach.display import Displayed
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bounds.rounding import TINY, UNIT
 from banach.models.labels import Label
 from banach.models.mdp import MDP
+from banach.models.numbers import read_only
 from banach.models.objectives import Objective
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
-from banach.planning.action_values import ActionValues
-from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.result import Lookahead
+from banach.models.policies import Policy, Rule, StagedPolicy
+from banach.planning.action_values import ActionValues, LazyActionValues, difference
+from banach.planning.bounds.intervals import greatest_gap, mean_of
+from banach.planning.footprint import require_table
+from banach.planning.lookahead import Block, Lookahead
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,8 +43,8 @@ class Loop(NamedTuple):
 class Solution(Displayed):
     """Values with proven bounds, and a policy. Numbers are in the model's own sign.
 
-    Arrays are in the order of `model.states`. After `solve` and `certify` the bounds hold the
-    optimal values; after `evaluate`, the values of the policy given.
+    Arrays are read-only, and in the order of `model.states`. After `solve` and `certify` the bounds
+    hold the optimal values; after `evaluate`, the values of the policy given.
     """
 
     model: MDP
@@ -55,57 +55,87 @@ class Solution(Displayed):
     """No true value is below this."""
     upper: Floats
     """No true value is above this."""
-    policy: Policy | StochasticPolicy | StagedPolicy
+    policy: Rule | StagedPolicy
     """The best one found, or the one that was given."""
     converged: bool
     """Whether the bounds are as tight as was asked."""
     method: str
     """What did the work, in words."""
-    loops: tuple[Loop, ...] = ()
-    """Under `Total`: the loops behind the infinite values."""
-    evaluated: bool = field(default=False, kw_only=True)
+    evaluated: bool
     """Whether the values are those of a policy that was given, and not the optimum."""
-    _bias: Callable[[], Floats | None] = field(kw_only=True)
-    _loss: Callable[[], float] = field(kw_only=True)
-    _lookahead: Callable[[], Lookahead] = field(kw_only=True)
+    lookahead: Lookahead
+    """What works out `q` and `bias`."""
+    _loops: tuple[Loop, ...] = field(default=(), kw_only=True)
+    _loss: "float | Callable[[], Solution] | None" = field(default=None, kw_only=True)
+    """The loss; or what solves the model; or None, where the bounds hold the optimum too."""
 
-    @cached_property
+    def __post_init__(self) -> None:
+        for array in (self.values, self.lower, self.upper):
+            read_only(array)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        """Under `Total`: the loops behind the infinite values."""
+        return tuple(Loop(value, list(steps)) for value, steps in self._loops)
+
+    @property
     def bias(self) -> Floats | None:
-        """Under `Average`: the total reward above the gain, from each state. It has no bounds."""
-        return self._bias()
+        """Under `Average`: the policy's total reward above its gain, from each state.
+
+        Each entry is rounded to the digits that are proven. It is None if those are too few.
+        """
+        return None if (bias := self.lookahead.bias) is None else read_only(bias)
 
     @cached_property
     def loss(self) -> float:
         """In no state does the policy fall short of the optimum by more than this."""
-        return self._loss()
+        if isinstance(self._loss, float | int):
+            return self._loss
+        best = self if self._loss is None else self._loss()
+        if self.model.minimize:
+            return greatest_gap(best.lower, self.upper)
+        return greatest_gap(self.lower, best.upper)
 
     @cached_property
     def start(self) -> Interval:
         """The value under the model's start distribution."""
-        support = self.model.start > 0
-        chances = self.model.start[support]
-        value, lower, upper = (x[support] for x in (self.values, self.lower, self.upper))
+        arrays = [self.values, self.lower, self.upper]
+        if (support := self.model.start_support) is not None:
+            positions, chances = support
+            arrays = [array[positions] for array in arrays]
+        else:  # a terminal state is worth 0, so its chance does not matter
+            chances = np.broadcast_to(1 / np.count_nonzero(~self.model.ended), len(self.values))
         if len(chances) == 1:
-            return Interval(float(value[0]), float(lower[0]), float(upper[0]))
-        return Interval(
-            mean_of(chances, value, 0), mean_of(chances, lower, -1), mean_of(chances, upper, 1)
-        )
+            return Interval(*(float(array[0]) for array in arrays))
+        return Interval(*map(mean_of, [chances] * 3, arrays, (0, -1, 1)))
 
-    @cached_property
+    @property
     def q(self) -> ActionValues:
         """The value of taking each action once, and then going on as `values` assume."""
-        return ActionValues(self.model, self.model.sign * self._ahead.q + 0.0)
+        return self._action_values[0]
 
-    @cached_property
+    @property
     def advantages(self) -> ActionValues:
         """Q minus V; under `Average`, Q minus the bias. Equal infinities differ by 0."""
-        values = self._operator.per_pair(self.values if self.bias is None else self.bias)
-        return ActionValues(self.model, _difference(self.q.by_pair, values), "advantage")
+        return self._action_values[1]
+
+    @cached_property
+    def _action_values(self) -> tuple[ActionValues, ActionValues]:
+        return LazyActionValues(self.lookahead, "q"), LazyActionValues(self.lookahead, "advantage")
 
     def best_actions(self, state: Label) -> list[Label]:
         """The actions that the bounds cannot tell from the best: more than one is a tie."""
-        contending = self._contending[self.model.pairs_of(state)]
-        return [a for a, best in zip(self.model.actions_at(state), contending, strict=True) if best]
+        block, own = self.lookahead.around(self.model.states.index(state))
+        return list(self.model.actions.take(block.actions[own][block.contending[own]]).tolist())
+
+    def contending(self) -> Mask:
+        """For each of `model.pairs`, whether it is among `best_actions`."""
+        blocks = self.lookahead.blocks(len(self.values))
+        return np.concatenate([block.contending for block in blocks])
 
     def to_frame(self) -> "pd.DataFrame":
         """A row per state: its action, value and bounds, and the best of its other actions.
@@ -113,39 +143,30 @@ class Solution(Displayed):
         `margin` is what taking `second_best` once would cost, and `tied` says that the bounds
         cannot tell the two apart. A stochastic policy shows its likeliest action.
         """
+        return self.head(len(self.values))
+
+    def head(self, rows: int) -> "pd.DataFrame":
+        """The first rows of `to_frame`."""
         import pandas as pd
 
+        rows = len(range(len(self.values))[:rows])
+        require_table(rows)
         rule = (
             self.policy.at(self.policy.horizon)
             if isinstance(self.policy, StagedPolicy)
             else self.policy
         )
-        operator, (q, error) = self._operator, self._ahead
-        columns: dict[str, Any] = {"state": self.model.states.take(np.arange(len(self.values)))}
-        if isinstance(rule, Policy):
-            held = rule.pairs
-            columns["action"] = self._actions(held)
-        else:
-            held, chances = operator.best(rule.pair_probabilities())
-            columns |= {"action": self._actions(held), "probability": chances}
-        columns |= {"value": self.values, "lower": self.lower, "upper": self.upper}
-        if self.bias is not None:
-            columns["bias"] = self.bias
-
-        others = np.maximum(q, np.finfo(float).min)
-        others[held[held != NONE]] = -np.inf
-        second = operator.best(others)[0]
-        alone = second == held
-        margin = _difference(operator.chosen(q, held), operator.chosen(q, second))
-        doubt = operator.chosen(error, held) + operator.chosen(error, second)
-        columns["second_best"] = self._actions(np.where(alone, np.uint32(NONE), second))
-        columns["margin"] = np.where(alone, np.nan, margin)
-        columns["tied"] = ~alone & (np.abs(margin) <= doubt)
+        parts = [_choices(block, rule) for block in self.lookahead.blocks(max(rows, 1))]
+        held, chance, second, margin, tied = (
+            np.concatenate(column)[:rows] for column in zip(*parts, strict=True)
+        )
+        columns = {"state": self.model.states.take(np.arange(rows)), "action": self._named(held)}
+        if not isinstance(rule, Policy):
+            columns["probability"] = chance
+        arrays = {"value": self.values, "lower": self.lower, "upper": self.upper, "bias": self.bias}
+        columns |= {name: array[:rows] for name, array in arrays.items() if array is not None}
+        columns |= {"second_best": self._named(second), "margin": margin, "tied": tied}
         return pd.DataFrame(columns, copy=True)
-
-    def head(self, rows: int) -> "pd.DataFrame":
-        """The first rows of `to_frame`."""
-        return self.to_frame().head(rows)
 
     def __repr__(self) -> str:
         value, lower, upper = self.start
@@ -155,28 +176,8 @@ class Solution(Displayed):
             f"± {max(upper - value, value - lower) if lower < upper else 0:.1e}, {self.policy!r})"
         )
 
-    @cached_property
-    def _operator(self) -> SparseOperator:
-        return SparseOperator(self.model.dynamics, 1.0)
-
-    @cached_property
-    def _ahead(self) -> Lookahead:
-        with np.errstate(all="ignore"):
-            return self._lookahead()
-
-    @cached_property
-    def _contending(self) -> Mask:
-        q, error = self._ahead
-        with np.errstate(all="ignore"):
-            surely = self._operator.best(np.where(np.isinf(error), -np.inf, q - error))[1]
-            return ~(q + error < self._operator.per_pair(surely))
-
-    def _actions(self, pairs: Indices) -> "pd.Series[Any]":
+    def _named(self, actions: Indices) -> Any:
         """Their labels, with None for `NONE`; integers never turn into floats."""
-        actions = self.model.pair_actions.take(pairs, mode="clip")
-        return self._named(np.where(pairs == NONE, pairs, actions))
-
-    def _named(self, actions: Indices) -> "pd.Series[Any]":
         import pandas as pd
 
         missing = actions == NONE
@@ -187,16 +188,30 @@ class Solution(Displayed):
         return pd.Series(labels, dtype=labels.dtype)
 
 
-def _difference(first: Floats, second: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.subtract(first, second, out=np.zeros_like(first), where=first != second)
+def _choices(block: Block, rule: Rule) -> tuple[Indices, Floats, Indices, Floats, Mask]:
+    """For each state: the rule's action and its chance; the best other, its margin and any tie."""
+    pairs, (q, error), live = block.pairs, block.q, ~block.pairs.terminal
+    if not live.any():
+        nothing = np.full(len(live), NONE, np.uint32)
+        return nothing, np.zeros(len(live)), nothing, np.full(len(live), np.nan), live
+    if isinstance(rule, Policy):
+        taken = np.zeros(len(live))
+        taken[live] = rule.positions(block.states.start + np.flatnonzero(live))
+        chances = (pairs.per_pair(taken) == block.actions).astype(float)
+    else:
+        first = rule.model.first_pair[block.states.start]
+        chances = rule.pair_probabilities()[first : first + len(q)]
+    held, chance = pairs.best(chances)
+    acting = live if rule.gaps is None else live & ~rule.gaps.omitted[block.states]
+    others = np.fmax(q, np.finfo(float).min)
+    others[held[live]] = -np.inf
+    second = pairs.best(others)[0]
+    margin = difference(pairs.chosen(q, held), pairs.chosen(q, second))
+    rivalled = acting & (second != held) & ~np.isnan(pairs.chosen(q, held))
+    tied = rivalled & (np.abs(margin) <= pairs.chosen(error, held) + pairs.chosen(error, second))
 
+    def actions(chosen: Indices, shown: Mask) -> Indices:
+        return np.where(shown, block.actions.take(chosen, mode="clip"), np.uint32(NONE))
 
-def mean_of(chances: Floats, values: Floats, side: int) -> float:
-    """Rounded to one side. Where both infinities meet there is no mean: that side's, or NaN."""
-    if np.isinf(values).any():
-        signs = np.unique(values[np.isinf(values)])
-        return float(signs[0]) if len(signs) == 1 else side * math.inf
-    terms = chances * values
-    # NumPy adds in pairs, above blocks of 128; the chances themselves are off by up to 16 units.
-    return float(terms.sum() + side * (192 * UNIT * np.abs(terms).sum() + TINY * values.any()))
+    margin[~rivalled] = np.nan
+    return actions(held, acting), chance * acting, actions(second, rivalled), margin, tied

@@ -1,8 +1,5 @@
 """A solution as an archive record, for `banach.save` and `banach.load`."""
 
-from functools import partial
-from typing import TypeVar
-
 import numpy as np
 
 from banach.formats.archive.container import Record, vector
@@ -13,10 +10,9 @@ from banach.formats.archive.models import (
     unpack_policy,
 )
 from banach.models.mdp import MDP
-from banach.planning.result import Lookahead
+from banach.planning.bellman.protocol import Estimate
+from banach.planning.lookahead import SavedLookahead
 from banach.planning.solution import Loop, Solution
-
-Known = TypeVar("Known")
 
 _PER_STATE = ("values", "lower", "upper")
 
@@ -24,6 +20,9 @@ _PER_STATE = ("values", "lower", "upper")
 def pack_solution(solution: Solution) -> Record:
     """Everything that it can be asked, so that opening it solves nothing."""
     model = solution.model
+    q, error = zip(
+        *(block.q for block in solution.lookahead.blocks(len(model.states))), strict=True
+    )
     return {
         **pack_policy(solution.policy),
         **{name: getattr(solution, name) for name in _PER_STATE},
@@ -37,7 +36,8 @@ def pack_solution(solution: Solution) -> Record:
             for loop in solution.loops
         ],
         "loss": float(solution.loss),
-        **solution._ahead._asdict(),
+        "q": np.concatenate(q),
+        "error": np.concatenate(error),
     }
 
 
@@ -46,7 +46,7 @@ def unpack_solution(record: Record) -> Solution:
     model = policy.model
     n_states, n_pairs = len(model.states), len(model.pair_actions)
     values, lower, upper = (vector(record, name, np.float64, n_states) for name in _PER_STATE)
-    ahead = Lookahead(*(vector(record, name, np.float64, n_pairs) for name in ("q", "error")))
+    q = Estimate(*(vector(record, name, np.float64, n_pairs) for name in ("q", "error")))
     bias = None if record["bias"] is None else vector(record, "bias", np.float64, n_states)
     return Solution(
         model,
@@ -57,16 +57,11 @@ def unpack_solution(record: Record) -> Solution:
         policy,
         record["converged"],
         record["method"],
-        _loops(model, record["loops"]),
-        evaluated=bool(record["evaluated"]),
-        _bias=partial(_known, bias),
-        _loss=partial(_known, record["loss"]),
-        _lookahead=partial(_known, ahead),
+        bool(record["evaluated"]),
+        SavedLookahead(model, values, q, bias),
+        _loops=_loops(model, record["loops"]),
+        _loss=float(record["loss"]),
     )
-
-
-def _known(value: Known) -> Known:
-    return value
 
 
 def _loops(model: MDP, loops: list[Record]) -> tuple[Loop, ...]:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.bounds.rounding import TINY, UNIT
+from banach.errors import ModelError
+from banach.kernels.arrays import EPSILON, Floats
+from banach.kernels.bounds.rounding import TINY
 from banach.linalg.krylov import largest
 from banach.models.arguments import require_model, stationary_policy
 from banach.models.mdp import MDP
@@ -20,11 +21,14 @@ from banach.models.objectives import Discounted, FiniteHorizon, StateValues, req
 from banach.models.policies.induced import induced
 from banach.models.policies.policy import Policy, StochasticPolicy
 from banach.planning.action_values import ActionValues
-from banach.planning.arguments import finite_values
+from banach.planning.arguments import final_values, finite_values
+from banach.planning.bellman.pairs import Pairs
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Accuracy, Bounds
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.bounds.intervals import Bounds
+from banach.planning.bounds.q_values import NextValues
 from banach.planning.budget import Budget
-from banach.planning.result import look_ahead
+from banach.planning.request import Request
 from banach.planning.sparse.discounted import solve_discounted
 
 __all__ = [
@@ -67,8 +71,13 @@ def action_values(model: MDP, values: StateValues, objective: OneStep) -> Action
 
 def greedy(q: ActionValues) -> Policy:
     """Policy improvement: the best action in each state, and the first of any that tie."""
+    if not isinstance(q, ActionValues):
+        raise ModelError(
+            f"greedy takes action values, such as a solution's `q`, not {type(q).__name__}. "
+            "For state values, write greedy(action_values(model, values, objective))."
+        )
     model = q.model
-    return Policy(model, SparseOperator(model.dynamics, 1.0).best(model.sign * q.by_pair)[0])
+    return Policy(model, Pairs(model.first_pair).best(model.sign * q.by_pair)[0])
 
 
 def bellman_optimality(model: MDP, values: StateValues, objective: OneStep) -> Floats:
@@ -143,7 +152,7 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
     rule = myopic if policy is None else stationary_policy(model, policy)
     for number in count(1):
         bounds = _solve_linear(rule, operator.discount)
-        q, error = look_ahead(operator, bounds)
+        q, error = NextValues(bounds).q(operator)
         yield Step(
             number, model.sign * bounds.values + 0.0, rule, ActionValues(model, model.sign * q)
         )
@@ -159,8 +168,9 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
 
 def backward_induction(model: MDP, objective: FiniteHorizon) -> Iterator[Step]:
     """V_k = T V_(k-1), from the final values up to k = horizon."""
-    final = require_objective(objective, FiniteHorizon).final_values
-    now = require_model(model).sign * finite_values(model, final, "final values", default=0.0)
+    now = require_model(model).sign * final_values(
+        model, require_objective(objective, FiniteHorizon)
+    )
     for steps_left in range(1, objective.horizon + 1):
         step = _back_up(steps_left, model, objective.discount, now)
         now = step.values.copy()
@@ -180,7 +190,7 @@ def relative_value_iteration(model: MDP, values: StateValues = 0.0) -> Iterator[
         now = now + gains / 2
         now -= now[0] * anchored
         yield step._replace(values=now.copy())
-        if largest(gains - before) <= 8 * UNIT * largest(step.values):
+        if largest(gains - before) <= 8 * EPSILON * largest(step.values):
             return
 
 
@@ -196,7 +206,7 @@ def _q(model: MDP, discount: float, values: Floats) -> ActionValues:
 def _expected(q: ActionValues, policy: Policy | StochasticPolicy) -> Floats:
     dynamics = q.model.dynamics
     if isinstance(policy, Policy):
-        return SparseOperator(dynamics, 1.0).chosen(q.by_pair, policy.pairs)
+        return Pairs(dynamics.first_pair).chosen(q.by_pair, policy.pairs)
     terms = policy.pair_probabilities() * q.by_pair
     return np.bincount(dynamics.pair_states(), terms, dynamics.n_states).astype(np.float64)
 
@@ -217,12 +227,11 @@ class _Settling:
     def __call__(self, before: Floats, now: Floats) -> bool:
         change = largest(now - before)
         self._exact_at_most = min(change, self._discount * self._exact_at_most)
-        return not self._exact_at_most > UNIT * largest(now) + TINY
+        return not self._exact_at_most > EPSILON * largest(now) + TINY
 
 
 def _solve_linear(policy: Policy | StochasticPolicy, discount: float) -> Bounds:
     """To the last digits in every state: near a discount of 1, actions differ only in those."""
+    request = Request("evaluate", policy.model, Discounted(discount), _LAST_DIGITS, Budget())
     with np.errstate(all="ignore"):
-        return solve_discounted(
-            SparseOperator(induced(policy), discount), _LAST_DIGITS, Budget()
-        ).bounds
+        return solve_discounted(request, SparseOperator(induced(policy), discount)).bounds

@@ -13,11 +13,12 @@ from banach.analysis.chains.limits import class_names, long_run
 from banach.analysis.chains.mixing import mixing_time
 from banach.analysis.chains.spectrum import spectral_gap
 from banach.analysis.chains.structure import structure_of
-from banach.analysis.labelled import Labelled, read_only
+from banach.analysis.labelled import Labelled
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
 from banach.models.chain import MarkovChain
 from banach.models.labels import Label
+from banach.models.numbers import read_only
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from banach.formats.archive.container import Record, vector
-from banach.formats.archive.stages import SavedStages, pack_stages
+from banach.formats.archive.stages import pack_stages, unpack_stages
 from banach.kernels.arrays import NONE, Indices
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft
@@ -163,8 +163,7 @@ def pack_rules(policy: Rule | StagedPolicy) -> Record:
 def unpack_rules(model: MDP, record: Record) -> Rule | StagedPolicy:
     policy: Rule | StagedPolicy
     if "horizon" in record:
-        rules = SavedStages(record, partial(_rule, model))
-        policy = StagedPolicy(model, rules, same_from=int(rules.stages[-1]) + 1)
+        policy = unpack_stages(record, model, partial(_rule, model))
     else:
         policy = _rule(model, record)
     if "unspecified" in record:

@@ -1,14 +1,17 @@
 """A finite-horizon policy, saved as its changes from one stage to the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.formats.archive.container import Record, vector
-from banach.models.policies.coerce import Rule
-from banach.models.policies.policy import Policy, StagedPolicy
+from banach.models.mdp import MDP
+from banach.models.policies import Policy, Rule, StagedPolicy
+from banach.models.policies.coerce import MappedRules
+from banach.models.policies.stage_rules import StageRules
 
 
 def pack_stages(policy: StagedPolicy) -> Record:
@@ -45,25 +48,24 @@ def _changes(policy: StagedPolicy, mixed: bool) -> Record:
     }
 
 
-class SavedStages(Sequence[Rule]):
-    """Rebuilds a stage's rule when it is asked for, from each entry's latest change."""
+def unpack_stages(record: Record, model: MDP, build: Callable[[Record], Rule]) -> StagedPolicy:
+    stages, rules = (
+        vector(record, "stages", np.int64),
+        StageRules(record["horizon"], len(model.actions)),
+    )
+    lengths = vector(record, "lengths", np.int64, len(stages))
+    places, values = vector(record, "places", np.uint32, int(lengths.sum())), record["values"]
+    if stages[0] != 0 or (np.diff(stages) <= 0).any():
+        raise ValueError("its stages are out of order")
+    rule, ends = values[: lengths[0]].copy(), lengths.cumsum()
+    for stage, begin, end in zip(stages.tolist(), ends - lengths, ends, strict=True):
+        rule[places[begin:end]] = values[begin:end]
+        build({record["field"]: rule})  # which checks it
+        rules.append(stage, rule)
+    return StagedPolicy(
+        model, MappedRules(rules, partial(_built, build, record["field"])), rules.same_from
+    )
 
-    def __init__(self, record: Record, build: Callable[[Record], Rule]) -> None:
-        self._horizon, self._field, self._build = int(record["horizon"]), record["field"], build
-        self.stages = vector(record, "stages", np.int64)
-        lengths = vector(record, "lengths", np.int64, len(self.stages))
-        places = vector(record, "places", np.uint32, int(lengths.sum())).astype(np.int64)
-        if self.stages[0] != 0 or (np.diff(self.stages) <= 0).any():
-            raise ValueError("its stages are out of order")
-        keys = places << 32 | np.repeat(np.arange(len(lengths)), lengths)
-        order = np.argsort(keys)
-        self._keys, self._values = keys[order], record["values"][order]
-        self._entries = np.arange(lengths[0]) << 32
 
-    def __len__(self) -> int:
-        return self._horizon
-
-    def __getitem__(self, position: Any) -> Any:
-        latest = np.searchsorted(self.stages, range(self._horizon)[position], "right") - 1
-        found = np.searchsorted(self._keys, self._entries | latest, "right") - 1
-        return self._build({self._field: self._values[found]})
+def _built(build: Callable[[Record], Rule], field: str, rule: NDArray[Any]) -> Rule:
+    return build({field: rule})

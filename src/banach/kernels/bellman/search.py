@@ -1,6 +1,6 @@
 """Sweeps for the search. They only propose values, so none of them allows for rounding.
 
-All work with differences, `v[next] - v[here]`, and take `leak = 1 - discount` as given. That keeps
+All work with differences, `v[next] - v[here]`, and take `stop = 1 - discount` as given. That keeps
 their accuracy when values are large or a state is rarely left.
 """
 
@@ -85,7 +85,7 @@ def share_contending(
         most, total = max(most, rise), total + rise
     width = discount * (most - total / len(values))
     near = seen = 1
-    for state in range(0, len(values), (len(values) // 32) | 1):
+    for state in range(0, len(first_pair) - 1, (len(first_pair) // 32) | 1):
         best = -math.inf
         for pair in range(first_pair[state], first_pair[state + 1]):
             best = max(best, q[pair])
@@ -101,7 +101,7 @@ def improve_all(
     first_pair: Indices,
     rewards: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     choice: Indices,
     residuals: Floats,
@@ -117,7 +117,7 @@ def improve_all(
         best, kept, chosen = -math.inf, 0.0, held
         for pair in range(first_pair[state], first_pair[state + 1]):
             change = _mean_change(starts[pair], starts[pair + 1], columns, weights, values, here)
-            advantage = rewards[pair] + discount * change - leak * here
+            advantage = rewards[pair] + discount * change - stop * here
             if len(ceilings):
                 ceilings[pair] = advantage + (here - drift)
             kept = advantage if pair == held else kept
@@ -134,7 +134,7 @@ def improve_shared(
     first_pair: Indices,
     rewards: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     choice: Indices,
     residuals: Floats,
@@ -161,7 +161,7 @@ def improve_screened(
     first_pair: Indices,
     rewards: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     choice: Indices,
     residuals: Floats,
@@ -201,12 +201,45 @@ def improve_screened(
             pair, owner = rivals[i], owners[i]
             here = values[owner]
             change = _mean_change(starts[pair], starts[pair + 1], columns, weights, values, here)
-            advantage = rewards[pair] + discount * change - leak * here
+            advantage = rewards[pair] + discount * change - stop * here
             ceilings[pair] = advantage + here - drift
             if advantage > _to_beat(residuals[owner], here):
                 choice[owner], residuals[owner] = pair, advantage
         read += last - base
     return read
+
+
+@kernel
+def apply_policy(
+    begin: int,
+    end: int,
+    starts: Indices,
+    columns: Indices,
+    weights: Floats,
+    rewards: Floats,
+    sizes: Floats,
+    discount: float,
+    stop: float,
+    values: Floats,
+    own: Floats,
+    policy: Indices,
+    out: Floats,
+    pay: float,
+    pay_sizes: float,
+    stride: float,
+) -> tuple[float, float]:
+    """`BellmanOperator.apply_policy`. `own` holds the values of the operator's own states."""
+    least, greatest = math.inf, -math.inf
+    for state in range(begin, end):
+        here, pair, change = own[state], at(policy[state]), 0.0
+        if pair != NONE and here != -math.inf:
+            for k in range(starts[pair], starts[pair + at(1)]):
+                change += weights[k] * (values[columns[k]] - here)
+            paid = pay * rewards[pair] + pay_sizes * abs(sizes[pair])
+            change = paid + discount * change - stop * here
+        out[state] = here + stride * change
+        least, greatest = min(least, change), max(greatest, change)
+    return least, greatest
 
 
 @kernel
@@ -242,7 +275,7 @@ def deficit(
     columns: Indices,
     weights: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     x: Floats,
     anchors: Floats,
     out: Floats,
@@ -250,7 +283,7 @@ def deficit(
     """`anchors - discount * P x`. With x itself as the anchors, no accuracy is lost."""
     for row in range(begin, end):
         change = _mean_change(begins[row], ends[row], columns, weights, x, anchors[row])
-        out[row] = leak * anchors[row] - discount * change
+        out[row] = stop * anchors[row] - discount * change
 
 
 @helper
@@ -277,7 +310,7 @@ def relax(
     weights: Floats,
     rewards: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     sweeps: int,
     one_way: bool,
@@ -318,14 +351,14 @@ def relax(
                     if one_way:  # then staying put is rare, and a division worth avoiding
                         change = _mean_change(begin, end, columns, weights, values, here)
                     if not math.isnan(change):
-                        best = max(best, rewards[pair] - leak * here + discount * change)
+                        best = max(best, rewards[pair] - stop * here + discount * change)
                         continue
                     change, moving = _known_change(begin, end, columns, weights, values, here)
-                    step = rewards[pair] + discount * change - leak * here
-                    step /= leak + discount * moving
+                    step = rewards[pair] + discount * change - stop * here
+                    step /= stop + discount * moving
                     if moving > 0:
                         best = max(best, step)
-                    elif leak > 0:
+                    elif stop > 0:
                         stay = max(stay, step)
                 if known or last == first + 1 or best == -math.inf:
                     best = max(best, stay)

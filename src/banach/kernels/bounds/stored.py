@@ -1,12 +1,9 @@
-"""Advantages with a bound on their rounding error. docs/bounds.md derives the constants.
-
-This file shares nothing with the search, so that a fault there cannot reach a bound.
-"""
+"""Advantages over stored rows, with a bound on their error. docs/bounds.md derives it."""
 
 import math
 
 from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
+from banach.kernels.bounds.rounding import TINY, UNIT, minus
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import helper, kernel, vector_helper
 from banach.kernels.runtime.prefetch import prefetch_row
@@ -15,11 +12,7 @@ _LONG_ROW = 16
 _BATCH = 4096
 _AHEAD = 16
 
-
-@helper
-def _minus(a: float, b: float) -> float:
-    """A subtraction that the compiler may not merge into the sum around it."""
-    return a - b
+_minus = helper(minus)
 
 
 @vector_helper
@@ -50,11 +43,14 @@ def _advantage(
     reward: float,
     reward_size: float,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     here: float,
 ) -> tuple[float, float]:
-    """Q minus `here` for one pair, and a bound on its distance from the exact model's."""
+    """Q minus `here` for one pair, and a bound on its distance from the exact model's.
+
+    `stop` is `1 - discount`.
+    """
     begin, end = starts[at(pair)], starts[at(pair + 1)]
     if end - begin >= _LONG_ROW:
         change, size = _long_sums(begin, end, columns, weights, values, here)
@@ -64,17 +60,17 @@ def _advantage(
             term = weights[k] * (values[columns[k]] - here)
             change, size = change + term, size + abs(term)
     error = (1.001 * (end - begin) + 24) * UNIT * (discount * size)
-    error += 22 * UNIT * reward_size + 6 * UNIT * abs(leak * here) + TINY
-    if reward_size == 0 and (leak == 0 or here == 0):  # a sum of exact zeros has no error
+    error += 22 * UNIT * reward_size + 6 * UNIT * abs(stop * here) + TINY
+    if reward_size == 0 and (stop == 0 or here == 0):  # a sum of exact zeros has no error
         moves = False
         for k in range(begin, end):
             moves |= values[columns[k]] != here
         error *= moves & (discount > 0)
-    return reward + discount * change - leak * here, error
+    return reward + discount * change - stop * here, error
 
 
 @kernel
-def shape(
+def fill_advantages(
     begin: int,
     end: int,
     first_pair: Indices,
@@ -84,7 +80,7 @@ def shape(
     rewards: Floats,
     sizes: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     anchors: Floats,
     advantages: Floats,
@@ -96,7 +92,7 @@ def shape(
         for pair in range(first_pair[state], first_pair[state + 1]):
             reward, size = rewards[pair], abs(sizes[pair])
             advantages[pair], errors[pair] = _advantage(
-                starts, columns, weights, pair, reward, size, discount, leak, values, here
+                starts, columns, weights, pair, reward, size, discount, stop, values, here
             )
 
 
@@ -111,25 +107,35 @@ def bound_residuals(
     rewards: Floats,
     sizes: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     anchors: Floats,
-    choice: Indices,
+    policy: Indices,
     below: Floats,
     above: Floats,
-) -> None:
-    """Fill a greedy `choice`, with `below <= T_choice v - anchors` and `T v - anchors <= above`."""
+    pay: float,
+    side: float,
+) -> tuple[float, float]:
+    """`BellmanOperator.residual_bounds`. Rewards count `pay` times.
+
+    A `side` of -1 turns the errors round, so that `below` and `above` change places.
+    """
+    least, greatest = math.inf, -math.inf
     for state in range(begin, end):
-        here, chosen = anchors[state], signed(NONE)
-        low = high = -math.inf if first_pair[state] < first_pair[state + 1] else 0.0
+        here, chosen, low, high = anchors[state], signed(NONE), -math.inf, -math.inf
         for pair in range(first_pair[state], first_pair[state + 1]):
-            reward, size = rewards[pair], abs(sizes[pair])
-            advantage, error = _advantage(
-                starts, columns, weights, pair, reward, size, discount, leak, values, here
+            reward, size = pay * rewards[pair], pay * abs(sizes[pair])
+            middle, error = _advantage(
+                starts, columns, weights, pair, reward, size, discount, stop, values, here
             )
-            chosen = pair if (advantage - error > low) | (chosen == NONE) else chosen
-            low, high = max(low, advantage - error), max(high, advantage + error)
-        choice[state], below[state], above[state] = chosen, low, high
+            error = 0.0 if middle == -math.inf else side * error
+            chosen = pair if (middle - error > low) | (chosen == NONE) else chosen
+            low, high = max(low, middle - error), max(high, middle + error)
+        if chosen == NONE or here == -math.inf:
+            low = high = 0.0
+        policy[state], below[state], above[state] = chosen, low, high
+        least, greatest = min(least, low), max(greatest, high)
+    return least, greatest
 
 
 @kernel
@@ -143,60 +149,61 @@ def bound_residuals_screened(
     rewards: Floats,
     sizes: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     values: Floats,
     anchors: Floats,
-    choice: Indices,
+    policy: Indices,
     below: Floats,
     above: Floats,
+    lowest: float,
     highest: float,
     rivals: Indices,
     owners: Indices,
-) -> None:
-    """The same, given any allowed `choice`. Another pair is read only if it could beat that one
-    by leading to the `highest` value. `rivals` and `owners` are scratch, with room for every pair.
+) -> tuple[float, float]:
+    """The same results, for finite values from `lowest` to `highest`, from fewer rows.
+
+    The pair that `policy` holds is read first. Another is read only if, by leading to the highest
+    value and with the greatest error, it could reach that one's lower bound. `rivals` and `owners`
+    are scratch, with room for every pair.
     """
+    least, greatest = math.inf, -math.inf
     state, base = begin, signed(first_pair[begin])
     while state < end:
-        last, limit = base, first_pair[state] + _BATCH
+        first, last, limit = state, base, first_pair[state] + _BATCH
         while state < end and first_pair[state] < limit:
-            held, here = choice[state], anchors[state]
-            below[state] = above[state] = 0.0
-            soon = choice[min(state + _AHEAD, end - 1)]
-            if soon != NONE:
-                prefetch_row(starts[soon], columns, weights)
-            if held != NONE:
+            soon = policy[min(state + _AHEAD, end - 1)]
+            prefetch_row(starts[min(soon, len(rewards))], columns, weights)
+            held, here = signed(policy[state]), anchors[state]
+            policy[state], below[state], above[state] = NONE, 0.0, 0.0
+            if first_pair[state] < first_pair[state + 1]:
+                held = min(max(held, signed(first_pair[state])), signed(first_pair[state + 1]) - 1)
                 reward, size = rewards[held], abs(sizes[held])
-                advantage, error = _advantage(
-                    starts,
-                    columns,
-                    weights,
-                    signed(held),
-                    reward,
-                    size,
-                    discount,
-                    leak,
-                    values,
-                    here,
+                middle, error = _advantage(
+                    starts, columns, weights, held, reward, size, discount, stop, values, here
                 )
-                below[state], above[state] = advantage - error, advantage + error
-                bar = advantage - (discount * (highest - here) - leak * here)
-                bar -= 8 * UNIT * (abs(advantage) + abs(highest - here) + abs(leak * here)) + TINY
+                policy[state], below[state], above[state] = held, middle - error, middle + error
+                farthest = max(abs(highest - here), abs(lowest - here))
+                doubt = (3 * len(values) + 64) * farthest + 24 * abs(stop * here)
+                bar = below[state] - (discount * (highest - here) - stop * here)
+                bar -= UNIT * (doubt + 8 * abs(below[state])) + 4 * TINY
                 for pair in range(first_pair[state], first_pair[state + 1]):
                     rivals[last], owners[last] = pair, state
-                    last += (rewards[pair] + 22 * UNIT * abs(sizes[pair]) >= bar) & (pair != held)
+                    last += (rewards[pair] + 64 * UNIT * abs(sizes[pair]) >= bar) & (pair != held)
             state += 1
         for i in range(base, last):
             prefetch_row(starts[rivals[min(i + _AHEAD, last - 1)]], columns, weights)
             pair, owner = signed(rivals[i]), owners[i]
             reward, size = rewards[pair], abs(sizes[pair])
-            advantage, error = _advantage(
-                starts, columns, weights, pair, reward, size, discount, leak, values, anchors[owner]
+            middle, error = _advantage(
+                starts, columns, weights, pair, reward, size, discount, stop, values, anchors[owner]
             )
-            if advantage + error > below[owner]:
-                above[owner] = max(above[owner], advantage + error)
-                if advantage - error > below[owner]:
-                    choice[owner], below[owner] = pair, advantage - error
+            if middle + error >= below[owner]:
+                low, above[owner] = middle - error, max(above[owner], middle + error)
+                if low > below[owner] or (low == below[owner] and pair < policy[owner]):
+                    policy[owner], below[owner] = pair, low
+        for done in range(first, state):
+            least, greatest = min(least, below[done]), max(greatest, above[done])
+    return least, greatest
 
 
 @kernel
@@ -223,69 +230,3 @@ def gather_needs(
             settled &= miss <= 2 * (errors[pair] + slack[state])
         worst[state] = most
     return settled
-
-
-@kernel
-def add_outward(
-    first_pair: Indices, values: Floats, lower: Floats, upper: Floats, down: float, up: float
-) -> tuple[float, float]:
-    """Turn offsets into bounds: add `values`, and `down` or `up`, rounding outward.
-
-    `values` becomes the midpoint, and terminal states get exactly 0. Returns the largest distance
-    from a midpoint to its bound, absolute and relative to the midpoint.
-    """
-    widest = loosest = 0.0
-    for state in range(len(values)):
-        low = high = middle = 0.0
-        if first_pair[state] < first_pair[state + 1]:
-            here = values[state]
-            low = here + lower[state] + down
-            low -= 8 * UNIT * (abs(here) + abs(lower[state]) + abs(down))
-            high = here + upper[state] + up
-            high += 8 * UNIT * (abs(here) + abs(upper[state]) + abs(up))
-            middle = here + ((lower[state] + down) / 2 + (upper[state] + up) / 2)
-            if not math.isfinite(middle + low / 2 + high / 2):
-                low, middle, high = -math.inf, here, math.inf
-            radius = max(high - middle, middle - low)
-            widest = max(widest, radius)
-            if radius > loosest * abs(middle):
-                loosest = radius / abs(middle)
-        lower[state], values[state], upper[state] = low, middle, high
-    return widest, loosest
-
-
-@kernel
-def finish_stage(
-    first_pair: Indices,
-    choice: Indices,
-    below: Floats,
-    above: Floats,
-    anchors: Floats,
-    values: Floats,
-    next_values: Floats,
-    slots: Indices,
-) -> tuple[float, float, float, float]:
-    """Turn one stage's residual bounds into values, and its pairs into places within their state.
-
-    Returns bounds on the stage's rounding error: absolute, and relative but for 4 TINY. Then
-    bounds on the least and the greatest of `T v - v`.
-    """
-    error = relative = 0.0
-    least, greatest = math.inf, -math.inf
-    for state in range(len(values)):
-        low, high, anchor = below[state], above[state], anchors[state]
-        middle = low / 2 + high / 2
-        if abs(middle) < 4 * TINY:  # so that underflow never passes for an exact zero
-            middle = high if high + low >= 0 else low
-        value = next_values[state] = anchor + middle
-        slip = max(high - middle, middle - low) * (1 + 4 * UNIT) + 2 * UNIT * abs(value)
-        if not abs(value) < LARGEST:
-            slip = math.inf
-        error = max(error, slip)
-        if slip - 4 * TINY > relative * abs(value):
-            relative = (slip - 4 * TINY) / abs(value)
-        change = value - values[state]
-        slip += 4 * UNIT * abs(change)
-        least, greatest = min(least, change - slip), max(greatest, change + slip)
-        slots[state] = 0 if choice[state] == NONE else choice[state] - first_pair[state]
-    return error, relative, least, greatest

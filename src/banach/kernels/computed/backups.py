@@ -1,7 +1,7 @@
 """The work on one state, for rows that are computed.
 
 These are plain functions of scalars, tuples and arrays that allocate nothing, so `numba.njit` and
-`numba.cuda.jit` can both compile them. docs/bounds.md derives the allowance for rounding.
+`numba.cuda.jit` can both compile them.
 """
 
 import math
@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from banach.kernels.arrays import NONE, Floats
-from banach.kernels.bounds.rounding import TINY, UNIT
+from banach.kernels.bounds import rounding
+from banach.kernels.bounds.computed import bounded_backups
 
 
 class Jit(Protocol):
@@ -38,69 +39,15 @@ class Process(NamedTuple):
 
 class Backups(NamedTuple):
     advantage: Callable[[Any, int, Floats, float, float, float], tuple[float, float]]
-    bound: Callable[[int, Floats, float, int, float, float], tuple[int, float, float]]
+    bound: Callable[[Any, Floats, float, int, float, float, float], tuple[int, float, float]]
     follow: Callable[[int, Floats, int, float, float, float], float]
     draw: Callable[[Any, int, float], tuple[int, float]]
 
 
-def _minus(a: float, b: float) -> float:
-    """A subtraction that the compiler may not merge into the sum around it."""
-    return a - b
-
-
 def backups(process: Process, jit: Jit) -> Backups:
     """Each takes the values of all states. Rewards count `pay` times: the model's sign, or 0."""
-    _, n_actions, n_events, normalised, decode, encode, _, ended, allowed, weight, step = process
-    minus = jit(_minus)
-    rounding = (2.002 * n_events + 24) * UNIT
-
-    def _advantage(
-        state: Any, action: int, values: Floats, here: float, discount: float, pay: float
-    ) -> tuple[float, float]:
-        """Q minus `here` for one pair, and a bound on its distance from the exact model's."""
-        total = change = size = moves = 0.0
-        for event in range(n_events):
-            chance = weight(state, action, event)
-            if normalised or chance > 0:
-                successor, reward = step(state, action, event)
-                paid, move = pay * reward, minus(values[encode(successor)], here)
-                total += chance
-                change += chance * (paid + discount * move)
-                size += chance * (abs(paid) + discount * abs(move))
-                moves += abs(paid) + abs(move)
-        if not normalised:
-            change /= total
-        if change == -math.inf:
-            return change, 0.0
-        lost = minus(1.0, discount) * here
-        error = rounding * size + 8 * UNIT * abs(lost)
-        if moves != 0 or (here != 0 and discount < 1):  # a sum of exact zeros has no error
-            error += TINY
-        return minus(change, lost), error
-
-    advantage = jit(_advantage, reorder=True)
-
-    def bound(
-        position: int, values: Floats, here: float, held: int, discount: float, pay: float
-    ) -> tuple[int, float, float]:
-        """A greedy action, with `below <= T_action v - here` and `T v - here <= above`.
-
-        Unless `held` is NONE, it is the only action. A terminal state chooses NONE, and it and a
-        state worth -inf have no residual.
-        """
-        state = decode(position)
-        chosen, below, above = NONE, -math.inf, -math.inf
-        if not ended(state):
-            first, last = (0, n_actions) if held == NONE else (held, held + 1)
-            for action in range(first, last):
-                if allowed(state, action):
-                    middle, error = advantage(state, action, values, here, discount, pay)
-                    if chosen == NONE or middle - error > below:
-                        chosen, below = action, middle - error
-                    above = max(above, middle + error)
-        if chosen == NONE or here == -math.inf:
-            return chosen, 0.0, 0.0
-        return chosen, below, above
+    _, _, n_events, normalised, decode, encode, *_, weight, step = process
+    minus = jit(rounding.minus)
 
     def follow(
         position: int, values: Floats, action: int, discount: float, pay: float, sizes: float
@@ -136,4 +83,4 @@ def backups(process: Process, jit: Jit) -> Backups:
         successor, reward = step(state, action, chosen)
         return encode(successor), reward
 
-    return Backups(advantage, jit(bound), jit(follow, reorder=True), jit(draw))
+    return Backups(*bounded_backups(process, jit), jit(follow, reorder=True), jit(draw))

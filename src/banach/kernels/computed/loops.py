@@ -4,16 +4,14 @@ They are templates: `around` copies one, and gives the names below a model's own
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bounds.rounding import UNIT
 from banach.kernels.casts import at, signed
 from banach.kernels.computed.backups import Backups, Process
-from banach.kernels.runtime.jit import Function, inlined, specialised
+from banach.kernels.runtime.jit import Function, specialised
 
 n_actions = n_events = 0
 normalised = False
@@ -27,7 +25,6 @@ advantage: Any = None
 bound: Any = None
 follow: Any = None
 draw: Any = None
-rule: Any = None
 
 
 def around(template: Function, process: Process, backups: Backups, key: str | None) -> Function:
@@ -36,39 +33,37 @@ def around(template: Function, process: Process, backups: Backups, key: str | No
     return specialised(template, names, key)
 
 
-def applying(function: Callable[..., Any], key: str) -> Callable[..., tuple[float, float, float]]:
-    return specialised(apply_rule, {"rule": inlined(function)}, key)
-
-
-def bound_states(
+def bound_residuals(
     begin: int,
     end: int,
+    choices: Indices,
+    discount: float,
     values: Floats,
+    anchors: Floats,
     policy: Indices,
     below: Floats,
     above: Floats,
-    discount: float,
     pay: float,
-    fixed: bool,
-    anchored: bool,
+    side: float,
 ) -> tuple[float, float]:
+    """`BellmanOperator.residual_bounds`. Unless `choices` is empty, it has the only actions."""
     least, greatest = math.inf, -math.inf
     for position in range(begin, end):
         k = at(position)
-        held = signed(policy[k]) if fixed else signed(NONE)
-        policy[k], low, high = bound(k, values, values[k] if anchored else 0.0, held, discount, pay)
+        held = signed(choices[k]) if len(choices) else signed(NONE)
+        policy[k], low, high = bound(decode(k), values, anchors[k], held, discount, pay, side)
         below[k], above[k] = low, high
         least, greatest = min(least, low), max(greatest, high)
     return least, greatest
 
 
-def follow_states(
+def apply_policy(
     begin: int,
     end: int,
+    discount: float,
     values: Floats,
     policy: Indices,
     out: Floats,
-    discount: float,
     pay: float,
     sizes: float,
     stride: float,
@@ -80,18 +75,6 @@ def follow_states(
         out[k] = values[k] + stride * change
         least, greatest = min(least, change), max(greatest, change)
     return least, greatest
-
-
-def apply_rule(
-    begin: int, end: int, policy: Indices, x: Floats, y: Floats, z: Floats, a: float, b: float
-) -> tuple[float, float, float]:
-    first = second = third = -math.inf
-    for position in range(begin, end):
-        k = at(position)
-        if policy[k] != NONE and x[k] != -math.inf:
-            x[k], one, two, three = rule(x[k], y[k], z[k], a, b)
-            first, second, third = max(first, one), max(second, two), max(third, three)
-    return first, second, third
 
 
 def mark_reached(begin: int, end: int, shift: int, marks: Mask) -> None:
@@ -116,25 +99,21 @@ def mark_allowed(begin: int, end: int, first: int, marks: Mask) -> None:
             marks[row, action] = not over and allowed(state, action)
 
 
-def fill_advantages(
+def fill_q(
     begin: int,
     end: int,
-    first: int,
-    marks: Mask,
+    states: Indices,
+    actions: Indices,
     values: Floats,
     discount: float,
     pay: float,
     q: Floats,
     errors: Floats,
 ) -> None:
-    for row in range(begin, end):
-        state, here = decode(at(first + row)), values[first + row]
-        here = here if math.isfinite(here) else 0.0
-        for action in range(n_actions):
-            if marks[row, action]:
-                middle, error = advantage(state, action, values, here, discount, pay)
-                q[row, action] = here + middle
-                errors[row, action] = error + 2 * UNIT * abs(here)
+    """For some pairs."""
+    for pair in range(begin, end):
+        state, action = decode(at(states[pair])), signed(actions[pair])
+        q[pair], errors[pair] = advantage(state, action, values, 0.0, discount, pay)
 
 
 def fill_rows(

@@ -29,7 +29,7 @@ Item = TypeVar("Item")
 Parcel = tuple[int, NDArray[Any]]
 """Another rank, and a flat array to send to it or to fill from it."""
 
-_SLOTS = 3  # numbers that a rank can bring to a meeting
+_SLOTS = 4  # numbers that a rank can bring to a meeting
 _MESSAGE = 1 << 30  # bytes; before version 4, MPI counts in 32 bits
 _EAGER_SECONDS, _CROWDED_SECONDS = 2e-3, 1e-4  # of waiting awake, with a core to spare and without
 _SLOWEST_LINK = 1e8  # bytes a second

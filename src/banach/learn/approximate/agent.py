@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from banach.analysis.labelled import read_only
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical, allowed
 from banach.learn.approximate.classes import FARTHEST, Encoder, Network
@@ -17,6 +16,7 @@ from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.rewards import RewardRange
 from banach.learn.task import Task, check_steps_left
+from banach.models.numbers import read_only
 from banach.models.pickling import Portable
 from banach.models.policies.base import NotByState
 

@@ -21,12 +21,10 @@ from banach.learn.task import Learnable, Task, as_steps, task_of
 from banach.models.arguments import stationary_policy
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count
-from banach.models.objectives import FiniteHorizon
 from banach.models.policies.coerce import Rule, as_policy
 from banach.models.policies.policy import StagedPolicy
 from banach.models.pomdp.controller import Controller
-from banach.planning.arguments import finite_values
-from banach.planning.stages import require_stages
+from banach.planning.arguments import finite_values, require_stages
 from banach.sampling.streams import stream_keys
 
 STEPS = 1_000_000
@@ -186,5 +184,5 @@ def _followed(outline: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
         return stationary_policy(outline, policy)
     rule = as_policy(outline, policy)
     if isinstance(rule, StagedPolicy):
-        require_stages(rule, FiniteHorizon(task.horizon))
+        require_stages(rule, task.horizon)
     return rule

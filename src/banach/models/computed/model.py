@@ -59,6 +59,7 @@ class ComputedMDP(MDP):
     definition: Definition
     given_start: Start
     cached: bool
+    holds_rows = False
 
     def __init__(self, definition: Definition, start: Start, minimize: bool, cached: bool) -> None:
         start = dict(start.items()) if is_mapping(start) else start
@@ -243,6 +244,18 @@ class ComputedMDP(MDP):
         return chances
 
     @property
+    def n_pairs(self) -> int:
+        return self.survey.pairs
+
+    @property
+    def n_outcomes(self) -> int:
+        return self.survey.outcomes
+
+    @property
+    def checksum(self) -> object:
+        return self.definition.fingerprint
+
+    @property
     def stored_bytes(self) -> int:
         """The most memory that `store` needs."""
         return 56 * self.survey.outcomes + 64 * self.survey.pairs + 48 * len(self.states)
@@ -265,11 +278,18 @@ class ComputedMDP(MDP):
             owners, taken = np.nonzero(self.allowed_in(begin, end))
             span = slice(filled, filled := filled + len(owners))
             states[span], actions[span] = begin + owners, taken
-        rows = Rows(
-            np.zeros(pairs + 1, np.uint32), np.empty(outcomes, np.uint32), np.empty(outcomes)
+        return self.with_pairs(states, actions)
+
+    def with_pairs(self, states: Indices, actions: Indices) -> MDP:
+        """The stored model that has only these pairs, given by position."""
+        room = min(len(states) * self.definition.n_events, self.survey.outcomes)
+        starts, columns = np.zeros(len(states) + 1, np.uint32), np.empty(room, np.uint32)
+        weights, rewards = np.empty(room), np.empty(room)
+        self.kernel(loops.fill_rows)(states, actions, starts, columns, weights, rewards)
+        rows, rewards = (
+            Rows(starts, columns[: starts[-1]], weights[: starts[-1]]),
+            rewards[: starts[-1]],
         )
-        rewards = np.empty(outcomes)
-        self.kernel(loops.fill_rows)(states, actions, *rows, rewards)
         draft = Draft(self.states, self.actions, states, actions.copy(), rows, rewards, True)
         start = None if self.given_start is None else self.start.copy()
         return assemble(draft, start=start, minimize=self.minimize, terminal=self.ended)

@@ -183,12 +183,17 @@ class MappedRules(Sequence[Rule]):
 
     def __init__(self, sources: Sequence[Any], make: Callable[[Any], Rule]) -> None:
         self._sources, self._make = sources, make
+        self._last: tuple[Any, Rule] | None = None
 
     def __len__(self) -> int:
         return len(self._sources)
 
     def __getitem__(self, position: Any) -> Any:
-        return self._make(self._sources[position])
+        """Stages in a row that have one source give one rule."""
+        source, last = self._sources[position], self._last
+        if last is None or last[0] is not source:
+            last = self._last = source, self._make(source)
+        return last[1]
 
 
 def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule]) -> StagedPolicy:

@@ -1,4 +1,4 @@
-"""The home on a GPU. docs/parallel.md describes it."""
+"""The Bellman operator on a GPU. docs/parallel.md describes it."""
 
 import os
 from collections.abc import Callable
@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.extras import require
-from banach.kernels.bellman import sweeps
+from banach.kernels.bellman.elementwise import map_states
+from banach.kernels.bellman.search import apply_policy
+from banach.kernels.bounds.stored import bound_residuals
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import backups
 from banach.kernels.computed.survey import survey
 from banach.kernels.runtime.jit import filled
-from banach.models.computed.checking import ModelStats
 from banach.models.computed.device import compiling_for_gpu, on_device
 from banach.models.computed.model import ComputedMDP
-from banach.models.mdp import MDP
 from banach.models.memory import in_words
-from banach.planning.bellman.computed import ComputedHome
-from banach.planning.bellman.protocol import Pay, Rule, Span, Vector
-from banach.planning.sweeps.stored import StoredHome
+from banach.planning.bellman.computed import ANY_ACTION, ComputedOperator
+from banach.planning.bellman.protocol import Elementwise, Iterate, Pay, Span, Summary, Vector
+from banach.planning.bellman.sparse import SparseOperator
 
 
 def _gpu() -> Any:
@@ -49,8 +49,8 @@ def loop_for(model: ComputedMDP, template: Callable[..., Any]) -> Callable[..., 
     return filled(template, process._asdict() | backups(process, _plain)._asdict())
 
 
-def rule_loop(rule: Rule) -> Callable[..., Any]:
-    return filled(loops.apply_rule, {"rule": rule})
+def map_loop(function: Elementwise) -> Callable[..., Any]:
+    return filled(map_states, {"function": function})
 
 
 def _kernel(kind: str, loop: Callable[..., Any]) -> Any:
@@ -59,66 +59,20 @@ def _kernel(kind: str, loop: Callable[..., Any]) -> Any:
 
 
 @cache
-def _rule_kernel(rule: Rule) -> Any:
-    return _kernel("marking", rule_loop(rule))
+def _map_kernel(function: Elementwise) -> Any:
+    return _kernel("summarising", map_loop(function))
 
 
 @cache
 def _stored_kernels() -> tuple[Any, Any]:
-    return _kernel("spanning", sweeps.bound_states), _kernel("spanning", sweeps.follow_states)
+    return _kernel("spanning", bound_residuals), _kernel("spanning", apply_policy)
 
 
-class CudaHome:
-    """Vectors are device arrays. Choices have the codes of the CPU's home for the same model."""
+class DeviceVectors:
+    """A `VectorSpace` of device arrays."""
 
-    leads = True
-
-    def __init__(self, model: MDP, vector_bytes: int) -> None:
-        self._cuda, self.n_states = _gpu().cuda, len(model.states)
-        self._rows: list[Any] = []
-        if isinstance(model, ComputedMDP):
-            self._require_room(vector_bytes)
-            self.breadth, self._sign = ComputedHome(model).breadth, model.sign
-            self.survey = self._surveyed(model)
-            self._bound = _kernel("spanning", loop_for(model, loops.bound_states))
-            self._follow = _kernel("spanning", loop_for(model, loops.follow_states))
-            return
-        first_pair, rows, rewards, sizes = model.dynamics
-        arrays: list[Any] = [first_pair, *rows, rewards, *([] if sizes is None else [sizes])]
-        self._require_room(vector_bytes + sum(array.nbytes for array in arrays))
-        here = StoredHome(model)
-        self.breadth, self._sign, self.survey = here.breadth, 1.0, here.survey
-        self._rows = list(map(self.put, arrays))
-        self._rows += self._rows[-1:] * (sizes is None)
-        self._bound, self._follow = _stored_kernels()
-
-    def _require_room(self, needed: int) -> None:
-        context = self._cuda.current_context()
-        if pending := getattr(context, "deallocations", None):  # of earlier solves
-            pending.clear()
-        if needed > (free := context.get_memory_info().free):
-            raise ModelError(
-                f"Solving {self.n_states:,} states needs about {in_words(needed)} of the GPU's "
-                f"memory, and {in_words(free)} is free. Solve it on the CPU or under MPI, or give "
-                "it fewer states. A model from banach.from_step stores no transitions."
-            )
-
-    def _surveyed(self, model: ComputedMDP) -> ModelStats:
-        """The CPU checks indices, which a GPU does not. A GPU's exp or log may round otherwise."""
-        stats = model.survey
-        with compiling_for_gpu():
-            kernel = _kernel("surveying", loop_for(model, survey))
-            loss, gain, best, faulty = kernel(self.n_states, model.sign, self.put(np.zeros(1)))
-        if faulty >= 0:
-            raise ModelError(
-                f"In state {model.states[int(faulty)]!r} the model's functions give a faulty "
-                "outcome on the GPU, and not on the CPU. Functions such as exp and log may differ "
-                "there in the last digit. Clip the next state with min and max."
-            )
-        return stats._replace(least=-loss, greatest=gain, best=best)
-
-    def agree(self, wish: bool) -> bool:
-        return wish
+    def __init__(self) -> None:
+        self._cuda = _gpu().cuda
 
     def put(self, array: NDArray[Any]) -> Vector:
         return self._cuda.to_device(array)
@@ -127,42 +81,84 @@ class CudaHome:
         array: NDArray[Any] = vector.copy_to_host()
         return array
 
-    def bound(
-        self,
-        values: Vector,
-        policy: Vector,
-        below: Vector,
-        above: Vector,
-        discount: float,
-        *,
-        fixed: bool = False,
-        paid: bool = True,
-        anchored: bool = True,
-    ) -> Span:
-        manner = float(discount), self._sign * paid, fixed, anchored
-        arguments = values, policy, below, above, *manner
-        least, greatest, *_ = self._bound(self.n_states, *self._rows, *arguments)
+    def map(
+        self, function: Elementwise, policy: Vector, xyz: tuple[Vector, ...], a: float, b: float
+    ) -> Summary:
+        least, *others = _map_kernel(function)(len(policy), policy, *xyz, float(a), float(b))
+        return Summary(-least, *others)
+
+    def require_room(self, needed: int, n_states: int) -> None:
+        context = self._cuda.current_context()
+        if pending := getattr(context, "deallocations", None):  # of earlier solves
+            pending.clear()
+        if needed > (free := context.get_memory_info().free):
+            raise ModelError(
+                f"Solving {n_states:,} states needs about {in_words(needed)} of the GPU's "
+                f"memory, and {in_words(free)} is free. Solve it on the CPU or under MPI, or give "
+                "it fewer states. A model from banach.from_step stores no transitions."
+            )
+
+
+class _CudaOperator:
+    """A `BellmanOperator` that runs the kernels of one on the CPU, and has its codes."""
+
+    def __init__(self, host: SparseOperator | ComputedOperator, needed: int) -> None:
+        self.n_states, self.discount, self.stats = host.n_states, float(host.discount), host.stats
+        self.diameter, self.decode, self.vectors = host.diameter, host.decode, DeviceVectors()
+        self.vectors.require_room(needed, self.n_states)
+
+    def _span(self, kernel: Any, *arguments: Any) -> Span:
+        least, greatest, *_ = kernel(self.n_states, *arguments)
         return Span(-least, greatest)
 
-    def follow(
-        self,
-        values: Vector,
-        policy: Vector,
-        out: Vector,
-        discount: float,
-        *,
-        stride: float = 1.0,
-        pay: Pay = Pay.REWARDS,
-    ) -> Span:
-        paid, sizes = pay.value
-        arguments = values, policy, out, float(discount), self._sign * paid, sizes, float(stride)
-        least, greatest, *_ = self._follow(self.n_states, *self._rows[1:], *arguments)
-        return Span(-least, greatest)
 
-    def each(
-        self, rule: Rule, policy: Vector, x: Vector, y: Vector, z: Vector, a: float, b: float
-    ) -> tuple[float, float, float]:
-        first, second, third, _ = _rule_kernel(rule)(
-            self.n_states, policy, x, y, z, float(a), float(b)
+class CudaSparseOperator(_CudaOperator):
+    def __init__(self, host: SparseOperator, vector_bytes: int) -> None:
+        *arrays, discount, stop = host.kernel_arguments()
+        distinct = {id(array): array for array in arrays}
+        super().__init__(host, vector_bytes + sum(array.nbytes for array in distinct.values()))
+        placed = {key: self.vectors.put(array) for key, array in distinct.items()}
+        self._model = *(placed[id(array)] for array in arrays), discount, stop
+        self._bound, self._apply = _stored_kernels()
+
+    def residual_bounds(
+        self, iterate: Iterate, *, paid: bool = True, optimistic: bool = False
+    ) -> Span:
+        return self._span(self._bound, *self._model, *iterate.arguments(float(paid), optimistic))
+
+    def apply_policy(self, iterate: Iterate, out: Vector, stride: float, pay: Pay) -> Span:
+        vectors = iterate.values, iterate.values, iterate.policy, out
+        return self._span(self._apply, *self._model[1:], *vectors, *pay, stride)
+
+
+class CudaComputedOperator(_CudaOperator):
+    def __init__(self, host: ComputedOperator, vector_bytes: int) -> None:
+        super().__init__(host, vector_bytes)
+        model, put = host.model, self.vectors.put
+        self._sign, self._choices = model.sign, put(ANY_ACTION)
+        # The CPU has checked the indices, which a GPU does not. But exp or log may round otherwise.
+        with compiling_for_gpu():
+            kernel = _kernel("surveying", loop_for(model, survey))
+            loss, gain, best, faulty = kernel(self.n_states, model.sign, put(np.zeros(1)))
+        if faulty >= 0:
+            raise ModelError(
+                f"In state {model.states[int(faulty)]!r} the model's functions give a faulty "
+                "outcome on the GPU, and not on the CPU. Functions such as exp and log may differ "
+                "there in the last digit. Clip the next state with min and max."
+            )
+        self.stats = self.stats._replace(least=-loss, greatest=gain, best=best)
+        self._bound = _kernel("spanning", loop_for(model, loops.bound_residuals))
+        self._apply = _kernel("spanning", loop_for(model, loops.apply_policy))
+
+    def residual_bounds(
+        self, iterate: Iterate, *, paid: bool = True, optimistic: bool = False
+    ) -> Span:
+        arguments = iterate.arguments(self._sign * paid, optimistic)
+        return self._span(self._bound, self._choices, self.discount, *arguments)
+
+    def apply_policy(self, iterate: Iterate, out: Vector, stride: float, pay: Pay) -> Span:
+        vectors, manner = (
+            (iterate.values, iterate.policy, out),
+            (self._sign * pay.rewards, pay.sizes),
         )
-        return first, second, third
+        return self._span(self._apply, self.discount, *vectors, *manner, stride)

@@ -1,53 +1,58 @@
 """The Bellman operator of a model whose rows are stored."""
 
+import math
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.bellman import search as bellman
-from banach.kernels.bellman import structure
+from banach.kernels.bellman import search, structure
 from banach.kernels.bounds import stored as certificate
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 from banach.linalg.graph import Components, Graph
 from banach.models.build.distributions import entries_of, offsets
+from banach.models.computed.checking import ModelStats
 from banach.models.dynamics import Dynamics
+from banach.models.policies import Policy
+from banach.planning.bellman.pairs import Pairs
+from banach.planning.bellman.protocol import Estimate, Iterate, Pay, Span
+from banach.planning.bellman.vectors import HostVectors
+from banach.planning.bounds.rewards import stats_of
 
 _NOTHING = np.empty(0)
+# Reading every pair is quicker than choosing among them, unless the model has so many entries,
+# in all and for each state, and no more than this share of its pairs contend.
+_SCREENED_ENTRIES, _SCREENED_PER_STATE, _CONTENDING = 50_000, 32, 0.55
+_PIECE = 1 << 22  # entries
 
 
-class Residuals(NamedTuple):
-    """`below <= T_choice v - v` and `T v - v <= above`, whatever the rounding."""
+class SparseOperator(Pairs):
+    """A `BellmanOperator` on threads, whose code for an action is its pair. It also has the graph.
 
-    below: Floats
-    above: Floats
-
-
-class Shaped(NamedTuple):
-    """Each pair's advantage under some values, and a bound on its error."""
-
-    advantages: Floats
-    errors: Floats
-
-
-class SparseOperator:
-    """Threaded passes over all pairs. Values are 0 in terminal states, here and in every caller.
-
-    `leak` is `1 - discount`. Given apart, it can be smaller than float64 can subtract from 1.
+    `stop_probability` is `1 - discount`. Given apart, it can be smaller than float64 can subtract
+    from 1. The dynamics may be those of a run of a larger model's states, from `first` on.
     """
 
-    def __init__(self, dynamics: Dynamics, discount: float, leak: float | None = None) -> None:
-        self.dynamics = dynamics
-        self.discount = discount
-        self.stop_probability = 1.0 - discount if leak is None else leak
-        self.n_states = dynamics.n_states
+    vectors = HostVectors()
+    decode: Callable[..., Any] = Policy
+
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        discount: float,
+        stop_probability: float | None = None,
+        first: int = 0,
+    ) -> None:
+        super().__init__(dynamics.first_pair)
+        self.dynamics, self.discount = dynamics, discount
+        self.stop_probability = 1.0 - discount if stop_probability is None else stop_probability
+        self.states = slice(first, first + self.n_states)
         self.entries = len(dynamics.rows.columns)
-        self.screenable = self.entries > max(32 * self.n_states, 50_000)
-        """Otherwise reading every pair is quicker than choosing among them."""
+        self.screenable = self.entries > max(_SCREENED_PER_STATE * self.n_states, _SCREENED_ENTRIES)
         self.cuts = self.cuts_for(self.entries)
-        self._structure = (dynamics.first_pair, *dynamics.rows)
 
     def cuts_for(self, work: int) -> list[int]:
         """States for each thread that the work deserves, with equal shares of the entries."""
@@ -62,21 +67,79 @@ class SparseOperator:
         """The same moves with other rewards. What is known of the graph carries over."""
         other = copy(self)
         other.dynamics = self.dynamics._replace(rewards=rewards, reward_sizes=sizes)
+        vars(other).pop("stats", None)
         return other
 
     def restrict(self, policy: Indices) -> "SparseOperator":
         """Only the pairs that a policy chooses. A state where it has none becomes terminal."""
         return SparseOperator(self.dynamics.restrict(policy), self.discount, self.stop_probability)
 
-    @property
-    def _sizes(self) -> Floats:
-        """Kernels take the absolute value."""
-        _, _, rewards, sizes = self.dynamics
-        return rewards if sizes is None else sizes
-
     @cached_property
-    def terminal(self) -> Mask:
-        return self.dynamics.terminal()
+    def stats(self) -> ModelStats:
+        return stats_of(self.dynamics)
+
+    @property
+    def diameter(self) -> int:
+        return 2 * math.isqrt(self.n_states)
+
+    def kernel_arguments(self, rewards: Floats | None = None) -> tuple[Any, ...]:
+        """The model as kernels take it: with its own rewards, or with others that are exact."""
+        first_pair, rows, own, sizes = self.dynamics
+        paid = (own, own if sizes is None else sizes) if rewards is None else (rewards, rewards)
+        return first_pair, *rows, *paid, self.discount, self.stop_probability
+
+    def iterate(self, values: Floats, policy: Indices) -> Iterate:
+        """With room for the residuals. A good `policy` lets a screened pass read fewer rows."""
+        return Iterate(values, values, policy, np.empty(self.n_states), np.empty(self.n_states))
+
+    def residual_bounds(
+        self, iterate: Iterate, *, paid: bool = True, optimistic: bool = False
+    ) -> Span:
+        model, values = self.kernel_arguments(), iterate.values
+        if len(values) != self.n_states:
+            iterate = Iterate(values, *(vector[self.states] for vector in iterate[1:]))
+        plain = optimistic or not (paid and self.screenable)
+        if not plain and self.worth_screening(self.dynamics.rewards, values)[0]:
+            extent = Span(float(values.min()), float(values.max()))
+            if math.isfinite(extent.width):
+                kernel, screen = certificate.bound_residuals_screened, (*extent, *self.scratch)
+                return Span.over(in_parallel(kernel, self.cuts, *model, *iterate, *screen))
+        arguments = iterate.arguments(float(paid), optimistic)
+        return Span.over(in_parallel(certificate.bound_residuals, self.cuts, *model, *arguments))
+
+    def apply_policy(self, iterate: Iterate, out: Floats, stride: float, pay: Pay) -> Span:
+        cuts = even_cuts(self.n_states, self.entries * self.n_states // (self.stats.pairs or 1))
+        own = (vector[self.states] for vector in (iterate.values, iterate.policy, out))
+        arguments = *self.kernel_arguments()[1:], iterate.values, *own, *pay, stride
+        return Span.over(in_parallel(search.apply_policy, cuts, *arguments))
+
+    def mark_reached(self, shift: int, marks: Mask) -> None:
+        """Mark each block of `2**shift` states whose values a sweep may read."""
+        for first in range(0, self.entries, _PIECE):
+            marks[self.dynamics.rows.columns[first : first + _PIECE] >> shift] = True
+
+    def worth_screening(
+        self, q: Floats, values: Floats, previous: Floats = _NOTHING
+    ) -> tuple[bool, float]:
+        """Whether most pairs would still lose if their `q` under the previous values gained the
+        most that any value has risen; and that rise."""
+        rise, share = search.share_contending(self.first_pair, q, self.discount, values, previous)
+        return share < _CONTENDING, rise
+
+    def advantages(
+        self, values: Floats, rewards: Floats | None = None, anchors: Floats | None = None
+    ) -> Estimate:
+        """Under the model's own rewards, or under others that are exact."""
+        pairs = self.dynamics.rows.height
+        found = Estimate(np.empty(pairs), np.empty(pairs))
+        arguments = *self.kernel_arguments(rewards), values, values if anchors is None else anchors
+        in_parallel(certificate.fill_advantages, self.cuts, *arguments, *found)
+        return found
+
+    def q(self, values: Floats, *, paid: bool = True) -> Estimate:
+        """Each pair's reward plus its discounted expected next value."""
+        rewards = None if paid else np.zeros_like(self.dynamics.rewards)
+        return self.advantages(values, rewards, np.zeros(self.n_states))
 
     @cached_property
     def has_terminal(self) -> bool:
@@ -115,75 +178,6 @@ class SparseOperator:
     def scratch(self) -> tuple[Indices, Indices]:
         pairs = self.dynamics.rows.height
         return np.empty(pairs, np.uint32), np.empty(pairs, np.uint32)
-
-    def per_pair(self, by_state: Floats) -> Floats:
-        return np.repeat(by_state, np.diff(self.dynamics.first_pair))
-
-    def best(self, q: Floats) -> tuple[Indices, Floats]:
-        """Each state's first pair of highest `q`, and that `q`; `NONE` and 0 if it is terminal."""
-        choice, top = np.empty(self.n_states, np.uint32), np.empty(self.n_states)
-        cuts = even_cuts(self.n_states, len(q) // 2)
-        in_parallel(bellman.best_pairs, cuts, self.dynamics.first_pair, q, choice, top)
-        return choice, top
-
-    def worth_screening(
-        self, q: Floats, values: Floats, previous: Floats = _NOTHING
-    ) -> tuple[bool, float]:
-        """Whether most pairs would still lose if their `q` under the previous values gained the
-        most that any value has risen; and that rise."""
-        first_pair = self.dynamics.first_pair
-        rise, share = bellman.share_contending(first_pair, q, self.discount, values, previous)
-        return share < 0.55, rise
-
-    def residuals(
-        self, values: Floats, choice: Indices, anchors: Floats | None = None
-    ) -> Residuals:
-        """Bounds on `T v - v`, or `T v - anchors`. `choice` comes in allowed and leaves greedy."""
-        below, above = np.empty(self.n_states), np.empty(self.n_states)
-        model = (
-            *self._structure,
-            self.dynamics.rewards,
-            self._sizes,
-            self.discount,
-            self.stop_probability,
-        )
-        arguments = *model, values, values if anchors is None else anchors, choice, below, above
-        if self.screenable and self.worth_screening(self.dynamics.rewards, values)[0]:
-            screen = float(values.max()), *self.scratch
-            in_parallel(certificate.bound_residuals_screened, self.cuts, *arguments, *screen)
-        else:
-            in_parallel(certificate.bound_residuals, self.cuts, *arguments)
-        return Residuals(below, above)
-
-    def advantages(
-        self, values: Floats, rewards: Floats | None = None, anchors: Floats | None = None
-    ) -> Shaped:
-        """The advantages under the model's own rewards, or under others that are exact."""
-        paid = (self.dynamics.rewards, self._sizes) if rewards is None else (rewards, rewards)
-        shaped = Shaped(np.empty_like(paid[0]), np.empty_like(paid[0]))
-        model = *self._structure, *paid, self.discount, self.stop_probability
-        in_parallel(
-            certificate.shape,
-            self.cuts,
-            *model,
-            values,
-            values if anchors is None else anchors,
-            *shaped,
-        )
-        return shaped
-
-    def q(self, values: Floats, rewards: Floats | None = None) -> Shaped:
-        """Each pair's reward plus its discounted expected next value, and the error in that."""
-        return self.advantages(values, rewards, np.zeros_like(values))
-
-    def onward(self, values: Floats) -> Floats:
-        """An upper bound on each pair's discounted expected next value."""
-        expected, errors = self.q(values, np.zeros_like(self.dynamics.rewards))
-        return expected + errors
-
-    def chosen(self, by_pair: Floats, policy: Indices) -> Floats:
-        """The entry of each state's chosen pair, or 0 if it is terminal."""
-        return np.where(self.terminal, 0.0, by_pair.take(policy, mode="clip"))
 
     def may_reach(self, states: Mask) -> Mask:
         """The pairs that can lead to one of these states."""

@@ -1,38 +1,28 @@
-"""What the homes in this machine's memory have in common."""
+"""Vectors in this process's memory."""
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.computed import loops
+from banach.kernels.bellman.elementwise import map_states
+from banach.kernels.runtime.jit import inlined, specialised
+from banach.kernels.runtime.sources import source_checksum
 from banach.kernels.runtime.threads import even_cuts, in_parallel
-from banach.models.computed.functions import fingerprint
-from banach.planning.bellman.protocol import Rule, Span
+from banach.planning.bellman.protocol import Elementwise, Summary
 
 
 @cache
-def _compiled(rule: Rule) -> Callable[..., tuple[float, float, float]]:
-    return loops.applying(rule, fingerprint(rule)[:16])
+def _kernel(function: Elementwise) -> Callable[..., Any]:
+    key = f"{function.__name__}_{source_checksum(inspect.getfile(function))}"
+    return specialised(map_states, {"function": inlined(function)}, key)
 
 
-def whole(parts: Iterable[tuple[float, float]]) -> Span:
-    least, greatest = zip(*parts, strict=True)
-    return Span(min(least), max(greatest))
-
-
-class LocalHome:
-    """Vectors are NumPy arrays. The work is on the states from `begin` to `end`: at first, all."""
-
-    leads = True
-
-    def __init__(self, n_states: int) -> None:
-        self.n_states, self.begin, self.end = n_states, 0, n_states
-
-    def agree(self, wish: bool) -> bool:
-        return wish
+class HostVectors:
+    """A `VectorSpace` of NumPy arrays."""
 
     def put(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
@@ -40,11 +30,8 @@ class LocalHome:
     def fetch(self, vector: NDArray[Any]) -> NDArray[Any]:
         return vector
 
-    def each(
-        self, rule: Rule, policy: Indices, x: Floats, y: Floats, z: Floats, a: float, b: float
-    ) -> tuple[float, float, float]:
-        count = self.end - self.begin
-        cuts = [self.begin + cut for cut in even_cuts(count, count)]
-        parts = in_parallel(_compiled(rule), cuts, policy, x, y, z, float(a), float(b))
-        first, second, third = map(max, zip(*parts, strict=True))
-        return first, second, third
+    def map(
+        self, function: Elementwise, policy: Indices, xyz: tuple[Floats, ...], a: float, b: float
+    ) -> Summary:
+        cuts = even_cuts(len(policy), len(policy))
+        return Summary.over(in_parallel(_kernel(function), cuts, policy, *xyz, float(a), float(b)))

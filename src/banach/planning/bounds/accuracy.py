@@ -1,59 +1,17 @@
-"""Bounds, and how tight they have to be."""
+"""How tight bounds have to be."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bounds.rounding import TINY, UNIT
-from banach.kernels.bounds.stored import add_outward
+from banach.kernels.arrays import EPSILON, Floats
+from banach.planning.bounds.intervals import Bounds
 
 SIX_DIGITS = 5e-7
 FLOOR = 1e-11
 """No value is asked for more finely than this share of the absolute rewards behind it."""
 UNDERFLOW = 1e-280
 """Nor more finely than this."""
-
-
-class Bounds(NamedTuple):
-    """Values to maximise, with bounds that hold both the optimum and the policy's own value."""
-
-    values: Floats
-    lower: Floats
-    upper: Floats
-    widest: float
-    """The largest distance from a value to one of its bounds."""
-    loosest: float
-    """The same, relative to the value."""
-
-    def radius(self) -> Floats:
-        """0 where an infinite value is certain."""
-        gaps = np.maximum(self.upper - self.values, self.values - self.lower)
-        return np.where(self.lower == self.upper, 0.0, np.where(np.isnan(gaps), np.inf, gaps))
-
-
-def bounds_around(
-    first_pair: Indices,
-    values: Floats,
-    below: Floats,
-    above: Floats,
-    down: float = 0.0,
-    up: float = 0.0,
-) -> Bounds:
-    """From `values + below + down` to `values + above + up`. Takes over `below` and `above`."""
-    middle = values.copy()
-    return Bounds(middle, below, above, *add_outward(first_pair, middle, below, above, down, up))
-
-
-def carried_on(future: float, least: float, greatest: float) -> tuple[float, float]:
-    """`future * least` and `future * greatest`, widened for underflow and a rounded `future`."""
-    if future == 0:
-        return 0.0, 0.0
-    down, up = future * least, future * greatest
-    return (
-        down - 16 * UNIT * abs(down) - TINY * (least != 0),
-        up + 16 * UNIT * abs(up) + TINY * (greatest != 0),
-    )
 
 
 class Accuracy(NamedTuple):
@@ -84,10 +42,20 @@ class Accuracy(NamedTuple):
 
     def excess(self, bounds: Bounds, collected: Floats | float = 0.0) -> float:
         """How many times too wide the worst interval is."""
-        ratios = bounds.radius() / self.allowed(bounds.values, collected)
-        return float(np.where(np.isnan(ratios), np.inf, ratios).max())
+        return self.worst(bounds, collected)[0]
+
+    def worst(self, bounds: Bounds, collected: Floats | float = 0.0) -> tuple[float, int]:
+        """The excess, and a state that has it."""
+        found = -1.0, 0
+        for piece, part in bounds.pieces():
+            floor = collected[piece] if isinstance(collected, np.ndarray) else collected
+            ratios = part.radius() / self.allowed(part.values, floor)
+            ratios[np.isnan(ratios)] = np.inf
+            state = int(ratios.argmax())
+            found = max(found, (float(ratios[state]), piece.start + state))
+        return found
 
     def unreachable(self, bounds: Bounds) -> bool:
         """Whether float64 spaces some value more widely than the tolerance."""
         surely = max(bounds.lower.max(), -bounds.upper.min())
-        return self.tolerance is not None and bool(8 * UNIT * surely > self.tolerance)
+        return self.tolerance is not None and bool(8 * EPSILON * surely > self.tolerance)

@@ -1,49 +1,30 @@
-"""From proposed values to bounds. Every infinite-horizon answer passes through here.
+"""A radius for each state, from stored rows.
 
-docs/bounds.md says why each holds. The search is called on for proposals only: whatever it
-returns is checked by the operator, which allows for rounding.
+The search is called on for proposals only: whatever it returns is checked by the operator.
 """
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
 from banach.kernels.bounds.stored import gather_needs
 from banach.kernels.runtime.threads import in_parallel
 from banach.linalg.krylov import largest
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Bounds, bounds_around, carried_on
-from banach.planning.sparse.search.newton import Search
+from banach.planning.bounds.intervals import Bounds, around, unbounded
+from banach.planning.sparse.search.newton import PolicyIteration
 
 _ROUNDS = 6
 
 
-def unbounded(operator: SparseOperator, values: Floats) -> Bounds:
-    """The bounds that are always true."""
-    values = np.where(np.isfinite(values), values, 0.0)
-    above = np.full_like(values, np.inf)
-    return bounds_around(operator.dynamics.first_pair, values, -above, above)
-
-
-def contraction_bounds(operator: SparseOperator, values: Floats, policy: Indices) -> Bounds:
-    """MacQueen's bounds, from the range of `T v - v`. Makes `policy` greedy. Needs a leak."""
-    if not _usable(operator, values):
-        return unbounded(operator, values)
-    below, above = operator.residuals(values, policy)
-    down, up = carried_on(
-        operator.discount / operator.stop_probability, float(below.min()), float(above.max())
-    )
-    return bounds_around(operator.dynamics.first_pair, values, below, above, down, up)
-
-
-def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
+def per_state_bounds(search: PolicyIteration, values: Floats, slack: Floats) -> Bounds:
     """A radius for each state, which grows only with the residuals that the state can meet.
 
     Residuals above `slack` are first solved away. Leaves `search.policy` as the policy bounded.
     """
     operator = search.operator
     if not _usable(operator, values):
-        return unbounded(operator, values)
+        return unbounded(operator.terminal, values)
     advantages, errors = operator.advantages(values)
     needs, worst = np.empty_like(errors), np.empty_like(values)
     slip: Floats | float = 0.0
@@ -63,20 +44,21 @@ def statewise_bounds(search: Search, values: Floats, slack: Floats) -> Bounds:
     radius = _cover(search, needs, worst, values, slack) if worst.any() else worst
     search.policy[:] = policy
     if radius is None:
-        return unbounded(operator, values)
+        return unbounded(operator.terminal, values)
     radius += slip
-    return bounds_around(operator.dynamics.first_pair, values, -radius, radius)
+    return around(operator.terminal, values, -radius, radius)
 
 
 def _cover(
-    search: Search, needs: Floats, worst: Floats, values: Floats, slack: Floats
+    search: PolicyIteration, needs: Floats, worst: Floats, values: Floats, slack: Floats
 ) -> Floats | None:
     """A w with `w >= needs + discount * P w` for every pair, or None if none is found."""
     operator = search.operator
 
     def covers(w: Floats) -> bool:
-        above = operator.with_rewards(needs).residuals(w, search.policy.copy()).above
-        return bool((above <= 0).all())
+        iterate = operator.iterate(w, search.policy.copy())
+        operator.with_rewards(needs).residual_bounds(iterate)
+        return bool((iterate.above <= 0).all())
 
     # Where each step pays, and all in one sign, a small multiple of the values will do.
     paid = np.abs(operator.chosen(operator.dynamics.rewards, search.policy))
@@ -90,7 +72,11 @@ def _cover(
     # Where only some steps pay, they can make up for the runs of free steps between them.
     guess = sizes * min(1e-3 / share * np.fmin.reduce(slack / sizes), 1.0)
     padded = needs + operator.per_pair(margin)
-    if search.lift(padded, guess, margin / 2) and _usable(operator, guess) and covers(guess):
+    if (
+        search.repair_upper(padded, guess, margin / 2)
+        and _usable(operator, guess)
+        and covers(guess)
+    ):
         return guess
 
     cover: Floats | None = None
@@ -114,7 +100,7 @@ def first_share(leak: float) -> float:
     return (leak or 1e-5) / 8
 
 
-def _propose(search: Search, rewards: Floats, slack: Floats) -> Floats:
+def _propose(search: PolicyIteration, rewards: Floats, slack: Floats) -> Floats:
     values = np.zeros_like(slack)
     search.run(rewards, values, lambda *_: slack)
     return values if _usable(search.operator, values) else np.zeros_like(slack)

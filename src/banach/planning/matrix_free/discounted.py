@@ -1,62 +1,49 @@
 """The discounted objective, by sweeps."""
 
-import math
-
-from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bounds.rounding import LARGEST, UNIT
-from banach.planning.bellman.protocol import Span
-from banach.planning.bounds.accuracy import Bounds, carried_on
+from banach.kernels.arrays import EPSILON
+from banach.kernels.bellman.elementwise import zero_below
+from banach.planning.bounds.contraction import contraction_bounds
+from banach.planning.bounds.intervals import Bounds
 from banach.planning.budget import OutOfTime
-from banach.planning.matrix_free.search import Search
-from banach.planning.matrix_free.statewise import statewise_bounds
-from banach.planning.result import OVERFLOW, ROUNDING, Outcome
-from banach.planning.sweeps import rules
-from banach.planning.sweeps.job import Finding, Job, Stalled, around, unbounded
+from banach.planning.matrix_free.per_state import per_state_bounds
+from banach.planning.matrix_free.search import ModifiedPolicyIteration
+from banach.planning.request import Request
+from banach.planning.result import ROUNDING, Outcome, Result, Stalled
 
-_UNIFORM, _STATEWISE = range(2)
+_ONE_RADIUS, _PER_STATE = range(2)
 
 
-def sweep_discounted(
-    job: Job, discount: float, guess: Floats | None = None, held: Indices | None = None
-) -> Finding:
-    """With `held`, the values of that policy."""
-    search = Search(job, discount, guess, held)
+def solve_discounted(request: Request) -> Result:
+    search = ModifiedPolicyIteration(request)
     try:
-        bounds = _uniformly(search) if search.notes.phase == _UNIFORM else None
-        if bounds is None:
-            bounds = statewise_bounds(search, follow=False)
-        return Finding(search.answer(bounds, Outcome.CONVERGED))
-    except OutOfTime:
-        outcome, obstacle = Outcome.OUT_OF_TIME, ""
-    except Stalled as stall:
-        outcome, obstacle = Outcome.OUT_OF_DIGITS, str(stall)
-    search.save(now=True)
-    return Finding(search.answer(_contraction_bounds(search, search.bound()), outcome), obstacle)
+        bounds = _one_radius(search) if search.notes.phase == _ONE_RADIUS else None
+        return search.result(bounds or per_state_bounds(search, follow=False))
+    except (OutOfTime, Stalled) as stop:
+        search.save(now=True)
+        span = search.bound()
+        return search.result(contraction_bounds(search.operator, search.iterate, span), stop)
 
 
-def certify_discounted(job: Job, discount: float, values: Floats) -> Finding:
-    search = Search(job, discount, values, None)
-    bounds = _contraction_bounds(search, search.bound())
-    outcome = Outcome.CONVERGED if job.accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
-    answer = search.answer(bounds, outcome)
-    return Finding(answer._replace(method="one Bellman backup of the values given"))
+def certify_discounted(request: Request) -> Result:
+    search = ModifiedPolicyIteration(request)
+    bounds = contraction_bounds(search.operator, search.iterate, search.bound())
+    outcome = Outcome.CONVERGED if request.accuracy.met(bounds) else Outcome.STOPPED
+    method = "one Bellman backup of the values given"
+    return search.result(bounds)._replace(outcome=outcome, method=method)
 
 
-def _uniformly(search: Search) -> Bounds | None:
-    """One radius for all states; or None, with values near enough to give each its own."""
-    accuracy, future = search.job.accuracy, search.discount / (1 - search.discount)
+def _one_radius(search: ModifiedPolicyIteration) -> Bounds | None:
+    """None, with values near enough, if each state needs a radius of its own."""
+    accuracy, future = search.accuracy, search.operator.discount / (1 - search.operator.discount)
     while True:
         span = search.bound()
-        shift = future * (span.least / 2 + span.greatest / 2)
-        smallest, top, noise = search.measure(shift)
-        if not top < LARGEST:
-            raise Stalled(OVERFLOW)
+        smallest, top, noise = search.measure(shift := future * span.middle)
         extent = future * max(abs(span.least), abs(span.greatest))
-        radius = (future * span.width + noise) / 2 + 32 * UNIT * (top + extent)
+        radius = (future * span.width + noise) / 2 + 32 * EPSILON * (top + extent)
         wanted = accuracy.tolerance or accuracy.relative * smallest
         if radius <= 0.99 * wanted:
             search.save(now=True)
-            bounds = _contraction_bounds(search, span)
+            bounds = contraction_bounds(search.operator, search.iterate, span)
             if not accuracy.met(bounds):
                 raise Stalled(ROUNDING)
             return bounds
@@ -64,24 +51,11 @@ def _uniformly(search: Search) -> Bounds | None:
         lost = smallest <= radius <= 1e-4 * accuracy.relative * top and not accuracy.tolerance
         if lost or span.width <= 4 * noise or not future:
             search.move(shift=shift)
-            values = search.values
-            search.home.each(rules.forget, search.policy, values, values, values, 2 * radius, 0.0)
-            search.notes.phase = _STATEWISE
+            search.map(zero_below, 2 * radius)
+            search.notes.phase = _PER_STATE
             search.expect_afresh()
             return None
-        search.job.check()
         goal = max(2 * wanted / future, 2 * noise)
         search.watch(span.width, goal)
         search.move()
         search.follow(span.width, goal)
-
-
-def _contraction_bounds(search: Search, span: Span) -> Bounds:
-    """MacQueen's bounds. They take over the search's residuals."""
-    home, discount = search.home, search.discount
-    usable = search.measure()[1] < LARGEST and math.isfinite(span.width)
-    policy, values = home.fetch(search.policy), home.fetch(search.values)
-    if not usable:
-        return unbounded(policy, values)
-    residuals = home.fetch(search.below), home.fetch(search.above)
-    return around(policy, values, *residuals, *carried_on(discount / (1 - discount), *span))

@@ -5,51 +5,55 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.bounds.rounding import UNIT
+from banach.kernels.arrays import EPSILON, Floats
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.bounds.accuracy import SIX_DIGITS, Accuracy
-from banach.planning.bounds.per_state import contraction_bounds
-from banach.planning.budget import Budget, OutOfTime
-from banach.planning.result import Outcome, Result
+from banach.planning.bounds.contraction import contraction_bounds
+from banach.planning.budget import OutOfTime
+from banach.planning.request import Request
+from banach.planning.result import OVERFLOW, Outcome, Result
 from banach.planning.sparse.refine import refine
-from banach.planning.sparse.search.newton import Aim, Search
+from banach.planning.sparse.search.newton import Aim, PolicyIteration
 
 
 def solve_discounted(
-    operator: SparseOperator,
-    accuracy: Accuracy,
-    budget: Budget,
-    proposals: Iterable[Floats] | None = None,
-    guess: Floats | None = None,
+    request: Request, operator: SparseOperator, proposals: Iterable[Floats] | None = None
 ) -> Result:
-    """`proposals` stand in for the search, as far as they go. Else it starts from the `guess`."""
-    search = Search(operator, budget)
+    """`proposals` stand in for the search, as far as they go."""
+    result = _solve(request, operator, proposals, request.values)
+    if request.values is not None and result.outcome == Outcome.STALLED:
+        return _solve(request, operator, None, None)  # a wild guess drowns digits
+    return result
+
+
+def _solve(
+    request: Request,
+    operator: SparseOperator,
+    proposals: Iterable[Floats] | None,
+    guess: Floats | None,
+) -> Result:
+    search, accuracy = PolicyIteration(operator, request.budget), request.accuracy
     values = np.zeros(operator.n_states) if guess is None else guess
-    aim, outcome = _uniform_aim(operator, accuracy), Outcome.OUT_OF_DIGITS
+    aim, outcome = _uniform_aim(operator, accuracy), Outcome.STALLED
     try:
         if proposals is None:
             search.run(operator.dynamics.rewards, values, aim, centred=not operator.has_terminal)
         else:
             _follow(proposals, values, search, aim)
     except OutOfTime:
-        outcome = Outcome.OUT_OF_TIME
+        outcome = Outcome.STOPPED
 
-    policy = search.policy.copy()
-    bounds = contraction_bounds(operator, values, policy)
-    answer = Result(bounds, policy, outcome, search.describe())
-    if accuracy.met(bounds):
-        return answer._replace(outcome=Outcome.CONVERGED)
-    if outcome == Outcome.OUT_OF_TIME or bounds.widest == math.inf or accuracy.unreachable(bounds):
-        return answer
-    return refine(search, answer, bounds.radius(), accuracy)._replace(searched=True)
-
-
-def certify_discounted(operator: SparseOperator, values: Floats, accuracy: Accuracy) -> Result:
-    policy = operator.best(operator.dynamics.rewards)[0]
-    bounds = contraction_bounds(operator, values, policy)
-    outcome = Outcome.CONVERGED if accuracy.met(bounds) else Outcome.OUT_OF_DIGITS
-    return Result(bounds, policy, outcome, "one Bellman backup of the values given")
+    if operator.has_terminal:
+        values[operator.terminal] = 0.0
+    iterate = operator.iterate(values, search.policy.copy())
+    bounds = contraction_bounds(operator, iterate, operator.residual_bounds(iterate))
+    outcome = Outcome.CONVERGED if accuracy.met(bounds) else outcome
+    result = Result(bounds, iterate.policy, outcome, search.describe())
+    if outcome != Outcome.STALLED or accuracy.unreachable(bounds):
+        return result
+    if bounds.widest == math.inf:
+        return result._replace(obstacle=OVERFLOW)
+    return refine(search, result, bounds.radius(), accuracy)._replace(searched=True)
 
 
 def _uniform_aim(operator: SparseOperator, accuracy: Accuracy) -> Aim:
@@ -64,19 +68,18 @@ def _uniform_aim(operator: SparseOperator, accuracy: Accuracy) -> Aim:
             sizes = sizes[~operator.terminal]
         wanted, top = 0.5 * leak * SIX_DIGITS * sizes.min(), sizes.max()
         # If the smallest value asks too much, each state will get a bound of its own instead.
-        return float(wanted if wanted > 32 * UNIT * top else 0.01 * leak * SIX_DIGITS * top)
+        return float(wanted if wanted > 32 * EPSILON * top else 0.01 * leak * SIX_DIGITS * top)
 
     return aim
 
 
-def _follow(proposals: Iterable[Floats], values: Floats, search: Search, aim: Aim) -> None:
+def _follow(proposals: Iterable[Floats], values: Floats, search: PolicyIteration, aim: Aim) -> None:
     leak = search.operator.stop_probability
     for proposal in proposals:
         values[:] = proposal
-        below, above = search.operator.residuals(values, search.policy)
-        low, high = float(below.min()), float(above.max())
-        goal = float(aim(values, (low + high) / 2))
-        if not (high - low) / 2 > goal:
+        span = search.operator.residual_bounds(search.operator.iterate(values, search.policy))
+        goal = float(aim(values, span.middle))
+        if not span.width / 2 > goal:
             return
-        search.budget.report_gap((high - low) / 2 / leak, goal / leak)
+        search.budget.report_gap(span.width / 2 / leak, goal / leak)
         search.budget.check()

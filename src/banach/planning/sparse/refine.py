@@ -5,21 +5,23 @@ from functools import partial
 
 import numpy as np
 
-from banach.kernels.arrays import Floats
-from banach.kernels.bounds.rounding import UNIT
+from banach.kernels.arrays import EPSILON, Floats
 from banach.linalg.krylov import largest
 from banach.planning.bounds.accuracy import SIX_DIGITS, Accuracy
-from banach.planning.bounds.per_state import first_share, statewise_bounds
+from banach.planning.bounds.per_state import first_share, per_state_bounds
+from banach.planning.bounds.q_values import expected_at_most
 from banach.planning.budget import OutOfTime
 from banach.planning.result import Outcome, Result
-from banach.planning.sparse.search.newton import Search
+from banach.planning.sparse.search.newton import PolicyIteration
 
 _ROUNDS = 10
 
 
-def refine(search: Search, answer: Result, noise: Floats | float, accuracy: Accuracy) -> Result:
-    """Improve on an answer whose values are right to about `noise`, as far as float64 allows."""
-    values, rewards = answer.bounds.values, search.operator.dynamics.rewards
+def refine(
+    search: PolicyIteration, result: Result, noise: Floats | float, accuracy: Accuracy
+) -> Result:
+    """Improve on an result whose values are right to about `noise`, as far as float64 allows."""
+    values, rewards = result.bounds.values, search.operator.dynamics.rewards
     share, best, misses = first_share(search.operator.stop_probability), math.inf, 0
     collected: Floats | float = 0.0
     try:
@@ -35,30 +37,30 @@ def refine(search: Search, answer: Result, noise: Floats | float, accuracy: Accu
             if again:
                 values = values.copy()
                 search.run(rewards, values, partial(_slack, accuracy, share, collected))
-            bounds = statewise_bounds(search, values, share * accuracy.allowed(values, collected))
+            bounds = per_state_bounds(search, values, share * accuracy.allowed(values, collected))
             excess = 0.0 if accuracy.met(bounds) else accuracy.excess(bounds, collected)
             if excess <= 1:
                 return Result(bounds, search.policy, Outcome.CONVERGED, search.describe())
-            if bounds.widest < answer.bounds.widest:
-                answer = answer._replace(bounds=bounds, policy=search.policy.copy())
+            if bounds.widest < result.bounds.widest:
+                result = result._replace(bounds=bounds, policy=search.policy.copy())
             misses += not excess < best / 2
             if misses > 3 or accuracy.unreachable(bounds):
                 break
             best, share, values = min(best, excess), share / min(8 * excess, 1e6), bounds.values
             noise = bounds.radius() if bounds.widest < math.inf else noise
     except OutOfTime:
-        return answer._replace(outcome=Outcome.OUT_OF_TIME)
-    return answer
+        return result._replace(outcome=Outcome.STOPPED)
+    return result
 
 
 def _slack(
     accuracy: Accuracy, share: float, collected: Floats | float, values: Floats, _: float
 ) -> Floats:
-    rounding = 16 * UNIT * np.maximum(np.abs(values), collected)
+    rounding = 16 * EPSILON * np.maximum(np.abs(values), collected)
     return np.maximum(share * accuracy.allowed(values, collected), rounding)
 
 
-def _may_cancel(search: Search, values: Floats, surely_needed: bool) -> bool:
+def _may_cancel(search: PolicyIteration, values: Floats, surely_needed: bool) -> bool:
     """Whether a value may be far smaller than the rewards that make it up."""
     _, _, rewards, sizes = search.operator.dynamics
     if sizes is None and not rewards.min() < 0 < rewards.max():
@@ -67,14 +69,17 @@ def _may_cancel(search: Search, values: Floats, surely_needed: bool) -> bool:
     return surely_needed or bool(least <= 1e3 * SIX_DIGITS * largest(values))
 
 
-def _collected(search: Search, values: Floats, noise: Floats) -> Floats:
+def _collected(search: PolicyIteration, values: Floats, noise: Floats) -> Floats:
     """Roughly, the most absolute reward collected from each state by actions that may be best."""
     operator, policy = search.operator, search.policy.copy()
     advantages, errors = operator.advantages(values)
-    tied = advantages + errors + 2 * (operator.onward(noise) + operator.per_pair(noise)) >= 0
+    tied = (
+        advantages + errors + 2 * (expected_at_most(operator, noise) + operator.per_pair(noise))
+        >= 0
+    )
     tied[policy[~operator.terminal]] = True
     sizes, collected = np.where(tied, operator.dynamics.sizes(), -np.inf), np.zeros_like(values)
     share = first_share(operator.stop_probability)
-    search.run(sizes, collected, lambda now, _: np.abs(now) * max(share, 16 * UNIT))
+    search.run(sizes, collected, lambda now, _: np.abs(now) * max(share, 16 * EPSILON))
     search.policy[:] = policy
     return np.where(np.isfinite(collected), np.maximum(collected, 0.0), 0.0)

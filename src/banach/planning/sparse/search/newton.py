@@ -78,7 +78,7 @@ class _Stall:
         return not improving or self.idle > _PATIENCE * self._n_states
 
 
-class Search:
+class PolicyIteration:
     """Solves the Bellman equation for any rewards on one model, and remembers what worked.
 
     Without a leak, every loop must lose, and `ending` must be a policy that surely ends, unless
@@ -182,7 +182,7 @@ class Search:
                 self._sweeper = Sweeper(operator, rewards, values)
         return False
 
-    def lift(self, rewards: Floats, values: Floats, slack: Floats) -> bool:
+    def repair_upper(self, rewards: Floats, values: Floats, slack: Floats) -> bool:
         """Raise values toward `v >= T v`, if a sweep or two will do it. Says whether it tried."""
         if self._sweeper is None or not self._sweeper.one_way:
             return False
@@ -227,7 +227,7 @@ class Search:
         if core is None:
             return False
         pairs, dynamics = self.operator.with_rewards(rewards).part(core)
-        inner = Search(
+        inner = PolicyIteration(
             SparseOperator(dynamics, self.operator.discount, self.operator.stop_probability),
             self.budget,
         )

@@ -81,10 +81,7 @@ def _promise(operator: SparseOperator, rewards: Floats) -> Floats:
     """What each state would be worth if every step that did not end came back to it."""
     if not operator.has_terminal:
         return operator.best(rewards)[1]
-    ends = (
-        operator.stop_probability
-        + operator.q(np.where(operator.terminal, 1.0, 0.0), np.zeros_like(rewards))[0]
-    )
+    ends = operator.stop_probability + operator.q(operator.terminal.astype(float), paid=False).value
     worth = operator.best(np.where(ends > 0, rewards / ends, -np.inf))[1]
     return np.where(operator.terminal, -np.inf, worth)
 

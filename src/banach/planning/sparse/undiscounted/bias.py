@@ -1,21 +1,19 @@
-"""The bias, and the choice that it makes among policies of equal gain."""
-
-from typing import NamedTuple
+"""The choice that the bias makes among policies of equal gain."""
 
 import numpy as np
 
-from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bounds.rounding import UNIT
+from banach.kernels.arrays import EPSILON, NONE, Floats, Indices, Mask
 from banach.linalg.krylov import largest
 from banach.models.dynamics import Dynamics
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Accuracy, Bounds
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.bounds.intervals import Bounds, between
+from banach.planning.bounds.q_values import expected_at_most
 from banach.planning.budget import Budget
-from banach.planning.sparse.search.newton import Search
+from banach.planning.sparse.search.newton import PolicyIteration
 from banach.planning.sparse.undiscounted.gains import Gains, class_gains
 from banach.planning.sparse.undiscounted.multichain import (
     Bounded,
-    between,
     bound_gains,
     has_one_gain,
 )
@@ -28,39 +26,36 @@ from banach.planning.sparse.undiscounted.structure import (
     owning,
 )
 
-RESIDUAL = 1e-12
+_RESIDUAL = 1e-12
 """The share of the largest bias to which its equation is solved, at worst."""
 _TRIES, _POLISHES = 4, 20
 
 
-class Biased(NamedTuple):
-    bounds: Bounds
-    policy: Indices
-    bias: Floats
-    keeping: Mask
-    """The pairs that are not known to lower the gain."""
-
-
-def with_bias(
+def collecting_most(
     operator: SparseOperator, found: Bounded, accuracy: Accuracy, budget: Budget
-) -> Biased:
-    """Of the policies with the best gain, one that also collects the most on the way."""
+) -> tuple[Bounds, Indices, Mask]:
+    """Of the policies with the best gain, one that also collects the most on the way.
+
+    Returns bounds that hold its gain, the policy, and the pairs not known to lower the gain.
+    """
     bounds, policy, _, classes, gains, scale = found
-    inner = class_bias(operator.dynamics, classes, gains, budget)
-    keeping = keeping_gain(operator, bounds)
+    keeping = expected_at_most(operator, bounds.upper) >= operator.per_pair(bounds.lower)
+    if len(keeping) == np.count_nonzero(~operator.terminal):  # there is no choice to make
+        return bounds, policy, keeping
+    inner = _class_bias(operator.dynamics, classes, gains, budget)
     for _try in range(_TRIES):
-        chosen, bias = _collect_most(operator, found, keeping, inner, budget)
-        if len(keeping) == np.count_nonzero(~operator.terminal):  # there is no choice to make
-            return Biased(bounds, policy, bias, keeping)
+        chosen = _collect_most(operator, found, keeping, inner, budget)
         if has_one_gain(operator, classes) or np.array_equal(chosen, policy):
-            return Biased(bounds, chosen, bias, keeping)
+            return bounds, chosen, keeping
 
         # A pair can lose too little gain to be seen in one step, and yet be taken many times.
         earned = bound_gains(operator.restrict(chosen), accuracy.tighter(2), budget).bounds
-        wider = between(operator, np.minimum(earned.lower, bounds.lower), bounds.upper.copy())
+        wider = between(
+            operator.terminal, np.minimum(earned.lower, bounds.lower), bounds.upper.copy()
+        )
         allowed = np.maximum(accuracy.allowed(wider.values, scale), 2 * bounds.radius())
         if (wider.radius() <= allowed).all():
-            return Biased(wider, chosen, bias, keeping)
+            return wider, chosen, keeping
         suspects = chosen[(earned.upper < bounds.lower) & (chosen != policy)]
         suspects = suspects[~classes.inside[suspects]]
         if not len(suspects):
@@ -68,15 +63,12 @@ def with_bias(
         drift, error = operator.advantages(bounds.values, np.zeros(len(keeping)))
         sinking = suspects[(drift + error)[suspects] < 0]
         keeping[sinking if len(sinking) else suspects] = False
-
-    chain = operator.restrict(policy)
-    own = with_bias(chain, bound_gains(chain, accuracy, budget), accuracy, budget)
-    return Biased(bounds, policy, own.bias, keeping)
+    return bounds, policy, keeping
 
 
 def _collect_most(
     operator: SparseOperator, found: Bounded, keeping: Mask, inner: Floats, budget: Budget
-) -> tuple[Indices, Floats]:
+) -> Indices:
     """Go on by pairs that keep the gain, or stop for the bias of a class that is good enough.
 
     The policy already found does just that, so some policy surely ends.
@@ -89,47 +81,46 @@ def _collect_most(
     # Counted above the class's own bias, stopping pays 0, and no step within the class pays more.
     base, within = np.where(stops, inner, 0.0), classes.inside & stops[operator.owners]
     surplus = operator.dynamics.rewards - operator.per_pair(bounds.values)
-    shaped = operator.advantages(base, surplus).advantages
+    shaped = operator.advantages(base, surplus).value
     exact = quotient.carry(np.minimum(shaped, 0.0, out=shaped, where=within))
     # Charging a hair for those steps makes every loop lose, as the search needs.
     scale = largest(operator.best(surplus)[1]) or largest(surplus) or 1.0
     hairs = quotient.carry(np.where(within, 1e-11 * scale, 0.0))
     stopping = quotient.operator.with_rewards(exact - hairs)
-    search = Search(stopping, budget, ending_policy(stopping))
-    above, policy = _totals(search), search.policy
+    search = PolicyIteration(stopping, budget, ending_policy(stopping))
+    _totals(search)
     if hairs.any():
-        above = _polish(stopping.with_rewards(exact), policy, budget)
-    chosen = quotient.expand(policy)
-    return np.where(chosen == NONE, gains.policy, chosen), base + above[: operator.n_states]
+        _polish(stopping.with_rewards(exact), search.policy, budget)
+    chosen = quotient.expand(search.policy)
+    return np.where(chosen == NONE, gains.policy, chosen)
 
 
-def _polish(operator: SparseOperator, policy: Indices, budget: Budget) -> Floats:
-    """Improve the policy in place, by strict gains only, and return what it collects.
+def _polish(operator: SparseOperator, policy: Indices, budget: Budget) -> None:
+    """Improve the policy in place, by strict gains only.
 
     The hairs add up over very many steps, and values that overshoot sink by only a hair a step.
     """
-    for left in reversed(range(_POLISHES)):
-        totals = _totals(Search(operator.restrict(policy), budget))
+    for _ in range(_POLISHES):
+        totals = _totals(PolicyIteration(operator.restrict(policy), budget))
         rival, edge = operator.best(np.subtract(*operator.advantages(totals)))
-        better = np.where(edge > 2 * RESIDUAL * largest(totals), rival, policy)
-        if not left or np.array_equal(better, policy):
+        better = np.where(edge > 2 * _RESIDUAL * largest(totals), rival, policy)
+        if np.array_equal(better, policy):
             break
         if ((ending_policy(operator.restrict(better)) == NONE) & ~operator.terminal).any():
             break
         policy[:] = better
-    return totals
 
 
-def _totals(search: Search) -> Floats:
+def _totals(search: PolicyIteration) -> Floats:
     def aim(now: Floats, _: float) -> float:
-        return (32 * UNIT if search.direct else RESIDUAL) * largest(now)
+        return (32 * EPSILON if search.direct else _RESIDUAL) * largest(now)
 
     totals = np.zeros(search.operator.n_states)
     search.run(search.operator.dynamics.rewards, totals, aim)
     return totals
 
 
-def class_bias(dynamics: Dynamics, classes: Classes, gains: Gains, budget: Budget) -> Floats:
+def _class_bias(dynamics: Dynamics, classes: Classes, gains: Gains, budget: Budget) -> Floats:
     """Shifted, in each class, to have a mean of 0 where the policy keeps returning."""
     if not gains.bias.any():
         return gains.bias
@@ -141,13 +132,3 @@ def class_bias(dynamics: Dynamics, classes: Classes, gains: Gains, budget: Budge
     shift, members = np.zeros(classes.number + 1), recurrent.members
     shift[classes.labels[members]] = means.lower[members] / 2 + means.upper[members] / 2
     return gains.bias - shift.take(classes.labels, mode="clip")
-
-
-def keeping_gain(operator: SparseOperator, bounds: Bounds) -> Mask:
-    """The pairs that may lead to as high a gain as their state's."""
-    return operator.onward(bounds.upper) >= operator.per_pair(bounds.lower)
-
-
-def raising_gain(operator: SparseOperator, bounds: Bounds) -> Mask:
-    """The pairs that surely lead to a higher gain. Optimal gains leave none."""
-    return -operator.onward(-bounds.lower) > operator.per_pair(bounds.upper)

@@ -12,19 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.bounds.rounding import TINY, UNIT
+from banach.kernels.arrays import EPSILON, NONE, Floats, Indices, Mask
 from banach.models.build.distributions import entries_of, grouped, offsets
 from banach.models.dynamics import Dynamics
 from banach.planning.bellman.sparse import SparseOperator
+from banach.planning.bounds.gain import fold, fold_first
+from banach.planning.bounds.rewards import reward_bounds
 from banach.planning.budget import Budget, OutOfTime
-from banach.planning.sparse.search.newton import Search
+from banach.planning.sparse.search.newton import PolicyIteration
 from banach.planning.sparse.undiscounted.structure import Classes
 
 Wanted = Callable[[Floats, Floats], Floats]
 """From each class's lower and upper bound, the distance between them that will do."""
 
-_FIRST_LEAK, _LEAST_LEAK = 1e-8, 1e-50
+_FIRST_STOP, _LEAST_STOP = 1e-8, 1e-50
 _ROUNDS, _RECENTRINGS = 24, 3
 _LARGE = 500  # states; a smaller class shares a search with the other small ones
 
@@ -75,13 +76,12 @@ class _Batch:
         self._operator, self._budget = SparseOperator(dynamics, 1.0), budget
         self._firsts, self._counts = firsts[:-1].astype(np.intp), np.diff(firsts)
         self._sizes = dynamics.sizes()
-        self._leak = _FIRST_LEAK
-        self._search: Search | None = None
+        self._stop = _FIRST_STOP
+        self._search: PolicyIteration | None = None
 
     def solve(self, wanted: Wanted) -> Gains:
         operator, rewards = self._operator, self._operator.dynamics.rewards
-        errors = 20 * UNIT * self._sizes + TINY * (self._sizes > 0)
-        lows, highs = rewards - errors, rewards + errors
+        lows, highs = reward_bounds(operator.dynamics)
         lower, upper = np.full((2, len(self._counts)), [[-np.inf], [np.inf]])
         policy, bias = operator.best(rewards)[0], np.zeros(operator.n_states)
         folded, scale, before = bias.copy(), np.zeros_like(lower), np.full_like(lower, np.inf)
@@ -103,8 +103,8 @@ class _Batch:
             width = np.maximum(wanted(lower, upper) * (1e-6 if polish else 1), 1e-40 * scale)
             unfinished = (upper - lower > width) & (uneven > (upper - lower) / 8)
             if (uneven > before / 30)[unfinished].any():
-                self._leak *= 1e-6
-            if not unfinished.any() or self._leak < _LEAST_LEAK:
+                self._stop *= 1e-6
+            if not unfinished.any() or self._stop < _LEAST_STOP:
                 break
             before, slack = uneven, np.maximum(width / 16, 1e-7 * uneven)
             self._budget.report_gap((upper - lower).max(), width.min())
@@ -116,30 +116,33 @@ class _Batch:
                     rise = self._propose(highs, gain, slack, unfinished)
             except OutOfTime:
                 break
-            below = operator.advantages(step, lows if number else None)
-            above = operator.advantages(rise, highs) if number else below
-            lows, highs, folded = np.subtract(*below), np.add(*above), folded + step
+            lows, highs = (
+                fold(operator, (step, lows), (rise, highs))
+                if number
+                else fold_first(operator, step)
+            )
+            folded = folded + step
         lower, upper, scale = map(self._by_state, (lower, upper, scale))
         return Gains(lower, upper, scale, bias, policy)
 
     def _propose(self, rewards: Floats, gain: Floats, slack: Floats, unfinished: Mask) -> Floats:
         surplus = (rewards - self._by_pair(gain)) * self._by_pair(unfinished)
-        if self._search is None or self._search.operator.stop_probability != self._leak:
+        if self._search is None or self._search.operator.stop_probability != self._stop:
             dynamics = self._operator.dynamics._replace(rewards=surplus, reward_sizes=None)
-            self._search = Search(
-                SparseOperator(dynamics, 1 - self._leak, self._leak), self._budget
+            self._search = PolicyIteration(
+                SparseOperator(dynamics, 1 - self._stop, self._stop), self._budget
             )
         alone = len(gain) == 1
         aim = float(slack[0]) if alone else self._by_state(slack)
-        # An error in the gain adds `error / leak` to all values, which can drown their differences.
-        for _ in range(1 if self._leak == _FIRST_LEAK else _RECENTRINGS):
+        # An error in the gain adds `error / stop` to all values, which can drown their differences.
+        for _ in range(1 if self._stop == _FIRST_STOP else _RECENTRINGS):
             step = np.zeros(self._operator.n_states)
             self._search.run(surplus, step, lambda *_: aim, centred=alone)
             level = step[self._firsts]
             step -= self._by_state(level)
-            if not (np.abs(level) > np.maximum(self._most(np.abs(step)), slack / UNIT)).any():
+            if not (np.abs(level) > np.maximum(self._most(np.abs(step)), slack / EPSILON)).any():
                 break
-            surplus = surplus - self._by_pair(self._leak * level)
+            surplus = surplus - self._by_pair(self._stop * level)
         return np.where(np.abs(step) < 1e300, step, 0.0)
 
     def _least(self, by_state: Floats) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Accuracy, Bounds, bounds_around
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.bounds.intervals import Bounds, between
 from banach.planning.budget import Budget
 from banach.planning.result import Result
 from banach.planning.sparse.undiscounted.gains import Gains, class_gains
@@ -65,7 +66,7 @@ def _spread(
             policy = np.minimum(policy, towards(operator, everywhere, settled))
         member = classes.members.argmax()
         lower, upper, scale = (np.full(n, by_state[member]) for by_state in gains[:3])
-        return between(operator, lower, upper), policy, scale
+        return between(operator.terminal, lower, upper), policy, scale
 
     quotient = Quotient(operator, everywhere, classes, classes.members)
     ending, unpaid = ending_policy(quotient.operator), np.zeros(len(everywhere))
@@ -76,7 +77,7 @@ def _spread(
 
     below, above = settle(gains.lower, accuracy), settle(gains.upper, accuracy)
     lower, upper = below.bounds.lower[quotient.homes], above.bounds.upper[quotient.homes]
-    bounds, scale = between(operator, lower, upper), np.zeros(n)
+    bounds, scale = between(operator.terminal, lower, upper), np.zeros(n)
     assert isinstance(below.policy, np.ndarray)
     policy = quotient.expand(below.policy)
     if not accuracy.met(bounds):
@@ -87,8 +88,3 @@ def _spread(
 def has_one_gain(operator: SparseOperator, classes: Classes) -> bool:
     """Whether there is only one place to settle in. The terminal states count as one."""
     return classes.number + operator.has_terminal == 1
-
-
-def between(operator: SparseOperator, lower: Floats, upper: Floats) -> Bounds:
-    """Takes over `lower` and `upper`."""
-    return bounds_around(operator.dynamics.first_pair, np.zeros_like(lower), lower, upper)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices
-from banach.kernels.bounds.rounding import UNIT
+from banach.kernels.arrays import EPSILON, Floats, Indices
 from banach.linalg.krylov import largest
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Accuracy, bounds_around
-from banach.planning.bounds.per_state import first_share, unbounded
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.bounds.intervals import around, unbounded
+from banach.planning.bounds.per_state import first_share
 from banach.planning.budget import Budget, OutOfTime
 from banach.planning.result import Outcome, Result
 from banach.planning.sparse.refine import refine
-from banach.planning.sparse.search.newton import Search
+from banach.planning.sparse.search.newton import PolicyIteration
 from banach.planning.sparse.undiscounted.structure import every_pair, towards
 
 
@@ -26,20 +26,26 @@ def solve_ending(
     values = np.zeros(operator.n_states)
     policy = operator.best(operator.dynamics.rewards)[0] if ending is None else ending
     if not (operator.dynamics.rewards.any() or operator.dynamics.sizes().any()):
-        exact = bounds_around(operator.dynamics.first_pair, values, values.copy(), values.copy())
+        exact = around(operator.terminal, values, values.copy(), values.copy())
         return Result(exact, policy, Outcome.CONVERGED, "the graph alone")
 
-    search, outcome, share = Search(operator, budget, ending), Outcome.OUT_OF_DIGITS, first_share(0)
+    search, outcome, share = (
+        PolicyIteration(operator, budget, ending),
+        Outcome.STALLED,
+        first_share(0),
+    )
 
     def aim(now: Floats, _: float) -> float:
         top = largest(now)
-        return max(share * (accuracy.tolerance or accuracy.relative * top), 16 * UNIT * top)
+        return max(share * (accuracy.tolerance or accuracy.relative * top), 16 * EPSILON * top)
 
     try:
         search.run(operator.dynamics.rewards, values, aim)
     except OutOfTime:
-        outcome = Outcome.OUT_OF_TIME
-    answer = Result(unbounded(operator, values), search.policy.copy(), outcome, search.describe())
-    if outcome == Outcome.OUT_OF_TIME:
-        return answer
-    return refine(search, answer, 1e-9 * largest(values), accuracy)
+        outcome = Outcome.STOPPED
+    result = Result(
+        unbounded(operator.terminal, values), search.policy.copy(), outcome, search.describe()
+    )
+    if outcome == Outcome.STOPPED:
+        return result
+    return refine(search, result, 1e-9 * largest(values), accuracy)

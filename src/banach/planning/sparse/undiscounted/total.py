@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.bounds.rounding import UNIT
 from banach.planning.bellman.sparse import SparseOperator
-from banach.planning.bounds.accuracy import Accuracy, Bounds
-from banach.planning.bounds.per_state import unbounded
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.bounds.intervals import Bounds, unbounded
+from banach.planning.bounds.q_values import expected_at_most
+from banach.planning.bounds.rewards import with_fair_bets_free
 from banach.planning.budget import Budget, OutOfTime
+from banach.planning.request import Request
 from banach.planning.result import Outcome, Result
 from banach.planning.sparse.undiscounted.faults import Fault, NoTotal
 from banach.planning.sparse.undiscounted.loops import Loops, sort_loops
@@ -26,24 +29,15 @@ MOST_LOOPS = 10
 """Of each sign, in a result."""
 
 
-def solve_total(
-    operator: SparseOperator, must_end: bool, accuracy: Accuracy, budget: Budget
-) -> Result:
-    operator = _with_fair_bets_free(operator)
+def solve_total(request: Request, operator: SparseOperator) -> Result:
+    if operator.dynamics.reward_sizes is not None:
+        operator = operator.with_rewards(*with_fair_bets_free(operator.dynamics))
     try:
-        return _solve(operator, must_end, accuracy, budget)
+        return _solve(operator, request.objective.must_end, request.accuracy, request.budget)
     except OutOfTime:
-        return _unsolved(operator, Outcome.OUT_OF_TIME)
-
-
-def _with_fair_bets_free(operator: SparseOperator) -> SparseOperator:
-    """An expected reward within rounding of zero counts as zero."""
-    _, _, rewards, sizes = operator.dynamics
-    if sizes is None:
-        return operator
-    paying = np.abs(rewards) > 16 * UNIT * sizes
-    rewards, sizes = np.where(paying, rewards, 0.0), np.where(paying, sizes, 0.0)
-    return operator.with_rewards(rewards, sizes if (sizes != np.abs(rewards)).any() else None)
+        return _unsolved(operator, Outcome.STOPPED)
+    except NoTotal as fault:
+        raise ModelError(fault.explain(request.name_steps)) from None
 
 
 def _solve(operator: SparseOperator, must_end: bool, accuracy: Accuracy, budget: Budget) -> Result:
@@ -63,7 +57,7 @@ def _solve(operator: SparseOperator, must_end: bool, accuracy: Accuracy, budget:
     rich = policy != NONE
     _refuse(operator, Fault.LEVEL, loops.policy, loops.level & ~rich)
     if (loops.undecided & ~rich).any():
-        return _unsolved(operator, Outcome.OUT_OF_DIGITS)
+        return _unsolved(operator, Outcome.STALLED)
     if rich.any():
         _refuse_gambles(operator, loops, rich, able, budget)
         kept &= ~rich[operator.owners]
@@ -72,18 +66,18 @@ def _solve(operator: SparseOperator, must_end: bool, accuracy: Accuracy, budget:
     quotient = Quotient(operator, kept, loops.free, None if stops is None else stops & finite)
     unchanged = not loops.free.number and not rich.any()
     ending = quotient.restrict(ending) if unchanged else ending_policy(quotient.operator)
-    answer = solve_ending(quotient.operator, accuracy, budget, ending)
+    result = solve_ending(quotient.operator, accuracy, budget, ending)
     if quotient.operator is operator:
-        return answer
+        return result
 
-    assert isinstance(answer.policy, np.ndarray)
-    np.minimum(policy, quotient.expand(answer.policy), out=policy)
+    assert isinstance(result.policy, np.ndarray)
+    np.minimum(policy, quotient.expand(result.policy), out=policy)
     # What is left stays in its free loop, or is lost whatever it does.
     idle = np.where(loops.free.inside, np.inf, operator.dynamics.rewards)
     policy = np.where(policy == NONE, operator.best(idle)[0], policy)
     infinite = np.where(rich, np.inf, -np.inf)
     values, lower, upper = (
-        np.where(finite, x[quotient.homes], infinite) for x in answer.bounds[:3]
+        np.where(finite, x[quotient.homes], infinite) for x in result.bounds[:3]
     )
     shown = [
         (value, loop)
@@ -91,8 +85,8 @@ def _solve(operator: SparseOperator, must_end: bool, accuracy: Accuracy, budget:
         if among.any()
         for loop in loops_of(operator, policy, among, MOST_LOOPS)
     ]
-    bounds = Bounds(values, lower, upper, *answer.bounds[3:])
-    return answer._replace(bounds=bounds, policy=policy, loops=shown)
+    bounds = Bounds(values, lower, upper, *result.bounds[3:])
+    return result._replace(bounds=bounds, policy=policy, loops=shown)
 
 
 def _refuse(operator: SparseOperator, fault: Fault, policy: Indices, among: Mask) -> None:
@@ -111,7 +105,7 @@ def _refuse_gambles(
     if able[owners[gambles]].all():
         ceilings = bound_gains(operator, Accuracy(None), budget).bounds.upper
         budget.check()
-        gambles &= ~(operator.onward(ceilings) < 0)
+        gambles &= ~(expected_at_most(operator, ceilings) < 0)
     else:
         gambles &= ~able[owners]
     if gambles.any():
@@ -130,5 +124,5 @@ def _refuse_gambles(
 
 
 def _unsolved(operator: SparseOperator, outcome: Outcome) -> Result:
-    bounds = unbounded(operator, np.zeros(operator.n_states))
+    bounds = unbounded(operator.terminal, np.zeros(operator.n_states))
     return Result(bounds, operator.best(operator.dynamics.rewards)[0], outcome, "the graph alone")

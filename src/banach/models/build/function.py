@@ -291,7 +291,4 @@ class _Search:
 
 
 def _indices(values: list[int]) -> Indices:
-    try:
-        return np.frombuffer(bytearray(values), np.uint8).astype(np.uint32)  # many times quicker
-    except ValueError:
-        return np.fromiter(values, np.uint32, len(values))
+    return np.fromiter(values, np.uint32, len(values))

@@ -19,6 +19,8 @@ _CLOSE = 1e-12  # relatively
 _APART = 1e6  # near-duplicates are this many times closer to each other than to any other number
 _LEFT_OVER_BITS = 16  # the most that remain when two numbers all but cancel
 _REAL: Any = (float, int, np.integer)
+_NESTED = (tuple, frozenset)
+_WHOLE = 2.0**53  # larger floats have no fractions to round
 _DECIMAL = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d+)")
 
 
@@ -68,19 +70,22 @@ def _is_record(label: Label) -> bool:
 def _parts(label: Any) -> Collection[Any]:
     if _is_record(label):
         return [getattr(label, field.name) for field in fields(label) if field.compare]
-    return label if isinstance(label, tuple | frozenset) else ()
+    return label if isinstance(label, _NESTED) else ()
 
 
 def _numbers(labels: Collection[Label]) -> list[float]:
     """Those in the labels, at any depth, and those that a file's text spells."""
-    if set(map(type, labels)) == {tuple}:  # the usual case, without a Python call for each
-        return _numbers(set(chain.from_iterable(labels)))
-    texts = [x for x in labels if isinstance(x, str)]
-    found = [float(x) for x in texts if "." in x or "-" in x if _DECIMAL.fullmatch(x)]
-    if len(texts) == len(labels):
-        return found
-    found += [x for x in labels if isinstance(x, _REAL) and abs(x) < 2**53]
-    return found + _numbers([part for label in labels for part in _parts(label)])
+    types = set(map(type, labels))
+    found = [x for x in labels if isinstance(x, _REAL) and -_WHOLE < x < _WHOLE]
+    if any(issubclass(kind, str) for kind in types):
+        texts = (x for x in labels if isinstance(x, str) and ("." in x or "-" in x))
+        found += map(float, filter(_DECIMAL.fullmatch, texts))
+    if any(map(is_dataclass, types)):
+        return found + _numbers([part for label in labels for part in _parts(label)])
+    if any(issubclass(kind, _NESTED) for kind in types):
+        nested = (x for x in labels if isinstance(x, _NESTED))
+        return found + _numbers(set(chain.from_iterable(nested)))
+    return found
 
 
 def _clusters(numbers: list[float]) -> dict[float, float]:
@@ -88,9 +93,12 @@ def _clusters(numbers: list[float]) -> dict[float, float]:
 
     A sequence that converges also comes close, but is not set apart from its neighbours.
     """
-    values = np.unique(np.array(numbers, np.float64))
-    gaps, sizes, whole = np.diff(values), np.abs(values), values % 1 == 0
-    nil = (sizes < _CLOSE) & (np.ldexp(np.frexp(values)[0], _LEFT_OVER_BITS) % 1 == 0)
+    values = np.unique(np.fromiter(numbers, np.float64, len(numbers)))
+    if len(values) < 2:
+        return {}
+    gaps, sizes, whole = np.diff(values), np.abs(values), values == np.rint(values)
+    nil = sizes < _CLOSE
+    nil[nil] = np.ldexp(np.frexp(values[nil])[0], _LEFT_OVER_BITS) % 1 == 0
     close = ((gaps <= _CLOSE * sizes[1:]) | (nil[1:] & nil[:-1])) & ~(whole[1:] & whole[:-1])
     around, least = np.r_[np.inf, gaps, np.inf], dict[float, float]()
     for first, last in np.flatnonzero(np.diff(np.r_[False, close, False])).reshape(-1, 2):

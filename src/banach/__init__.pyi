@@ -22,9 +22,9 @@ from .models.objectives import Average as Average
 from .models.objectives import Discounted as Discounted
 from .models.objectives import FiniteHorizon as FiniteHorizon
 from .models.objectives import Total as Total
-from .models.policies.policy import Policy as Policy
-from .models.policies.policy import StagedPolicy as StagedPolicy
-from .models.policies.policy import StochasticPolicy as StochasticPolicy
+from .models.policies import Policy as Policy
+from .models.policies import StagedPolicy as StagedPolicy
+from .models.policies import StochasticPolicy as StochasticPolicy
 from .models.pomdp.alpha import AlphaPolicy as AlphaPolicy
 from .models.pomdp.controller import Controller as Controller
 from .models.pomdp.model import POMDP as POMDP

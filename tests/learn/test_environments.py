@@ -16,7 +16,7 @@ from banach import Discounted, FiniteHorizon, ModelError, Total, learn
 from banach.formats.gymnasium.masks import MaskReader
 from banach.formats.gymnasium.spaces import members
 from banach.formats.gymnasium.wrappers import time_limit
-from banach.models.policies.policy import as_label
+from banach.models.policies.base import as_label
 
 int8 = np.int8
 

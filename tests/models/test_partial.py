@@ -57,7 +57,9 @@ def test_every_form_may_leave_out_what_it_never_reaches(model, given):
     assert policy.unspecified.tolist() == [False, True, True, True, False]
     assert not policy["wood"]
     assert policy.to_frame().state.tolist() == ["home", "lane"]
-    assert banach.evaluate(model, given, Discounted(0.5)).start.value == pytest.approx(2)
+    for method in ("auto", "linear_evaluation", "iterative_evaluation"):
+        values = banach.evaluate(model, given, Discounted(0.5), method=method).values
+        assert values == pytest.approx([2, np.nan, np.nan, np.nan, 0], nan_ok=True)
     assert set(banach.simulate(model, given, 5).state) == {"home"}
 
 
@@ -86,19 +88,26 @@ def test_a_stand_in_cannot_spoil_a_total():
 
 def test_a_horizon_limits_what_is_reached(model):
     walk = {"home": "go", "lane": "on"}
+    for method in ("auto", "sweeps"):
+        values = banach.evaluate(model, walk, FiniteHorizon(2), method=method).values
+        assert values == pytest.approx([5, np.nan, np.nan, np.nan, 0], nan_ok=True)
     assert as_policy(model, walk, 2).unspecified.tolist() == [False, True, True, True, False]
     assert as_policy(model, walk, 1).unspecified.tolist() == [False, False, True, True, False]
     with pytest.raises(ModelError, match="no action for state 'wood'"):
         as_policy(model, as_policy(model, walk, 2), 3)
 
 
-def test_each_stage_needs_only_the_states_reached_by_then(model):
+def test_each_stage_needs_only_the_states_reached_by_then(model, tmp_path):
     rows = [(3, "home", "go"), (2, "lane", "on"), (1, "wood", "wade")]
     frame = pd.DataFrame(rows, columns=["steps_left", "state", "action"])
     assert banach.evaluate(model, frame, FiniteHorizon(3)).start.value == pytest.approx(6)
     assert (
         as_policy(model, frame).to_frame().equals(frame.astype({"state": object, "action": object}))
     )
+    banach.save(banach.evaluate(model, frame, FiniteHorizon(3)), tmp_path / "solution.banach")
+    assert banach.load(tmp_path / "solution.banach").policy.to_frame().values.tolist() == [
+        list(row) for row in rows
+    ]
     with pytest.raises(ModelError, match=r"With 1 steps left: .* no action for state 'wood'"):
         as_policy(model, frame.replace("wood", "bog"))
     with pytest.raises(ModelError, match=r"With 2 steps left: .* no action for state 'home'"):
@@ -116,8 +125,14 @@ def test_the_open_states_are_those_whose_value_depends_on_the_missing_actions():
             low, high = (
                 banach.evaluate(model, given | {6: a, 7: a}, objective).values for a in (0, 1)
             )
-            policy = as_policy(model, given, objective.horizon)
-            assert policy.unspecified.tolist() == (np.abs(low - high) > 1e-9).tolist()
+            expected = np.where(np.abs(low - high) > 1e-9, np.nan, low)
+            values = banach.evaluate(model, given, objective).values
+            assert values == pytest.approx(expected, nan_ok=True)
+
+
+def test_the_textbooks_methods_need_every_state(model):
+    with pytest.raises(ModelError, match="no action for state 'wood'"):
+        banach.textbook.linear_evaluation(model, GIVEN, Discounted(0.5))
 
 
 def test_chains_leave_out_the_open_states(model):
@@ -155,7 +170,8 @@ def test_a_computed_model_stores_no_rows_to_find_them():
         policy = sure_policy(model, given)
         assert policy.unspecified.tolist() == [False, True, False, True, True, True]
         assert np.asarray(policy).tolist() == [1, None, 2, None, 1, None]
-        assert banach.evaluate(model, given, Discounted(0.5)).start.value == pytest.approx(2)
+        values = banach.evaluate(model, given, Discounted(0.5)).values
+        assert values == pytest.approx([2, np.nan, 2, np.nan, np.nan, np.nan], nan_ok=True)
     with pytest.raises(ModelError, match="action 3 in state 1, where it is not allowed"):
         sure_policy(model, {1: 3, 2: 1})
     assert "_stored" not in vars(model)

@@ -92,7 +92,7 @@ class Delivery:
             print(f"\nWrote {written} to {printable(output)}.")
 
     def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
-        from banach.models.policies.policy import StagedPolicy
+        from banach.models.policies import StagedPolicy
         from banach.views.solution import digits_of, state_table, summary
         from banach.views.stages import stages_table
 

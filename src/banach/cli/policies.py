@@ -44,7 +44,9 @@ def _saved_for_pomdp(path: Path) -> Any:
     return policy
 
 
-def checked_policy(model: Any, path: Path, settings: list[str] | None) -> Any:
+def checked_policy(
+    model: Any, path: Path, settings: list[str] | None, horizon: int | None = None
+) -> Any:
     """`load_policy`, worked out for every state now, so that a fault comes before any solve."""
     from banach.models.policies.coerce import as_policy
     from banach.models.pomdp.controller import as_controller
@@ -55,4 +57,4 @@ def checked_policy(model: Any, path: Path, settings: list[str] | None) -> Any:
     with users_code(path):
         if isinstance(model, banach.POMDP):
             return as_controller(model, given)
-        return as_policy(model, given)
+        return as_policy(model, given, horizon)

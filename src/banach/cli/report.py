@@ -53,7 +53,11 @@ def report(
         )
     model = found.model if solved else found
     objective = found.objective if solved else flags.for_model(model)
-    rule = None if policy is None else checked_policy(model, policy, source.settings)
+    rule = (
+        None
+        if policy is None
+        else checked_policy(model, policy, source.settings, objective.horizon)
+    )
     if not solved:
         with progress_bar() as progress:
             found = banach.solve(model, objective, tolerance, time_limit, progress=progress)

@@ -59,7 +59,7 @@ def solve(
         True, tolerance, as_json, output, rows, stages=stages
     )
     if flags.horizon is not None and delivery.lists_stages and ranks.speaks():
-        from banach.models.policies.policy import check_stage_rows
+        from banach.models.policies.staged import check_stage_rows
 
         check_stage_rows(model, flags.horizon)  # before the work, and not after it
     if not hidden and (needed := banach.memory_needed(model, objective)) > 1e9:

@@ -20,8 +20,8 @@ from banach.formats.tables.steps import run_starts
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
-from banach.models.policies.coerce import Rule, as_policy, from_columns
-from banach.models.policies.policy import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
+from banach.models.policies.coerce import as_policy, from_columns
 
 _LAYOUT = Layout(("state", "action"), ("probability", "steps_left"), foreign=("next_state",))
 

@@ -8,7 +8,7 @@ from banach.kernels.arrays import Floats
 from banach.lab.backup import TIED, backup
 from banach.lab.scene import Panel, Scene
 from banach.lab.track import Snapshot, Track
-from banach.models.policies.policy import Policy
+from banach.models.policies import Policy
 
 
 def panel_frame(track: Track, panel: Panel, scene: Scene, state: int | None) -> dict[str, Any]:

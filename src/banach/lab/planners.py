@@ -10,7 +10,7 @@ from banach.kernels.arrays import Floats
 from banach.lab.scene import Method
 from banach.lab.solved import SolvedMDP
 from banach.lab.track import Snapshot, Track
-from banach.models.policies.coerce import Rule
+from banach.models.policies import Rule
 from banach.planning import textbook
 from banach.planning.action_values import ActionValues
 

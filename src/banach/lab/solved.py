@@ -15,8 +15,7 @@ from banach.learn import exact
 from banach.models.arguments import stationary_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted
-from banach.models.policies.coerce import Rule
-from banach.models.policies.policy import StochasticPolicy
+from banach.models.policies import Rule, StochasticPolicy
 from banach.planning import textbook
 from banach.planning.api import evaluate, solve
 from banach.planning.solution import Solution

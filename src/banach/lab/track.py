@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from banach.kernels.arrays import Floats
 from banach.lab.scene import Method
 from banach.lab.solved import SolvedMDP
-from banach.models.policies.coerce import Rule
+from banach.models.policies import Rule
 
 _POINTS = 64
 

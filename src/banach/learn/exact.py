@@ -17,9 +17,8 @@ from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
 from banach.models.objectives import Objective
-from banach.models.policies.coerce import Rule
+from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.induced import induced
-from banach.models.policies.policy import StagedPolicy
 from banach.planning import arguments
 from banach.planning.api import evaluate, solve
 from banach.planning.arguments import final_values as final_values

@@ -23,7 +23,7 @@ from banach.models.arguments import require_model
 from banach.models.build.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count, read_only
-from banach.models.policies.policy import StochasticPolicy
+from banach.models.policies import StochasticPolicy
 from banach.planning.arguments import finite_values
 from banach.planning.bellman.sparse import SparseOperator
 from banach.sampling.streams import stream_keys

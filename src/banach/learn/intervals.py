@@ -14,8 +14,8 @@ from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.numbers import as_count
 from banach.models.objectives import Discounted, Objective, require_objective
-from banach.models.policies.coerce import Rule, as_policy
-from banach.models.policies.policy import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
+from banach.models.policies.coerce import as_policy
 from banach.planning.api import solve
 
 _TAIL = 10  # resamples beyond each end of the interval, by default

@@ -17,8 +17,8 @@ from banach.models.labels import Labels
 from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Objective
-from banach.models.policies.coerce import Rule, as_values, converted
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import as_values, converted
 from banach.planning.api import evaluate
 from banach.planning.solution import Solution
 

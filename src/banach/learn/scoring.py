@@ -14,8 +14,7 @@ from banach.learn import exact
 from banach.learn.history import Measures
 from banach.models.mdp import MDP
 from banach.models.objectives import Objective, Total
-from banach.models.policies.coerce import Rule
-from banach.models.policies.policy import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
 from banach.planning.bellman.sparse import SparseOperator
 
 _MOST_WAITING_BYTES = 1 << 28

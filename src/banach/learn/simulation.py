@@ -23,8 +23,8 @@ from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy, sure_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Total
+from banach.models.policies import StagedPolicy
 from banach.models.policies.coerce import as_policy
-from banach.models.policies.policy import StagedPolicy
 from banach.models.pomdp.model import POMDP
 from banach.planning.footprint import worth_storing
 from banach.sampling.computed import stretches

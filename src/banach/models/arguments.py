@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from banach.errors import ModelError
 from banach.models.build.boundary import Start
 from banach.models.mdp import MDP
-from banach.models.policies import StagedPolicy
-from banach.models.policies.coerce import Rule, as_policy
+from banach.models.policies import Rule, StagedPolicy
+from banach.models.policies.coerce import as_policy
 from banach.models.pomdp.model import POMDP
 
 
@@ -30,3 +32,11 @@ def stationary_policy(model: MDP, policy: Any, start: Start = None) -> Rule:
             "`chains.marginals`. To follow one of its rules for ever, pass policy.at(steps_left)."
         )
     return rule
+
+
+def complete_policy(model: MDP, policy: Any) -> Rule:
+    """`stationary_policy`, refusing one that leaves any state without an action."""
+    rule = stationary_policy(model, policy)
+    if rule.gaps is None:
+        return rule
+    return stationary_policy(model, rule, np.full(len(model.states), 1 / len(model.states)))

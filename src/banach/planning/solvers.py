@@ -11,6 +11,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.models.labels import suggestion
 from banach.models.objectives import Average, Discounted, FiniteHorizon, Objective, Total
+from banach.models.policies import StochasticPolicy
 from banach.planning import textbook
 from banach.planning.bellman.select import stored_operator, stores_rows
 from banach.planning.footprint import can_search, require_room_to_search
@@ -78,10 +79,14 @@ def _search(solve: Callable[..., Result], propose: Callable[..., object] | None 
 
 
 def _proposals(method: Callable[..., Any], request: Request) -> Iterator[Floats]:
-    given = request.model, request.policy, None if request.objective.per_step else request.objective
+    policy: Any = request.policy
+    left_open = False if policy is None or policy.unspecified is None else policy.unspecified
+    if left_open is not False:  # the textbook's methods need an action in every state
+        policy = StochasticPolicy(request.model, policy.pair_probabilities())
+    given = request.model, policy, None if request.objective.per_step else request.objective
     found = method(*(argument for argument in given if argument is not None))
     for values in [found] if isinstance(found, np.ndarray) else (step.values for step in found):
-        yield request.model.sign * values
+        yield np.where(left_open, 0.0, request.model.sign * values)
 
 
 def _induct_stored(request: Request) -> Result:

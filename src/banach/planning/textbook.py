@@ -15,11 +15,11 @@ from banach.errors import ModelError
 from banach.kernels.arrays import EPSILON, Floats
 from banach.kernels.bounds.rounding import TINY
 from banach.linalg.krylov import largest
-from banach.models.arguments import require_model, stationary_policy
+from banach.models.arguments import complete_policy, require_model
 from banach.models.mdp import MDP
 from banach.models.objectives import Discounted, FiniteHorizon, StateValues, require_objective
+from banach.models.policies import Policy, StochasticPolicy
 from banach.models.policies.induced import induced
-from banach.models.policies.policy import Policy, StochasticPolicy
 from banach.planning.action_values import ActionValues
 from banach.planning.arguments import final_values, finite_values
 from banach.planning.bellman.pairs import Pairs
@@ -88,13 +88,13 @@ def bellman_optimality(model: MDP, values: StateValues, objective: OneStep) -> F
 
 def bellman_expectation(model: MDP, policy: Any, values: StateValues, objective: OneStep) -> Floats:
     """(T_policy V)(s) = sum over a of policy(a | s) Q(s, a)."""
-    return _expected(action_values(model, values, objective), stationary_policy(model, policy))
+    return _expected(action_values(model, values, objective), complete_policy(model, policy))
 
 
 def linear_evaluation(model: MDP, policy: Any, objective: Discounted) -> Floats:
     """The solution V of (I - discount * P) V = r."""
     rule, discount = (
-        stationary_policy(model, policy),
+        complete_policy(model, policy),
         require_objective(objective, Discounted).discount,
     )
     return model.sign * _solve_linear(rule, discount).values + 0.0
@@ -105,7 +105,7 @@ def iterative_evaluation(
 ) -> Iterator[Step]:
     """V <- T_policy V."""
     rule, discount = (
-        stationary_policy(model, policy),
+        complete_policy(model, policy),
         require_objective(objective, Discounted).discount,
     )
     now, settled = _given(model, values), _Settling(discount)
@@ -149,7 +149,7 @@ def policy_iteration(model: MDP, objective: Discounted, policy: Any = None) -> I
         require_model(model).dynamics, require_objective(objective, Discounted).discount
     )
     myopic = greedy(ActionValues(model, model.rewards))
-    rule = myopic if policy is None else stationary_policy(model, policy)
+    rule = myopic if policy is None else complete_policy(model, policy)
     for number in count(1):
         bounds = _solve_linear(rule, operator.discount)
         q, error = NextValues(bounds).q(operator)

@@ -15,7 +15,7 @@ from banach.kernels.arrays import Floats
 from banach.linalg.rows import owners_of
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
-from banach.models.policies.policy import Policy
+from banach.models.policies import Policy
 from banach.views.layout import graph_layout
 from banach.views.limits import count_transitions
 from banach.views.palette import ActionKey, Colour, action_key

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from banach.errors import ModelError
-from banach.models.policies.policy import StochasticPolicy
+from banach.models.policies import StochasticPolicy
 from banach.views.json import print_json
 from banach.views.sheets import AnyPolicy, rule_of
 from banach.views.solution import task_in_words

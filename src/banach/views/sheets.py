@@ -9,7 +9,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.models.labels import Label
 from banach.models.mdp import MDP
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
 from banach.views.layout import GridAxes, StateLayout

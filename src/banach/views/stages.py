@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from banach.models.policies.policy import Policy, StagedPolicy
+from banach.models.policies import Policy, StagedPolicy
 from banach.views import text
 
 

@@ -11,8 +11,8 @@ from banach.kernels.arrays import Floats
 from banach.models.arguments import stationary_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import Objective
+from banach.models.policies import StagedPolicy
 from banach.models.policies.coerce import as_policy
-from banach.models.policies.policy import StagedPolicy
 
 _MOST_STEPS, _MOST_WORK = 20_000, 10**9
 

@@ -20,8 +20,8 @@ from banach.models.data import NamedData
 from banach.models.logged import COUNTS
 from banach.models.mdp import MDP
 from banach.models.objectives import OBJECTIVES, Objective, stated_discount
-from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
-from banach.models.policies.coerce import Rule, as_values
+from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import as_values
 from banach.models.policies.induced import normalised_shares
 from banach.models.policies.partial import Gaps
 from banach.models.split import Outline, no_share
@@ -175,6 +175,10 @@ def _rule(model: MDP, record: Record) -> Rule:
     """A state for which the record has no action gets its first as a stand-in."""
     first = model.dynamics.first_pair
     rule: Rule
+    if "taken" in record:
+        taken = np.flatnonzero(vector(record, "taken", np.float64, len(model.pair_actions)))
+        record = {"pairs": np.full(len(model.states), NONE, np.uint32)}
+        record["pairs"][model.pair_states()[taken]] = taken
     if "probabilities" in record:
         chances = vector(record, "probabilities", np.float64, len(model.pair_actions)).copy()
         omitted = ~any_in_rows(first, chances != 0) & ~model.ended

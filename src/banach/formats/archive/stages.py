@@ -15,19 +15,24 @@ from banach.models.policies.stage_rules import StageRules
 
 
 def pack_stages(policy: StagedPolicy) -> Record:
-    """Each rule is a vector: a pair per state or, if any rule mixes, a chance per pair."""
-    return _changes(policy, mixed=False) or _changes(policy, mixed=True)
+    """Each rule is a vector: a pair per state or, if any rule mixes, a chance per pair.
+
+    If sure rules leave out some states, they are saved as chances too, under the name "taken".
+    """
+    sure = "pairs" if policy.unspecified is None else "taken"
+    return _changes(policy, sure) or _changes(policy, "probabilities")
 
 
-def _changes(policy: StagedPolicy, mixed: bool) -> Record:
+def _changes(policy: StagedPolicy, field: str) -> Record:
     stages, places, values = [], list[NDArray[Any]](), list[NDArray[Any]]()
     previous: NDArray[Any] | None = None
     for stage in range(policy.same_from):
         rule = policy.at(stage + 1)
-        if mixed:
-            entries: NDArray[Any] = rule.pair_probabilities()
-        elif isinstance(rule, Policy):
-            entries = rule.pairs
+        entries: NDArray[Any]
+        if isinstance(rule, Policy):
+            entries = rule.pairs if field == "pairs" else rule.given_probabilities()
+        elif field == "probabilities":
+            entries = rule.given_probabilities()
         else:
             return {}
         changed = (
@@ -40,7 +45,7 @@ def _changes(policy: StagedPolicy, mixed: bool) -> Record:
         previous = entries
     return {
         "horizon": policy.horizon,
-        "field": "probabilities" if mixed else "pairs",
+        "field": field,
         "stages": np.array(stages, np.int64),
         "lengths": np.array([len(part) for part in places], np.int64),
         "places": np.concatenate(places),

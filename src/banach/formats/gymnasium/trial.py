@@ -14,7 +14,7 @@ from banach.errors import ModelError
 from banach.formats.gymnasium.copies import copy_of
 from banach.formats.gymnasium.masks import MaskReader
 from banach.models.labels import Label
-from banach.models.policies.policy import as_label
+from banach.models.policies.base import as_label
 
 Table: TypeAlias = dict[Label, dict[Label, Any]]
 """For each observation and action, a list of (probability, next, reward, terminated)."""

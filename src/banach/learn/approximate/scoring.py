@@ -12,8 +12,8 @@ from banach.learn.approximate.interface import Interface, by_state
 from banach.learn.approximate.observations import Array
 from banach.learn.history import Measures
 from banach.learn.scoring import Scorer
-from banach.models.policies.coerce import MappedRules, Rule
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
+from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
+from banach.models.policies.coerce import MappedRules
 
 _ROWS_AT_ONCE = 1 << 14
 

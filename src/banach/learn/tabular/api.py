@@ -21,8 +21,8 @@ from banach.learn.task import Learnable, Task, as_steps, task_of
 from banach.models.arguments import stationary_policy
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count
-from banach.models.policies.coerce import Rule, as_policy
-from banach.models.policies.policy import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
+from banach.models.policies.coerce import as_policy
 from banach.models.pomdp.controller import Controller
 from banach.planning.arguments import finite_values, require_stages
 from banach.sampling.streams import stream_keys

@@ -17,7 +17,7 @@ from banach.learn.tabular.memory import RunArrays
 from banach.learn.tabular.settings import LARGEST
 from banach.learn.task import Task, starting_live
 from banach.models.mdp import MDP
-from banach.models.policies.policy import as_label
+from banach.models.policies.base import as_label
 from banach.sampling.alias import alias_table
 from banach.sampling.episodes import outcome_table
 

@@ -13,8 +13,7 @@ from banach.learn.exact import final_values
 from banach.learn.tabular.settings import TabularSettings
 from banach.learn.task import Task
 from banach.models.mdp import MDP
-from banach.models.policies.coerce import Rule
-from banach.models.policies.policy import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
 
 MOST_NUMBERS = 500_000_000
 TRAIL = 1 << 16

@@ -5,7 +5,7 @@ from typing import Any
 from banach.formats.gymnasium.spaces import as_member
 from banach.kernels.arrays import Indices
 from banach.models.mdp import MDP
-from banach.models.policies.policy import Policy
+from banach.models.policies import Policy
 
 
 class GreedyPolicy(Policy):

@@ -23,8 +23,8 @@ from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Task, check_steps_left, model_and_environment
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
-from banach.models.policies.coerce import MappedRules, Rule
-from banach.models.policies.policy import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
+from banach.models.policies.coerce import MappedRules
 from banach.planning.action_values import ActionValues
 from banach.planning.bellman.sparse import SparseOperator
 

@@ -83,12 +83,6 @@ def sure_policy(
     return None
 
 
-def sure_choices(model: ComputedMDP, policy: Any) -> Indices | None:
-    """Each state's action, checked; or None for a form that only stored rows can read."""
-    rule = None if isinstance(policy, StagedPolicy) else sure_policy(model, policy)
-    return rule.choices if isinstance(rule, ComputedPolicy) else None
-
-
 def _sure_rule(model: ComputedMDP, policy: Any) -> ComputedPolicy:
     if isinstance(policy, ComputedPolicy) and policy.model is model:
         return policy

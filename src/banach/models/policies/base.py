@@ -47,6 +47,8 @@ class BasePolicy(Mapping[Label, Label]):
     model: MDP
     unspecified: Mask | None = None
     """If it leaves some states without an action: the states whose value that leaves open."""
+    checked_steps: int | None = None
+    """The horizon within which those were found, if there was one."""
 
     def act(
         self,

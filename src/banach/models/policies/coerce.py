@@ -17,8 +17,7 @@ from banach.models.build.faults import Faults
 from banach.models.build.matrices import by_label, floats, is_pandas, is_sparse, numbers, rows_from
 from banach.models.labels import END, Label, Labels, encode
 from banach.models.mdp import MDP
-from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
-from banach.models.policies import Rule as Rule
+from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
 from banach.models.policies.induced import normalised_shares
 from banach.models.policies.partial import Gaps, checked
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.arrays import Floats, Indices
 from banach.linalg.rows import Rows
 from banach.models.build.distributions import (
     Wording,
@@ -20,29 +20,6 @@ from banach.models.policies import Policy, Rule
 
 def induced(policy: Rule) -> Dynamics:
     """Dynamics with exactly one pair in each non-terminal state: the policy's choice or mix."""
-    dynamics = _followed(policy)
-    if policy.gaps is None or policy.unspecified is None:  # a stage's stand-ins do no harm
-        return dynamics
-    return _stopped(dynamics, policy.gaps.omitted)
-
-
-def _stopped(dynamics: Dynamics, omitted: Mask) -> Dynamics:
-    """These states pay nothing, and end if any state does: a stand-in could spoil a total."""
-    first_pair, (starts, columns, weights), rewards, sizes = dynamics
-    states, pairs = np.flatnonzero(omitted), first_pair[:-1][omitted]
-    ends = np.flatnonzero(dynamics.terminal())
-    stops = np.full_like(states, ends[0]) if len(ends) else states
-    both = Rows(
-        np.append(starts, starts[-1] + np.arange(1, len(stops) + 1, dtype=np.uint32)),
-        np.append(columns, stops.astype(np.uint32)),
-        np.append(weights, np.ones(len(stops))),
-    )
-    chosen = np.arange(len(rewards), dtype=np.uint32)
-    chosen[pairs], rewards[pairs] = len(rewards) + np.arange(len(pairs)), 0.0
-    return Dynamics(first_pair, both.take(chosen), rewards, sizes)
-
-
-def _followed(policy: Rule) -> Dynamics:
     model = policy.model
     if isinstance(policy, Policy):
         return model.dynamics.restrict(policy.pairs)

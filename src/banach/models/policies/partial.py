@@ -55,7 +55,7 @@ def checked(
         _refuse(policy, first, horizon)
     unspecified.flags.writeable = False
     policy = copy(policy)
-    policy.unspecified = unspecified
+    policy.unspecified, policy.checked_steps = unspecified, horizon
     return policy
 
 

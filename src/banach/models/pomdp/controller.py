@@ -12,8 +12,8 @@ from banach.models.build.boundary import is_mapping
 from banach.models.build.distributions import Wording, distributions, offsets
 from banach.models.build.matrices import floats
 from banach.models.labels import Label, Labels, named
+from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
 from banach.models.policies.base import NotByState
-from banach.models.policies.policy import Policy, StagedPolicy, StochasticPolicy
 from banach.models.pomdp.model import POMDP, require_pomdp
 
 if TYPE_CHECKING:

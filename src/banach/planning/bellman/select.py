@@ -77,7 +77,7 @@ def stored_operator(model: MDP, discount: float, rule: Rule | None = None) -> Sp
     if rule is None:
         return SparseOperator(model.store().dynamics, discount)
     operator = SparseOperator(induced(rule), discount)
-    if rule.unspecified is None:
+    if rule.unspecified is None or rule.checked_steps:  # with fewer steps left, they may count
         return operator
     # No other state leads to these, and a stand-in's loops there are none of the user's making.
     return operator.restrict(

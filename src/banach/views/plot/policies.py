@@ -14,8 +14,8 @@ from banach.models.chain import MarkovChain
 from banach.models.labels import Label
 from banach.models.mdp import MDP
 from banach.models.objectives import StateValues
+from banach.models.policies import StagedPolicy, StochasticPolicy
 from banach.models.policies.coerce import as_policy, as_values
-from banach.models.policies.policy import StagedPolicy, StochasticPolicy
 from banach.models.pomdp.alpha import AlphaPolicy
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution

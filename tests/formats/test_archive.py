@@ -156,3 +156,11 @@ def test_other_files_are_refused(tmp_path):
             banach.load(tmp_path / name)
     with pytest.raises(ModelError, match="path comes second"):
         banach.save("a.banach", "b.banach")
+
+
+def test_a_random_policys_loops_are_saved(tmp_path):
+    model = banach.from_function(0, ["a", "b"], lambda state, action: [(1, 0, 1)])
+    priced = banach.evaluate(model, {0: {"a": 0.25, "b": 0.75}}, banach.Total())
+    banach.save(priced, tmp_path / "priced.banach")
+    [loop] = banach.load(tmp_path / "priced.banach").loops
+    assert loop == (float("inf"), [(0, {"a": 0.25, "b": 0.75})])

@@ -130,6 +130,13 @@ def test_the_open_states_are_those_whose_value_depends_on_the_missing_actions():
             assert values == pytest.approx(expected, nan_ok=True)
 
 
+@pytest.mark.parametrize("objective", [Discounted(0.5), FiniteHorizon(3), banach.Average()])
+def test_nor_is_a_stand_in_behind_any_q(model, objective):
+    q = banach.evaluate(model, GIVEN, objective).q
+    assert np.isnan([q["home", "go"], q["lane", "on"], q["wood", "wade"]]).all()
+    assert np.isfinite(q["home", "stay"])
+
+
 def test_the_textbooks_methods_need_every_state(model):
     with pytest.raises(ModelError, match="no action for state 'wood'"):
         banach.textbook.linear_evaluation(model, GIVEN, Discounted(0.5))

@@ -9,6 +9,7 @@ import numpy as np
 from banach.errors import NotConverged
 from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.coerce import MappedRules
+from banach.models.policies.partial import unspecified_within
 from banach.models.policies.stage_rules import StageRules
 from banach.planning.bounds.intervals import Bounds
 from banach.planning.lookahead import GainLookahead, Lookahead
@@ -28,7 +29,10 @@ def label(request: Request, result: Result, optimum: Callable[[], Solution] | No
             array[policy.unspecified] = np.nan
     shown = Bounds(values, lower, upper)
     if result.relative is None:
-        lookahead = Lookahead(model, objective, shown, result.after)
+        after = result.after
+        if after is not None and objective.horizon and policy.unspecified is not None:
+            after = after.without(unspecified_within(policy, objective.horizon - 1))
+        lookahead = Lookahead(model, objective, shown, after)
     else:
         assert not isinstance(policy, StagedPolicy)
         lookahead = GainLookahead(policy, objective, shown, result)

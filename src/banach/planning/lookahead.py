@@ -133,7 +133,7 @@ class GainLookahead(Lookahead):
 
     @cached_property
     def _next(self) -> NextValues:
-        return NextValues(self._bias_bounds)
+        return NextValues(self._bias_bounds.without(self._rule.unspecified))
 
     def _block(self, begin: int, end: int) -> Block:
         operator, actions = block_operator(self.model, 1.0, begin, end)

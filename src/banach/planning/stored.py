@@ -1,5 +1,7 @@
 """A solution as an archive record, for `banach.save` and `banach.load`."""
 
+from typing import Any
+
 import numpy as np
 
 from banach.formats.archive.container import Record, vector
@@ -10,6 +12,7 @@ from banach.formats.archive.models import (
     unpack_policy,
 )
 from banach.models.mdp import MDP
+from banach.models.policies import StochasticPolicy
 from banach.planning.bellman.protocol import Estimate
 from banach.planning.lookahead import SavedLookahead
 from banach.planning.solution import Loop, Solution
@@ -32,7 +35,7 @@ def pack_solution(solution: Solution) -> Record:
         "evaluated": solution.evaluated,
         "bias": solution.bias,
         "loops": [
-            {"value": loop.value, "pairs": [model.pair(*step) for step in loop.steps]}
+            {"value": loop.value, "pairs": [_pair(model, *step) for step in loop.steps]}
             for loop in solution.loops
         ],
         "loss": float(solution.loss),
@@ -59,11 +62,18 @@ def unpack_solution(record: Record) -> Solution:
         record["method"],
         bool(record["evaluated"]),
         SavedLookahead(model, values, q, bias),
-        _loops=_loops(model, record["loops"]),
+        _loops=_loops(policy, record["loops"]),
         _loss=float(record["loss"]),
     )
 
 
-def _loops(model: MDP, loops: list[Record]) -> tuple[Loop, ...]:
-    pairs = model.pairs if loops else []
+def _pair(model: MDP, state: Any, action: Any) -> int:
+    """A random policy's mix of actions is saved as the first of them."""
+    return model.pair(state, next(iter(action)) if isinstance(action, dict) else action)
+
+
+def _loops(policy: Any, loops: list[Record]) -> tuple[Loop, ...]:
+    pairs = policy.model.pairs if loops else []
+    if isinstance(policy, StochasticPolicy):
+        pairs = [(state, policy[state]) for state, _ in pairs]
     return tuple(Loop(loop["value"], [pairs[k] for k in loop["pairs"]]) for loop in loops)

@@ -109,7 +109,7 @@ def _value_in_words(solution: "Solution", digits: int) -> str:
 
 def _guarantee(solution: "Solution", optimal: bool) -> str:
     values, lower, upper = solution.values, solution.lower, solution.upper
-    open_ = lower != upper
+    open_ = lower < upper  # a value that the policy leaves open is NaN
     truth = "the true optimum" if optimal else "the policy's true value"
     if not open_.any():
         return f"Before rounding for display, every value is exactly {truth}."

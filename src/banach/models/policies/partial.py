@@ -42,13 +42,13 @@ def checked(
     """The policy with its `unspecified` states. Refuses it if episodes may begin in one."""
     if isinstance(policy, StagedPolicy):
         horizon = min(horizon or policy.horizon, policy.horizon)
-        unspecified = _unspecified_within(policy, horizon)
+        unspecified = unspecified_within(policy, horizon)
     elif policy.gaps is None:
         return policy
     elif horizon is None:
         unspecified = policy.successors().reverse().reached(policy.gaps.omitted)
     else:
-        unspecified = _unspecified_within(policy, horizon)
+        unspecified = unspecified_within(policy, horizon)
     if unspecified is None:
         return policy
     if (unspecified & (first := (policy.model.start if start is None else start) > 0)).any():
@@ -59,7 +59,7 @@ def checked(
     return policy
 
 
-def _unspecified_within(policy: Rule | StagedPolicy, horizon: int) -> Mask | None:
+def unspecified_within(policy: Rule | StagedPolicy, horizon: int) -> Mask | None:
     """Backward induction: a value is open if the action is, or a value that it may lead to."""
     staged = policy if isinstance(policy, StagedPolicy) else StagedPolicy(policy.model, [policy])
     found: Mask | None = None

@@ -29,6 +29,13 @@ class Bounds(NamedTuple):
         gaps = np.maximum(self.upper - self.values, self.values - self.lower)
         return np.where(self.lower == self.upper, 0.0, np.where(np.isnan(gaps), np.inf, gaps))
 
+    def without(self, states: Mask | None) -> "Bounds":
+        """With NaN for these states."""
+        if states is None:
+            return self
+        values, lower, upper = (np.where(states, np.nan, part) for part in self[:3])
+        return self._replace(values=values, lower=lower, upper=upper)
+
     def negated(self) -> "Bounds":
         return Bounds(0.0 - self.values, 0.0 - self.upper, 0.0 - self.lower)
 

@@ -83,7 +83,7 @@ def values(
         rule = rule if policy is None else as_policy(model, policy)
     else:
         raise ModelError(f"This needs a solution or a model, not a {type(subject).__name__}.")
-    numbers = as_values(model, subject.values if values is None else values, "values")
+    numbers = np.array(subject.values) if values is None else as_values(model, values, "values")
     numbers[model.ended] = np.nan
     noun, note = payoff_noun(subject if isinstance(subject, Solution) else model), caveats(subject)
     if not (grid := layout_of(model).grid):

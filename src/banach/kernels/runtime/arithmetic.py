@@ -51,6 +51,10 @@ class WrongInPythonToo(ArithmeticError):
     """Python is no remedy, since the numbers are NumPy's or their types were declared."""
 
 
+class WrongInNumPyToo(ArithmeticError):
+    """Python is a remedy only if no operand came, by whatever way, from an array."""
+
+
 def _sum_of_sizes(numbers: Any) -> float:
     total = 0.0
     for number in numbers:
@@ -115,20 +119,24 @@ class CheckedLower(lowering.Lower):
         name = _SYNONYMS.get(name, name.removeprefix("array."))
         self._require(name != "mark_try_block", "`try` would hide a fault from the checks")
         if function is None:
+            if isinstance(kind, types.Integer) and self._is_numpy_cast(call):
+                self._numpy[statement.target.name] = kind
             return super().lower_assign(kind, statement)
         numbers = [x for operand in operands for x in self._numbers(operand)]
         result = signature.return_type
         of_numpy = isinstance(function, np.ufunc)
-        if isinstance(result, types.Integer) and (of_numpy or call.op != "call"):
+        keeps_type = of_numpy or call.op != "call" or name in ("pow", "abs")
+        if isinstance(result, types.Integer) and keeps_type:
             sources = [self._numpy_type(x) for x in operands]
             if dtypes := [as_dtype(x) for x in sources if x is not None]:
                 narrow = from_dtype(np.result_type(*dtypes))
                 result = narrow if isinstance(narrow, types.Integer) else result
             if dtypes or of_numpy:
                 self._numpy[statement.target.name] = result
-        # NumPy's operators warn of overflow, but for these two.
-        silent = of_numpy or (name in ("pow", "lshift") and statement.target.name in self._numpy)
-        self._check_operands(name, numbers, result, silent)
+        error: type[Exception] = ArithmeticError
+        if of_numpy or name in ("pow", "lshift"):  # NumPy's other operators warn of overflow
+            error = WrongInPythonToo if statement.target.name in self._numpy else WrongInNumPyToo
+        self._check_operands(name, numbers, result, error)
         if operands and name in ("sum", "prod", *_ORDERING):
             self._check_items(name, operands[0], result)
         found = super().lower_assign(kind, statement)
@@ -147,10 +155,9 @@ class CheckedLower(lowering.Lower):
         for operand, declared in zip(call.args, signature.args, strict=False):
             self._check_conversion(operand, declared)
         for kind in (callee, *(self.typeof(operand.name) for operand in operands)):
-            if isinstance(kind, types.Dispatcher) and not kind.dispatcher.targetoptions.get(
-                "boundscheck"
-            ):
-                self._require(False, "a function that is made inside another has no checks")
+            if isinstance(kind, types.Dispatcher):
+                has_checks = "boundscheck" in kind.dispatcher.targetoptions
+                self._require(has_checks, "a function that is made inside another has no checks")
         if isinstance(callee, types.NumberClass) and call.args:
             self._check_conversion(call.args[0], callee.instance_type)
         if isinstance(callee, types.BoundFunction):
@@ -158,7 +165,7 @@ class CheckedLower(lowering.Lower):
         library = isinstance(callee, types.Function | types.BoundFunction)
         return callee.typing_key if library else None, operands
 
-    def _check_operands(self, name: str, numbers: list[Any], result: Any, silent: bool) -> None:
+    def _check_operands(self, name: str, numbers: list[Any], result: Any, error: Any) -> None:
         build, kinds = self.builder, {kind for kind, _ in numbers}
         whole = [self._wide(*x) for x in numbers if not isinstance(x[0], types.Float)]
         reals = [self._real(*x) for x in numbers if isinstance(x[0], types.Float)]
@@ -189,14 +196,14 @@ class CheckedLower(lowering.Lower):
             self._require(
                 build.fcmp_ordered("ord", power, power), "an integer has a negative power"
             )
-            self._require(self._within(power, *_limits(result)), overflow, silent)
+            self._require(self._within(power, *_limits(result)), overflow, error)
         elif whole:
             if name in ("lshift", "rshift"):
                 cause = "a shift is by less than 0 or more than 63 bits"
-                self._require(self._within(whole[1], 0, 63), cause, silent and name == "lshift")
+                self._require(self._within(whole[1], 0, 63), cause, error)
             if name in _WIDE_RESULTS:
                 exact = _WIDE_RESULTS[name](build, *whole)
-                self._require(self._within(exact, *_limits(result)), overflow, silent)
+                self._require(self._within(exact, *_limits(result)), overflow, error)
 
     def _check_items(self, name: str, items: Any, result: Any) -> None:
         """For a function of a whole list, range or array."""
@@ -216,9 +223,11 @@ class CheckedLower(lowering.Lower):
             return self._require(
                 self.builder.fcmp_ordered("ord", size, size), f"`{name}` is given nan"
             )
-        silent = name == "prod" or isinstance(kind, types.Array)
+        error = (
+            WrongInPythonToo if name == "prod" or isinstance(kind, types.Array) else ArithmeticError
+        )
         cause = f"the result of `{name}` may not fit {result}"
-        return self._require(self._within(size, 0, result.maxval // 2), cause, silent)
+        return self._require(self._within(size, 0, result.maxval // 2), cause, error)
 
     def _check_domain(self, name: str, numbers: list[Any], found: Any, may_overflow: bool) -> None:
         """Where `math` raises, machine code gives nan or inf, which a comparison can swallow."""
@@ -241,15 +250,21 @@ class CheckedLower(lowering.Lower):
                 cause = "a large integer is rounded, since its variable also holds floats"
                 self._require(self._within(self._wide(kind, value), *_EXACT_FLOATS), cause)
 
-    def _require(self, holds: Any, cause: str, silent: bool = False) -> None:
+    def _require(self, holds: Any, cause: str, error: Any = ArithmeticError) -> None:
         if holds is True:
             return
         function = self.func_ir.func_id.func
-        error = WrongInPythonToo if silent or hasattr(function, "declared") else ArithmeticError
+        error = WrongInPythonToo if hasattr(function, "declared") else error
         with cgutils.if_unlikely(self.builder, self.builder.not_(holds or cgutils.false_bit)):
             self.builder._in_try_block = False  # no `except` may catch it
             message = f"in `{function.__name__}`, {cause}"
             self.call_conv.return_user_exc(self.builder, error, (message,))
+
+    def _is_numpy_cast(self, call: Any) -> bool:
+        """`int` has been replaced by `np.int64`, but is still read by its own name."""
+        source = self.func_ir._definitions[call.func.name][0]
+        by_int = isinstance(source, ir.Global) and source.name == "int"
+        return isinstance(self.typeof(call.func.name), types.NumberClass) and not by_int
 
     def _numpy_type(self, variable: Any) -> Any:
         kind = self.typeof(variable.name)

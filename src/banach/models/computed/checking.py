@@ -16,9 +16,9 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.bounds.rounding import LARGEST
 from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
-from banach.kernels.runtime.arithmetic import WrongInPythonToo
+from banach.kernels.runtime.arithmetic import WrongInNumPyToo, WrongInPythonToo
 from banach.models.computed.definition import Definition
-from banach.models.computed.functions import rebuilt
+from banach.models.computed.functions import reads_integer_arrays, rebuilt
 
 MOST_TABULATED = 1 << 22
 """Outcomes that Python may list, at a few microseconds each."""
@@ -116,10 +116,14 @@ class Interpreter:
     def _compiled(self, position: int, index: int) -> Any:
         try:
             return self._outcome_at(position, *divmod(index, self._model.n_events))
-        except WrongInPythonToo as error:
-            raise ModelError(*self._parting(position, index, error).args) from None
         except Exception as error:
-            raise self._parting(position, index, error) from None
+            refusal, model = self._parting(position, index, error), self._model
+            if isinstance(error, WrongInPythonToo) or (
+                isinstance(error, WrongInNumPyToo)
+                and reads_integer_arrays(model.step, model.probability, model.allowed)
+            ):
+                raise ModelError(*refusal.args) from None
+            raise refusal from None
 
     def _compare(
         self, position: int, index: int, tolerance: float, scales: Sequence[float] = (0, 0, 0)

@@ -2,6 +2,7 @@
 
 import hashlib
 import marshal
+import re
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -136,6 +137,11 @@ def fingerprint(*values: Any, finely: bool = False) -> str:
     Checkpoints hold it, so it must not change. Machine code is keyed `finely`, on more details.
     """
     return hashlib.sha256(marshal.dumps(list(_parts(values, finely)), 0)).hexdigest()
+
+
+def reads_integer_arrays(*functions: Any) -> bool:
+    described = (part[0] for part in _parts(functions, False) if isinstance(part, tuple))
+    return any(isinstance(x, str) and re.fullmatch(r"u?int\d+", x) for x in described)
 
 
 def draws_at_random(function: Any) -> bool:

@@ -10,6 +10,7 @@ from banach.models.build.boundary import Terminal, terminal_mask
 from banach.models.build.faults import Faults
 from banach.models.chain import MarkovChain
 from banach.models.labels import Labels
+from banach.models.numbers import as_between
 
 MAX_RESULT = 500_000_000
 """The most numbers in one dense result."""
@@ -18,6 +19,12 @@ MAX_RESULT = 500_000_000
 def as_chain(chain: Any) -> MarkovChain:
     """The chain, or one made from a matrix."""
     return chain if isinstance(chain, MarkovChain) else MarkovChain(chain)
+
+
+def as_discount(discount: Any) -> float:
+    """A number, or the objective that only discounts."""
+    plain = getattr(discount, "weighting", None) == "discounted"
+    return as_between(discount.discount if plain else discount, "discount", 0, 1)
 
 
 def as_subset(states: Labels, chosen: Terminal, what: str) -> Mask:

@@ -11,7 +11,7 @@ from banach.cli.feedback import progress_bar
 from banach.cli.kinds import Kind
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_table_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.policies import checked_policy
 from banach.cli.source import Source, parse_start, table_settings
 from banach.errors import ModelError
@@ -62,7 +62,6 @@ def analyze(
     from banach import chains, information
     from banach.models.chain import MarkovChain
 
-    check_plot(plot)
     check_table_output(output, source.name, policy)
     found = _load(source)
     columns: dict[str, Any] = {}

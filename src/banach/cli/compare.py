@@ -9,7 +9,7 @@ from banach.cli import Status, learners, options
 from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.objective import LearnerObjectiveFlags
 from banach.cli.outputs import check_table_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.policies import load_policy
 from banach.cli.script import users_code
 from banach.cli.source import Source
@@ -37,7 +37,6 @@ def compare(
     from banach.views.json import print_json
     from banach.views.learning import comparison_report
 
-    check_plot(plot)
     check_table_output(output, source.name, policy)
     found = source.load_experience()
     objective = learnable(flags.for_model(found))

@@ -12,7 +12,7 @@ from banach.cli.delivery import Delivery
 from banach.cli.kinds import MODELS
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_destination, check_solution_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.policies import load_policy
 from banach.cli.script import users_code
 from banach.cli.source import Source
@@ -41,7 +41,6 @@ def evaluate(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Price a policy of your own, with proven bounds."""
-    check_plot(plot)
     check_destination(output, source.name, policy)
     model = source.load(*MODELS)
     objective = flags.for_model(model)

@@ -9,7 +9,7 @@ import banach
 from banach.cli import options
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_apart, check_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.source import parse_start, table_settings
 from banach.errors import ModelError
 from banach.views.text import printable
@@ -46,7 +46,6 @@ def fit(
     from banach.models.build.modify import restate
     from banach.views import logs
 
-    check_plot(plot)
     objective = flags.named()
     if policy_output and not objective:
         raise ModelError("--policy-output needs an objective, such as --discount 0.95.")

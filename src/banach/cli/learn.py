@@ -14,7 +14,7 @@ from banach.cli.interrupts import sparing_one_interrupt
 from banach.cli.kinds import Kind, kind_of
 from banach.cli.objective import LearnerObjectiveFlags
 from banach.cli.outputs import check_apart, check_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.policies import load_policy
 from banach.cli.script import users_code
 from banach.cli.source import Source, load_environment
@@ -65,7 +65,6 @@ def learn(
     from banach.models.pomdp.controller import as_controller
     from banach.views import learning
 
-    check_plot(plot)
     check_output(policy_output, source.name, policy)
     check_apart(output, policy_output, "--policy-output")
     named = replace(source, settings=None) if env else source

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from banach.cli.plotting import check_plot
+
 # The model, which `source.Source` groups.
 Model = Annotated[
     str,
@@ -94,7 +96,7 @@ TableOutput = Annotated[
 ]
 Plot = Annotated[
     Path | None,
-    Option("--plot", metavar="FILE", help="Draw the result, as .png, .svg or .pdf."),
+    Option(metavar="FILE", callback=check_plot, help="Draw the result, as .png, .svg or .pdf."),
 ]
 Rows = Annotated[int, Option("--rows", metavar="N", min=0, help="The most table rows to print.")]
 ROWS = 30

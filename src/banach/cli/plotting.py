@@ -10,11 +10,12 @@ from banach.extras import require
 _ENDINGS = (".png", ".svg", ".pdf")
 
 
-def check_plot(path: Path | None) -> None:
+def check_plot(path: Path | None) -> Path | None:
     if path is not None:
         check_ending(path, _ENDINGS)
         check_destination(path)
         require("matplotlib", "plot")
+    return path
 
 
 def save_plot(path: Path | None, draw: Callable[[Any], Any]) -> None:

@@ -16,7 +16,7 @@ def problems(
     """List the ready-made problems, or describe one."""
     from banach.models.labels import Labels
 
-    names = Labels(banach.problems.__all__, "problem")
+    names = Labels(dir(banach.problems), "problem")
     if name is None:
         rows = [(each, getattr(banach.problems, each).__doc__.split("\n")[0]) for each in names]
         print(text.table(("name", "problem"), rows, ()))

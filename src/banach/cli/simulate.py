@@ -8,7 +8,7 @@ from typer import Option
 import banach
 from banach.cli import options
 from banach.cli.outputs import check_table_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.policies import load_policy
 from banach.cli.script import users_code
 from banach.cli.source import Source
@@ -36,7 +36,6 @@ def simulate(
     from banach.views.json import print_json
     from banach.views.learning import log_report
 
-    check_plot(plot)
     check_table_output(output, source.name, policy)
     found = source.load_experience()
     rule = load_policy(found, policy, source.settings)

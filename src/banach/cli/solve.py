@@ -13,7 +13,7 @@ from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_apart, check_destination, check_solution_output
-from banach.cli.plotting import check_plot, save_plot
+from banach.cli.plotting import save_plot
 from banach.cli.source import Source
 from banach.errors import ModelError
 
@@ -43,7 +43,6 @@ def solve(
     rows: options.Rows = options.ROWS,
 ) -> None:
     """Find the best policy, with proven bounds on its value."""
-    check_plot(plot)
     if stages and flags.horizon is None:
         raise ModelError("--stages goes with --horizon. Other objectives have a single rule.")
     check_apart(output, checkpoint, "--checkpoint")

@@ -82,7 +82,7 @@ class Source:
 def load_environment(name: str, settings: list[str] | None) -> Any:
     from banach.formats.gymnasium import make
 
-    if Path(name).is_file() or name.replace("-", "_") in banach.problems.__all__:
+    if Path(name).is_file() or name.replace("-", "_") in dir(banach.problems):
         return Source(name, settings=settings).load(*MODELS)
     # From a bare id, a learner can make the environment's own vector form, which is faster.
     return make(name, **parse_settings(settings)) if settings else name
@@ -91,7 +91,7 @@ def load_environment(name: str, settings: list[str] | None) -> Any:
 def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
     from banach.models.labels import suggestion
 
-    name, problems = source.replace("-", "_"), banach.problems.__all__
+    name, problems = source.replace("-", "_"), dir(banach.problems)
     if name in problems:
         build: Callable[..., MDP] = getattr(banach.problems, name)
         known = inspect.signature(build).parameters

@@ -25,6 +25,7 @@ TOLERANCE = 1e-10
 """The error allowed, relative to the solution's largest entry (transposed: to its total)."""
 
 _ROUNDS, _MOST_POWER_STEPS = 12, 400
+_SHORT_PATIENCE, _LONG_PATIENCE = 60, 400  # products in which the residual must halve
 _DEEPEST = 1e-11
 """The most that one round in plain precision tries to shrink a residual by."""
 
@@ -88,7 +89,7 @@ class Refinement:
         if preconditioned:
             shares = power_iterate(system.with_leak(np.zeros_like(system.leak)))
             self._coarse = aggregate(system.rows, system.leak, shares)
-        self._patience = 400 if preconditioned else 60
+        self._patience = _LONG_PATIENCE if preconditioned else _SHORT_PATIENCE
 
     def solve(self, b: Floats) -> Floats:
         return self._refine(b, False, None, self._time_bound)
@@ -123,10 +124,8 @@ class Refinement:
             elif transposed:
                 error, allowed = drift + dot(slack, time_bound), TOLERANCE * float(np.abs(x).sum())
             else:
-                error, allowed = (
-                    drift + largest(slack) * largest(time_bound),
-                    TOLERANCE * largest(x),
-                )
+                error = drift + largest(slack) * largest(time_bound)
+                allowed = TOLERANCE * largest(x)
             if error <= allowed:
                 return x
             setbacks += not error < best / 2

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from banach.analysis.arguments import as_chain
+from banach.analysis.arguments import as_chain, as_discount
 from banach.analysis.chains.classes import period
 from banach.analysis.chains.limits import long_run, transient_visits
 from banach.analysis.chains.structure import structure_of
@@ -17,7 +17,7 @@ from banach.linalg.refinement import TOLERANCE
 from banach.linalg.rows import Rows
 from banach.linalg.systems import solve_system
 from banach.models.build.boundary import Start
-from banach.models.numbers import as_between, as_count
+from banach.models.numbers import as_count
 from banach.models.objectives import Discounted
 
 MAX_SQUARED = 3000
@@ -79,8 +79,7 @@ def occupancy(
     state within reach has infinitely many.
     """
     chain = as_chain(chain)
-    factor = discount.discount if isinstance(discount, Discounted) else discount
-    factor, x = as_between(factor, "discount", 0, 1), chain.starting(start)
+    factor, x = as_discount(discount), chain.starting(start)
     if factor == 1:
         if normalize:
             raise ModelError("Undiscounted visits cannot be normalised. Use `long_run`.")

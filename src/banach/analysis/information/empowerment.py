@@ -41,12 +41,8 @@ def empowerment(
         states: Those to compute it for, or a predicate. Default: all.
         tolerance: The most by which a result may fall short. None is too high.
     """
-    model, steps, unit = (
-        require_model(model),
-        as_count(steps, "steps", least=1),
-        nats_per_unit(base),
-    )
-    tolerance = as_between(tolerance, "tolerance", 1e-12, 1)
+    model, steps = require_model(model), as_count(steps, "steps", least=1)
+    unit, tolerance = nats_per_unit(base), as_between(tolerance, "tolerance", 1e-12, 1)
     names, chosen = model.states, np.arange(len(model.states), dtype=np.uint32)
     if states is not None:
         chosen = chosen[as_subset(names, states, "chosen")]

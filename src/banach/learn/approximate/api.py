@@ -26,6 +26,7 @@ from banach.sampling.streams import stream_keys
 MOST_LANES, MOST_RUNS = 65_536, 1024
 
 _EPSILON = Decay(1.0, 0.05, visits=10)
+_MEMORY_STEPS, _MEMORY_BYTES = 100_000, 10**9
 _FULL_BATCH = 256  # steps, from which on REINFORCE takes its whole default step
 
 
@@ -198,17 +199,15 @@ def fitted_q(
         check_names(options, ApproximateOptions)
         task, interface, log = read_log(env, objective, policy, otherwise)
         problem = _Problem("fitted_q", env, task, interface, (1, _normalize(options)))
-        digits = 16 if isinstance(interface.policy, Tabular) else 4
-        usual, memory = (
-            task.horizon or math.ceil(digits * task.effective_horizon),
-            len(log.steps.rewards),
-        )
+        e_foldings = 16 if isinstance(interface.policy, Tabular) else 4  # of the error
+        usual = task.horizon or math.ceil(e_foldings * task.effective_horizon)
+        memory = len(log.steps.rewards)
     else:
         problem = _problem("fitted_q", env, objective, policy, otherwise, 16, options)
         usual, seen = 200_000, problem.interface.observations
         if memory is None:
             each = 2 * len(seen.across("low")) * (8 if seen.image is None else 1)  # bytes
-            memory = max(1, min(100_000, 10**9 // each))
+            memory = max(1, min(_MEMORY_STEPS, _MEMORY_BYTES // each))
     chosen = problem.interface.policy
     if not isinstance(problem.interface.actions, Categorical):
         raise ModelError("fitted_q needs discrete actions, not a Box. Use actor_critic.")

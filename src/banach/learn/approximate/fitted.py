@@ -12,6 +12,7 @@ from banach.learn.approximate.actions import allowed
 from banach.learn.approximate.functions import Function, Lookup, Perceptron
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.learner import Learner, LearnerSettings
+from banach.learn.approximate.moments import LEAST_SHARE
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.optimizers import ADAMS_STATE, Adam
 from banach.learn.approximate.rollouts import Batch, NotFinite
@@ -33,13 +34,12 @@ class FittedSettings(LearnerSettings):
 
 
 class FittedQ(Learner):
+    settings: FittedSettings
     episodic, values_from = False, "outputs"
     kept = (*ADAMS_STATE, "memory", "repeats", "seen", "agent.lookahead", "good.lookahead")
 
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
-        self.settings: FittedSettings = settings
-        self.ticks = max(1, settings.batch // settings.lanes)
         self.optimizer = Adam(self.agent.parameters)
         self.memory: Batch | None = None
         self.repeats: Array | None = None
@@ -158,7 +158,7 @@ class FittedQ(Learner):
 
     def _descend(self, x: Array, actions: Array, targets: Array) -> None:
         agent, size = self.agent, self.decayed(self.settings.step_size)
-        agent.targets = agent.targets.including(targets[:, None], 0.1)
+        agent.targets = agent.targets.including(targets[:, None], LEAST_SHARE)
         standard, rows = agent.targets.standardise(targets), np.arange(_MINIBATCH)
         for first in range(0, len(x), _MINIBATCH):
             part = slice(first, first + _MINIBATCH)

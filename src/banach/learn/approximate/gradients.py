@@ -10,16 +10,16 @@ import numpy as np
 from banach.learn.approximate.estimators import advantages, discounts, to_go
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.learner import Learner, LearnerSettings
-from banach.learn.approximate.moments import Moments
+from banach.learn.approximate.moments import LEAST_SHARE, Moments
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.optimizers import ADAMS_STATE, Adam, Optax
 from banach.learn.approximate.rollouts import Batch
 from banach.learn.tabular.settings import Decay
 from banach.learn.task import Task
 
-_FADING = 0.1  # the least share of a large batch in the scale of the values
 # A small batch that set its own scale would count for as much without a rare prize as with one.
 _STEPS_IN_SCALE, _EPISODES_IN_SCALE = 512, 128
+_MOST_LOG_RATIO = 20
 _MOST_DIVERGENCE = 0.05  # from the policy that took the steps, after which a batch is put away
 
 
@@ -64,10 +64,8 @@ class GradientLearner(Learner):
 
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
-        self.settings, parameters, given = settings, self.agent.parameters, settings.optimizer
-        self.optimizer = (
-            Adam(parameters, settings.samples) if given is None else Optax(parameters, given)
-        )
+        initial, given = self.agent.parameters, settings.optimizer
+        self.optimizer = Adam(initial, settings.samples) if given is None else Optax(initial, given)
 
     def choose(self, rows: Array, masks: Array | None) -> Array:
         return self.agent.sample(rows, masks, self.rng)
@@ -93,7 +91,7 @@ class GradientLearner(Learner):
             next_values[cut] = agent.targets.restore(agent.actor_and_critic(reached)[1])
         gains = advantages(batch, values, next_values, self.task.discount, trace_decay)
         targets = (gains + values)[batch.active]
-        agent.targets = agent.targets.including(targets[:, None], _FADING * _share(targets))
+        agent.targets = agent.targets.including(targets[:, None], LEAST_SHARE * _share(targets))
         return gains, agent.targets.standardise(targets).astype(agent.function.dtype)
 
     def ascend(
@@ -111,7 +109,7 @@ class GradientLearner(Learner):
         outputs, values, back = agent.vjp(x)
         now = agent.interface.actions.likelihood(outputs, agent.own, masks, actions)
         if logs is not None:
-            change = np.minimum(now.logs - logs, 20)
+            change = np.minimum(now.logs - logs, _MOST_LOG_RATIO)
             ratios = np.exp(change)
             clipped = (ratios - 1) * np.sign(weights) > settings.clip
             weights = np.where(clipped, 0, weights * ratios)
@@ -172,10 +170,6 @@ class ActorCritic(GradientLearner):
     kept = (*GradientLearner.kept, "scale")
     scale = Moments.standard()
     """Of the latest advantages, so that the units of the rewards do not matter."""
-
-    def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
-        super().__init__(task, interface, settings, key)
-        self.ticks = max(1, settings.batch // settings.lanes)
 
     def improve(self, batch: Batch, steps: Batch, x: Array) -> None:
         agent, settings = self.agent, self.settings

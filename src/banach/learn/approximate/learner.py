@@ -15,7 +15,7 @@ from banach.learn.tabular.settings import Decay
 from banach.learn.task import Task
 
 _LEAST_TAPE = 10_000  # ticks, after which the lanes start afresh so that resuming stays quick
-_LARGEST_PARAMETER = 1e6
+_LARGEST_PARAMETER, _LARGEST_LOG_DEVIATION = 1e6, 30
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,13 @@ class Learner(ABC):
     """One run of one method."""
 
     episodic: ClassVar[bool] = True
+    """Whether a batch is an episode in each lane, or else `settings.batch` steps."""
     values_from: ClassVar[str | None] = None
     kept: ClassVar[tuple[str, ...]] = ()
     """The attributes that a saved run needs, beyond those of this class."""
-    ticks = math.inf
-    """In a batch."""
 
-    def __init__(
-        self, task: Task, interface: Interface, settings: LearnerSettings, key: int
-    ) -> None:
-        self.task, self.normalize = task, settings.normalize
+    def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
+        self.task, self.settings = task, settings
         self.rng = np.random.default_rng(key)
         self.agent = Agent(task, interface, self.rng, self.values_from)
         self.good = self.agent.snapshot()
@@ -51,15 +48,14 @@ class Learner(ABC):
     def update(self, batch: Batch) -> None: ...
 
     def advance_to(self, step: int) -> None:
-        rollouts = self.rollouts
+        rollouts, settings = self.rollouts, self.settings
+        ticks = math.inf if self.episodic else max(1, settings.batch // settings.lanes)
         longest_tape = max(_LEAST_TAPE, 10 * (self.task.longest_episode or _LEAST_TAPE))
         while True:
-            between = not rollouts.ticks
-            if between and (
-                rollouts.seed is None or rollouts.stalled or len(rollouts.tape) > longest_tape
-            ):
+            unseeded, long = rollouts.seed is None, len(rollouts.tape) > longest_tape
+            if not rollouts.ticks and (unseeded or long or rollouts.stalled):
                 rollouts.begin(int(self.rng.integers(2**30)))
-            if (batch := rollouts.collect(self.choose, self.ticks, step)) is None:
+            if (batch := rollouts.collect(self.choose, ticks, step)) is None:
                 return
             if batch.active.any():
                 self.note_rewards(batch.rewards[batch.active], batch.terminated[batch.active])
@@ -77,12 +73,12 @@ class Learner(ABC):
     def check(self) -> None:
         if not np.abs(self.agent.parameters).max() < _LARGEST_PARAMETER:
             raise NotFinite("the parameters have blown up")
-        if not (np.abs(self.agent.own) < 30).all():
+        if not (np.abs(self.agent.own) < _LARGEST_LOG_DEVIATION).all():
             raise NotFinite("the deviation of the actions has blown up or vanished")
 
     def observe(self, rows: Array) -> None:
         """Let these rows count in the scale of the inputs."""
-        if self.normalize:
+        if self.settings.normalize:
             self.agent.observe(rows)
 
     def decayed(self, decay: Decay) -> float:

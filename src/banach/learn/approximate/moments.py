@@ -6,6 +6,7 @@ import numpy as np
 
 from banach.learn.approximate.observations import Array
 
+LEAST_SHARE = 0.1  # of a large batch, in the scale of the values
 _FAINTEST = 4.0  # grey levels
 
 

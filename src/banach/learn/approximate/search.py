@@ -24,7 +24,7 @@ class SearchSettings(LearnerSettings):
 class ParameterSearch(Learner):
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
-        function, self.settings = self.agent.function, settings
+        function = self.agent.function
         check_result_size(settings.lanes, function.size, "Use fewer lanes or a smaller policy.")
         self.origin = self.agent.parameters[: function.size]
         self.spread = settings.spread * function.spread()
@@ -39,7 +39,7 @@ class ParameterSearch(Learner):
         return self.agent.interface.actions.best(outputs, masks)
 
     def update(self, batch: Batch) -> None:
-        if self.normalize and not self.updates:
+        if self.settings.normalize and not self.updates:
             # Scores mean nothing once the scale changes, so the first round sets it for good.
             self.observe(batch.rows[batch.active])
         else:

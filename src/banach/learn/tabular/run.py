@@ -200,9 +200,8 @@ class TabularRun(Run):
         return EnvironmentExperience(self.task, self.memory, self.tapes)
 
     def _measure(self) -> Measures:
-        measures = self._returns(
-            *(self.memory.lanes[x] for x in ("episodes", "returns", "rewards"))
-        )
+        lanes = self.memory.lanes
+        measures = self._returns(lanes["episodes"], lanes["returns"], lanes["rewards"])
         if self.scorer is None:
             return measures
         tables = self.memory.tables

@@ -110,7 +110,7 @@ def report(
 def check_subject(
     subject: Any, variables: Sequence[str], axes: Sequence[Choice]
 ) -> PictureAxes | None:
-    """Refuse what cannot be reported, before it is solved. A POMDP has no framing."""
+    """Refuse what cannot be reported, before it is solved. A POMDP has no axes."""
     model = subject.model if isinstance(subject, Solution | BeliefSolution) else subject
     if not isinstance(model, POMDP):
         check_size(require_model(model))

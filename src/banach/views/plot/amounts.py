@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from banach.analysis import chains, information
-from banach.analysis.arguments import as_chain
+from banach.analysis.arguments import as_chain, as_discount
 from banach.analysis.chains.policies import induced_chain
 from banach.analysis.chains.shares import visits
 from banach.errors import ModelError
@@ -74,7 +74,7 @@ def occupancy(
     For a solution or a run, time is counted as its objective counts it, unless `discount` is
     given, and stops when the episode ends. A chain needs a `discount`.
     """
-    factor: Any = getattr(discount, "discount", discount)
+    factor = None if discount is None else as_discount(discount)
     if isinstance(subject, Solution | BeliefSolution | Run):
         policy = policy_in(subject)
         own = subject.task.objective if isinstance(subject, Run) else subject.objective

@@ -1,0 +1,15 @@
+from ._bandits import bandit as bandit
+from ._bandits import bayesian_bandit as bayesian_bandit
+from ._cube import pocket_cube as pocket_cube
+from ._gridworld import gridworld as gridworld
+from ._inventory import inventory as inventory
+from ._pacman import pacman as pacman
+from ._perishable import perishable_inventory as perishable_inventory
+from ._pomdps import rock_sample as rock_sample
+from ._pomdps import tiger as tiger
+from ._portfolio import portfolio as portfolio
+from ._queue import queue_control as queue_control
+from ._random import random_mdp as random_mdp
+from ._replacement import machine_replacement as machine_replacement
+from ._riverswim import riverswim as riverswim
+from ._treatment import treatment_timing as treatment_timing

@@ -1,0 +1,13 @@
+from .amounts import by_state as by_state
+from .amounts import empowerment as empowerment
+from .amounts import occupancy as occupancy
+from .amounts import stationary as stationary
+from .beliefs import alpha_vectors as alpha_vectors
+from .convergence import bounds as bounds
+from .curves import learning as learning
+from .curves import regret as regret
+from .curves import trajectories as trajectories
+from .graphs import graph as graph
+from .policies import overview as overview
+from .policies import policy_map as policy_map
+from .policies import values as values

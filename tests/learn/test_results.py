@@ -133,11 +133,13 @@ def test_episodes_that_never_end_are_refused_at_once(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_computed_model_whose_episodes_never_end_is_refused_at_once():
+def test_a_computed_model_whose_episodes_never_end_is_refused_at_once(monkeypatch):
     model = banach.from_step(5, 2, lambda s, a: (min(s + a, 4), 1.0), terminal=[4], start=0)
-    with pytest.raises(ModelError, match="never end"):
-        banach.simulate(model, 0, episodes=10)
-    assert len(banach.simulate(model, 1, episodes=10)) == 40
+    for storable in (True, False):
+        monkeypatch.setattr("banach.learn.simulation.worth_storing", lambda _, x=storable: x)
+        with pytest.raises(ModelError, match=r"state 0.*never end"):
+            banach.simulate(model, 0, episodes=10)
+        assert len(banach.simulate(model, 1, episodes=10)) == 40
 
 
 def test_compare_takes_ones_own_function_or_says_what_it_needs():

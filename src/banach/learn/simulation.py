@@ -1,8 +1,7 @@
 """Trajectories under a policy, as a table of logged steps."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
+from banach.kernels.computed.loops import fill_rows
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
 from banach.learn.pomdp_simulation import simulate_pomdp
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
@@ -78,8 +78,11 @@ def simulate(
     while taken < most and episodes < wanted:
         parts.append(part := next(source.stretches))
         taken, episodes = taken + len(part.over), episodes + int(np.count_nonzero(part.over))
-        if steps is None and limit is None and not part.over.any():
-            source.check_can_end(int(part.successors[-1]))
+        if steps is None and limit is None and not part.over.any() and source.is_trapped(part):
+            raise ModelError(
+                f"From state {source.model.states[int(part.successors[-1])]!r}, this policy's "
+                "episodes never end. Limit their length with episode_steps, or give steps."
+            )
     columns: list[Any] = [np.concatenate(column)[:most] for column in zip(*parts, strict=True)]
     ends = np.flatnonzero(Trajectory(*columns).over) + 1
     if steps is None and len(ends) < wanted:
@@ -99,32 +102,33 @@ class Trajectory(NamedTuple):
     over: Mask
 
 
-@dataclass
-class _Simulator:
+class _Simulator(NamedTuple):
     model: MDP
     stretches: Iterator[Trajectory]
-    used: Callable[[], Mask | None]
-    """The pairs that the policy may take; or None, if its episodes may end in some other way."""
+    is_trapped: Callable[[Trajectory], bool]
+    """Whether the episode that a stretch is part of will surely never end."""
 
-    def check_can_end(self, state: int) -> None:
-        if self._endless is not None and self._endless[state]:
-            raise ModelError(
-                f"An episode has reached state {self.model.states[state]!r}, from where this "
-                "policy's episodes never end. Limit their length with episode_steps, or give steps."
-            )
 
-    @cached_property
-    def _endless(self) -> Mask | None:
-        """The states from which the policy cannot reach a terminal one."""
-        if (used := self.used()) is None:
-            return None
-        if not self.model.ended.any():
-            return ~self.model.ended
-        first_pair, rows, *_ = self.model.dynamics
-        starts, targets, _ = rows.take(np.flatnonzero(used).astype(np.uint32))
-        return ~Graph(starts[offsets(used)[first_pair]], targets).reverse().reached(
-            self.model.ended
-        )
+def _trapped_by_graph(model: MDP, used: Callable[[], Mask]) -> Callable[[Trajectory], bool]:
+    """`used` gives the pairs that the policy may take. It is called only if they are needed."""
+
+    @cache
+    def can_end() -> Mask:
+        (first_pair, rows, *_), pairs = model.dynamics, used()
+        starts, targets, _ = rows.take(np.flatnonzero(pairs).astype(np.uint32))
+        return Graph(starts[offsets(pairs)[first_pair]], targets).reverse().reached(model.ended)
+
+    return lambda stretch: not model.ended.any() or not can_end()[stretch.successors[-1]]
+
+
+def _is_closed(model: ComputedMDP, stretch: Trajectory) -> bool:
+    """Whether the actions taken can lead only to states that the stretch has acted in."""
+    states, firsts = np.unique(stretch.states, return_index=True)
+    room = len(states) * model.definition.n_events
+    starts, targets = np.zeros(len(states) + 1, np.uint32), np.empty(room, np.uint32)
+    rows = starts, targets, np.empty(room), np.empty(room)
+    model.kernel(fill_rows)(states, stretch.actions[firsts], *rows)
+    return bool(np.isin(targets[: starts[-1]], states).all())
 
 
 def _computed_simulator(
@@ -141,15 +145,13 @@ def _computed_simulator(
             states, actions, successors, end = trail.T
             yield Trajectory(states, actions, rewards, successors, end == 1, end > 0)
 
-    def used() -> Mask | None:
-        if not model.survey.terminal:
-            return np.zeros(0, bool)  # with nowhere to end, the policy does not matter
-        if not worth_storing(model):
-            return None
+    def used() -> Mask:
         taken = model.pair_actions if choices is None else choices[model.pair_states()]
         return np.asarray(model.pair_actions == taken)
 
-    return _Simulator(model, run(), used)
+    if not model.survey.terminal or worth_storing(model):
+        return _Simulator(model, run(), _trapped_by_graph(model, used))
+    return _Simulator(model, run(), lambda part: choices is not None and _is_closed(model, part))
 
 
 def _tabular_simulator(
@@ -183,12 +185,13 @@ def _tabular_simulator(
             taken = owners[pairs], outline.pair_actions[pairs]
             yield Trajectory(*taken, paid + 0.0, reached, ended[reached], trail[:, OVER] > 0)
 
-    def used() -> Mask | None:
-        if env is not None or isinstance(rule, StagedPolicy):
-            return None
+    def used() -> Mask:
+        assert not isinstance(rule, StagedPolicy)
         return np.ones(len(owners), bool) if rule is None else rule.pair_probabilities() > 0
 
-    return _Simulator(outline, run(), used)
+    if env is not None or isinstance(rule, StagedPolicy):  # those can be cut short
+        return _Simulator(outline, run(), lambda _: False)
+    return _Simulator(outline, run(), _trapped_by_graph(outline, used))
 
 
 def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:

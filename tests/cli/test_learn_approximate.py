@@ -14,6 +14,7 @@ def test_an_agent_resumes_from_its_file(cli):
     assert "not a table" in cli("learn", *POLE, "--policy-output", "policy.csv").complaint()
 
 
+@pytest.mark.slow
 def test_learners_of_both_kinds_share_a_table(cli):
     names = "q-learning", "cross-entropy", "reinforce,baseline=constant", "fitted-q"
     chosen = [word for name in names for word in ("--learner", name)]

@@ -18,6 +18,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["solve", "--help"], ["--version"]])
+@pytest.mark.slow
 def test_help_imports_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "banach", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -28,6 +29,7 @@ def test_help_imports_nothing_heavy(arguments):
 
 
 @posix_only
+@pytest.mark.slow
 def test_ctrl_c_ends_even_code_that_ignores_it_and_leaves_no_draft(tmp_path):
     (tmp_path / "stubborn.py").write_text(
         "import time\n"
@@ -57,6 +59,7 @@ def test_ctrl_c_ends_even_code_that_ignores_it_and_leaves_no_draft(tmp_path):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_closed_pipe_is_quiet_and_the_file_is_still_written(tmp_path):
     banach.solve(banach.problems.riverswim(), banach.Discounted(0.9)).to_frame()  # compiles here
     reader, writer = os.pipe()
@@ -68,6 +71,7 @@ def test_a_closed_pipe_is_quiet_and_the_file_is_still_written(tmp_path):
     assert (tmp_path / "policy.csv").exists()
 
 
+@pytest.mark.slow
 def test_compiling_is_announced_once(capsys, monkeypatch, tmp_path):
     def one():
         return 1

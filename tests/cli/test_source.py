@@ -68,6 +68,7 @@ def test_models_by_name(cli, arguments, value):
     assert answer["start"]["value"] == pytest.approx(value, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_problems_are_listed_and_their_defaults_can_be_pasted(cli):
     listing = cli("problems").out
     for name in banach.problems.__all__:

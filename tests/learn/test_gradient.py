@@ -62,6 +62,7 @@ def test_the_exact_gradient_is_the_slope_of_the_value(objective, form, minimize)
 
 
 @pytest.mark.parametrize(("objective", "form", "minimize"), CASES)
+@pytest.mark.slow
 def test_estimators_have_no_bias_and_baselines_lower_the_variance(objective, form, minimize):
     report = gradient_estimators(small(minimize), objective, PARAMETERS, form=form, episodes=40_000)
     table = report.to_frame()
@@ -72,6 +73,7 @@ def test_estimators_have_no_bias_and_baselines_lower_the_variance(objective, for
     assert table.variance["reward_to_go"] > table.variance["constant_baseline"]
 
 
+@pytest.mark.slow
 def test_a_wrong_critic_biases_the_advantage_but_not_the_baseline():
     table = gradient_estimators(small(), Discounted(0.7), critic=0, episodes=40_000).to_frame()
     assert table.bias["actor_critic"] > 10 * table.standard_error["actor_critic"]

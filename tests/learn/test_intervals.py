@@ -31,6 +31,7 @@ def true_value(policy, transitions, rewards):
 
 
 @pytest.mark.parametrize("signal", [0, 1])
+@pytest.mark.slow
 def test_coverage(signal):
     """With no signal, every action is worth 0 and choosing can only flatter."""
     random, covered, flattered, widths = np.random.default_rng(signal), 0, 0, []

@@ -45,6 +45,7 @@ def test_the_environment_charges_the_exact_cost():
     assert costs.mean() == pytest.approx(best.cost, abs=3 * costs.std() / math.sqrt(len(costs)))
 
 
+@pytest.mark.slow
 def test_a_linear_gaussian_policy_gets_within_2_percent():
     run = actor_critic(CART.environment(), GOAL, 150_000, policy=Linear())
     assert CART.evaluate(run.policy, GOAL) < 1.02 * CART.solve(GOAL).cost
@@ -60,6 +61,7 @@ def test_the_final_cost_is_charged_at_a_horizon_alone():
         system.environment()
 
 
+@pytest.mark.slow
 def test_an_unstable_system_is_learned():
     system = Regulator(1.2, 1, noise=0.1)
     run = actor_critic(system.environment(), GOAL, 50_000, policy=Linear())

@@ -56,6 +56,7 @@ def test_steps_by_hand():
 
 
 @pytest.mark.parametrize("name", ["FrozenLake-v1", "Taxi-v4", "CliffWalking-v1"])
+@pytest.mark.slow
 def test_default_q_learning_nears_the_optimum(name):
     model, goal = banach.from_gymnasium(name), Discounted(0.99)
     run = learn.q_learning(model, goal, 5_000_000, runs=10, record_every=5_000_000)

@@ -5,6 +5,7 @@ from scipy import stats
 import banach
 
 
+@pytest.mark.slow
 def test_the_cubes_distances():
     model = banach.problems.pocket_cube()
     solution = banach.solve(model, banach.Total())
@@ -19,6 +20,7 @@ def test_the_cubes_distances():
 
 
 @pytest.mark.parametrize("oldest_first", [False, True])
+@pytest.mark.slow
 def test_perishable_stock_against_a_plain_description(oldest_first):
     """With lost sales and a lead time, under the average reward."""
     at_most = np.append(stats.gamma.cdf(np.arange(6) + 0.5, 4, scale=0.5), 1)

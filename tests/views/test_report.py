@@ -92,6 +92,7 @@ def test_a_search_finds_the_action_of_a_state_with_no_row(show, monkeypatch):
     page.get_by_text("1 to 20 of 200").wait_for()
 
 
+@pytest.mark.slow
 def test_long_irregular_labels_cannot_pass_the_size_limit():
     rng = np.random.default_rng(0)
     labels = [rng.bytes(80).hex() + "<" * 40 for _ in range(22_000)]
@@ -146,6 +147,7 @@ def test_a_report_claims_no_more_than_is_proven():
     assert "may put off the goal for ever" in banach.report(idling, banach.Total()).html
 
 
+@pytest.mark.slow
 def test_a_computed_model_too_large_to_store_is_refused_before_it_is_solved(monkeypatch):
     model = banach.from_step(range(30), actions=2, step=lambda s, a: ((s + a) % 30, 1.0 * a))
     assert 'id="value">10<' in banach.report(model, D).html

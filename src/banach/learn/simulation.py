@@ -124,10 +124,10 @@ def _trapped_by_graph(model: MDP, used: Callable[[], Mask]) -> Callable[[Traject
 def _is_closed(model: ComputedMDP, stretch: Trajectory) -> bool:
     """Whether the actions taken can lead only to states that the stretch has acted in."""
     states, firsts = np.unique(stretch.states, return_index=True)
-    room = len(states) * model.definition.n_events
+    actions, room = stretch.actions[firsts], len(states) * model.definition.n_events
     starts, targets = np.zeros(len(states) + 1, np.uint32), np.empty(room, np.uint32)
     rows = starts, targets, np.empty(room), np.empty(room)
-    model.kernel(fill_rows)(states, stretch.actions[firsts], *rows)
+    model.kernel(fill_rows)(states.astype(np.uint32), actions.astype(np.uint32), *rows)
     return bool(np.isin(targets[: starts[-1]], states).all())
 
 

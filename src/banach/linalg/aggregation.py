@@ -38,7 +38,7 @@ class Aggregation(NamedTuple):
         return np.bincount(self.groups, b).astype(np.float64, copy=False)
 
 
-def aggregate(rows: Rows, leak: Floats, shares: Floats) -> Aggregation | None:
+def aggregate(rows: Rows, sink: Floats, shares: Floats) -> Aggregation | None:
     """The system among the finest groups that can be factored cheaply, if there are any."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
@@ -55,8 +55,8 @@ def aggregate(rows: Rows, leak: Floats, shares: Floats) -> Aggregation | None:
         flows = csr_array((moves, (groups[sources], groups[rows.columns])), (count, count))
         coarse = Rows(flows.indptr.astype(np.uint32), flows.indices.astype(np.uint32), flows.data)
         if (plan := plan_elimination(coarse, _MAX_FLOPS, _MAX_BYTES)) is not None:
-            leaks = np.bincount(groups, shares * leak).astype(np.float64)
-            return Aggregation(groups.astype(np.intp), shares, plan.factor(coarse, leaks))
+            sinks = np.bincount(groups, shares * sink).astype(np.float64)
+            return Aggregation(groups.astype(np.intp), shares, plan.factor(coarse, sinks))
     return None
 
 

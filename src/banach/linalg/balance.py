@@ -92,11 +92,11 @@ def _iteration(rows: Rows) -> Callable[[bool], Floats]:
         heaviest = guess.argmax()
         pin[heaviest] = system.diagonal[heaviest]
         guess /= guess[heaviest]
-        return system.with_leak(pin), guess
+        return system.with_sink(pin), guess
 
     def iterate(preconditioned: bool) -> Floats:
         system, guess = settled()
-        x = Refinement(system, preconditioned).solve_transposed(system.leak, guess)
+        x = Refinement(system, preconditioned).solve_transposed(system.sink, guess)
         return np.maximum(x, 0, out=x)
 
     return iterate
@@ -117,7 +117,7 @@ def _pinned(plan: EliminationPlan, rows: Rows, classes: Indices) -> tuple[Factor
 def pin_heaviest(
     plan: EliminationPlan, rows: Rows, classes: Indices, weights: Floats
 ) -> tuple[Factor, Floats] | None:
-    """A factor with a leak at the heaviest state of each class, and that leak.
+    """A factor with a sink at the heaviest state of each class, and those sink weights.
 
     None if some state takes longer to get there than float64 can express.
     """

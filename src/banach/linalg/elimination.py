@@ -1,10 +1,11 @@
 """A sparse direct solver that never subtracts (after Grassmann, Taksar and Heyman).
 
-It solves A x = b and its transpose, where W holds non-negative weights, its diagonal ignored, and
+It solves A x = b and its transpose, where W holds non-negative weights, its diagonal ignored,
+`sink` holds each state's weight to an absorbing state, and
 
-    A = diag(leak + scale * row sums of W) - scale * W.
+    A = diag(sink + scale * row sums of W) - scale * W.
 
-Each pivot is the sum of what is left of its row, leak included. So for b >= 0 every entry of x has
+Each pivot is the sum of what is left of its row, sink included. So for b >= 0 every entry of x has
 a small relative error however ill-conditioned A is, as long as nothing underflows.
 """
 
@@ -76,22 +77,22 @@ class EliminationPlan:
         self.bytes = 8 * int(floats + len(tree.members)) + sum(part.nbytes for part in tree)
         """The memory that the plan and one factorisation take at their peak."""
 
-    def matrix(self, rows: Rows, leak: Floats, scale: float) -> Matrix:
+    def matrix(self, rows: Rows, sink: Floats, scale: float) -> Matrix:
         """The numbers in the form that the fronts gather them from."""
         tree = self.tree
-        if rows.height != len(tree.homes) or leak.shape != tree.homes.shape:
+        if rows.height != len(tree.homes) or sink.shape != tree.homes.shape:
             raise ValueError(f"The plan is for {len(tree.homes)} states.")
         offsets = np.zeros(len(tree.offsets), np.uint32)
         sources, entries = np.empty((2, len(rows.columns)), np.uint32)
         if len(tree.pivots) > 1:
             collect_inflows(rows.starts, rows.columns, tree.homes, offsets, sources, entries)
-        leak = np.require(leak, np.float64, ["C", "W"])
-        return Matrix(*rows, leak, float(scale), offsets, sources, entries)
+        sink = np.require(sink, np.float64, ["C", "W"])
+        return Matrix(*rows, sink, float(scale), offsets, sources, entries)
 
-    def factor(self, rows: Rows, leak: Floats, scale: float = 1.0) -> "Factor":
+    def factor(self, rows: Rows, sink: Floats, scale: float = 1.0) -> "Factor":
         """Factor the matrix with these weights, which must lie within the planned pattern."""
         tree, (rounds, lane_sizes, stack_size) = self.tree, self._schedule
-        size, matrix = len(tree.homes), self.matrix(rows, leak, scale)
+        size, matrix = len(tree.homes), self.matrix(rows, sink, scale)
         values, stack = np.empty(tree.stored[-1]), np.empty(stack_size)
         singular = np.zeros(len(tree.members), np.bool_)
         lanes = [(np.empty(size, np.uint32), np.empty(workspace_size(n))) for n in lane_sizes]
@@ -147,10 +148,10 @@ class Factor:
     _values: Floats
     singular: Indices
     """The states whose pivot was zero. If there are any, A is singular, and what was factored is
-    A with a leak of 1 added at each of them.
+    A with a sink weight of 1 added at each of them.
 
-    There is one in each closed class that has no leak. A state is listed too if its weight towards
-    all those eliminated after it is below 1e-300.
+    There is one in each closed class that has no sink weight. A state is listed too if its weight
+    towards all those eliminated after it is below 1e-300.
     """
 
     def solve(self, b: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """LU by rows: exact where there is little fill, and otherwise a preconditioner.
 
-The matrix is `diag(leak + scale * row sums) - scale * rows`, whatever the rows' own diagonal.
+The matrix is `diag(sink + scale * row sums) - scale * rows`, whatever the rows' own diagonal.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class RowFactor(NamedTuple):
     columns: Indices
     weights: Floats
     pivots: Floats
-    """A zero means that the matrix is singular: some component has no leak and no way out."""
+    """A zero means that the matrix is singular: some component has no way out, even to the sink."""
 
     def solve(self, right: Floats) -> Floats:
         x = np.empty_like(right)
@@ -48,7 +48,7 @@ class Room:
 
 def factor_by_rows(
     rows: Rows,
-    leak: Floats,
+    sink: Floats,
     scale: float,
     components: Components,
     *,
@@ -64,7 +64,7 @@ def factor_by_rows(
     """
     n, (_, labels, order) = rows.height, components
     room = room or Room(n)
-    room.exits[:], room.seen[:] = leak, NONE
+    room.exits[:], room.seen[:] = sink, NONE
     invert(order, room.rank)
     parts = room.bounds, *room.entries(min(max_entries, MAX_ENTRIES)), room.pivots
     scratch = room.row, room.seen, room.earlier, room.later

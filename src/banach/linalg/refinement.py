@@ -1,6 +1,6 @@
 """Iterative solves with a checked error, for systems too costly to eliminate.
 
-A = diag(leak + row sums) - rows has a non-negative inverse. So any u with A u >= 1 bounds how far a
+A = diag(sink + row sums) - rows has a non-negative inverse. So any u with A u >= 1 bounds how far a
 residual r can move the solution: by max |r| * u, or for the transpose by |r| . u in total.
 Residuals are kept in twice the precision, so that u may be huge.
 """
@@ -37,9 +37,9 @@ class Stalled(Exception):
 class LinearSystem:
     """Products with A and its transpose."""
 
-    def __init__(self, rows: Rows, leak: Floats) -> None:
-        self.rows, self.leak = rows, leak
-        self.diagonal, self._remainder = leak.copy(), np.empty_like(leak)
+    def __init__(self, rows: Rows, sink: Floats) -> None:
+        self.rows, self.sink = rows, sink
+        self.diagonal, self._remainder = sink.copy(), np.empty_like(sink)
         self._cuts = even_cuts(rows.height, len(rows.columns))
         in_parallel(kernels.add_outflows, self._cuts, *rows, self.diagonal, self._remainder)
 
@@ -47,8 +47,8 @@ class LinearSystem:
     def flipped(self) -> Rows:
         return transpose(self.rows)
 
-    def with_leak(self, leak: Floats) -> "LinearSystem":
-        other = LinearSystem(self.rows, leak)
+    def with_sink(self, sink: Floats) -> "LinearSystem":
+        other = LinearSystem(self.rows, sink)
         other.flipped = self.flipped
         return other
 
@@ -87,8 +87,8 @@ class Refinement:
         self._incomplete = _incomplete_factor(system) if preconditioned else None
         self._coarse = None
         if preconditioned:
-            shares = power_iterate(system.with_leak(np.zeros_like(system.leak)))
-            self._coarse = aggregate(system.rows, system.leak, shares)
+            shares = power_iterate(system.with_sink(np.zeros_like(system.sink)))
+            self._coarse = aggregate(system.rows, system.sink, shares)
         self._patience = _LONG_PATIENCE if preconditioned else _SHORT_PATIENCE
 
     def solve(self, b: Floats) -> Floats:
@@ -99,11 +99,11 @@ class Refinement:
 
     @cached_property
     def _time_bound(self) -> Floats:
-        """A u with A u >= 1: a bound on the expected time until the leak."""
-        leak = self._system.leak
-        if leak.min() > 1e-6 * leak.max():
-            return np.full(len(leak), 1 / leak.min())
-        return 2 * self._refine(np.ones(len(leak)), False, None, None)
+        """A u with A u >= 1: a bound on the expected time until the sink."""
+        sink = self._system.sink
+        if sink.min() > 1e-6 * sink.max():
+            return np.full(len(sink), 1 / sink.min())
+        return 2 * self._refine(np.ones(len(sink)), False, None, None)
 
     def _refine(
         self, b: Floats, transposed: bool, guess: Floats | None, time_bound: Floats | None
@@ -175,13 +175,13 @@ class Refinement:
 
 def _incomplete_factor(system: LinearSystem) -> RowFactor:
     rows = system.rows
-    # Farthest from the leak first, so that each state still has a way out when its turn comes.
-    leaking = np.flatnonzero(system.leak).astype(np.uint32)
-    order = Graph(*system.flipped[:2]).breadth_first(leaking)[::-1].copy()
+    # Farthest from the sink first, so that each state still has a way out when its turn comes.
+    draining = np.flatnonzero(system.sink).astype(np.uint32)
+    order = Graph(*system.flipped[:2]).breadth_first(draining)[::-1].copy()
     whole, size = Components(1, np.zeros_like(order), order), len(rows.columns) + rows.height
     for drop in (0.01, 2.0):  # the second drops all fill
         factor = factor_by_rows(
-            rows, system.leak, 1.0, whole, drop=drop, max_entries=5 * size, max_work=500 * size
+            rows, system.sink, 1.0, whole, drop=drop, max_entries=5 * size, max_work=500 * size
         )
         if factor is not None:
             return factor

@@ -19,10 +19,10 @@ def restrict(rows: Rows, kept: Mask) -> tuple[Rows, Floats]:
 def renumbered(rows: Rows, members: Indices, numbers: Indices) -> tuple[Rows, Floats]:
     """Like `restrict`, given the states kept and each state's new number, or `NONE`."""
     room = int((rows.starts[members + 1] - rows.starts[members]).sum())
-    starts, leak = np.empty(len(members) + 1, np.uint32), np.empty(len(members))
+    starts, sink = np.empty(len(members) + 1, np.uint32), np.empty(len(members))
     columns, weights = np.empty(room, np.uint32), np.empty(room)
-    total = restrict_rows(*rows, members, numbers, starts, columns, weights, leak)
-    return Rows(starts, columns[:total], weights[:total]), leak
+    total = restrict_rows(*rows, members, numbers, starts, columns, weights, sink)
+    return Rows(starts, columns[:total], weights[:total]), sink
 
 
 def keep_entries(rows: Rows, kept: Mask) -> Rows:

@@ -74,9 +74,9 @@ def large_and_random(rows: Rows) -> bool:
 
 
 def solve_system(
-    rows: Rows, leak: Floats, rights: Sequence[Floats], transposed: bool = False
+    rows: Rows, sink: Floats, rights: Sequence[Floats], transposed: bool = False
 ) -> list[Floats]:
-    """Solve with A = diag(leak + row sums) - rows, where every state can reach a leak."""
+    """Solve with A = diag(sink + row sums) - rows, where every state can reach the sink."""
     if not rows.height:
         return [np.zeros(0) for _ in rights]
 
@@ -84,7 +84,7 @@ def solve_system(
         return list(map(solver.solve_transposed if transposed else solver.solve, rights))
 
     def eliminate(plan: EliminationPlan) -> list[Floats]:
-        factor = plan.factor(rows, leak)
+        factor = plan.factor(rows, sink)
         if len(factor.singular) or not within_range(factor, rows.height):
             raise NotConverged(
                 f"Some states take over {LONGEST_TIME:.0e} steps to leave, on average, "
@@ -93,7 +93,7 @@ def solve_system(
         return solve_all(factor)
 
     return by_any_method(
-        rows, eliminate, lambda strong: solve_all(Refinement(LinearSystem(rows, leak), strong))
+        rows, eliminate, lambda strong: solve_all(Refinement(LinearSystem(rows, sink), strong))
     )
 
 

@@ -33,6 +33,7 @@ def test_two_states_that_are_almost_never_left(any_method):
 
 
 @pytest.mark.parametrize("half", [30, 200, 330, 1500])
+@pytest.mark.slow
 def test_two_wells_in_every_entry_even_when_the_pass_underflows(half, any_method):
     up, down = two_wells(half, 8)
     shares = chains.stationary(birth_death(up, down))
@@ -156,7 +157,7 @@ def test_a_cube_with_a_coarse_correction():
     rings = np.concatenate([np.moveaxis(cells, axis, -1).reshape(-1, 16) for axis in range(3)])
     rows = MarkovChain(circulating(rings, law)).rows
     system = refinement.LinearSystem(rows, np.eye(1, 4096)[0])
-    found = refinement.Refinement(system, preconditioned=True).solve_transposed(system.leak)
+    found = refinement.Refinement(system, preconditioned=True).solve_transposed(system.sink)
     assert np.abs(found / found.sum() - law / law.sum()).sum() < 1e-9
 
 

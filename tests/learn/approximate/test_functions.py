@@ -63,6 +63,7 @@ def test_a_gaussians_slopes_and_bounds():
 
 
 @pytest.mark.parametrize("shape", [(17, 27), (2, 17, 27), (17, 27, 3), (2, 17, 27, 3)])
+@pytest.mark.slow
 def test_a_convolution_reads_every_pixel_in_any_layout(shape):
     pixels = int(np.prod(shape))
     network = Convolution(between(np.zeros(pixels), 255, image=np.array(shape)), 1)
@@ -75,6 +76,7 @@ def test_a_convolution_reads_every_pixel_in_any_layout(shape):
     assert network.apply(parameters, rows).ravel().tolist() == [16 * 32 * 256] * 2
 
 
+@pytest.mark.slow
 def test_a_convolutions_gradient_adds_up_over_its_parts():
     rng = np.random.default_rng(0)
     network = Convolution(between(np.zeros(400), 255, image=np.array([20, 20])), 2)

@@ -88,6 +88,7 @@ def test_final_values_and_regret():
 @pytest.mark.parametrize("form", ["softmax", "weights"])
 @pytest.mark.parametrize("baseline", [None, "constant", "learned"])
 @pytest.mark.parametrize("returns", ["whole", "to_go"])
+@pytest.mark.slow
 def test_reinforce_steps_along_the_exact_gradient(returns, baseline, form):
     import optax
 
@@ -104,6 +105,7 @@ def test_reinforce_steps_along_the_exact_gradient(returns, baseline, form):
 
 
 @pytest.mark.parametrize("learner", [learn.actor_critic, learn.reinforce])
+@pytest.mark.slow
 def test_a_time_limit_is_not_an_ending(learner):
     model = banach.from_arrays(np.ones((1, 1, 1)), [[1]], axes="sas")
     small = {"batch": 32, "epochs": 2} if learner is learn.actor_critic else {}
@@ -143,6 +145,7 @@ def test_a_stack_remembers_and_dictionaries_are_read():
             assert [agent.act(env.show(cue, age)) for age in (0, 1)][1] == 5 + cue
 
 
+@pytest.mark.slow
 def test_a_network_learns_from_pixels():
     def show(cue, _):
         return np.roll(
@@ -157,6 +160,7 @@ def test_a_network_learns_from_pixels():
             agent.act(wrong)
 
 
+@pytest.mark.slow
 def test_cartpole_is_balanced():
     agent, env = learn.actor_critic("CartPole-v1", GOAL, 15_000).policy, gym.make("CartPole-v1")
     observation = env.reset(seed=0)[0]
@@ -174,6 +178,7 @@ def test_cartpole_is_balanced():
         (learn.fitted_q, "Taxi-v4"),
     ],
 )
+@pytest.mark.slow
 def test_a_saved_run_resumes_to_the_same_result(learner, source, tmp_path):
     settings = {"record_every": 1000, "runs": 2, "lanes": 8}
     banach.save(learner(source, GOAL, 1357, **settings), tmp_path / "run.banach")
@@ -270,6 +275,7 @@ def choice(first, second):
         ([(1, 3, 8)], {"steps": 2000, "step_size": 0.02, "lanes": 1, "baseline": None}),
     ],
 )
+@pytest.mark.slow
 def test_rare_prizes_and_long_episodes_count_in_full(better, settings):
     run = learn.reinforce(choice([(1, 1, 1)], better), Total(), runs=3, **settings)
     assert [run.policy_of(k).act("start") for k in range(3)] == ["second"] * 3
@@ -346,6 +352,7 @@ def test_a_cut_episode_is_completed_under_its_own_mask(mode):
     assert learn.fitted_q(env, GOAL, 400, batch=40).policy.value(0) == 1
 
 
+@pytest.mark.slow
 def test_copies_keep_what_was_changed_after_an_environment_was_built():
     class Rebuilt(Scripted, gym.utils.EzPickle):
         def __init__(self):

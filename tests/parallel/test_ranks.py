@@ -160,8 +160,8 @@ def damage_in_any_share_is_refused(world):
 @on_ranks
 def neighbours_swap_only_what_they_read(world):
     for model in (computed(), computed().store()):
-        with joined(world) as team:
-            operator = operator_for(model, 1.0, communicator=team)
+        with joined(world) as communicator:
+            operator = operator_for(model, 1.0, communicator=communicator)
             operator.narrow()
             assert all(abs(rank - world.rank) == 1 for rank, _ in operator.needed)
             assert all(run.stop - run.start <= 3 for _, run in operator.needed)
@@ -203,14 +203,14 @@ def a_failure_on_one_rank_is_raised_on_all(world):
 @on_ranks
 def an_interrupt_during_a_wait_reaches_all(world):
     def wait():
-        with joined(world) as team:
-            pids = team.collect(os.getpid())
-            if team.leads:
+        with joined(world) as communicator:
+            pids = communicator.collect(os.getpid())
+            if communicator.leads:
                 time.sleep(0.05)
                 os.kill(pids[1], signal.SIGINT)
                 time.sleep(0.05)
             while True:
-                team.agree(False)
+                communicator.agree(False)
 
     with pytest.raises(KeyboardInterrupt):
         wait()

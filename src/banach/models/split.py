@@ -1,4 +1,4 @@
-"""A stored model whose rows are split over the ranks of a team."""
+"""A stored model whose rows are split over the ranks of a communicator."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -59,20 +59,20 @@ class SplitMDP(MDP):
     def __init__(
         self,
         outline: Outline,
-        team: Communicator,
+        communicator: Communicator,
         cuts: list[int],
         share: Dynamics,
         read: Callable[[int, int], MDP],
     ) -> None:
-        begin, end = cuts[team.rank : team.rank + 2]
+        begin, end = cuts[communicator.rank : communicator.rank + 2]
         vars(self).update(
             outline._asdict(),
             cuts=cuts,
-            rank=team.rank,
+            rank=communicator.rank,
             share=share,
             read=read,
-            _transitions=int(team.compare(len(share.rows.columns)).sum()),
-            _checksums=team.relay(share.of_states(begin, end).checksums, tuple[int, ...]()),
+            _transitions=int(communicator.compare(len(share.rows.columns)).sum()),
+            _checksums=communicator.relay(share.of_states(begin, end).checksums, tuple[int, ...]()),
         )
         self.__post_init__()
 

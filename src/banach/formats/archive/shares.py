@@ -1,4 +1,4 @@
-"""Give each rank of a team its share of a stored model's rows."""
+"""Give each rank of a communicator its share of a stored model's rows."""
 
 import os
 import shutil
@@ -33,17 +33,17 @@ class _ModelOnDisk(SavedModel):
         self.arrays: list[ArrayOnDisk] = [self.starts, self.rewards, self.columns, self.weights]
         self.arrays += self.data.by_outcome.values()  # type: ignore[arg-type]
 
-    def verify(self, team: Communicator, begin: int, end: int) -> None:
+    def verify(self, communicator: Communicator, begin: int, end: int) -> None:
         """Each rank adds its own part of each array to that array's checksum."""
         pairs, entries = self.extents(begin, end)
-        starts = slice(pairs.start, pairs.stop + (team.rank == team.size - 1))
+        starts = slice(pairs.start, pairs.stop + (communicator.rank == communicator.size - 1))
 
         def carry_on(before: list[int]) -> list[int]:
             extents = chain([starts, entries if self.by_outcome else pairs], repeat(entries))
             parts = zip(self.arrays, extents, before, strict=False)
             return [array.checksum(part.start, part.stop, crc) for array, part, crc in parts]
 
-        found = team.relay(carry_on, [array.opening for array in self.arrays])
+        found = communicator.relay(carry_on, [array.opening for array in self.arrays])
         for array, checksum in zip(self.arrays, found, strict=True):
             array.verify(checksum)
 
@@ -58,9 +58,9 @@ class _ModelOnDisk(SavedModel):
 
 
 def load_split(path: Path, comm: Any, start: Start, minimize: bool, terminal: Terminal) -> SplitMDP:
-    with joined(comm) as team:
-        assert team is not None
-        if (model := load_share(path, team, start, minimize, terminal)) is None:
+    with joined(comm) as communicator:
+        assert communicator is not None
+        if (model := load_share(path, communicator, start, minimize, terminal)) is None:
             raise ModelError(
                 f"Only an MDP in a .banach file can be read in shares, and {path.name} is not one. "
                 "Save it as one with `banach convert`, or leave out comm= to load it whole."
@@ -70,7 +70,7 @@ def load_split(path: Path, comm: Any, start: Start, minimize: bool, terminal: Te
 
 def load_share(
     path: Path,
-    team: Communicator,
+    communicator: Communicator,
     start: Start = None,
     minimize: bool = False,
     terminal: Terminal = None,
@@ -84,34 +84,36 @@ def load_share(
         return None
     with refusing_damage(archive.name):
         saved = _ModelOnDisk(archive, record)
-        cuts = balanced_cuts(saved.first_pair, saved.starts, team.size)
-        own = cuts[team.rank : team.rank + 2]
+        cuts = balanced_cuts(saved.first_pair, saved.starts, communicator.size)
+        own = cuts[communicator.rank : communicator.rank + 2]
         needed = saved.bytes_for(*own)
     mark = [array.closing for array in saved.arrays]
-    if any(other != mark for other in team.collect(mark)):
+    if any(other != mark for other in communicator.collect(mark)):
         raise ModelError(f"The ranks find different models in {path}. Give them all one file.")
     require_memory(
-        needed * team.neighbours,
+        needed * communicator.neighbours,
         f"Reading this machine's share of {archive.name}",
         "Spread the ranks over more machines.",
     )
-    team.compare()  # nobody takes memory until all have seen what is free
+    communicator.compare()  # nobody takes memory until all have seen what is free
     with refusing_damage(archive.name):
-        saved.verify(team, *own)
+        saved.verify(communicator, *own)
     if minimize and not saved.outline.minimize:
         check_new_sense(saved.data)
     saved.outline = restate_outline(saved.outline, start, minimize or None, terminal)
-    return SplitMDP(saved.outline, team, cuts, saved.read(*own).dynamics, saved.read)
+    return SplitMDP(saved.outline, communicator, cuts, saved.read(*own).dynamics, saved.read)
 
 
-def deal(model: MDP | None, team: Communicator) -> SplitMDP:
+def deal(model: MDP | None, communicator: Communicator) -> SplitMDP:
     """Split a model that only rank 0 has. There it moves to a temporary file.
 
     Only rank 0 keeps the labels, which need not be of a kind that can be sent.
     """
-    others, cuts, read = range(1, team.size), [0], out_of_reach
+    others, cuts, read = range(1, communicator.size), [0], out_of_reach
     if model is not None:
-        cuts = balanced_cuts(model.dynamics.first_pair, model.dynamics.rows.starts, team.size)
+        cuts = balanced_cuts(
+            model.dynamics.first_pair, model.dynamics.rows.starts, communicator.size
+        )
         outline = Outline.of(model)
         numbered = {
             "states": Labels(range(len(model.states)), "state"),
@@ -120,14 +122,14 @@ def deal(model: MDP | None, team: Communicator) -> SplitMDP:
         saved = _set_aside(pack_mdp(model) | numbered)
         saved.outline, read = outline, saved.read
         share = saved.read(*cuts[:2]).dynamics  # a view would keep all the rows alive
-    sent = team.send(lambda: (outline._replace(**numbered), cuts), 0, others)  # type: ignore[arg-type]
+    sent = communicator.send(lambda: (outline._replace(**numbered), cuts), 0, others)  # type: ignore[arg-type]
     if sent is not None:
         outline, cuts = sent
     for rank in others:
         make = partial(share_of, model and model.dynamics, *cuts[rank : rank + 2])  # type: ignore[arg-type]
-        if (received := team.send(make, 0, [rank])) is not None:
+        if (received := communicator.send(make, 0, [rank])) is not None:
             share = received
-    return SplitMDP(outline, team, cuts, share, read)
+    return SplitMDP(outline, communicator, cuts, share, read)
 
 
 def _set_aside(record: Record) -> _ModelOnDisk:

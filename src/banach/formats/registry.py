@@ -67,7 +67,6 @@ _CASSANDRA = Format(
 )
 FORMATS = (
     TABLE,
-    ARCHIVE,
     TABLE._replace(endings=(".tab", ".txt", ".xlsm", ".xlsb", ".xls", ".ods", ".pq"), kinds=()),
     _CASSANDRA,
     _CASSANDRA._replace(endings=(".mdp",), kinds=("mdp",)),
@@ -78,6 +77,7 @@ FORMATS = (
         writer="formats.cassandra.policies:export_policy",
         kinds=("belief_policy", "belief_solution"),
     ),
+    ARCHIVE,
 )
 
 

@@ -51,6 +51,8 @@ def test_a_random_policy_is_kept_drawn_from_and_scored(learner, tmp_path, capsys
 
 def test_a_random_policy_for_each_stage_can_be_saved(tmp_path):
     run = learn.reinforce(RIVER, FiniteHorizon(3), 500)
+    with pytest.raises(ModelError, match="default_rng"):
+        run.policy.act(0, rng=3)
     banach.save(run.policy, tmp_path / "policy.banach")
     priced = banach.evaluate(RIVER, banach.load(tmp_path / "policy.banach"), FiniteHorizon(3))
     assert run.exact - run.latest["loss"] == pytest.approx(priced.start.value)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.models.labels import Label
 from banach.models.mdp import MDP
@@ -31,6 +32,8 @@ class StochasticPolicy(StationaryPolicy):
     def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
         if not (chances := self[state]):
             return None
+        if rng is not None and not hasattr(rng, "choice"):
+            raise ModelError(f"`rng` must be like numpy.random.default_rng(0), not {rng!r}.")
         shares = list(chances.values())
         chosen = np.argmax(shares) if rng is None else rng.choice(len(shares), p=shares)
         return list(chances)[chosen]

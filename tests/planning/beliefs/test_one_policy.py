@@ -62,6 +62,26 @@ def test_the_graph_keeps_acting_well_and_keeps_its_bound(worn, failure_is_seen):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("failure_is_seen", [True, False])
+def test_a_breakdown_too_distant_to_move_the_bounds_is_still_planned_for(failure_is_seen):
+    def outcomes(wear, action):
+        pay = -20 if wear == 19 else 10
+        return (
+            [(1, 0, -60)]
+            if action == "replace"
+            else [(0.7, wear, pay), (0.3, min(wear + 1, 19), pay)]
+        )
+
+    mdp = banach.from_function(0, ["run", "replace"], outcomes)
+    model = banach.POMDP(mdp, lambda _, wear: {wear == 19 and failure_is_seen: 1}, discount=0.9)
+    solution = banach.solve(model, tolerance=1, time_limit=LONG)
+    assert solution.policy.act(19) == "replace"
+    assert banach.evaluate(model, solution.policy).start.upper >= solution.start.lower
+    # To run it for ever earns -20 a step.
+    assert banach.evaluate(model, solution.policy, Average()).start.lower > 8
+
+
+@pytest.mark.slow
 def test_every_copy_of_the_graph_takes_the_same_steps(worn, tmp_path):
     model, graph = worn.model, worn.policy.graph
     for name, thing in {"s.banach": worn, "g.csv": graph, "s.pg": worn, "g.pg": graph}.items():

@@ -92,7 +92,8 @@ def solve(
                 budget.report(seconds / limit, most - least)
                 if not budget.spent():  # the listener may have asked to stop
                     budget.report_gap(most - least, search.aim)
-        closed = search.shrink(going_on) if converged else None
+        chained = search.look_far()
+        closed = search.shrink(going_on) if converged and not chained else None
 
     history = np.array([*trace[:-1], (seconds, search.least, most)])
     history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # shrinking may give up a little

@@ -12,14 +12,14 @@ from itertools import chain
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Integers
+from banach.kernels.arrays import Floats
 from banach.kernels.beliefs.graph import follow, relink
-from banach.kernels.beliefs.layout import BLOCK, FIRST, Nodes
+from banach.kernels.beliefs.layout import BLOCK, FIRST
 from banach.kernels.beliefs.lower import ACTION, BORN, WIDTH, WITNESS, value_plans
 from banach.models.objectives import Discounted
 from banach.models.pomdp.alpha import AlphaPolicy, Links
 from banach.planning.beliefs.plans import PlanSet, runs
-from banach.planning.beliefs.problem import lay_out
+from banach.planning.beliefs.problem import BlockPOMDP, lay_out
 
 _POOR = np.geomspace(1e-3, 2, 12)
 """What a plan must lose to count as poor, as a share of the value. Each is tried in turn: the
@@ -37,11 +37,11 @@ _PROOF_ERROR, _PROOF_SWEEPS = 1e-11, 200
 _LARGEST_DISCOUNT = 1 - 1e-9
 
 
-def closed_links(discount: float | None, policy: AlphaPolicy) -> Links:
+def closed_links(problem: BlockPOMDP, policy: AlphaPolicy) -> Links:
     """The links of `policy.plans`, closed; or as they are, if no proof is found."""
     assert policy.plans is not None
     first, _, targets = policy.plans
-    plans = _plan_set(policy, _implied_discount(policy) if discount is None else discount)
+    plans = _plan_set(policy, problem)
     start = policy.model.start[plans.problem.sets[plans.plans.table[first, BLOCK]]]
     vector = plans.vector(first)
     bound, size, work = float(vector @ start), float(np.abs(vector) @ start), 0
@@ -65,10 +65,15 @@ def closed_links(discount: float | None, policy: AlphaPolicy) -> Links:
     return policy.plans
 
 
+def closed_saved_links(discount: float | None, policy: AlphaPolicy) -> Links:
+    objective = Discounted(_implied_discount(policy) if discount is None else discount)
+    return closed_links(lay_out(policy.model, objective), policy)
+
+
 def _implied_discount(policy: AlphaPolicy) -> float:
     """The one at which the vectors are the backups along their links, for a file that omits it."""
     assert policy.plans is not None
-    held, first = _plan_set(policy, 0.0), policy.plans.first
+    held, first = _plan_set(policy, lay_out(policy.model, Discounted(0))), policy.plans.first
     start = policy.model.start[held.problem.sets[held.plans.table[first, BLOCK]]]
     worths = [held.vector(first) @ start]
     for discount in (0.0, 1.0):
@@ -82,10 +87,9 @@ def _implied_discount(policy: AlphaPolicy) -> float:
     return implied if 0 < implied < _LARGEST_DISCOUNT else 0.0
 
 
-def _plan_set(policy: AlphaPolicy, discount: float) -> PlanSet:
+def _plan_set(policy: AlphaPolicy, problem: BlockPOMDP) -> PlanSet:
     """The policy as the search held it."""
     assert policy.plans is not None
-    problem = lay_out(policy.model, Discounted(discount))
     blocks = {states.tobytes(): number for number, states in enumerate(problem.sets)}
     homes = [0, *(blocks[bundle.states.tobytes()] for bundle in policy.bundles[1:])]
     counts = np.array([len(bundle.values) for bundle in policy.bundles])
@@ -101,14 +105,11 @@ def _plan_set(policy: AlphaPolicy, discount: float) -> PlanSet:
 def _turn_links(held: PlanSet, first: int, start: Floats, least_gain: float) -> int:
     """Returns the work done."""
     blocks, plans, children = held.problem.blocks, held.plans, held.problem.children()
-    sizes: Integers = held.shapes(plans.table)[0]
-    places = runs(np.zeros_like(sizes), sizes).astype(np.uint32)
-    table = np.column_stack([plans.table[:, [BLOCK, FIRST]], sizes])
-    waiting = Nodes(np.ascontiguousarray(table), places, np.zeros(len(places)))
+    waiting = held.no_beliefs()
     least_gains, scores, work = np.full(len(plans.links), least_gain), np.zeros(WIDTH), 0
     for sweeps in _SWEEPS:
         for _ in range(_ROUNDS):
-            visits, before = np.zeros(len(places)), plans.links.copy()
+            visits, before = np.zeros_like(waiting.weights), plans.links.copy()
             work += follow(
                 blocks, plans, waiting, start, first, visits, children, sweeps, _FOLLOW_WORK
             )

@@ -6,11 +6,13 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs import lower as kernels
-from banach.kernels.beliefs.layout import BLOCK, FIRST, LENGTH, SHIFT, TARGET, Nodes
+from banach.kernels.beliefs.graph import follow
+from banach.kernels.beliefs.layout import BLOCK, CORNER, FIRST, LENGTH, SHIFT, TARGET, Nodes
 from banach.kernels.beliefs.lower import (
     ACTION,
     BORN,
     CLOCK,
+    LINK,
     LINKS,
     PLAN,
     PLANS,
@@ -23,7 +25,7 @@ from banach.kernels.beliefs.lower import (
 )
 from banach.planning.beliefs.plans import PlanSet, runs
 from banach.planning.beliefs.problem import BlockPOMDP
-from banach.planning.beliefs.work import PIECE, Job, in_pieces, with_room
+from banach.planning.beliefs.work import FARTHEST, PIECE, Job, in_pieces, with_room
 
 _MOST_SHARED = 20_000_000
 """About the most numbers that one pass over shared beliefs may add."""
@@ -150,6 +152,18 @@ class LowerBound(PlanSet):
         found[:, PLAN] = numbers[found[:, PLAN]]
         self.restock(numbers[used])
         yield 300_000 + 4 * len(self.plans.values) + 20 * len(self.plans.links) + 10 * len(found)
+
+    def blind_regret(self, plan: int, start: Floats) -> float:
+        """If a plan turns blind after its first step: about what it loses, far in the future."""
+        row = self.plans.table[[plan]]
+        if not (self.plans.links[runs(row[:, LINK], self.shapes(row)[1])] < self.n_blind).any():
+            return 0.0
+        blocks, far = self.problem.blocks, self.no_beliefs()
+        visits = np.zeros_like(far.weights)
+        follow(blocks, self.plans, far, start, plan, visits, self._children, FARTHEST, PIECE // 4)
+        corners = np.repeat(blocks.table[far.table[:, BLOCK], CORNER], far.table[:, LENGTH])
+        best = self.ceilings.max(axis=1)[corners + far.places]
+        return float(far.weights @ (best - self.plans.values[: len(best)]))
 
     def favourites(self) -> Integers:
         """The best plan at each node, when it was last visited, and one for each block."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Integers, Mask
 from banach.kernels.beliefs import lower as kernels
-from banach.kernels.beliefs.layout import BLOCK, CHOICE, EDGE, EDGES, FIRST, SIZE
+from banach.kernels.beliefs.layout import BLOCK, CHOICE, EDGE, EDGES, FIRST, SIZE, Nodes
 from banach.kernels.beliefs.lower import ACTION, CELLS, LINK, LINKS, PLANS, TILES, VALUES, WIDTH
 from banach.linalg.reach import reachable
 from banach.planning.beliefs.problem import BlockPOMDP
@@ -62,6 +62,14 @@ class PlanSet:
     def vector(self, plan: int) -> Floats:
         size = self.problem.blocks.table[self.plans.table[plan, BLOCK], SIZE]
         return self.plans.values[self.plans.table[plan, FIRST] :][:size]
+
+    def no_beliefs(self) -> Nodes:
+        """A node for each plan, with weights of 0 that lie as its values do."""
+        table = self.plans.table[: self.counts[PLANS]]
+        sizes = self.shapes(table)[0]
+        places = runs(np.zeros_like(sizes), sizes).astype(np.uint32)
+        nodes = np.column_stack([table[:, BLOCK], table[:, FIRST], sizes])
+        return Nodes(nodes, places, np.zeros(len(places)))
 
     def closure(self, seeds: Integers) -> Mask:
         """The plans that these lead to, and themselves."""

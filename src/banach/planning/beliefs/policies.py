@@ -37,7 +37,7 @@ def alpha_policy(model: POMDP, search: BeliefSearch, closed: Integers | None) ->
     keys += problem.observations[lower.edges(table)]
     targets = numbers[lower.plans.links[runs(table[:, LINK], degrees)]]
     links = Links(int(numbers[search.plan]), keys, targets)
-    close = partial(closed_links, problem.blocks.discount) if problem.steps_left is None else None
+    close = partial(closed_links, problem) if problem.steps_left is None else None
     policy = AlphaPolicy(model, tuple(bundles), table[:, ACTION].copy(), problem.finished)
     # Begin where `act` does, as a reader of the .alpha and .pg files will.
     best = int(policy.best(model.start[None])[0][0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import BLOCK
-from banach.kernels.beliefs.lower import CLOCK
+from banach.kernels.beliefs.lower import CLOCK, PLANS
 from banach.kernels.beliefs.trials import WalkRules
 from banach.kernels.runtime.threads import in_parallel, thread_count
 from banach.planning.beliefs.lower import LowerBound
@@ -33,7 +33,9 @@ _LOWER_ERROR, _UPPER_ERROR, _LEAST_GAIN = 0.003, 0.02, 0.01
 _WALK_DEPTH, _ON_POLICY, _DETOURS = 20.0, 0.3, 0.3
 _COARSE_SHARE, _MOST_COARSE, _FINE_SHARE, _MOST_FINE = 0.3, 1e-2, 0.05, 1e-3
 """The chances that a belief may leave out: as a share of what the gap could bear, and at most."""
-_COARSE_PATIENCE = 1.3
+_COARSE_PATIENCE, _FAR_CUTOFF = 1.3, 1e-9
+_FAR_REGRET = 4
+"""A loss in the long run is worth a long walk if it is this many times the gap."""
 
 
 class BeliefSearch:
@@ -58,6 +60,30 @@ class BeliefSearch:
             if (gap := self.upper.bound - self.least) < (1 - _LEAST_GAIN) * self._progress[0]:
                 self._progress = gap, self.work
             yield
+
+    def look_far(self) -> bool:
+        """After the last round: plan for what matters only in the long run, such as a breakdown.
+
+        The search passes over whatever is too unlikely, or too distant, to move the bounds.
+        Returns whether it added a long chain of plans, which `shrink` would throw away.
+        """
+        lower, upper = self.lower, self.upper
+        if self.problem.steps_left is not None:
+            return False
+        chained = False
+        if lower.blind_regret(self.plan, self._start) > _FAR_REGRET * self._gap:
+            upper.take_walked()
+            rules = WalkRules(0.0, _FAR_CUTOFF, 1.0, np.inf, np.inf, 0.0)
+            upper.walk_far(rules, *self._floors)
+            walked, count = upper.take_walked(), lower.counts[PLANS]
+            self._exchange()
+            sum(lower.visit(walked, least_gain=_LEAST_GAIN * self._gap))
+            if chained := bool(lower.counts[PLANS] > count):
+                # then carry that back to the start, however faint
+                sum(lower.visit(walked))
+        sum(lower.visit(upper.worst_corners(), least_gain=_LEAST_GAIN * self._gap))
+        self._exchange()
+        return chained
 
     def shrink(self, going_on: Callable[[], bool]) -> Integers | None:
         """After the last round: a closed set of plans that still meets the aim, if one is found.

@@ -10,7 +10,7 @@ from banach.formats.archive.models import pack_objective, unpack_objective
 from banach.formats.archive.pomdp import pack_pomdp_policy, unpack_pomdp_policy
 from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import Controller
-from banach.planning.beliefs.closing import closed_links
+from banach.planning.beliefs.closing import closed_saved_links
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Interval
 
@@ -23,7 +23,7 @@ def unpack_belief_policy(record: Record) -> AlphaPolicy | Controller:
     if isinstance(policy, Controller) or policy.horizon or not policy.plans or "closed" in record:
         return policy
     discount = unpack_objective(record["objective"]).discount if "objective" in record else None
-    return replace(policy, close=partial(closed_links, discount))
+    return replace(policy, close=partial(closed_saved_links, discount))
 
 
 def pack_belief_solution(solution: BeliefSolution) -> Record:

@@ -20,10 +20,11 @@ from banach.kernels.beliefs.trials import (
 )
 from banach.kernels.beliefs.upper import Scratch, Splits, sweep
 from banach.planning.beliefs.problem import BlockPOMDP
-from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
+from banach.planning.beliefs.work import FARTHEST, PIECE, Job, in_pieces, settle, with_room
 
 _TERMS, _SHORTLIST = 8, 16
 _DEEPEST, _PATIENCE = 400, 25 * PIECE
+_FAR_PATIENCE = 3 * PIECE
 _BUCKETS, _REGAINED_AT_ONCE = 1 << 18, 4096
 _MDP_SWEEPS, _INFORMED_SWEEPS = 300, 200
 
@@ -84,7 +85,7 @@ class UpperBound:
             np.zeros(height, np.int64),
         )
         deepest = _DEEPEST if problem.steps_left is None else int(problem.steps_left[0]) + 1
-        self._trail = np.zeros((deepest, 3), np.int64)
+        self._trail, self._patience = np.zeros((deepest, 3), np.int64), _PATIENCE
         self._walked, self._scores = np.zeros(50 * deepest, np.int64), np.zeros(WIDTH)
 
     @property
@@ -145,9 +146,20 @@ class UpperBound:
             self._trail,
             self._walked,
             allowed,
-            _PATIENCE,
+            self._patience,
         )
         return int(counts[WORK]) + 30_000
+
+    def walk_far(self, rules: WalkRules, shelves: Shelves, plans: Integers, clock: int) -> None:
+        """One last walk, longer than any before."""
+        self._trail, self._patience = np.zeros((FARTHEST, 3), np.int64), _FAR_PATIENCE
+        self.explore(rules, shelves, plans, clock, 1)
+
+    def worst_corners(self) -> Integers:
+        """The state of least value in each block but the start's."""
+        blocks, values = self.nodes.table[: self.root, BLOCK], self.q[: self.root].max(axis=1)
+        worst: Integers = np.lexsort((values, blocks))[self.problem.blocks.table[1:, CORNER]]
+        return worst
 
     def compile(self, shelves: Shelves, plans: Integers, clock: int) -> None:
         self.explore(WalkRules(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)

@@ -11,6 +11,8 @@ Job: TypeAlias = Iterator[int]
 """Yields the work of each piece, counted roughly in nanoseconds. No clock steers the search."""
 
 PIECE = 4_000_000
+FARTHEST = 2000
+"""The steps that stand for the long run."""
 _MEMORY, _PROBE_EVERY = 8, 16
 _MOST_REMEMBERED = 4_000_000
 _MOST_SETBACK = 30

@@ -3,6 +3,7 @@ from . import learn as learn
 from . import problems as problems
 from .analysis import chains as chains
 from .analysis import information as information
+from .errors import Interrupted as Interrupted
 from .errors import ModelError as ModelError
 from .errors import NotConverged as NotConverged
 from .formats.files import load as load

@@ -1,9 +1,11 @@
 """What only a real process shows."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import numba
 import pytest
@@ -104,3 +106,22 @@ def test_the_bar_shows_the_gap_on_a_terminal_only(capsys, monkeypatch):
     assert out == ""
     assert "50%" in err
     assert "gap 1.2e-03" in err
+
+
+@posix_only
+@pytest.mark.slow
+def test_ctrl_c_shows_the_bounds_so_far_and_writes_the_file(tmp_path):
+    (tmp_path / "swing.csv").write_text(
+        "state,action,next_state,probability,reward\na,go,b,1,1\nb,go,a,1,0\n"
+    )
+    arguments = "--horizon", "1000000000", "--checkpoint", "kept", "-o", "policy.csv", "--json"
+    with subprocess.Popen(
+        [*BANACH, "solve", "swing.csv", *arguments], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as process:
+        while process.poll() is None and not (tmp_path / "kept").exists():
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        answer = json.loads(process.communicate(timeout=120)[0])
+    assert (process.returncode, answer["converged"]) == (130, False)
+    assert answer["start"]["lower"] <= 5e8 <= answer["start"]["upper"]
+    assert len((tmp_path / "policy.csv").read_text().splitlines()) == 3

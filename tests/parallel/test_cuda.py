@@ -7,9 +7,11 @@ import subprocess
 import sys
 from collections import Counter
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import contract
 import numpy as np
 import pytest
 from elsewhere import OBJECTIVES, SEARCH_PATH, assert_exact, report, road, small, swept
@@ -20,6 +22,7 @@ from banach.cli import run
 from banach.kernels.bounds import stored as certificate
 from banach.kernels.computed.backups import Process, backups
 from banach.models.computed.functions import rebuilt
+from banach.planning.bellman.select import operator_for
 
 TESTS = Path(__file__).parents[1]
 CHECKS = []
@@ -50,6 +53,11 @@ def bounds_hold_the_exact_answer():
     for seed in range(3):
         table, model = small(seed)
         assert_exact(banach.solve(model, Discounted(0.5), device="cuda"), table)
+
+
+@simulated
+def the_operator_keeps_its_contract():
+    contract.check(partial(operator_for, device="cuda"))
 
 
 @simulated

@@ -9,9 +9,10 @@ import subprocess
 import sys
 import time
 import zipfile
-from functools import cache
+from functools import cache, partial, update_wrapper
 from pathlib import Path
 
+import contract
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,6 +159,12 @@ def damage_in_any_share_is_refused(world):
 
 
 @on_ranks
+def the_operator_keeps_its_contract(world):
+    with joined(world) as communicator:
+        contract.check(partial(operator_for, communicator=communicator))
+
+
+@on_ranks
 def neighbours_swap_only_what_they_read(world):
     for model in (computed(), computed().store()):
         with joined(world) as communicator:
@@ -183,7 +190,6 @@ def a_failure_on_one_rank_is_raised_on_all(world):
 
     cases = [
         (lambda: 1 / 0, ZeroDivisionError),
-        (interrupt, KeyboardInterrupt),
         (lambda: fail(MemoryError()), MemoryError),
         (lambda: fail(Private("cannot be pickled")), (Private, RuntimeError)),
     ]
@@ -192,6 +198,10 @@ def a_failure_on_one_rank_is_raised_on_all(world):
         with pytest.raises(kind) as caught:
             banach.solve(computed(), Discounted(0.9), progress=progress, comm=world)
         assert progress or f"Raised on rank {k % SIZE}" in caught.value.__notes__[0]
+    progress = (lambda _: interrupt()) if world.rank == 1 else None
+    with pytest.raises(banach.Interrupted) as stopped:
+        banach.solve(computed(), Discounted(0.9), progress=progress, comm=world)
+    assert not stopped.value.solution.converged
     with pytest.raises(ModelError, match="tolerance must be a positive"):
         banach.solve(computed(), Discounted(0.9), -1 if world.rank == 2 else 1, comm=world)
     with pytest.raises(NotConverged, match="float64") as caught:
@@ -369,6 +379,7 @@ def test_ctrl_c_ends_every_rank_and_leaves_the_checkpoint(tmp_path):
     status, out, err = finish(process)
     assert status == 130
     assert "Traceback" not in out + err
+    assert out.count("surely between") == 1
     assert zipfile.is_zipfile(tmp_path / "kept")
 
 
@@ -391,8 +402,6 @@ def test_a_missing_extra_is_said_once(monkeypatch, capsys):
 
 
 if __name__ == "__main__":
-    from functools import partial, update_wrapper
-
     from mpi4py import MPI
 
     search.PATIENCE = 20

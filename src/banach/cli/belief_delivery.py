@@ -15,24 +15,15 @@ class BeliefDelivery(Delivery):
         """The search keeps within its own limit."""
 
     def _show(self, solution: Any, output: Path | None) -> None:
-        from banach.planning.budget import deferring_interrupts
-
-        # A given policy's loss takes a search, which Ctrl-C only cuts short.
-        with deferring_interrupts() as interrupts:
-            loss = solution.loss if self.loss else None
-            if output:  # before printing, which a closed pipe would cut short
-                banach.save(solution, output, labels_as_text=True)
-        self._tell(solution, loss, output)
-        if interrupts.pressed:
-            raise KeyboardInterrupt
-
-    def _tell(self, solution: Any, loss: float | None, output: Path | None) -> None:
         import numpy as np
 
         from banach.views.beliefs import graph_table, json_fields, summary
         from banach.views.json import print_json
         from banach.views.solution import digits_of
 
+        if output:  # before printing, which a closed pipe would cut short
+            banach.save(solution, output, labels_as_text=True)
+        loss = solution.loss if self.loss else None
         if self.as_json:
             print_json(json_fields(solution, loss), history=solution.history)
             return

@@ -49,15 +49,11 @@ class Delivery:
 
     def check_room(self, model: "MDP") -> None:
         """Refuse, before the work, an output that memory could not hold after it."""
-        from banach.models.split import SplitMDP
+        from banach.planning.footprint import require_table
 
-        if isinstance(model, SplitMDP) and is_archive(self.output):
-            model.require_room()
-        if isinstance(model, banach.ComputedMDP) and is_archive(self.output):
+        if is_archive(self.output):
             model.store()  # a saved solution holds its model
-        if isinstance(model, banach.ComputedMDP) and (self.as_json or self.output):
-            from banach.planning.footprint import require_table
-
+        if self.as_json or self.output:
             require_table(len(model.states))
 
     def deliver(self, plan: Callable[..., "Solution"]) -> "Solution":

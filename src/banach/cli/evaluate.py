@@ -9,6 +9,7 @@ import banach
 from banach.cli import options
 from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
+from banach.cli.interrupts import finishing_if_interrupted
 from banach.cli.kinds import MODELS
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_destination, check_solution_output
@@ -44,8 +45,8 @@ def evaluate(
     check_destination(output, source.name, policy)
     model = source.load(*MODELS)
     objective = flags.for_model(model)
-    hidden = isinstance(model, banach.POMDP)
-    check_solution_output(output, hidden)
+    pomdp = isinstance(model, banach.POMDP)
+    check_solution_output(output, pomdp)
     rule = load_policy(model, policy, source.settings)
 
     def plan(progress: Any) -> Any:
@@ -54,8 +55,9 @@ def evaluate(
                 model, rule, objective, tolerance, time_limit, method, progress=progress
             )
 
-    kind = BeliefDelivery if hidden else Delivery
+    kind = BeliefDelivery if pomdp else Delivery
     delivery = kind(False, tolerance, as_json, output, rows, loss=loss)
     delivery.check_room(model)
-    solution = delivery.deliver(plan)
-    save_plot(plot, lambda draw: draw.overview(solution) if hidden else draw.values(solution))
+    with finishing_if_interrupted():
+        solution = delivery.deliver(plan)
+        save_plot(plot, lambda draw: draw.overview(solution) if pomdp else draw.values(solution))

@@ -26,6 +26,18 @@ def sparing_one_interrupt() -> Iterator[None]:
         _spared.clear()
 
 
+@contextmanager
+def finishing_if_interrupted() -> Iterator[None]:
+    """Ctrl-C stops every search in the block as a time limit would, and is raised at its end."""
+    from banach.planning.budget import deferring_interrupts
+
+    with sparing_one_interrupt(), deferring_interrupts(over_any_handler=True) as interrupts:
+        interrupts.listen()
+        yield
+    if interrupts.pressed:
+        raise KeyboardInterrupt
+
+
 def enforce_interrupts(status: int) -> None:
     """From now on, end the process with this status soon after any SIGINT."""
     inbox, outbox = socket.socketpair()
@@ -36,6 +48,8 @@ def enforce_interrupts(status: int) -> None:
         while (number := inbox.recv(1)[0]) != signal.SIGINT or _spared.is_set():
             if number == signal.SIGINT:
                 _spared.clear()
+                if os.isatty(2):
+                    os.write(2, b"\nStopping, with what there is. Ctrl-C again quits at once.\n")
         time.sleep(GRACE_SECONDS)
         discard_drafts()
         os._exit(status)

@@ -8,6 +8,7 @@ from typer import Option
 import banach
 from banach.cli import options
 from banach.cli.feedback import progress_bar
+from banach.cli.interrupts import finishing_if_interrupted
 from banach.cli.kinds import MODELS, Kind, kind_of
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_destination, check_ending
@@ -58,19 +59,20 @@ def report(
         if policy is None
         else checked_policy(model, policy, source.settings, objective.horizon)
     )
-    if not solved:
-        with progress_bar() as progress:
-            found = banach.solve(model, objective, tolerance, time_limit, progress=progress)
-    banach.report(
-        found,
-        path=output,
-        policy=rule,
-        title=title or f"Policy report: {Path(source.name).stem}",
-        variables=variable or (),
-        axes=axis or (),
-        tolerance=tolerance,
-        time_limit=time_limit,
-    )
-    warning = "" if found.converged else "NOT CONVERGED. "
-    value = number(found.start.value)
-    print(f"{warning}Wrote {printable(output)}. The value at the start is {value}.")
+    with finishing_if_interrupted():
+        if not solved:
+            with progress_bar() as progress:
+                found = banach.solve(model, objective, tolerance, time_limit, progress=progress)
+        banach.report(
+            found,
+            path=output,
+            policy=rule,
+            title=title or f"Policy report: {Path(source.name).stem}",
+            variables=variable or (),
+            axes=axis or (),
+            tolerance=tolerance,
+            time_limit=time_limit,
+        )
+        warning = "" if found.converged else "NOT CONVERGED. "
+        value = number(found.start.value)
+        print(f"{warning}Wrote {printable(output)}. The value at the start is {value}.")

@@ -11,6 +11,7 @@ import banach
 from banach.cli import options, ranks
 from banach.cli.belief_delivery import BeliefDelivery
 from banach.cli.delivery import Delivery
+from banach.cli.interrupts import finishing_if_interrupted
 from banach.cli.objective import ObjectiveFlags
 from banach.cli.outputs import check_apart, check_destination, check_solution_output
 from banach.cli.plotting import save_plot
@@ -50,18 +51,18 @@ def solve(
         check_destination(output, source.name)
     model = ranks.shared_model(source)
     objective = flags.for_model(model)
-    hidden = isinstance(model, banach.POMDP)
-    if hidden and stages:
+    pomdp = isinstance(model, banach.POMDP)
+    if pomdp and stages:
         raise ModelError("--stages is for an MDP. For a POMDP, -o FILE has every stage's vectors.")
-    check_solution_output(output, hidden)
-    delivery = (BeliefDelivery if hidden else Delivery)(
+    check_solution_output(output, pomdp)
+    delivery = (BeliefDelivery if pomdp else Delivery)(
         True, tolerance, as_json, output, rows, stages=stages
     )
     if flags.horizon is not None and delivery.lists_stages and ranks.speaks():
         from banach.models.policies.staged import check_stage_rows
 
         check_stage_rows(model, flags.horizon)  # before the work, and not after it
-    if not hidden and (needed := banach.memory_needed(model, objective)) > 1e9:
+    if not pomdp and (needed := banach.memory_needed(model, objective)) > 1e9:
         print(f"This solve needs about {needed / 1e9:,.1f} GB of memory.", file=sys.stderr)
     plan = partial(
         banach.solve,
@@ -73,7 +74,9 @@ def solve(
     )
     if ranks.speaks():
         delivery.check_room(model)
-        solution = delivery.deliver(plan)
-        save_plot(plot, lambda draw: draw.overview(solution))
-    else:
-        plan()
+    with finishing_if_interrupted():
+        if ranks.speaks():
+            solution = delivery.deliver(plan)
+            save_plot(plot, lambda draw: draw.overview(solution))
+        else:
+            plan()

@@ -130,6 +130,10 @@ class FiniteHorizon(Objective):
             return vars(self) | {"final_values": Portable(self.final_values)}
         return vars(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
     def sentence(self, noun: str) -> str:
         decisions = "1 decision" if self.horizon == 1 else f"{self.horizon:,} decisions"
         discounted = f", discounted by {self.discount} a step" if self.discount < 1 else ""

@@ -125,21 +125,18 @@ class SplitMDP(MDP):
         lengths, columns, weights, *paid = map(np.concatenate, zip(*pieces, strict=True))
         return Dynamics(offsets(policy != NONE), Rows(offsets(lengths), columns, weights), *paid)
 
-    def require_room(self) -> None:
-        """For all the rows in this one process."""
+    def store(self) -> MDP:
+        """With all the rows in this one process."""
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> MDP:
         require_memory(
             self.stored_bytes,
             f"Holding all {self.n_transitions:,} transitions on one rank",
             "A solution's values, policy and table need none of that, but a .banach file does.",
         )
-
-    @cached_property
-    def _stored(self) -> MDP:
-        self.require_room()
         return self.read(0, len(self.states))
-
-    def store(self) -> MDP:
-        return self._stored
 
     @property
     def dynamics(self) -> Dynamics:

@@ -58,12 +58,11 @@ def facts(
 ) -> list[tuple[str, str]]:
     """What was asked, the answer, and what is proven. `optimal` is false after `evaluate`."""
     model = solution.model
+    computed = "computed " if isinstance(model, ComputedMDP) else ""
     sizes = (
         counted(len(model.states), "state"),
         counted(len(model.actions), "action"),
-        counted(model.survey.outcomes, "computed transition")
-        if isinstance(model, ComputedMDP)
-        else counted(model.n_transitions, "transition"),
+        counted(model.n_outcomes, f"{computed}transition"),
     )
     entries = [
         ("Model", ", ".join(sizes)),
@@ -73,6 +72,8 @@ def facts(
         ("Value", _value_in_words(solution, digits)),
         ("Guarantee", _guarantee(solution, optimal)),
     ]
+    if solution.objective.per_step and solution.bias is None:
+        entries.append(("Bias", "Not shown, since too few of its digits are proven."))
     if loss is not None:
         words = loss_in_words(loss, digits=2 if optimal else 4)
         entries.append(("Loss", words if loss else "None: no policy does better in any state."))
@@ -86,12 +87,12 @@ def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: 
 
 
 def start_in_words(model: MDP) -> str:
-    if isinstance(model, ComputedMDP) and model.start_support is None:
-        return f"Spread evenly over {counted(len(model.states) - model.survey.terminal, 'state')}"
-    possible = np.flatnonzero(model.start)
+    if (support := model.start_support) is None:
+        return f"Spread evenly over {counted(int(np.count_nonzero(~model.ended)), 'state')}"
+    possible, chances = support
     if len(possible) == 1:
         return printable(model.states[int(possible[0])])
-    spread = "Spread evenly" if np.ptp(model.start[possible]) == 0 else "Spread"
+    spread = "Spread evenly" if np.ptp(chances) == 0 else "Spread"
     return f"{spread} over {counted(len(possible), 'state')}"
 
 

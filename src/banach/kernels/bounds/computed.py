@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from banach.kernels.arrays import NONE, Floats
 from banach.kernels.bounds import rounding
 from banach.kernels.bounds.rounding import TINY, UNIT
+from banach.kernels.runtime.jit import helper
 
 if TYPE_CHECKING:
     from banach.kernels.computed.backups import Jit, Process
@@ -65,3 +66,9 @@ def bounded_backups(process: "Process", jit: "Jit") -> tuple[Any, Any]:
         return chosen, below, above
 
     return advantage, jit(bound)
+
+
+@helper
+def mean_at_most(gain: float, loss: float, weight: float, n_events: int) -> float:
+    """A pair's expected reward, from the weighted sums of its gains and of its losses."""
+    return (gain - loss + (2 * n_events + 24) * (UNIT * (gain + loss) + TINY)) / weight

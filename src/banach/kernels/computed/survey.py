@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from banach.kernels.arrays import Floats
-from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
+from banach.kernels.bounds.computed import mean_at_most
+from banach.kernels.bounds.rounding import LARGEST, TINY
 from banach.kernels.casts import at, signed
 from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
 
@@ -52,8 +53,7 @@ def survey(
                 return False, 0, 0, 0, 0.0, 0.0, 0.0
             pairs += 1
             gains, losses = max(gains, gain), max(losses, loss)
-            mean = (gain - loss + (2 * n_events + 24) * (UNIT * (gain + loss) + TINY)) / total
-            best = max(best, mean)
+            best = max(best, mean_at_most(gain, loss, total, n_events))
         terminal += pairs == before
     return True, terminal, pairs, outcomes, -losses, gains, best
 

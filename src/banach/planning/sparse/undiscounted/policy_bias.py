@@ -1,5 +1,7 @@
 """Bounds on the bias of a given policy."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from banach.errors import NotConverged
@@ -12,7 +14,8 @@ from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.bounds.accuracy import Accuracy
 from banach.planning.bounds.intervals import Bounds, between, unbounded
 from banach.planning.bounds.rewards import sizes_allowing
-from banach.planning.budget import Budget
+from banach.planning.budget import Budget, OutOfTime
+from banach.planning.result import ROUNDING
 from banach.planning.sparse.undiscounted.multichain import bound_gains
 from banach.planning.sparse.undiscounted.shortest_path import solve_ending
 from banach.planning.sparse.undiscounted.structure import Classes
@@ -28,27 +31,30 @@ def bias_bounds(chain: Dynamics) -> Bounds:
     is the bias plus a constant for each class. Those constants are the total's own long-run mean.
     So three certified solves bound it, each of which allows for the error of the one before.
     """
-    operator, budget = SparseOperator(chain, 1.0), Budget()
-    found, live = bound_gains(operator, _LAST_DIGITS, budget), ~operator.terminal
+    operator = SparseOperator(chain, 1.0)
+    with suppress(NotConverged, OutOfTime):
+        return _bias_bounds(operator, Budget())
+    return unbounded(operator.terminal, np.zeros(operator.n_states))
+
+
+def _bias_bounds(operator: SparseOperator, budget: Budget) -> Bounds:
+    chain, live = operator.dynamics, ~operator.terminal
+    found = bound_gains(operator, _LAST_DIGITS, budget)
     policy = found.policy.copy()
-    try:
-        policy[_most_visited(operator, found.classes)] = NONE
-    except NotConverged:
-        return unbounded(operator.terminal, found.gains.bias)
+    policy[_most_visited(operator, found.classes)] = NONE
     if (policy == NONE).all():
         return between(operator.terminal, np.zeros(len(live)), np.zeros(len(live)))
 
-    def paying(rewards: Floats, of: Bounds, sizes: Floats | float) -> SparseOperator:
-        return operator.with_rewards(rewards, sizes + sizes_allowing(rewards, of.radius()[live]))
+    def paying(rewards: Floats, source: Bounds, sizes: Floats | float) -> SparseOperator:
+        if not source.widest < np.inf:
+            raise NotConverged(ROUNDING)
+        errors = source.radius()[live]
+        return operator.with_rewards(rewards, sizes + sizes_allowing(rewards, errors))
 
-    if not found.bounds.widest < np.inf:
-        return unbounded(operator.terminal, found.gains.bias)
     surplus = chain.rewards - found.bounds.values[live]
     accuracy = Accuracy(_AIM * (max(largest(surplus), largest(found.gains.bias)) or 1.0))
     stopping = paying(surplus, found.bounds, chain.sizes()).restrict(policy)
     totals = solve_ending(stopping, accuracy, budget, None).bounds
-    if not totals.widest < np.inf:
-        return totals
     means = bound_gains(paying(totals.values[live], totals, 0.0), accuracy, budget).bounds
     return between(operator.terminal, totals.lower - means.upper, totals.upper - means.lower)
 

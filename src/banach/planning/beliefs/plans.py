@@ -57,7 +57,8 @@ class PlanSet:
 
     def _choices(self, table: Integers) -> Integers:
         blocks = self.problem.blocks
-        return blocks.choices.take(blocks.table[table[:, BLOCK], CHOICE] + table[:, ACTION], 0)
+        rows: Integers = blocks.choices[blocks.table[table[:, BLOCK], CHOICE] + table[:, ACTION]]
+        return rows
 
     def vector(self, plan: int) -> Floats:
         size = self.problem.blocks.table[self.plans.table[plan, BLOCK], SIZE]

@@ -95,11 +95,13 @@ def test_every_copy_of_the_graph_takes_the_same_steps(worn, tmp_path):
         successors = [{seen: int(to) for seen, to in row if to != "X"} for row in links]
         return Controller(model, [model.actions[int(row[0])] for row in rows], successors, start)
 
+    banach.save(replace(worn, policy=replace(worn.policy)), tmp_path / "unused.banach")
     expected = banach.simulate(model, worn.policy, steps=600)
     assert expected["action"][0] == worn.policy.act()
     for copy in (
         graph,
         banach.load(tmp_path / "s.banach").policy,
+        banach.load(tmp_path / "unused.banach").policy,
         pickle.loads(pickle.dumps(worn.policy)),
         read_controller(model, tmp_path / "g.csv"),
         from_pg("s.pg", int((vectors @ model.start).argmax())),

@@ -18,18 +18,22 @@ pack_belief_policy = pack_pomdp_policy
 
 
 def unpack_belief_policy(record: Record) -> AlphaPolicy | Controller:
-    """The first release saved a graph as the search left it, so that one is closed now."""
+    """A graph that was saved as the search left it is closed when first used."""
     policy = unpack_pomdp_policy(record)
-    if isinstance(policy, Controller) or policy.horizon or not policy.plans or "closed" in record:
+    if isinstance(policy, Controller) or policy.horizon or not policy.plans or record.get("closed"):
         return policy
     discount = unpack_objective(record["objective"]).discount if "objective" in record else None
     return replace(policy, close=partial(closed_saved_links, discount))
 
 
 def pack_belief_solution(solution: BeliefSolution) -> Record:
-    """Everything that it can be asked, so that opening it solves nothing."""
+    """Opening it solves nothing. A graph that nobody has used is left open, to save at once."""
+    policy, closed = solution.policy, True
+    if isinstance(policy, AlphaPolicy) and policy.close and "links" not in vars(policy):
+        policy, closed = replace(policy, close=None), False
     return {
-        **pack_belief_policy(solution.policy),
+        **pack_belief_policy(policy),
+        "closed": closed,
         "objective": pack_objective(solution.model.mdp, solution.objective),
         "start": list(solution.start),
         "converged": bool(solution.converged),

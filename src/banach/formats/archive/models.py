@@ -154,7 +154,7 @@ def pack_rules(policy: Rule | StagedPolicy) -> Record:
     """A policy without its model."""
     open_states = {} if policy.unspecified is None else {"unspecified": policy.unspecified}
     if isinstance(policy, Policy):
-        return {"pairs": policy.given_pairs} | open_states
+        return {"pairs": np.where(policy.acting(), policy.pairs, np.uint32(NONE))} | open_states
     if isinstance(policy, StochasticPolicy):
         return {"probabilities": policy.given_probabilities()} | open_states
     return pack_stages(policy) | open_states

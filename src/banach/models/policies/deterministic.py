@@ -28,11 +28,6 @@ class Policy(StationaryPolicy):
         """A fresh array with the pair chosen in each state, or `NONE` in a terminal one."""
         return self._pairs.copy()
 
-    @property
-    def given_pairs(self) -> Indices:
-        """The same with `NONE` in place of the stand-ins."""
-        return np.where(self.acting(), self._pairs, np.uint32(NONE))
-
     def __getitem__(self, state: Label) -> Label:
         position = self._position(state)
         if (pair := self._pairs[position]) == NONE or self._omits(position):

@@ -18,13 +18,12 @@ from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal, terminal_mask
 from banach.models.build.distributions import offsets
 from banach.models.build.matrices import floats
-from banach.models.labels import Label, Labels, encode
+from banach.models.labels import END, Label, Labels, encode
 from banach.models.mdp import MDP
 
 if TYPE_CHECKING:
     from gymnasium import Env
 
-END = "end"
 """The terminal state that every terminating outcome leads to."""
 
 # Gymnasium's wrappers whose `step` and `reset` pass observations, actions and rewards unchanged.

@@ -9,7 +9,6 @@ import numpy as np
 from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
 from banach.extras import require
-from banach.formats.gymnasium import END
 from banach.formats.gymnasium.spaces import spaces_of
 from banach.formats.gymnasium.wrappers import is_vector
 from banach.learn.approximate import observations as seen
@@ -17,6 +16,7 @@ from banach.learn.approximate.actions import Categorical, Distribution, distribu
 from banach.learn.approximate.classes import Linear, PolicyClass, Tabular
 from banach.learn.approximate.observations import Array, Observations
 from banach.learn.task import Task, refuse_final_values, task_of
+from banach.models.labels import END
 from banach.models.mdp import MDP
 
 _MOST_INDICATORS = 1000

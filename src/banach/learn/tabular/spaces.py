@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
-from banach.formats.gymnasium import END
 from banach.formats.gymnasium.spaces import members
 from banach.linalg.rows import Rows
 from banach.models.dynamics import Dynamics
-from banach.models.labels import Labels
+from banach.models.labels import END, Labels
 from banach.models.mdp import MDP
 
 MOST_PAIRS = 50_000_000

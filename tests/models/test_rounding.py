@@ -142,3 +142,9 @@ def test_a_log_or_a_frame_cannot_split_a_state(tmp_path):
     ):
         with pytest.raises(ModelError, match=r"0\.30000000000000004'? differ only by rounding"):
             build(source)
+
+
+@pytest.mark.slow
+def test_so_it_is_among_a_computed_models_events():
+    model = banach.from_step(4, 1, lambda state, action, event: (event, 1.0), dict(enumerate(ROW)))
+    assert model.transitions.nnz == 12

@@ -14,7 +14,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
 from banach.kernels.computed.backups import Jit, Process
-from banach.kernels.distributions import SUM_TOLERANCE
+from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
 from banach.kernels.runtime import user_code
 from banach.models.build.boundary import terminal_positions
 from banach.models.build.faults import Faults
@@ -204,9 +204,9 @@ def _listed(given: Any, kind: str) -> Iterable[Any]:
 
 def _fixed_chances(events: Mapping[Any, Any]) -> tuple[list[Any], tuple[float, ...]]:
     for event, chance in events.items():
-        if not isinstance(chance, Real) or not 0 <= float(chance) < math.inf:
+        if not isinstance(chance, Real) or not ROUNDED_ZERO <= float(chance) < math.inf:
             raise ModelError(f"Event {event!r} has probability {chance}. Give one from 0 to 1.")
-    possible = {event: float(chance) for event, chance in events.items() if chance}
+    possible = {event: float(chance) for event, chance in events.items() if chance > 0}
     if not abs((total := math.fsum(possible.values())) - 1) <= SUM_TOLERANCE:
         raise ModelError(f"The probabilities of the events sum to {total:.9g}, not 1.")
     return _numbers(possible, "event"), tuple(chance / total for chance in possible.values())

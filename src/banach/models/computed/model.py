@@ -205,6 +205,7 @@ class ComputedMDP(MDP):
         ended = np.zeros(len(self.states), bool)
         for begin, end in self.blocks() if self.survey.terminal else ():
             ended[begin:end] = ~self.allowed_in(begin, end).any(axis=1)
+        ended.flags.writeable = False
         return ended
 
     def actions_at(self, state: Label) -> list[Label]:

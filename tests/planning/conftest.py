@@ -17,10 +17,10 @@ def either_search(request):
         request.getfixturevalue("no_shortcut")
 
 
-@pytest.fixture(params=list(evaluator.LinearSolver), ids=lambda rung: rung.name.lower())
-def rung(request, monkeypatch, no_shortcut):
-    """Start every search on one rung, whatever the model's size."""
-    monkeypatch.setattr(evaluator, "first_rung", lambda *_: request.param)
+@pytest.fixture(params=list(evaluator.LinearSolver), ids=lambda solver: solver.name.lower())
+def linear_solver(request, monkeypatch, no_shortcut):
+    """Start every search with one linear solver, whatever the model's size."""
+    monkeypatch.setattr(evaluator, "first_solver", lambda *_: request.param)
     return request.param
 
 

@@ -50,9 +50,9 @@ def check_solve(seed, discounts=DISCOUNTS, **options):
     rational.assert_six_digits(solution, 1.1e-11 * largest_reward(table) / (1 - discount))
 
 
-def test_every_way_of_evaluating_a_policy(rung):
+def test_every_way_of_evaluating_a_policy(linear_solver):
     for seed in range(CASES):
-        check_solve(1000 * rung + seed)
+        check_solve(1000 * linear_solver + seed)
 
 
 @pytest.mark.parametrize("kind", ["screening", "sharing"])

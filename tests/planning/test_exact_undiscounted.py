@@ -129,9 +129,9 @@ def test_bias_solves_the_optimality_equation(either_search):
             assert action is None or abs(solution.advantages[state, action]) <= size, seed
 
 
-def test_every_way_of_evaluating_a_policy(rung):
+def test_every_way_of_evaluating_a_policy(linear_solver):
     tally = Counter()
-    for seed in range(300_000 + 100 * rung, 300_025 + 100 * rung):
+    for seed in range(300_000 + 100 * linear_solver, 300_025 + 100 * linear_solver):
         check_total(seed, False, tally)
         check_average(seed, tally)
     assert tally["not converged"] <= 1

@@ -27,7 +27,7 @@ def _eliminate(
     columns: Indices,
     weights: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     x: Floats,
     row: Floats,
     exits: Floats,
@@ -44,7 +44,7 @@ def _eliminate(
     for i in range(n):
         source, last, lost, total = i, i + 1, 1.0, x[i]
         if begins[i] < ends[i]:
-            source, lost = min(signed(columns[begins[i]]), i), leak
+            source, lost = min(signed(columns[begins[i]]), i), stop
             last = max(signed(columns[ends[i] - 1]) + 1, last)
         for k in range(begins[i], ends[i]):
             row[columns[k]] = discount * weights[k]
@@ -82,7 +82,7 @@ def iterate_policies(
     weights: Floats,
     rewards: Floats,
     discount: float,
-    leak: float,
+    stop: float,
     centred: bool,
     values: Floats,
     choice: Indices,
@@ -99,7 +99,7 @@ def iterate_policies(
     one, other, factor = scratch[:n], scratch[n : 2 * n], scratch[2 * n :]
     begins[:] = NONE
     for _ in range(_ROUNDS):
-        model = first_pair, rewards, discount, leak
+        model = first_pair, rewards, discount, stop
         rows = starts, columns, weights
         improve_all(signed(0), n, *model, values, choice, residuals, *rows, scratch[:0], 0.0)
         changed, low, high, top = 0, math.inf, -math.inf, 0.0
@@ -132,7 +132,7 @@ def iterate_policies(
             method, exact = SWEPT if size <= goal else ELIMINATED, size <= goal and not changed
         else:
             room = one, other, firsts, lasts, factor
-            _eliminate(begins, ends, columns, weights, discount, leak, residuals, *room)
+            _eliminate(begins, ends, columns, weights, discount, stop, residuals, *room)
             for state in range(n):
                 values[state] += residuals[state]
             exact = True

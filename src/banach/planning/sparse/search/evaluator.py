@@ -27,9 +27,21 @@ _DISSECTION_START_UP = 2e7  # loading its kernels
 _FILL = 3  # entries of an exact factor, for each of the policy's
 _SHORT_ROW, _LONG_ROW = 4, 32
 
+# The policy counts as changing while over this share of the states change action; and as moving so
+# fast that a fine evaluation is wasted, over this one.
+_CHANGING, _MOVING = 0.005, 0.001
+_HOPELESS = 200  # times the allowance, in a forecast
+# The work that slow sweeps may do, in set-ups of a factor: while the policy changes, with short rows
+# and with long ones; and once it does not. BiCGSTAB must also be worth its calls.
+_SHORT_PATIENCE, _LONG_PATIENCE, _SETTLED_PATIENCE, _KRYLOV_START_UP = 6, 3, 0.2, 50 * _CALL
+# A slow incomplete factor raises the allowance by this factor, and to so many times the work spent,
+# up to so many set-ups.
+_GROWTH, _STAKE, _MOST_ALLOWANCE = 4, 20, 3000
+_BYTES_PER_ENTRY = 14  # of a factor by rows
+
 
 class LinearSolver(IntEnum):
-    """A search climbs from one to the next when it finds its progress too slow."""
+    """A search goes on from one to the next when it finds its progress too slow."""
 
     SWEEPS = 0
     KRYLOV = 1
@@ -38,13 +50,13 @@ class LinearSolver(IntEnum):
     DISSECTION = 4
 
 
-def first_rung(n_states: int, entries: int) -> LinearSolver:
+def first_solver(n_states: int, entries: int) -> LinearSolver:
     """A small enough model is eliminated in the time that a few sweeps take to call."""
     return LinearSolver.ELIMINATION if n_states * entries <= 5 * _CALL else LinearSolver.SWEEPS
 
 
-class Request(NamedTuple):
-    goal: float
+class Goal(NamedTuple):
+    residual: float
     """The residual that will do this time."""
     final: float
     """The residual that the search will go on to, which decides whether a method is too slow."""
@@ -67,8 +79,8 @@ class Evaluator:
         self._sweep_work = 0.4 * rows.entries + operator.n_states + _CALL
         self._setup_work = 15.0 * rows.entries + 20 * operator.n_states + 10 * _CALL
         self._allowance = 6 * self._setup_work  # a method that needs more to finish is slow
-        self._spent = self._forecast = 0.0  # on this rung
-        self.rung = first_rung(operator.n_states, rows.entries)
+        self._spent = self._forecast = 0.0  # on this solver
+        self.solver = first_solver(operator.n_states, rows.entries)
         self.work = 0.0
         """What the last solve cost."""
         self.slow = False
@@ -76,52 +88,57 @@ class Evaluator:
         self.changes = 0
         """How often the method has been changed."""
 
-    def correct(self, values: Floats, right: Floats, request: Request) -> None:
+    @property
+    def factors(self) -> bool:
+        return self.solver >= LinearSolver.ELIMINATION
+
+    def correct(self, values: Floats, right: Floats, goal: Goal) -> None:
         """Add x, or some way towards it, to the values."""
         self.work, self.slow = 0.0, False
-        if self.rung == LinearSolver.SWEEPS:
-            enough = 1.5 * request.pass_work if request.churn > 0.001 else math.inf
-            steps = self._sweeps(values, right, request.centred)
-            self._follow(steps, self._sweep_work, request, enough)
-        elif self.rung == LinearSolver.KRYLOV:
-            self._krylov(values, right, np.copy, 0.0, request)
+        if self.solver == LinearSolver.SWEEPS:
+            enough = 1.5 * goal.pass_work if goal.churn > _MOVING else math.inf
+            steps = self._sweeps(values, right, goal.centred)
+            self._follow(steps, self._sweep_work, goal, enough)
+        elif self.solver == LinearSolver.KRYLOV:
+            self._krylov(values, right, np.copy, 0.0, goal)
         else:
-            solve = self._solver()
-            if self.rung == LinearSolver.INCOMPLETE:
-                self._krylov(values, right, solve, 4.0 * self._rows.entries, request)
+            solve = self._factor()
+            if self.solver == LinearSolver.INCOMPLETE:
+                self._krylov(values, right, solve, 4.0 * self._rows.entries, goal)
             else:
                 values += solve(right)
         self._spent += self.work
         if self.slow:
-            self._escalate(request.churn)
+            self._escalate(goal.churn)
 
     def skip_ahead(self, at_any_price: bool = False) -> None:
         """Go straight to factors, for a model in which value has far to travel."""
-        if self.rung < LinearSolver.ELIMINATION and (
-            at_any_price or self._rows.row_length <= _SHORT_ROW
-        ):
+        if not self.factors and (at_any_price or self._rows.row_length <= _SHORT_ROW):
             self._move_to(LinearSolver.ELIMINATION)
 
     def _escalate(self, churn: float) -> None:
-        if self.rung == LinearSolver.SWEEPS:
+        if self.solver == LinearSolver.SWEEPS:
             # While the policy keeps changing, sweeps do useful work whatever their rate. With
             # short rows a factor costs only a few of them, so their rate must not be hopeless.
             short = self._rows.row_length <= _SHORT_ROW
-            useful = churn > 0.005 and (not short or self._forecast < 200 * self._allowance)
-            patience = (6 if short else 3) * self._setup_work if useful else self._setup_work / 5
-            if self._spent > patience + (0 if short else 50 * _CALL):
+            useful = churn > _CHANGING and (
+                not short or self._forecast < _HOPELESS * self._allowance
+            )
+            patience = _SHORT_PATIENCE if short else _LONG_PATIENCE
+            work = (patience if useful else _SETTLED_PATIENCE) * self._setup_work
+            if self._spent > work + (0 if short else _KRYLOV_START_UP):
                 self._move_to(LinearSolver.ELIMINATION if short else LinearSolver.KRYLOV)
-        elif self.rung == LinearSolver.KRYLOV:
+        elif self.solver == LinearSolver.KRYLOV:
             self._move_to(LinearSolver.ELIMINATION)
-        elif self._allowance < 3000 * self._setup_work:
-            stake = min(self._forecast, 20 * self._spent)
-            self._allowance = max(4 * self._allowance, 20 * self._spent)
+        elif self._allowance < _MOST_ALLOWANCE * self._setup_work:
+            stake = min(self._forecast, _STAKE * self._spent)
+            self._allowance = max(_GROWTH * self._allowance, _STAKE * self._spent)
             if not self._try_dissection(stake):
                 self._drop, self._solve = self._drop / 2, None
                 self.changes += 1
 
-    def _move_to(self, rung: LinearSolver) -> None:
-        self.rung, self._solve, self._room, self._spent = rung, None, None, 0.0
+    def _move_to(self, solver: LinearSolver) -> None:
+        self.solver, self._solve, self._room, self._spent = solver, None, None, 0.0
         self.changes += 1
 
     def _sweeps(self, values: Floats, right: Floats, centred: bool) -> Iterator[float]:
@@ -134,35 +151,33 @@ class Evaluator:
             step, following = following, step
 
     def _krylov(
-        self, values: Floats, right: Floats, precondition: LinearMap, extra: float, request: Request
+        self, values: Floats, right: Floats, precondition: LinearMap, extra: float, goal: Goal
     ) -> None:
         def multiply(vector: Floats) -> Floats:
             image = self._rows.deficit(vector)
-            if request.centred:  # moves the slowest mode, the constant, out of the way
+            if goal.centred:  # moves the slowest mode, the constant, out of the way
                 image += vector.sum() / len(vector)
             return image
 
         x = np.zeros_like(values)
         steps = bicgstab(multiply, precondition, right, x)
-        self._follow(steps, self._sweep_work + 2 * len(x) + 3 * _CALL + extra, request, math.inf)
+        self._follow(steps, self._sweep_work + 2 * len(x) + 3 * _CALL + extra, goal, math.inf)
         if largest(right - multiply(x)) < largest(right):  # the recurrence can drift
             values += x
         else:
             self.slow = True
 
-    def _follow(
-        self, sizes: Iterator[float], step_work: float, request: Request, enough: float
-    ) -> None:
+    def _follow(self, sizes: Iterator[float], step_work: float, goal: Goal, enough: float) -> None:
         """Step until the goal is met, `enough` work is done, or the method proves slow."""
         least: list[float] = []
-        allowance = self._allowance + 4 * request.pass_work
+        allowance = self._allowance + 4 * goal.pass_work
         # Finishing can save a whole round of the search, if the policy has all but settled.
-        spare_steps = (request.churn < 0.1) * (request.pass_work + 8 * _CALL) / step_work
+        spare_steps = (goal.churn < 0.1) * (goal.pass_work + 8 * _CALL) / step_work
         for size in sizes:
-            if size <= request.goal:
+            if size <= goal.residual:
                 self.slow = False
                 fall = size / least[-1] if least and size < least[-1] else 1.0
-                if not size * fall ** max(spare_steps, 0) < request.final / 2 < size:
+                if not size * fall ** max(spare_steps, 0) < goal.final / 2 < size:
                     return
                 spare_steps -= 1
             self._budget.check()
@@ -171,7 +186,7 @@ class Evaluator:
             count = len(least)
             if count >= 8:
                 rate = math.log(least[count // 3] / least[-1]) / (count - count // 3) + 1e-9
-                needed = math.log(max(least[-1] / max(request.final, 1e-9 * least[0], TINY), 1))
+                needed = math.log(max(least[-1] / max(goal.final, 1e-9 * least[0], TINY), 1))
                 self._forecast = step_work * (count + needed / rate)
                 self.slow = not self._forecast < allowance
                 if count * step_work > min(enough, allowance / 8 if self.slow else math.inf):
@@ -179,22 +194,22 @@ class Evaluator:
         self.slow, self._forecast = True, math.inf
 
     @cached_property
-    def _leaks(self) -> Floats:
+    def _stop_probabilities(self) -> Floats:
         return np.where(self._operator.terminal, 1.0, self._operator.stop_probability)
 
-    def _solver(self) -> LinearMap:
+    def _factor(self) -> LinearMap:
         if self._solve is None or self._factored != self._rows.version:
             self._solve = None  # frees the old factor first
             self._solve, self._factored = self._factorise(), self._rows.version
         return self._solve
 
     def _factorise(self) -> LinearMap:
-        """By the method of this rung or, if that would pass its caps, of another."""
+        """By the method of this solver or, if that would pass its caps, of another."""
         operator, rows = self._operator, self._rows.compact()
-        system = rows, self._leaks, operator.discount
+        system = rows, self._stop_probabilities, operator.discount
         entries, length = len(rows.columns), self._rows.row_length
         self.work += self._setup_work
-        if self.rung == LinearSolver.ELIMINATION:
+        if self.solver == LinearSolver.ELIMINATION:
             exact = self._eliminate(*system)
             if exact is None and self._spent and self._fill == _FILL:  # it has served so far
                 self._fill *= 3
@@ -203,23 +218,23 @@ class Evaluator:
                 return exact.solve
             if length <= _LONG_ROW or not self._try_dissection(5 * length * entries):
                 self._move_to(LinearSolver.INCOMPLETE)
-        if self.rung == LinearSolver.DISSECTION:
+        if self.solver == LinearSolver.DISSECTION:
             if plan := self._plan or self._make_plan():
                 self.work += plan.flops / _FLOPS
                 return plan.factor(*system).solve
             self._move_to(LinearSolver.INCOMPLETE)
         order = self._rows.graph().in_waves(self._rows.components())
-        cap = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // 14)
+        cap = min(int(entries * (2 + self._drop**-0.5)), FACTOR_BYTES // _BYTES_PER_ENTRY)
         most = self._allowance / 3
         rough = factor_by_rows(*system, order, drop=self._drop, max_entries=cap, max_work=most)
         return np.copy if rough is None else rough.solve
 
-    def _eliminate(self, rows: Rows, leak: Floats, discount: float) -> RowFactor | None:
+    def _eliminate(self, rows: Rows, stop: Floats, discount: float) -> RowFactor | None:
         entries, order = self._fill * len(rows.columns), self._rows.components()
-        most, work = min(entries + 20_000, FACTOR_BYTES // 14), 3 * entries + 100_000
+        most, work = min(entries + 20_000, FACTOR_BYTES // _BYTES_PER_ENTRY), 3 * entries + 100_000
         room = self._room = self._room or Room(rows.height)
         return factor_by_rows(
-            rows, leak, discount, order, drop=0.0, max_entries=most, max_work=work, room=room
+            rows, stop, discount, order, drop=0.0, max_entries=most, max_work=work, room=room
         )
 
     def _try_dissection(self, stake: float) -> bool:

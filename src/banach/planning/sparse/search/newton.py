@@ -13,7 +13,7 @@ from banach.kernels.arrays import Floats, Indices
 from banach.linalg.krylov import largest
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.budget import Budget
-from banach.planning.sparse.search.evaluator import Evaluator, LinearSolver, Request
+from banach.planning.sparse.search.evaluator import Evaluator, Goal, LinearSolver
 from banach.planning.sparse.search.improver import choose_improver
 from banach.planning.sparse.search.policy_rows import PolicyRows
 from banach.planning.sparse.search.small import is_small, solve_small
@@ -23,8 +23,20 @@ from banach.planning.sparse.search.warm import HAND_WRITTEN, warm_up
 Aim = Callable[[Floats, float], float | Floats]
 """From the values and their common residual, the residual that will do: in all states or each."""
 
-_PATIENCE, _FALLS = 4, 16
-_LARGE = 20_000  # states; with fewer, a step on the whole costs no more than setting up a part
+_PATIENCE, _FALLS = 4, 16  # steps without a record, and steps that lower the values, in a stall
+_CRAWLING = 100  # steps that do not halve the residual, before factors are used at any price
+
+# An evaluation leaves this share of the residual at most; or this much for each share of the states
+# that changed action; and so much less for each step without a record, down to the last.
+_ROUGHEST, _PER_CHURN, _PER_IDLE_STEP, _FINEST = 0.05, 0.2, 0.3, 1e-10
+
+# Gauss-Seidel sweeps are tried at this step if the model suits them. Whatever it is, they begin at
+# the later one, or after so many steps with factors that do not halve the residual.
+_SWEEP_IF_SUITED, _SWEEP_ANYWAY, _SWEEP_IF_SLOW = 7, 40, 16
+
+# A part that the policy keeps to is solved alone: in a model of over so many states, if it is under
+# this share of them, and once under this share of them change action.
+_LARGE, _CORE_SHARE, _SETTLING = 20_000, 1 / 16, 1 / 30
 _WORDS = {
     LinearSolver.SWEEPS: "sweeps",
     LinearSolver.KRYLOV: "BiCGSTAB",
@@ -81,7 +93,7 @@ class _Stall:
 class PolicyIteration:
     """Solves the Bellman equation for any rewards on one model, and remembers what worked.
 
-    Without a leak, every loop must lose, and `ending` must be a policy that surely ends, unless
+    Without a discount, every loop must lose, and `ending` must be a policy that surely ends, unless
     they all do.
     """
 
@@ -94,7 +106,7 @@ class PolicyIteration:
         self.policy, self._payoffs = operator.best(operator.dynamics.rewards)
         self._ending = None if ending is None else ending.copy()
         self._small = is_small(operator)
-        self._small_rung: LinearSolver | None = None  # while the shortcut has done all the work
+        self._small_solver: LinearSolver | None = None  # while the shortcut has done all the work
         self._sweeper: Sweeper | None = None
         self._fresh = True
         self._core_tries = 2 if operator.n_states > _LARGE else 0
@@ -108,17 +120,17 @@ class PolicyIteration:
         return Evaluator(self.operator, self._rows, self.budget)
 
     @property
-    def _rung(self) -> LinearSolver:
-        return self._evaluator.rung if self._small_rung is None else self._small_rung
+    def _solver(self) -> LinearSolver:
+        return self._evaluator.solver if self._small_solver is None else self._small_solver
 
     def describe(self) -> str:
         sweeps = "" if self._sweeper is None else " and outward Gauss-Seidel sweeps"
-        return f"policy iteration with {_WORDS[self._rung]}{sweeps}"
+        return f"policy iteration with {_WORDS[self._solver]}{sweeps}"
 
     @property
     def direct(self) -> bool:
         """Whether policies are evaluated by a factor, so that more digits cost little."""
-        return self._rung in (LinearSolver.ELIMINATION, LinearSolver.DISSECTION)
+        return self._solver in (LinearSolver.ELIMINATION, LinearSolver.DISSECTION)
 
     def run(self, rewards: Floats, values: Floats, aim: Aim, *, centred: bool = False) -> bool:
         """Move `values` until their residual meets the aim (True) or stops falling (False).
@@ -133,7 +145,7 @@ class PolicyIteration:
             if not self._keep_ending() and not _shortfall(values, found, aim, centred).states:
                 return True
         evaluator, self._small = self._evaluator, False
-        evaluator.rung, self._small_rung = max(evaluator.rung, self._rung), None
+        evaluator.solver, self._small_solver = max(evaluator.solver, self._solver), None
         improver = choose_improver(operator, rewards, self._rows, rough=centred)
         steps = 1 / (operator.stop_probability or 1)
         stall, residuals, changed = _Stall(n), self._payoffs.copy(), n
@@ -150,35 +162,33 @@ class PolicyIteration:
             if not short.states:
                 return True
             stalled = stall.seen(short, changed - undone, values, self.policy, evaluator.changes)
-            if (
-                stalled
-                and evaluator.rung < LinearSolver.ELIMINATION
-                and _above_rounding(short, values)
-            ):
+            if stalled and not evaluator.factors and _above_rounding(short, values):
                 evaluator.skip_ahead(at_any_price=True)  # rough evaluations prove no stall
             elif stalled or short.size == math.inf:
                 break
             self.budget.report_gap(short.size * steps, short.slack * steps)
             self.budget.check()
-            settling = centred and 0 < changed < n / 30
+            settling = centred and 0 < changed < _SETTLING * n
             if undone or (settling and self._solve_core(rewards, short.slack)):
                 residuals = operator.chosen(rewards, self.policy) - self._rows.deficit(values)
 
             # The more the policy moves, the less an exact evaluation of it is worth.
-            share = max(min(0.05, 0.2 * changed / n) * 0.3**stall.idle, 1e-10)
-            goal, floating = max(short.slack / 2, share * short.size), centred and not self._sweeper
-            request = Request(goal, short.slack, improver.work, changed / n, floating)
-            evaluator.correct(values, residuals, request)
+            share = min(_ROUGHEST, _PER_CHURN * changed / n) * _PER_IDLE_STEP**stall.idle
+            enough = max(short.slack / 2, max(share, _FINEST) * short.size)
+            floating = centred and not self._sweeper
+            goal = Goal(enough, short.slack, improver.work, changed / n, floating)
+            evaluator.correct(values, residuals, goal)
 
-            if stall.slow == 100:  # each evaluation meets its goal, yet the whole is crawling
+            if stall.slow == _CRAWLING:  # each evaluation meets its goal, yet the whole is crawling
                 evaluator.skip_ahead(at_any_price=True)
+            first_try = 0 if evaluator.slow else _SWEEP_IF_SUITED
             if self._sweeper is not None:
                 if changed or evaluator.slow:
                     self._sweep(rewards, values, aim)
-            elif fresh and step == (0 if evaluator.slow else 7) and self._suits_sweeping():
+            elif fresh and step == first_try and self._suits_sweeping():
                 self._start_sweeping(rewards, values, afresh=cold)
             # Policy iteration can need a step for each state that good news has to cross.
-            elif step >= 40 or (stall.slow >= 16 and evaluator.rung >= LinearSolver.ELIMINATION):
+            elif step >= _SWEEP_ANYWAY or (stall.slow >= _SWEEP_IF_SLOW and evaluator.factors):
                 self._sweeper = Sweeper(operator, rewards, values)
         return False
 
@@ -198,7 +208,7 @@ class PolicyIteration:
         found = solve_small(self.operator, rewards, values, self.policy, centred, self._ending)
         if found is None:
             return None
-        self._small_rung, residuals = found
+        self._small_solver, residuals = found
         return residuals
 
     def _suits_sweeping(self) -> bool:
@@ -221,9 +231,9 @@ class PolicyIteration:
 
         Its steps then cost next to nothing. Returns whether the policy changed.
         """
-        if self._evaluator.rung != LinearSolver.ELIMINATION or not self._core_tries:
+        if self._evaluator.solver != LinearSolver.ELIMINATION or not self._core_tries:
             return False
-        core = self._rows.core(most=self.operator.n_states // 16)
+        core = self._rows.core(most=int(_CORE_SHARE * self.operator.n_states))
         if core is None:
             return False
         pairs, dynamics = self.operator.with_rewards(rewards).part(core)
@@ -231,7 +241,7 @@ class PolicyIteration:
             SparseOperator(dynamics, self.operator.discount, self.operator.stop_probability),
             self.budget,
         )
-        inner._evaluator.rung, inner._core_tries = LinearSolver.ELIMINATION, 0
+        inner._evaluator.solver, inner._core_tries = LinearSolver.ELIMINATION, 0
         inner.run(dynamics.rewards, np.zeros(len(core)), lambda *_: slack, centred=True)
         self.policy[core] = pairs[inner.policy]
         changed = self._rows.follow(self.policy) > 0

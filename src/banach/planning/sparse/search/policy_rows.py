@@ -11,6 +11,7 @@ from banach.linalg.rows import Rows
 from banach.planning.bellman.sparse import SparseOperator
 
 _LONG_ROW = 48  # longer rows are read where they lie; shorter ones sweep faster from a copy
+_SWAPPED = 1 / 3  # of the rows; if more change, all are copied afresh
 _LEAST_CORE = 16
 
 
@@ -36,7 +37,7 @@ class PolicyRows:
             self.version += len(places)
             chosen: Indices = policy[places]
             self.policy[places] = chosen
-            if self._filled > 0 and len(places) < len(policy) // 3:
+            if self._filled > 0 and len(places) < _SWAPPED * len(policy):
                 self._compact = self._components = None
                 starts, columns, weights = self._source
                 change = starts, columns, weights, places.astype(np.uint32), chosen

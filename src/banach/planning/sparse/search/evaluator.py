@@ -31,8 +31,8 @@ _SHORT_ROW, _LONG_ROW = 4, 32
 # fast that a fine evaluation is wasted, over this one.
 _CHANGING, _MOVING = 0.005, 0.001
 _HOPELESS = 200  # times the allowance, in a forecast
-# The work that slow sweeps may do, in set-ups of a factor: while the policy changes, with short rows
-# and with long ones; and once it does not. BiCGSTAB must also be worth its calls.
+# The work that slow sweeps may do, in set-ups of a factor: while the policy changes, for short rows
+# and for long ones; and once it does not. BiCGSTAB must also be worth its calls.
 _SHORT_PATIENCE, _LONG_PATIENCE, _SETTLED_PATIENCE, _KRYLOV_START_UP = 6, 3, 0.2, 50 * _CALL
 # A slow incomplete factor raises the allowance by this factor, and to so many times the work spent,
 # up to so many set-ups.

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 import banach
 from banach import Discounted, FiniteHorizon, ModelError, Total, from_gymnasium
@@ -185,6 +185,20 @@ def test_the_start_is_where_reset_begins():
             from_gymnasium(env)
 
 
+class Picky(TaxiEnv):
+    """Never begins in one of the 300 states that its parent may begin in."""
+
+    def reset(self, *, seed=None, options=None):
+        state, info = super().reset(seed=seed)
+        return self.reset() if state == 1 else (state, info)
+
+
+@pytest.mark.slow
+def test_a_start_that_lacks_one_state_of_many_is_noticed():
+    with pytest.raises(ModelError, match="does not start by initial_state_distrib"):
+        from_gymnasium(Picky())
+
+
 class Dry(FrozenLakeEnv):
     """Never slips, though its table says so."""
 
@@ -207,11 +221,22 @@ def test_chances_that_are_not_the_tables_are_refused(make, cause):
     assert env.P == FrozenLakeEnv().P
 
 
-def test_what_cannot_be_checked_is_taken_only_as_a_bare_table():
-    env = HomeMade(CORRIDOR, [(0, 0)])
-    env.lock = threading.Lock()
-    with pytest.raises(ModelError, match=r"cannot be copied.*env.unwrapped.P"):
+class Connected(HomeMade):
+    def step(self, action):
+        with self.lock:
+            if self.sends:
+                next(self.device)
+            return super().step(action)
+
+
+def test_what_cannot_be_copied_is_left_alone_and_refused_only_if_play_needs_it():
+    env = Connected(CORRIDOR, [(0, 0)])
+    env.lock, env.device, env.sends = threading.Lock(), (k for k in range(9)), False
+    assert from_gymnasium(env).start.tolist() == [1, 0, 0]
+    env.sends = True
+    with pytest.raises(ModelError, match=r"device cannot be copied.*env.unwrapped.P"):
         from_gymnasium(env)
+    assert next(env.device) == 0
     assert from_gymnasium(env.P, start=(0, 1)).start.tolist() == [0, 1, 0]
 
 

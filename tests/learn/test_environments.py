@@ -103,6 +103,12 @@ def test_masks_and_nested_limits_are_seen_in_other_processes():
         assert envs.reset()[0].shape == (1,)
 
 
+@pytest.mark.slow
+def test_an_autoreset_that_outlives_reset_is_not_taken_for_a_step():
+    with closing(AsyncVectorEnv([Counter] * 2, shared_memory=False)) as envs:
+        assert learn.reinforce(envs, Discounted(0.5), 120).latest["return"] == 1 + 2 / 2 + 3 / 4
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -191,6 +197,7 @@ def test_learners_keep_to_taxis_mask():
         assert np.isfinite([run.latest[name] for name in ("value_error", "loss", "regret")]).all()
         taken = [(s, a) for s in range(500) for a, count in run.visits[s].items() if count]
         assert all(taxi.action_mask(s)[a] for s, a in taken)
+        assert all(taxi.action_mask(s)[run.policy[s]] for s in range(500))  # visited or not
     run = learn.actor_critic("Taxi-v4", goal, 0)
     assert all(taxi.action_mask(s)[run.agent.act(s)] for s in range(500))
     assert run.exact == pytest.approx(banach.solve(banach.from_gymnasium(taxi), goal).start.value)
@@ -215,6 +222,8 @@ class Counter(gym.Env):
 
 def test_copies_share_no_state():
     env = Counter()
-    for source in env, TransformReward(env, lambda _: env.P[0]):
+    hooked = TransformReward(env, partial(lambda hooks, _: hooks[0](), [lambda: env.P[0]]))
+    named = TransformReward(env, lambda _, core=env: core.P[0])
+    for source in env, TransformReward(env, lambda _: env.P[0]), hooked, named:
         assert learn.reinforce(source, Total(), 480).latest["return"] == 6
         assert learn.q_learning(source, Total(), 31, runs=3).advance(29).latest["return"] == 6

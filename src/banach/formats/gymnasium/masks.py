@@ -13,7 +13,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.gymnasium.spaces import members, ranges, spaces_of, subspaces
-from banach.formats.gymnasium.wrappers import is_vector, layers
+from banach.formats.gymnasium.wrappers import is_stock, is_vector, layers
 from banach.kernels.arrays import Mask
 from banach.models.labels import Label
 
@@ -32,7 +32,8 @@ class MaskReader:
         self._sizes, self._method = [len(x) for x in ranges(self._space)], _method_of(env)
         self._observed = KEY in subspaces(seen)
         self.beyond_info = self._observed or self._method is not None
-        self._by_state: dict[Label, tuple[list[object], Mask]] = {}
+        self.seen: dict[Label, tuple[tuple[object, ...], Mask]] = {}
+        """Each state's masks as they were spelt, and what they allow."""
 
     def follow(self, env: Any) -> None:
         """Go on in a copy of the environment."""
@@ -41,7 +42,7 @@ class MaskReader:
     def given(self, observation: Any, info: Any, live: bool = True) -> tuple[Any, Any, Any]:
         """The three masks as they come. The method is asked only if the episode is `live`."""
         asked = self._method() if self._method and live else None
-        return asked, info.get(KEY), observation[KEY] if self._observed else None
+        return asked, info.get(KEY) if info else None, observation[KEY] if self._observed else None
 
     def of_lanes(self, given: Iterable[tuple[Any, Any, Any]]) -> Mask | None:
         """Lanes x actions, from what each lane has `given`."""
@@ -62,17 +63,19 @@ class MaskReader:
         self, state: Label, observation: Any, info: Any, truncated: bool = False
     ) -> Mask | None:
         """For tables: a state's mask when it is first given. It must never change afterwards."""
-        given = self.given(observation, info)
-        # Comparing bytes is far quicker than decoding.
-        spelling = [_spelling(mask) for mask in given if mask is not None]
-        spelt, known = self._by_state.get(state, (None, None))
-        if spelling == spelt:
+        spelt, known = self.seen.get(state, ((), None))
+        # Comparing bytes is far quicker than decoding, and quickest for the commonest form.
+        stated = info.get(KEY) if info and not self.beyond_info else None
+        if type(stated) is np.ndarray and (stated.tobytes(),) == spelt:
             return None
-        masks = [_of_space(self._space, mask) for mask in given if mask is not None]
+        given = [mask for mask in self.given(observation, info) if mask is not None]
+        if (spelling := tuple(map(_spelling, given))) == spelt:
+            return None
+        masks = [_of_space(self._space, mask) for mask in given]
         if not masks or (not (allowed := reduce(np.logical_and, masks)).any() and truncated):
             return None
         if known is None:
-            self._by_state[state] = spelling, allowed
+            self.seen[state] = spelling, allowed
             return allowed
         if not np.array_equal(known, allowed):
             raise ModelError(
@@ -104,6 +107,15 @@ class MaskReader:
                 continue
             allowed = found if allowed is None else allowed & found
         return allowed
+
+
+def taxi_masks(env: Any) -> Mask | None:
+    """States x actions, for Gymnasium's own Taxi, which tells any state's mask without a visit."""
+    core = env.unwrapped
+    if not (is_stock(core) and callable(getattr(core, KEY, None))) or _method_of(env):
+        return None
+    masks = np.array([core.action_mask(state) for state in range(len(core.P))], bool)
+    return masks if masks.size == sum(map(len, core.P.values())) else None
 
 
 def _method_of(env: Any) -> Callable[[], Any] | None:
@@ -182,8 +194,4 @@ def _as_rows(masks: Any) -> Any:
     try:
         return np.asarray(masks).reshape(len(masks), -1)
     except ValueError:  # entries of different sizes
-        return np.array([np.concatenate(list(map(_flat, mask))) for mask in masks])
-
-
-def _flat(part: Any) -> Any:
-    return _as_rows([part])[0]
+        return np.array([np.hstack([_as_rows([part])[0] for part in mask]) for mask in masks])

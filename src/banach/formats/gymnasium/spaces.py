@@ -17,10 +17,9 @@ MOST_MEMBERS = 5_000_000
 
 def spaces_of(env: Any) -> tuple[Any, Any]:
     """Those of one observation and of one action."""
-    prefix = "single_" if is_vector(env) else ""
-    return getattr(env, f"{prefix}observation_space", None), getattr(
-        env, f"{prefix}action_space", None
-    )
+    names = "observation_space", "action_space"
+    seen, taken = (getattr(env, f"single_{x}" if is_vector(env) else x, None) for x in names)
+    return seen, taken
 
 
 def subspaces(space: Any) -> dict[Any, Any]:

@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Mapping
 from itertools import product
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.extras import require
-from banach.formats.gymnasium.masks import METHOD
+from banach.formats.gymnasium.copies import trial_copy
+from banach.formats.gymnasium.masks import METHOD, taxi_masks
 from banach.formats.gymnasium.trial import INSTEAD, Table, Trial
 from banach.formats.gymnasium.wrappers import is_stock, layers
 from banach.linalg.rows import Rows
@@ -73,36 +73,40 @@ def read_table(
 ) -> MDP:
     """`from_gymnasium`. Taxi's mask only marks actions that do nothing, so it counts if heeded."""
 
-    def build(start: Start) -> MDP:
+    def build(table: Table, start: Start) -> MDP:
         draft = _draft(table)
         ended = terminal_mask(Labels(table, "state"), terminal, draft.faults)
         ended |= [not choices for choices in table.values()]
         return assemble(draft, start=start, minimize=minimize, terminal=np.append(ended, True))
 
     if isinstance(env, Mapping):
-        table = _table(SimpleNamespace(P=env), "This")
-        return build(start)
+        return build(_table(env, "This"), start)
     env = _without_harmless_wrappers(env)
     core = env.unwrapped
     name = str(core.spec.id if core.spec else type(core).__name__)
-    table = _table(core, name)
+    if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
+        raise ModelError(
+            f"The transition table of {name} leaves out the fickle passenger. {INSTEAD}"
+        )
+    table = _table(getattr(core, "P", None), name)
     stated = _stated_start(core, name, table) if start is None else None
-    if is_stock(core) and hasattr(core, "model"):  # from to_gymnasium
+    if type(core).__module__.startswith("banach."):
         table |= {state: {} for state in np.flatnonzero(core.model.ended).tolist()}
-    if is_stock(core) and heed_taxi and hasattr(core, "action_mask"):
-        table = _only(table, {state: np.flatnonzero(core.action_mask(state)) for state in table})
-    model = build(stated or start)
+    if heed_taxi and (masks := taxi_masks(env)) is not None:
+        table = _only(table, dict(enumerate(map(np.flatnonzero, masks))))
+    model = build(table, stated or start)  # a faulty table is refused before it is played
     if (env is core and is_stock(core)) or not _overrides(core, "reset"):
         return model
-    trial, listed = Trial(env, name, table), _entries(_table(core, name))
-    start = trial.start(stated) if start is None else start
-    if _overrides(core, "step"):
-        trial.check_steps()
-        trial.find_masks(dict(zip(model.states, build(start).start, strict=True)))
-    if _entries(_table(trial.env.unwrapped, name)) != listed:
+    listed = _entries(core.P)
+    with trial_copy(env) as twin:
+        trial = Trial(twin, name, table)
+        start = trial.start(stated) if start is None else start
+        if _overrides(core, "step"):
+            trial.check_steps()
+            trial.find_masks(dict(zip(model.states, build(table, start).start, strict=True)))
+    if _entries(twin.unwrapped.P) != listed:
         raise ModelError(f"The transition table of {name} changes as it is played. {INSTEAD}")
-    table = _only(table, trial.allowed)
-    return build(start)
+    return build(_only(table, trial.allowed), start)
 
 
 def make(name: str, /, **parameters: Any) -> "Env[Any, Any]":
@@ -137,23 +141,20 @@ def _without_harmless_wrappers(env: Any) -> Any:
     return next((wrapper for wrapper in wrappers if hasattr(wrapper, METHOD)), core)
 
 
-def _table(core: Any, name: str) -> Table:
-    def items(nest: Any) -> Any:
-        return nest.items() if isinstance(nest, Mapping) else enumerate(nest)
-
-    if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
-        raise ModelError(
-            f"The transition table of {name} leaves out the fickle passenger. {INSTEAD}"
-        )
+def _table(given: Any, name: str) -> Table:
     try:
-        table = {_label(state): dict(items(choices)) for state, choices in items(core.P)}
-    except (AttributeError, TypeError):
+        table = {_label(state): dict(_items(choices)) for state, choices in _items(given)}
+    except TypeError:
         raise ModelError(f"{name} has no transition table, P. {INSTEAD}") from None
     if END in table:
         raise ModelError(f"{name} has a state {END!r}, the name kept for terminating.")
     if all(type(state) is int for state in table):
         return dict(sorted(table.items()))
     return table
+
+
+def _items(nest: Any) -> Any:
+    return nest.items() if isinstance(nest, Mapping) else enumerate(nest)
 
 
 def _label(value: Any) -> Label:
@@ -208,8 +209,8 @@ def _only(table: Table, allowed: Mapping[Label, Any]) -> Table:
     return table | {state: {x: table[state][x] for x in kept} for state, kept in allowed.items()}
 
 
-def _entries(table: Table) -> list[list[tuple[Any, ...]]]:
-    return [list(map(tuple, pair)) for choices in table.values() for pair in choices.values()]
+def _entries(given: Any) -> list[list[tuple[Any, ...]]]:
+    return [list(map(tuple, pair)) for _, choices in _items(given) for _, pair in _items(choices)]
 
 
 def _overrides(core: Any, method: str) -> bool:

@@ -2,16 +2,16 @@
 
 import heapq
 import math
-import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import gammaincc
 
 from banach.errors import ModelError
-from banach.formats.gymnasium.copies import copy_of
+from banach.formats.gymnasium.copies import branch_of
 from banach.formats.gymnasium.masks import MaskReader
 from banach.models.labels import Label
 from banach.models.policies.base import as_label
@@ -20,27 +20,24 @@ Table: TypeAlias = dict[Label, dict[Label, Any]]
 """For each observation and action, a list of (probability, next, reward, terminated)."""
 
 INSTEAD = "Record its steps, and build a model from them with banach.from_logs."
-_UNCHECKED = "To take its table unchecked, pass env.unwrapped.P in its place, with start=."
-_RESETS, _STEPS, _SHORTEST_EPISODE, _MOST_COPIES = 1000, 5000, 50, 5000
+_RESETS, _MOST_RESETS, _STEPS, _SHORTEST_EPISODE, _MOST_COPIES = 1000, 20_000, 5000, 50, 5000
 _FALSE_ALARM = 1e-9
-_PATIENCE = 20  # times the tries that an outcome takes on average
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_PATIENCE = 25  # an outcome is waited for this many times as long as it takes on average
 
 
 class Trial:
     """Any wrappers of `env` are asked for masks, and are not stepped."""
 
     def __init__(self, env: Any, name: str, table: Table) -> None:
-        self.env, self._name, self._table = copy_of(env, _UNCHECKED), name, table
-        self.env.unwrapped.render_mode = None
+        self._env, self._name, self._table, self._reader = env, name, table, MaskReader(env)
         self.allowed: dict[Label, list[Label]] = {}
         """For each state seen, the actions that are in the table and are not masked."""
-        self._masked = False
 
     def start(self, stated: Mapping[Label, float] | None) -> Mapping[Label, float]:
         """The `stated` chances if resets agree with them; else the one state that they give."""
-        seen = Counter(self._reset(self.env, seed)[0] for seed in range(_RESETS))
-        if stated is not None and _plausible([_divergence(seen, stated)]):
+        due = {s: _PATIENCE / p for s, p in (stated or {}).items() if p * _MOST_RESETS > _PATIENCE}
+        seen = Counter(map(self._reset, range(math.ceil(max([_RESETS, *due.values()])))))
+        if stated and due.keys() <= seen.keys() and _plausible([_divergence(seen, stated)]):
             return stated
         if len(seen) > 1:
             fault = "does not state where it starts, in" if stated is None else "does not start by"
@@ -53,20 +50,17 @@ class Trial:
     def check_steps(self) -> None:
         """Take the least tried action each time, and compare the outcomes with the table."""
         outcomes: dict[Label, Counter[int]] = defaultdict(Counter)
-        tries: Counter[Label] = Counter()
-        reader, left = MaskReader(self.env), 0
+        tries: dict[Label, Counter[Label]] = defaultdict(Counter)
+        state, longest = None, max(len(self._table), _SHORTEST_EPISODE)
         for step in range(_STEPS):
-            if not left:
-                state, left = self._see(reader, *self._reset(self.env, step)), len(self._table)
-                left = max(left, _SHORTEST_EPISODE)
-            if not self.allowed[state]:
-                left = 0
-                continue
-            action = min((tries[state, x], k, x) for k, x in enumerate(self.allowed[state]))[2]
-            outcome, after = self._step(self.env, reader, state, action)
-            tries[state, action] += 1
-            outcomes[state, action][outcome] += 1
-            state, left = after, 0 if after is None else left - 1
+            if step % longest == 0 or not self.allowed.get(state):
+                state = self._reset(step)
+            if actions := self.allowed[state]:
+                action = min(actions, key=tries[state].__getitem__)
+                outcome, after = self._step(self._env, state, action)
+                tries[state][action] += 1
+                outcomes[state, action][outcome] += 1
+                state = after
         found = {pair: _divergence(seen, self._chances(*pair)) for pair, seen in outcomes.items()}
         if found and not _plausible(list(found.values())):
             state, action = max(found, key=lambda pair: found[pair][0])
@@ -74,29 +68,27 @@ class Trial:
 
     def find_masks(self, start: Mapping[Label, float]) -> None:
         """Go to each state that allowed actions can lead to, and that play has not shown."""
-        if not self._masked or not self._unseen(start):
+        if not self._reader.seen or not self._unseen(start):
             return
         saved: dict[Label, Any] = {}
         moves: list[tuple[float, int, int, Label, Label, Label]] = []
 
         def save(state: Label, env: Any) -> None:
-            saved[state] = env
-            for k, (chance, action, after) in enumerate(self._moves(state)):
-                heapq.heappush(moves, (-chance, len(saved), k, state, action, after))
+            if state is not None and state not in saved:
+                saved[state] = branch_of(env)
+                for k, (chance, action, after) in enumerate(self._moves(state)):
+                    heapq.heappush(moves, (-chance, len(saved), k, state, action, after))
 
         for seed in range(_RESETS):
-            state = self._see(MaskReader(self.env), *self._reset(self.env, seed))
-            if state not in saved:
-                save(state, _branch(self.env))
+            save(self._reset(seed), self._env)
         copies = 0
         while moves:  # the likeliest first, so that rare outcomes are waited for only if need be
             chance, _, _, state, action, wanted = heapq.heappop(moves)
             last = min(copies - _PATIENCE / chance, _MOST_COPIES)
             while wanted not in saved and copies < last:
-                env, copies = _branch(saved[state]), copies + 1
-                after = self._step(env, MaskReader(env), state, action)[1]
-                if after is not None and after not in saved:
-                    save(after, env)
+                env, copies = branch_of(saved[state]), copies + 1
+                self._reader.follow(env)
+                save(self._step(env, state, action)[1], env)
         forbids = any(len(kept) < len(self._table[state]) for state, kept in self.allowed.items())
         if forbids and (unseen := self._unseen(start)):
             raise ModelError(
@@ -117,29 +109,29 @@ class Trial:
             if chance > 0 and not ends
         ]
 
-    def _reset(self, env: Any, seed: int) -> tuple[Label, Any, Any]:
-        observation, info = env.unwrapped.reset(seed=seed)
+    def _reset(self, seed: int) -> Label:
+        observation, info = self._env.unwrapped.reset(seed=seed)
         if (state := as_label(observation)) not in self._table:
             raise ModelError(f"{self._name} starts at {state!r}, which is not in P. {INSTEAD}")
-        return state, observation, info
-
-    def _see(self, reader: MaskReader, state: Label, observation: Any, info: Any) -> Label:
-        actions = list(self._table[state])
-        if actions and (mask := reader.of_new_state(state, observation, info)) is not None:
-            flags, self._masked = reader.among(actions, mask, state), True
-            self.allowed[state] = [x for x, flag in zip(actions, flags, strict=True) if flag]
-        self.allowed.setdefault(state, actions)
+        self._see(state, observation, info)
         return state
 
-    def _step(self, env: Any, reader: MaskReader, state: Label, action: Label) -> tuple[int, Label]:
+    def _step(self, env: Any, state: Label, action: Label) -> tuple[int, Label]:
         """The outcome's place in its list, and the next state, or None if the episode is over."""
         observation, reward, terminated, truncated, info = env.unwrapped.step(action)
         after = as_label(observation)
         if (outcome := self._place(state, action, after, reward, terminated)) is None:
             gave = f"gave state {after!r}, reward {reward} and terminated={terminated}"
             raise self._refusal(state, action, f"{gave}, which P does not list")
-        over = terminated or truncated
-        return outcome, None if over else self._see(reader, after, observation, info)
+        if terminated or truncated:
+            return outcome, None
+        self._see(after, observation, info)
+        return outcome, after
+
+    def _see(self, state: Label, observation: Any, info: Any) -> None:
+        actions = self.allowed.setdefault(state, list(self._table[state]))
+        if actions and (mask := self._reader.of_new_state(state, observation, info)) is not None:
+            self.allowed[state] = list(compress(actions, self._reader.among(actions, mask, state)))
 
     def _place(
         self, state: Label, action: Label, after: Label, reward: Any, terminated: Any
@@ -162,14 +154,6 @@ class Trial:
             f"The transition table of {self._name} does not describe it: action {action!r} in "
             f"state {state!r} {fault}. {INSTEAD}"
         )
-
-
-def _branch(env: Any) -> Any:
-    """A copy that goes on from here. It shares the generators, so that no two copies draw alike."""
-    constant = "P", "initial_state_distrib", "observation_space", "action_space", "spec"
-    parts = vars(env.unwrapped).items()
-    shared = [part for name, part in parts if name in constant or isinstance(part, _GENERATORS)]
-    return copy_of(env, _UNCHECKED, shared)
 
 
 def _divergence(seen: Counter[Any], chances: Mapping[Any, float]) -> tuple[float, int]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _LIMIT = "_max_episode_steps"
+_LIBRARIES = "gymnasium.", "banach.", "builtins", "typing"
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -14,9 +15,10 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 def is_stock(layer: Any) -> bool:
-    """Whether all its code is Gymnasium's or Banach's, and none the user's."""
-    patched = any(callable(part) for part in vars(layer).values())
-    return type(layer).__module__.startswith(("gymnasium.", "banach.")) and not patched
+    """Whether all its code, but for a subclass's `__init__`, is Gymnasium's or Banach's."""
+    subclasses = [x for x in type(layer).__mro__ if not x.__module__.startswith(_LIBRARIES)]
+    parts = [x for own in (layer, *subclasses) for k, x in vars(own).items() if k != "__init__"]
+    return not any(callable(part) or hasattr(part, "__get__") for part in parts)
 
 
 def is_vector(source: Any) -> bool:

@@ -21,6 +21,8 @@ from banach.models.mdp import MDP
 Outcome: TypeAlias = tuple[Array, Array, Array]
 """Rewards to be maximised, terminated and truncated."""
 
+_MOST_ATTEMPTS = 100
+
 
 class VectorEnv(ABC):
     observations: Any
@@ -141,6 +143,8 @@ class GymnasiumVectorEnv(VectorEnv):
         return self._masks
 
     def reset(self, seed: int) -> None:
+        if self._next_step and not getattr(self._env.unwrapped, "shared_memory", True):
+            self._use_up_autoresets(seed)
         self.observations, self._masks = self._firsts = self._read(*self._env.reset(seed=seed))
         self._ended, self.pending = np.zeros(self._env.num_envs, bool), False
 
@@ -167,6 +171,20 @@ class GymnasiumVectorEnv(VectorEnv):
         self.observations, self._masks = self._firsts
         begun: Array = idle & self._begun
         return begun
+
+    def _use_up_autoresets(self, seed: int) -> None:
+        """Without shared memory, a worker's pending autoreset outlives `reset` and takes a step."""
+        lanes = self._env.num_envs
+        for attempt in range(_MOST_ATTEMPTS):
+            masks = self._read(*self._env.reset(seed=seed + attempt))[1]
+            outputs = np.zeros((lanes, self._actions.outputs))
+            actions = self._actions.for_environment(self._actions.best(outputs, masks))
+            if not np.any(self._env.step(actions)[2:4]):
+                return
+        raise ModelError(
+            "This AsyncVectorEnv cannot be reset cleanly. Make it with shared_memory=True, "
+            "or with another autoreset_mode."
+        )
 
     def _show_finals(self, info: Any) -> None:
         self.observations = list(self.observations)

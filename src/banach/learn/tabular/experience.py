@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.gymnasium.copies import copy_of
-from banach.formats.gymnasium.masks import KEY, MaskReader
+from banach.formats.gymnasium.masks import KEY, MaskReader, taxi_masks
 from banach.formats.gymnasium.spaces import as_member
 from banach.kernels.learning.loops import OVER, Place, learn_from_model, respond
 from banach.kernels.runtime.threads import even_cuts, in_parallel
@@ -54,9 +54,15 @@ class EnvironmentExperience:
         env, outline, tapes = task.env, memory.outline, tapes or [[]]
         members = [as_member(env.action_space, action) for action in outline.actions]
         actions = [members[k] for k in outline.pair_actions.tolist()]
+        # A given policy is followed whatever the masks say.
+        obeys, modelled = memory.settings.exploration is not None, task.model is not None
+        if obeys and modelled and (masks := taxi_masks(env)) is not None:
+            obeys = False
+            for run in np.flatnonzero(memory.lanes["step"] == 0).tolist():
+                memory.forbid(run, np.flatnonzero(~masks).astype(np.uint32))
         envs = [env, *(_copy(env) for _ in tapes[1:])]
         self._players = [
-            _Player(own, memory, run, actions, task.model is not None, tape)
+            _Player(own, memory, run, actions, tape, obeys, watches=obeys and not modelled)
             for run, (own, tape) in enumerate(zip(envs, tapes, strict=True))
         ]
         self._users, self._paused = env, False
@@ -86,6 +92,8 @@ class _Player:
 
     The tape lists the pairs taken since the environment was last seeded, with `OVER` for each
     reset. Playing it again puts any copy of the environment back where this one was.
+    It `obeys` a state's mask from the first visit, and `watches` for changes if no model says that
+    there are none.
     """
 
     def __init__(
@@ -94,8 +102,9 @@ class _Player:
         memory: RunArrays,
         run: int,
         actions: Sequence[Any],
-        modelled: bool,
         tape: list[int],
+        obeys: bool,
+        watches: bool,
     ) -> None:
         self.env, self.memory, self.run, self.actions, self.tape = env, memory, run, actions, tape
         own = memory.tables[run], memory.hints[run], memory.trails[run]
@@ -103,10 +112,7 @@ class _Player:
         self.lane = memory.lanes[run]
         self.in_place = False
         self.places: dict[Any, Place] = {}
-        # A given policy is followed whatever the masks say. A model's states keep their masks.
-        self.obeys = memory.settings.exploration is not None
-        self.watches = self.obeys and not modelled
-        self.reader = MaskReader(env)
+        self.reader, self.obeys, self.watches = MaskReader(env), obeys, watches
         self.end = self._place_at(len(memory.outline.states) - 1)
         # Looking up the types of the arguments would take longer than the step itself.
         kinds = tuple(map(numba.typeof, (*self.arrays, self.end, 0.0, 0)))

@@ -41,7 +41,9 @@ TENTH = np.arange(20) % 10 == 9
         ({"done": FIFTH, "terminated": TENTH, "truncated": FIFTH}, 0.1),
         ({"terminated": FIFTH, "truncated": FIFTH}, 0.2),
         ({"terminals": TENTH, "timeouts": FIFTH & ~TENTH}, 0.1),
-        ({"done": TENTH, "truncated": FIFTH}, 0.1),  # here done leaves out time limits
+        ({"done": TENTH, "truncated": FIFTH & ~TENTH}, 0.1),  # here done leaves out time limits
+        ({"terminateds": TENTH, "truncateds": FIFTH}, 0.1),
+        ({"dones": FIFTH, "truncateds": FIFTH}, 0),
         ({"truncated": FIFTH}, 0),
     ],
 )
@@ -62,6 +64,46 @@ def test_a_column_that_may_count_time_limits_is_asked_about():
         banach.from_logs(log)
     assert worth(banach.from_logs(log, columns={"done": "terminal"})) == pytest.approx(10)
     assert worth(banach.from_logs(log, columns={"truncated": None})) == pytest.approx(1 / 0.28)
+
+
+def test_done_on_some_truncated_steps_is_asked_about():
+    log = {"s": 0, "a": 0, "r": 1, "sp": 0, "done": TENTH, "truncated": FIFTH}
+    with pytest.raises(ModelError, match="'done' is true on only some of the rows"):
+        banach.from_logs(log)
+    assert worth(banach.from_logs(log, columns={"truncated": None})) == pytest.approx(1 / 0.19)
+
+
+@pytest.mark.parametrize("states", [np.zeros(20), np.zeros((20, 1))])
+def test_fitted_q_takes_the_advice_of_a_message(states):
+    log = {"x": states, "a": [0] * 20, "r": [1] * 20, "sp": states}
+    log |= {"terminal": FIFTH, "timeout": FIFTH, "duration": FIFTH}
+    columns = {"state": "x", "done": "terminal", "duration": None}
+    form = banach.learn.Linear() if states.ndim == 2 else None
+    run = banach.learn.fitted_q(log, banach.Discounted(0.9), 100, policy=form, columns=columns)
+    value = run.policy.value(states[0]) if form else run.values[0]
+    assert value == pytest.approx(10, rel=1e-3)
+
+
+def test_fitted_q_takes_an_encoding(tmp_path):
+    (path := tmp_path / "log.csv").write_bytes("s,a,r,sp\nŁódź,x,1,Łódź".encode("cp1250"))
+    run = banach.learn.fitted_q(path, banach.Discounted(0.5), encoding="cp1250")
+    assert dict(run.policy) == {"Łódź": "x"}
+    with pytest.raises(ModelError, match="yet to be read"):
+        banach.learn.fitted_q(banach.problems.riverswim(), banach.Discounted(0.5), sheet="log")
+
+
+@pytest.mark.parametrize("label", ["~{abcd~}", "+ZeVnLIqe-"])
+def test_ascii_is_never_taken_for_another_encoding(label):
+    content = f"s,a,r,sp\n{label},x,1,{label}\n".encode()
+    assert banach.from_logs(io.BytesIO(content)).states == [label]
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int64, np.float64])
+def test_a_frame_is_left_as_it_was(dtype):
+    rows = [[1, 1, 2, 0, 5, 0], [1, 1, 1, 1, 3, 1], [2, 1, 1, 1, 4, 0]]
+    frame = pd.DataFrame(rows, columns=[*HEADER.split(","), "terminated"], dtype=dtype)
+    assert banach.from_table(frame).rewards.tolist() == [3, 4]
+    assert frame.to_numpy().tolist() == rows
 
 
 def sheet_with(path, column, formula, result=0):
@@ -96,6 +138,17 @@ def test_calculated_and_unused_formulas_do_no_harm(tmp_path):
     assert banach.load(tmp_path / "saved.xlsx").rewards == [0]
 
 
+def test_a_formula_for_text_needs_a_result_too(tmp_path):
+    with (
+        zipfile.ZipFile(sheet_with(tmp_path / "m.xlsx", 5, '="yes"', "yes")) as written,
+        zipfile.ZipFile(tmp_path / "bare.xlsx", "w") as bare,
+    ):
+        for name in written.namelist():
+            bare.writestr(name, written.read(name).replace(b"<v>yes</v>", b""))
+    with pytest.raises(ModelError, match="never calculated"):
+        banach.load(tmp_path / "bare.xlsx")
+
+
 def test_an_error_in_an_exported_sheet_is_no_label():
     with pytest.raises(ModelError, match=r"Line 2 .* next_state '#N/A' is a spreadsheet's error"):
         banach.from_logs(text("s,a,r,sp", "a,x,1,#N/A"))
@@ -128,7 +181,19 @@ def one_pair(chances):
 
 @pytest.mark.parametrize(
     "chances",
-    ["0.999995", "99.9995%", "0.9999999", "1.000002", "0.5 0.499995", "1 0.000005", "1/3 0.666662"],
+    [
+        "0.999995",
+        "99.9995%",
+        "0.9999999",
+        "1.000002",
+        "0.5 0.499995",
+        "1 0.000005",
+        "1/3 0.666662",
+        "0.99999 0",
+        "0.9999998 0",
+        "0.5 0.4999997",
+        "0.6 0.3999998",
+    ],
 )
 def test_a_sum_that_rounding_does_not_explain_is_refused(tmp_path, chances):
     chances, message = chances.split(), r"\(lines? 2.*rounding to the digits written"
@@ -158,6 +223,13 @@ def test_rounding_is_forgiven(write):
     assert len(banach.from_table(text(HEADER, *lines)).actions) == len(rows)
 
 
+def test_rounding_in_float32_is_forgiven():
+    scores = np.exp(np.random.default_rng(0).normal(size=(2000, 3)).astype(np.float32))
+    rows = scores / scores.sum(axis=1, keepdims=True)
+    lines = (f"0,{k},0,{p!s},0" for k, row in enumerate(rows) for p in row)
+    assert len(banach.from_table(text(HEADER, *lines)).actions) == len(rows)
+
+
 def test_rounded_equal_shares_are_exact():
     assert banach.from_table(one_pair(["0.333"] * 3)).rewards == pytest.approx([1], abs=1e-15)
     for chances in (["0.3"] * 3, ["0.332"] * 3, ["0.5", "0.499"]):
@@ -166,7 +238,16 @@ def test_rounded_equal_shares_are_exact():
 
 
 @pytest.mark.parametrize(
-    "name", ["duration", "Duration (days)", "rate", "period", "probability_low", "p_high"]
+    "name",
+    [
+        "duration",
+        "duration_hours",
+        "Duration (days)",
+        "rate",
+        "period",
+        "probability_low",
+        "p_high",
+    ],
 )
 def test_a_column_that_would_change_the_meaning_is_refused(tmp_path, name):
     for header, row in [(HEADER, "a,x,a,1,3"), ("s,sp,p", "a,a,1"), ("s,sp", "a,a")]:

@@ -15,8 +15,9 @@ HELP = (
     "or monte-carlo. Settings may follow, as in sarsa,epsilon=0.1,step-size=0.05."
 )
 _OF_A_CLASS = "policy", "stack", "low", "high"
-_NOT_TEXT = "exploration", "reward_range", "optimizer", "regressor", "policy"
-"""Keywords that take objects."""
+_FOR_A_LOG = "columns", "sheet", "encoding"
+_NOT_TEXT = "exploration", "reward_range", "optimizer", "regressor", "policy", *_FOR_A_LOG
+"""Keywords that take objects, or are for a log."""
 
 
 def chosen_learner(text: str, policy: Any) -> Callable[..., Any]:

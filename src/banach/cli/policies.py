@@ -25,7 +25,9 @@ def load_policy(experience: Any, path: Path | None, settings: list[str] | None) 
         return read_variable(path, "policy")
     reading = table_settings(settings)
     if isinstance(experience, banach.POMDP):
-        return _saved_for_pomdp(path) if is_archive(path) else read_controller(experience, path)
+        if is_archive(path):
+            return _saved_for_pomdp(path)
+        return read_controller(experience, path, reading["encoding"])
     if isinstance(experience, banach.MDP):
         return read_policy(experience, path, reading["columns"], reading["encoding"])
     from banach.learn.tabular.spaces import blank_model

@@ -12,15 +12,9 @@ _QUOTE, _SPACE, _LF, _CR = b'" \n\r'
 
 _FULL_DIGITS = 1e13
 _DOUBLE_ROUNDING = 1e-12  # what arithmetic in float64 may leave in a sum
-_SINGLE_ROUNDING = 2.0**-22  # and in float32, for each term
+_SINGLE_ROUNDING = 2.0**-24  # the unit roundoff of float32
+_UNDER_ONE = 0.99  # a term that was rounded to 0 is less than half a unit
 _SHARES_TOLERANCE = 0.005
-
-
-@helper
-def _ends_line(text: NDArray[np.uint8], k: int) -> bool:
-    if text[at(k)] == _CR:
-        return k + 1 == len(text) or text[at(k + 1)] != _LF
-    return bool(text[at(k)] == _LF)
 
 
 @helper
@@ -37,36 +31,30 @@ def follow_quotes(
     Returns how many there are; the line of a quote left open, or -1; and whether a space comes
     before any quoted cell. A quote is open if the next, on a later line, does not end a cell.
     """
-    last, k, row, count, spaced = len(text) - 1, -1, 0, 0, False
-    while k < last:
-        k += 1
-        if text[at(k)] > _QUOTE:
+    last, closed, row, count, before = len(text) - 1, -2, 0, 0, 0
+    quoted = spaced = False
+    for k in range(len(text)):
+        byte = text[k]
+        if byte > _QUOTE:
             continue
-        row += _ends_line(text, k)
-        if text[at(k)] != _QUOTE:
-            continue
-        lead = k
-        while lead > 0 and text[at(lead - 1)] == _SPACE != separator:
-            lead -= 1
-        if lead > 0 and not _parts_cells(text[at(lead - 1)], separator):
-            continue  # within a cell, a quote is just a character
-        before, spaced = count, spaced or lead < k
-        while True:
-            k += 1
-            if k > last:
-                return count, row + before, spaced
-            if text[at(k)] > _QUOTE:
-                continue
-            if text[at(k)] == _QUOTE:
-                if k == last or text[at(k + 1)] != _QUOTE:
-                    break
-                k += 1
-            elif _ends_line(text, k):
+        following = text[at(k + 1)] if k < last else _CR
+        if byte == _LF or (byte == _CR and following != _LF):
+            if quoted:
                 breaks[count : count + 1] = row
-                count += 1
-        if count > before and k < last and not _parts_cells(text[at(k + 1)], separator):
-            return count, row + before, spaced
-    return count, -1, spaced
+            count, row = count + quoted, row + (not quoted)
+        elif byte == _QUOTE and quoted:
+            if count > before and following != _QUOTE and not _parts_cells(following, separator):
+                break
+            quoted, closed = False, k
+        elif byte == _QUOTE and closed == k - 1:  # a doubled quote
+            quoted = True
+        elif byte == _QUOTE:
+            lead = k
+            while lead > 0 and text[at(lead - 1)] == _SPACE != separator:
+                lead -= 1
+            if lead == 0 or _parts_cells(text[at(lead - 1)], separator):  # else just a character
+                quoted, before, spaced = True, count, spaced or lead < k
+    return count, row + before if quoted else -1, spaced
 
 
 @helper
@@ -82,9 +70,22 @@ def _rounding_allowance(row: Floats, significant: bool) -> float:
         while needed < _FULL_DIGITS and abs(np.rint(shown * needed) / needed - shown) > 1e-15:
             needed *= 10
         if needed < _FULL_DIGITS and (weight > 0 or not significant):
-            scale, units = needed, units + 1 / shift
+            scale, units = needed, units + (1 / shift if weight > 0 else _UNDER_ONE)
     # Four digits or fewer would miss by more than the tolerance, so zeros were dropped from six.
     return units / 2 / (scale if scale >= 1e5 else 1e6)
+
+
+@helper
+def _float32_allowance(row: Floats) -> float:
+    """How far a sum can move in float32. Text cannot show that it was computed so, and is allowed
+    only what one division by the sum, and then printing, can leave."""
+    terms, exact = 0, True
+    for weight in row:
+        terms += weight > 0
+        exact &= np.float32(weight) == weight
+    if exact:
+        return 4 * len(row) * _SINGLE_ROUNDING
+    return (terms + 1) * _SINGLE_ROUNDING if terms > 1 else 0.0
 
 
 @kernel
@@ -106,9 +107,8 @@ def find_unexplained_sums(
                     row[:] = 1 / len(row)
             continue
         excess = abs(miss) - _DOUBLE_ROUNDING
-        single_roundings = len(row) - (np.float32(row[0]) != row[0])
         if (
-            excess > single_roundings * _SINGLE_ROUNDING
+            excess > _float32_allowance(row)
             and excess > _rounding_allowance(row, False)
             and excess > _rounding_allowance(row, True)
         ):

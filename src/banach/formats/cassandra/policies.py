@@ -85,12 +85,14 @@ def _quoted(label: object) -> str:
     return '"' + text.replace("\n", "\\n") + '"'
 
 
-def read_controller(model: POMDP, path: str | os.PathLike[str]) -> Controller:
+def read_controller(
+    model: POMDP, path: str | os.PathLike[str], encoding: str | None = None
+) -> Controller:
     """From a table of observation, action and perhaps probability.
 
     An empty observation gives the first action. With node and next_node, it has memory.
     """
-    table = read_table(path, _LAYOUT)
+    table = read_table(path, _LAYOUT, encoding=encoding)
 
     def columns(*roles: str, allow_empty: bool = False) -> list[list[Any]]:
         labels, codes = table.labels(*roles, kind=roles[0], allow_empty=allow_empty)

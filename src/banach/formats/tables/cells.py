@@ -22,6 +22,7 @@ class SheetError:
 
     TEXTS = frozenset(
         {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
+        | {"#NV", "#N/D", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#VALOR!", "#VALORE!"}
     )
 
     def __init__(self, shown: object) -> None:

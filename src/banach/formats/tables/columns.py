@@ -46,7 +46,8 @@ class Cells(NamedTuple):
 
 
 Column = Cells | NDArray[Any]
-"""An array holds numbers, with NaN for an empty cell. It is handed on uncopied, so read it once."""
+"""An array holds numbers, with NaN for an empty cell. Unless it is a view, it is handed on
+uncopied, so read it once."""
 
 
 def _cells(column: Column) -> Cells:
@@ -319,7 +320,7 @@ def _small_integers(columns: list[Column], kind: str) -> tuple[Labels, list[Indi
     low, high = min(int(part.min()) for part in arrays), max(int(part.max()) for part in arrays)
     if high - low > min(4 * len(arrays[0]), 2**31) or high >= 2**63:
         return None
-    codes = [part.astype(np.uint32, copy=bool(low)) for part in arrays]
+    codes = [part.astype(np.uint32, copy=not part.flags.owndata) for part in arrays]
     used = np.zeros(high - low + 1, bool)
     for part in codes:
         if low:

@@ -30,6 +30,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 _SURE = 0.5
 """The confidence from which chardet is believed. Unicode and long CJK text reach it. A table's few
 words do not tell one Windows code page from another."""
+_LIKE_ASCII = ("utf-7", "hz")  # they would give a meaning to labels such as ~{ab~}
 _MOST_DIGITS = 9  # of a label that is read as an array's integer
 _NAME_THE_ENCODING = (
     'Save it as CSV in UTF-8, or name its encoding, as in encoding="cp1252" or --set '
@@ -88,7 +89,7 @@ def as_utf8(data: Data, encoding: str | None) -> Data:
     if encoding is None:
         import chardet
 
-        guess = chardet.detect(data[:_HEAD])
+        guess = chardet.detect(data[:_HEAD], exclude_encodings=_LIKE_ASCII)
         encoding = guess["encoding"] if guess["confidence"] >= _SURE else None
     unchanged = encoding is None or str(encoding).lower() in ("ascii", "utf-8", "utf-8-sig")
     if unchanged or data[:3] == codecs.BOM_UTF8:
@@ -253,6 +254,7 @@ def _plain_integers(texts: Any) -> Column:
     """The numbers, or a ValueError if any is not just its digits. Arrow reads 007 and 0x7 as 7."""
     from pyarrow import compute
 
+    texts[:1].cast("uint32")  # Arrow is slow to refuse many cells
     numbers = np.asarray(arrow_column(texts.cast("uint32"), ""))
     longest = len(str(numbers.max()))
     digits = len(numbers) + sum(np.count_nonzero(numbers >= 10**k) for k in range(1, longest))

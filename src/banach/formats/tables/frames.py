@@ -68,7 +68,7 @@ def _read_pandas(frame: Any, layout: Layout) -> Table:
 
 def _pandas_column(series: Any, role: str) -> Column:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        return np.array(series)
+        return np.asarray(series).view()
     try:
         codes, values = series.factorize()
     except TypeError:
@@ -108,7 +108,7 @@ def arrow_column(column: Any, role: str) -> Column:
         return _nested(column.to_pylist(), role)
     elif numeric and (not column.null_count or role in NUMERIC):
         return _joined(column.chunks)
-    encoded = column.dictionary_encode(null_encoding="encode")
+    encoded = column.dictionary_encode("encode" if column.null_count else "mask")
     if not encoded.num_chunks:
         return Cells([], np.empty(0, np.uint32))
     values = encoded.chunks[-1].dictionary.to_pylist()  # the chunks share one dictionary

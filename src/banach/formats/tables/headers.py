@@ -9,6 +9,8 @@ from typing import Any
 from banach.errors import ModelError
 from banach.models.labels import suggestion
 
+_TIME_UNITS = "ms s sec secs seconds min mins minutes h hr hrs hours d days weeks months years"
+
 NAMES = {
     "state": "s from from_state state_from current_state current source origin idstatefrom "
     "state_id obs observation states",
@@ -20,20 +22,16 @@ NAMES = {
     "reward": "r rew rewards payoff profit",
     "cost": "costs",
     "terminated": "terminal terminals is_terminal is_terminated terminates termination "
-    "terminations ended game_over absorbing",
+    "terminations terminateds ended game_over absorbing",
     "done": "dones is_done episode_done done_flag",
-    "truncated": "truncation truncations trunc truncs is_truncated was_truncated timeout timeouts "
-    "is_timeout timed_out time_limit time_limit_reached TimeLimit.truncated info.truncated "
-    "info.TimeLimit.truncated infos.TimeLimit.truncated",
+    "truncated": "truncation truncations truncateds trunc truncs is_truncated was_truncated "
+    "timeout timeouts is_timeout timed_out time_limit time_limit_reached TimeLimit.truncated "
+    "info.truncated info.TimeLimit.truncated infos.TimeLimit.truncated",
     "start_probability": "start_prob initial_probability",
-    "discount_factor": "",
-    "expected_reward": "",
-    "steps_left": "",
     "observation": "obs observations",
-    "node": "",
-    "next_node": "",
     "count": "counts occurrences frequency freq",
-    "duration": "durations sojourn sojourn_time holding_time",
+    "duration": "durations sojourn sojourn_time holding_time mean_duration expected_duration "
+    + " ".join(f"duration_{unit}" for unit in _TIME_UNITS.split()),
     "rate": "rates transition_rate",
     "period": "periods",
     "probability_low": "probability_lower probability_min prob_low p_low p_min",
@@ -89,13 +87,14 @@ class Layout:
     """A header that begins with one of these, and no space, is wanted too, under its own name."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.renamed, Mapping):
-            raise ModelError(
-                "`columns` must map our names to your headers, as in {'state': 'condition'}; "
-                f"not {self.renamed!r}."
-            )
+        for given in (self.renamed, self.aliases):
+            if not isinstance(given, Mapping):
+                raise ModelError(
+                    "`columns` must map our names to your headers, as in {'state': 'condition'}; "
+                    f"not {given!r}."
+                )
         for role, name in self.renamed.items():
-            if role not in (self.roles if name is not None else NAMES):
+            if role not in self.roles and (name is not None or role not in {*NAMES, *NUMERIC}):
                 raise WrongHeader(
                     f"No column stands for {role!r}. Pair one of "
                     f"{', '.join(self.required + self.optional)} with your own header, "
@@ -115,7 +114,7 @@ class Layout:
                 ranks = [] if self.renamed[role] is None else [{_key(str(self.renamed[role]))}]
             else:
                 ranks = [{_key(role)} - taken, {_key(str(self.aliases.get(role) or role))} - taken]
-                ranks.append(_KEYS[role] - taken)
+                ranks.append(_KEYS.get(role, set()) - taken)
             for names in ranks:
                 if positions := [k for k, key in enumerate(keys) if key in names]:
                     found[role] = positions

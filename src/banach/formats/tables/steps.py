@@ -73,14 +73,20 @@ def terminations(headers: Mapping[str, Any], flags: Callable[[str], Mask], count
     if "truncated" not in headers or (not is_done and "terminat" in str(header).casefold()):
         return stops
     cut = flags("truncated")
-    if not cut.any() or not stops[cut].all():  # then the column does not count time limits
+    if not stops[cut].any():
         return stops
-    if is_done:
-        return stops & ~cut
+    if stops[cut].all():
+        if is_done:
+            return stops & ~cut
+        share, remedy = "every row", f'pass columns={{"done": "{header}"}} or --set done={header}'
+    elif is_done:
+        share, remedy = "only some of the rows", "make it true on all of them"
+    else:
+        return stops
     raise ModelError(
-        f"{header!r} is true on every row where {headers['truncated']!r} is. If it marks time "
-        f'limits too, pass columns={{"done": "{header}"}} or --set done={header}. If the '
-        f"task really ends on all those rows, {ignoring('truncated')}."
+        f"{header!r} is true on {share} where {headers['truncated']!r} is. If it marks time "
+        f"limits too, {remedy}. If the task really ends wherever it is true, "
+        f"{ignoring('truncated')}."
     )
 
 

@@ -113,7 +113,7 @@ def _uncalculated(file: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]
         for cell in cells:
             column = xl_cell_to_rowcol(cell.get("r"))[1] if "r" in cell.attrib else column + 1
             formula, result = cell.findtext("{*}f"), cell.findtext("{*}v")
-            is_missing = not result or (stale and result == "0")
-            if formula is not None and cell.get("t", "n") == "n" and is_missing:
+            no_number = cell.get("t", "n") == "n" and (not result or (stale and result == "0"))
+            if formula is not None and (result is None or no_number):
                 yield row, column, formula or "..."  # a copied formula has no text of its own
         cells.clear()

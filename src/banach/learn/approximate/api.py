@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple, Unpack
 
@@ -20,6 +21,7 @@ from banach.learn.exact import with_fixed_final_values
 from banach.learn.options import ApproximateOptions, check_names, steps_per_row
 from banach.learn.tabular.settings import Decay, as_decay
 from banach.learn.task import Learnable, Task, as_steps
+from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count, as_flag
 from banach.sampling.streams import stream_keys
 
@@ -175,6 +177,9 @@ def fitted_q(
     batch: int | None = None,
     memory: int | None = None,
     step_size: float | Decay | None = None,
+    columns: Mapping[str, Any] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
     **options: Unpack[ApproximateOptions],
 ) -> ApproximateRun:
     """Regress Q(s, a) on r + discount * max Q(s', .), again and again.
@@ -189,15 +194,21 @@ def fitted_q(
         batch: The steps between iterations. Default 512, or 4,096 with a `regressor`.
         memory: How many of the latest steps are kept. Default 100,000, or what fits in 1 GB.
         step_size: Adam's, for a network. Tables and linear forms are fitted by least squares.
+        columns: A log's own headers, as for `from_logs`.
+        sheet: The sheet of a workbook that holds the log.
+        encoding: A text file's encoding, if it is not Unicode.
     """
     from banach.learn.approximate.logs import is_log, read_log
 
     otherwise, log = Network(), None
+    reading = {"columns": columns, "sheet": sheet, "encoding": encoding}
+    if any(reading.values()) and (isinstance(env, MDP) or not is_log(env)):
+        raise ModelError("`columns`, `sheet` and `encoding` are for a log that is yet to be read.")
     if regressor is not None:
         _check_regressor(regressor, policy := policy or Linear())
     if is_log(env):
         check_names(options, ApproximateOptions)
-        task, interface, log = read_log(env, objective, policy, otherwise)
+        task, interface, log = read_log(env, objective, policy, otherwise, **reading)
         problem = _Problem("fitted_q", env, task, interface, (1, _normalize(options)))
         e_foldings = 16 if isinstance(interface.policy, Tabular) else 4  # of the error
         usual = task.horizon or math.ceil(e_foldings * task.effective_horizon)

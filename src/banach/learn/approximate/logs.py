@@ -11,6 +11,7 @@ from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
 from banach.formats.registry import is_table
 from banach.formats.tables.headers import Layout
+from banach.formats.tables.logs import from_logs
 from banach.formats.tables.steps import ENDING_COLUMNS, terminations
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
@@ -41,19 +42,16 @@ def is_log(source: Any) -> bool:
 
 
 def read_log(
-    source: Any, objective: Any, policy: Any, otherwise: PolicyClass
+    source: Any, objective: Any, policy: Any, otherwise: PolicyClass, **reading: Any
 ) -> tuple[Task, Interface, Log]:
-    if _has_vectors(source, policy):
-        return _from_vectors(source, objective, policy or otherwise)
+    """`reading` is `columns`, `sheet` and `encoding`, as `from_logs` takes them."""
+    columns = reading["columns"] or {}
+    if _has_vectors(source, policy, columns):
+        return _from_vectors(source, objective, policy or otherwise, columns)
     if not isinstance(source, LoggedMDP):
-        import pandas as pd
-
-        from banach.formats.tables.logs import from_logs
-
         if isinstance(source, Mapping):
             _count_steps(source)
-            source = pd.DataFrame(source)
-        source = from_logs(source)
+        source = from_logs(source, **reading)
     task = posed(source, objective, None, episodic=False)
     interface = interface_of(task, policy, otherwise)
     rows, paid = source.outcome_rows, source.outcome_rewards()
@@ -77,12 +75,12 @@ def read_log(
     return task, interface, Log(_staged(batch, task, interface, finals), repeats)
 
 
-def _has_vectors(source: Any, policy: Any) -> bool:
+def _has_vectors(source: Any, policy: Any, columns: Mapping[str, Any]) -> bool:
     """Tuples are labels, as everywhere else. Arrays and lists are points in a space, and so are
     fractions, if a class that generalises was asked for."""
     if not (isinstance(source, Mapping) or is_pandas(source, "DataFrame")):
         return False
-    layout, header = Layout(("state",)), list(source)
+    layout, header = Layout(("state",), aliases=columns), list(source)
     if layout.missing(header):
         return False
     states = source[header[layout.locate(header, "the log")["state"]]]
@@ -94,9 +92,12 @@ def _has_vectors(source: Any, policy: Any) -> bool:
     return isinstance(policy, Linear | Network) and any(fractions)
 
 
-def _from_vectors(source: Any, objective: Any, policy: Any) -> tuple[Task, Interface, Log]:
+def _from_vectors(
+    source: Any, objective: Any, policy: Any, columns: Mapping[str, Any]
+) -> tuple[Task, Interface, Log]:
     task, header = Task(None, None, learnable(objective), None), list(source)
-    names = {role: header[k] for role, k in _VECTORS.locate(header, "the log").items()}
+    found = replace(_VECTORS, renamed=columns).locate(header, "the log")
+    names = {role: header[k] for role, k in found.items()}
     log = {role: source[name] for role, name in names.items()}
     if not isinstance(policy, PolicyClass):
         raise ModelError(f"`policy` must be Linear() or Network(); not {policy!r}.")

@@ -223,3 +223,13 @@ def test_a_command_draws_its_result(command, tmp_path, capsys):
     assert not capsys.readouterr().out
     assert run([*command.split(), "--plot", str(tmp_path / "plot.svg")]) == 0
     assert ET.parse(tmp_path / "plot.svg").getroot().tag.endswith("svg")
+
+
+def test_states_that_a_policy_leaves_out_are_not_drawn_as_endings():
+    model = banach.problems.gridworld("S.G/...", slip=0)
+    own = banach.evaluate(model, {(0, 0): "right", (0, 1): "right"}, D)
+    assert [x.get_text() for x in plot.values(own).texts].count("end\n0.96") == 1
+    assert sum(x.get_text() in ("+", "no action") for x in plot.values(own).texts) == 0
+    assert [x.get_text() for x in plot.graph(own).texts].count("no action") == 3
+    assert plot.policy_map(own).get_legend().texts[-1].get_text() == "(terminal) or (no action)"
+    assert "0.824" in [x.get_text() for x in plot.by_state(own, own.values).texts]

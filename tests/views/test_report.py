@@ -193,3 +193,12 @@ def test_displays_in_jupyter_keep_labels_as_text(show):
     assert ["Best policy" in card for card in cards[2:4]] == [True, False]
     assert f"{10 / 0.118:.5f}" in cards[2]
     assert (len(cards), page.locator("script").count()) == (6, 0)
+
+
+def test_states_that_a_policy_leaves_out_have_no_action_and_no_number():
+    model = banach.problems.gridworld("S.G/...", slip=0)
+    own = banach.evaluate(model, {(0, 0): "right", (0, 1): "right"}, D)
+    for page in own._repr_html_(), banach.report(own).html:
+        assert "(no action)" in page
+        assert not any(word in page for word in (">nan<", '"nan"', ">None<"))
+    assert "In no state is your action surely worse" in page

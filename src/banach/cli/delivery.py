@@ -9,7 +9,7 @@ import banach
 from banach.cli.feedback import progress_bar
 from banach.cli.outputs import is_archive
 from banach.errors import NotConverged
-from banach.views.text import counted, printable
+from banach.views.text import counted, labelled_lines, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -89,11 +89,11 @@ class Delivery:
 
     def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
         from banach.models.policies import StagedPolicy
-        from banach.views.solution import digits_of, state_table, summary
+        from banach.views.solution import digits_of, facts, state_table
         from banach.views.stages import stages_table
 
         digits = digits_of(solution.values, self.tolerance)
-        print(summary(solution, optimal=self.optimal, loss=loss, digits=digits))
+        print(labelled_lines(facts(solution, loss, digits), solution.converged))
         if not self.rows:
             return
         print(f"\n{state_table(solution, frame.head(self.rows), digits)}")

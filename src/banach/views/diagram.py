@@ -76,26 +76,28 @@ def diagram_of(
     """Under a policy, only its transitions. `tall` suits a narrow screen."""
     count, key = len(subject.states), None
     _check_size(count, "states", MOST_STATES)
-    notes, ended = [""] * count, np.zeros(count, bool)
+    notes = [""] * count
+    ended = still = subject.ended if isinstance(subject, MDP) else np.zeros(count, bool)
     tints: list[Colour] = ["line-strong"] * count
     if isinstance(subject, MarkovChain):
         rows, owners, colours = subject.rows, np.arange(count), tints
     elif policy is None:
-        ended, rows = subject.ended, subject.dynamics.rows
+        rows = subject.dynamics.rows
         key = action_key(subject.actions, subject.pair_actions.astype(np.int64))
         owners = subject.pair_states().astype(np.int64)
         colours = [key.colours[action] for action in subject.pair_actions.tolist()]
     else:
-        rule, actions, ended = rule_of(policy), actions_of(policy), ~rule_of(policy).acting()
+        rule, actions, still = rule_of(policy), actions_of(policy), ~rule_of(policy).acting()
         rows, owners, colours = induced_chain(rule).rows, np.arange(count), tints
         by_action = action_key(subject.actions, actions).colours
-        for state in np.flatnonzero(~ended).tolist():
+        notes = ["no action" if lacks else "" for lacks in still & ~ended]
+        for state in np.flatnonzero(~still).tolist():
             sure = isinstance(rule, Policy) or len(rule[subject.states[state]]) == 1
             notes[state] = shortened(subject.actions[actions[state]]) if sure else "at random"
             tints[state] = by_action[actions[state]] if sure else tints[state]
 
     entries = owners_of(rows.starts)
-    kept = ~ended[owners[entries]]
+    kept = ~still[owners[entries]]
     _check_size(int(kept.sum()), "transitions", MOST_ARROWS)
     entries, targets, chances = entries[kept], rows.columns[kept], rows.weights[kept]
     labels, sources = [shortened(state) for state in subject.states], owners[entries]

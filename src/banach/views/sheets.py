@@ -20,8 +20,9 @@ from banach.views.variables import ABSENT, Choice, Codes, Variable, chosen, vari
 AnyPolicy = Policy | StochasticPolicy | StagedPolicy
 Kind = Literal["grid", "map", "line", "stages"]
 
-ENDED = -2
-"""In place of an action, for a terminal state."""
+ENDED, NO_ACTION = -2, -3
+"""In place of an action: for a terminal state, and for one that the policy leaves out."""
+IN_PLACE_OF_ACTIONS = {ENDED: "(terminal)", NO_ACTION: "(no action)"}
 _LONGEST_LINE, _SAMPLED_STATES = 120, 20_000
 
 
@@ -109,8 +110,9 @@ class Sheet(NamedTuple):
         if self.kind == "line":
             plain = key.ramp or self.rows.numeric
             return ActionKey(dict.fromkeys(key.colours, "series-1") if plain else key.colours, [])
-        if (self.actions == ENDED).any() and not key.ramp:
-            key.entries.append(("(terminal)", "line"))
+        blank = [words for k, words in IN_PLACE_OF_ACTIONS.items() if (self.actions == k).any()]
+        if blank and not key.ramp:
+            key.entries.append((" or ".join(blank), "line"))
         return key
 
     def left_out(self, ended: Mask) -> str:
@@ -122,14 +124,14 @@ class Sheet(NamedTuple):
 
 
 def actions_of(policy: AnyPolicy, steps_left: int | None = None) -> Codes:
-    """Each state's action, or its likeliest, as a position in `model.actions`; or `ENDED`."""
+    """Each state's action, or its likeliest, as a position in `model.actions`, if it has one."""
     rule, model = rule_of(policy, steps_left), policy.model
     if isinstance(rule, Policy):
         pairs = rule.pairs
     else:
         pairs = SparseOperator(model.dynamics, 1.0).best(rule.pair_probabilities())[0]
     actions = model.pair_actions.take(pairs, mode="clip").astype(np.int64)
-    return np.where(rule.acting(), actions, ENDED)
+    return np.select([rule.acting(), model.ended], [actions, ENDED], NO_ACTION)
 
 
 def is_staged(policy: object) -> TypeGuard[StagedPolicy]:
@@ -286,14 +288,14 @@ def _sheet(
     drawn, typical = np.full(shape, ABSENT), np.full(shape, ABSENT)
     drawn.flat[filled], typical.flat[filled] = actions[winners], states[winners]
     mixed = np.zeros(shape, bool)
-    mixed.flat[filled] = counts < np.bincount(cells[actions != ENDED], minlength=mixed.size)[filled]
+    mixed.flat[filled] = counts < np.bincount(cells[actions >= 0], minlength=mixed.size)[filled]
     return Sheet(kind, rows, columns, drawn, typical, mixed, states, cells)
 
 
 def _commonest(cells: Codes, actions: Codes) -> tuple[Codes, Codes, Codes]:
     """The cells in use; in each, an entry with its commonest action, and how many have it."""
-    keys = cells * (actions.max(initial=0) - ENDED + 1) + actions - ENDED
+    keys = cells * (actions.max(initial=0) - NO_ACTION + 1) + actions - NO_ACTION
     _, entries, counts = np.unique(keys, return_index=True, return_counts=True)
-    order = np.lexsort((-counts * (actions[entries] != ENDED), cells[entries]))
+    order = np.lexsort((-counts * (actions[entries] >= 0), cells[entries]))
     filled, firsts = np.unique(cells[entries[order]], return_index=True)
     return filled, entries[order[firsts]], counts[order[firsts]]

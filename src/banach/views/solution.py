@@ -1,7 +1,7 @@
 """A solution in words, as a table and as JSON fields."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from banach.models.objectives import Objective
 from banach.views import text
 from banach.views.text import (
     counted,
-    labelled_lines,
     lower_bound,
     number,
     printable,
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
     from banach.planning.beliefs.solution import BeliefSolution
     from banach.planning.solution import Solution
 
-_NUMERIC = ("value", "lower", "upper", "bias", "margin")
+_NUMBERS = {"value": number, "lower": lower_bound, "upper": upper_bound, "bias": number}
 _MOST_LOOPS, _MOST_STEPS = 3, 8
 
 
@@ -53,11 +52,9 @@ def task_in_words(objective: Objective, minimize: bool, optimal: bool = True) ->
     return f"{verb} {goal}" if optimal else f"Follow the policy, and find {goal}"
 
 
-def facts(
-    solution: "Solution", *, optimal: bool, loss: float | None, digits: int
-) -> list[tuple[str, str]]:
-    """What was asked, the answer, and what is proven. `optimal` is false after `evaluate`."""
-    model = solution.model
+def facts(solution: "Solution", loss: float | None, digits: int) -> list[tuple[str, str]]:
+    """What was asked, the answer, and what is proven."""
+    model, optimal = solution.model, not solution.evaluated
     computed = "computed " if isinstance(model, ComputedMDP) else ""
     sizes = (
         counted(len(model.states), "state"),
@@ -78,12 +75,6 @@ def facts(
         words = loss_in_words(loss, digits=2 if optimal else 4)
         entries.append(("Loss", words if loss else "None: no policy does better in any state."))
     return entries + [("Loop", words) for words in loops_in_words(solution, ", which --json lists")]
-
-
-def summary(solution: "Solution", *, optimal: bool, loss: float | None, digits: int) -> str:
-    """The facts, for a terminal."""
-    entries = facts(solution, optimal=optimal, loss=loss, digits=digits)
-    return labelled_lines(entries, solution.converged)
 
 
 def start_in_words(model: MDP) -> str:
@@ -147,26 +138,19 @@ def loops_in_words(solution: "Solution", unlisted: str) -> Iterator[str]:
 def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str:
     """Some rows of `solution.to_frame()`, for a terminal."""
     columns = state_columns(solution, frame, digits)
-    return text.table(list(columns), zip(*columns.values(), strict=True), _NUMERIC)
+    return text.table(list(columns), zip(*columns.values(), strict=True), [*_NUMBERS, "margin"])
 
 
 def state_columns(solution: "Solution", frame: "pd.DataFrame", digits: int) -> dict[str, list[Any]]:
     """Some rows of `solution.to_frame()` in words, with bounds rounded outwards."""
-    states = [solution.model.states[position] for position in frame.index]
-    terminal = solution.model.ended[frame.index]
     choice = frame["second_best"].notna().to_numpy()
     columns = {
-        "state": list(states),
-        "action": [
-            "(terminal)" if ended else action_in_words(solution.policy[state])
-            for state, ended in zip(states, terminal, strict=False)
-        ],
-        "value": [number(value, digits) for value in frame["value"]],
-        "lower": [lower_bound(value, digits) for value in frame["lower"]],
-        "upper": [upper_bound(value, digits) for value in frame["upper"]],
+        "state": [solution.model.states[position] for position in frame.index],
+        "action": actions_in_words(solution, frame.index),
     }
-    if "bias" in frame:
-        columns["bias"] = [number(value, digits) for value in frame["bias"]]
+    for name, write in _NUMBERS.items():
+        if name in frame:
+            columns[name] = [blank_if_nan(value, write, digits) for value in frame[name]]
     if choice.any():
         others = zip(choice, frame["second_best"], frame["margin"], frame["tied"], strict=True)
         cells = [
@@ -177,23 +161,31 @@ def state_columns(solution: "Solution", frame: "pd.DataFrame", digits: int) -> d
     return columns
 
 
+def blank_if_nan(value: float, write: Callable[[float, int], str], digits: int) -> str:
+    """A state has no value if the policy may lead from it to one that it gives no action."""
+    return "" if math.isnan(value) else write(value, digits)
+
+
+def actions_in_words(solution: "Solution", positions: Iterable[int]) -> list[str]:
+    states, ended, policy = solution.model.states, solution.model.ended, solution.policy
+    return ["(terminal)" if ended[k] else action_in_words(policy[states[k]]) for k in positions]
+
+
 def action_in_words(action: object) -> str:
+    if action is None or action == {}:
+        return "(no action)"
     if isinstance(action, Mapping):
         return ", ".join(f"{name} {number(100 * chance, 3)}%" for name, chance in action.items())
     return str(action)
 
 
-def objective_fields(objective: Objective) -> dict[str, Any]:
-    stated = {name: value for name, value in vars(objective).items() if name != "final_values"}
-    return {"name": type(objective).__name__, **stated}
-
-
 def answer_fields(solution: "Solution | BeliefSolution", loss: float | None) -> dict[str, Any]:
+    stated = {name: x for name, x in vars(solution.objective).items() if name != "final_values"}
     return {
         "start": solution.start._asdict(),
         "converged": solution.converged,
         "loss": loss,
-        "objective": objective_fields(solution.objective),
+        "objective": {"name": type(solution.objective).__name__, **stated},
         "minimize": solution.model.minimize,
         "method": solution.method,
     }

@@ -12,7 +12,7 @@ import numpy as np
 from banach.kernels.arrays import Floats, Mask
 from banach.models.mdp import MDP
 from banach.views.palette import DARK_FROM, Colour, Scale
-from banach.views.sheets import ENDED, Axis, Sheet, endings
+from banach.views.sheets import ENDED, IN_PLACE_OF_ACTIONS, Axis, Sheet, endings
 from banach.views.text import brief, number, percent
 from banach.views.variables import ABSENT, Codes
 
@@ -189,7 +189,7 @@ def _frame(model: MDP, sheet: Sheet) -> Figure:
     longest = max(len(text) for _, text in columns.ticks(12))
     ticks = _ticks(columns, max(4, min(12, 36 // (longest + 1)))), _ticks(rows, 14)
     figure = Figure(sheet.kind, columns.size, rows.size, columns.name, rows.name, *ticks)
-    figure.fills = _paths(sheet.actions, {ENDED: "line"})
+    figure.fills = _paths(sheet.actions, dict.fromkeys(IN_PLACE_OF_ACTIONS, "line"))
     if sheet.kind in ("grid", "map") and (starts := sheet.starts(model)):
         figure.start = starts[0][1], starts[0][0]
     return figure

@@ -169,7 +169,7 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
     gives up. By the performance difference lemma, those products add up to the shortfall."""
     model, (loss, verdict) = best.model, shortfall(best, own, digits)
     rule, owners = rule_of(own.policy), model.pair_states()
-    chances = rule.pair_probabilities()
+    chances = rule.given_probabilities()
     poor = (chances > 0) & ~best.contending()
     given_up = np.abs(best.advantages.by_pair[poor]) * chances[poor]
     gaps = np.bincount(owners[poor], given_up, len(model.states))

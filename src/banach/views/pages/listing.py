@@ -12,7 +12,7 @@ from banach.kernels.arrays import Floats
 from banach.planning.solution import Solution
 from banach.views.pages.tables import LONGEST_LABEL, Table
 from banach.views.sheets import ENDED, actions_of
-from banach.views.solution import action_in_words, state_columns
+from banach.views.solution import actions_in_words, blank_if_nan, state_columns
 from banach.views.text import number, percent, shortened
 from banach.views.variables import Codes
 
@@ -49,9 +49,8 @@ def listing(
     if shares is not None:
         columns["share of time"] = [percent(share) for share in shares[ranked]]
     if own is not None:
-        pairs = zip(columns["state"], model.ended[ranked], strict=True)
-        columns["your action"] = ["" if end else action_in_words(own.policy[s]) for s, end in pairs]
-        columns["your value"] = [number(value, digits) for value in own.values[ranked]]
+        columns["your action"] = actions_in_words(own, ranked)
+        columns["your value"] = [blank_if_nan(x, number, digits) for x in own.values[ranked]]
     names = dict.fromkeys([*_ORDER, "margin", *columns])
     table = Table.of({name: columns[name] for name in names if name in columns})
 

@@ -37,12 +37,11 @@ def display(thing: Any) -> str:
 
 
 def _solution(solution: Solution) -> str:
-    count, optimal = len(solution.values), not solution.evaluated
-    entries = facts(solution, optimal=optimal, loss=None, digits=DIGITS)
+    count, entries = len(solution.values), facts(solution, None, DIGITS)
     table = Table.of(state_columns(solution, solution.head(_ROWS), DIGITS))
     drawn = count <= _MOST_DRAWN and not is_large(solution.model)
     pictures = pictures_of(solution, picture_axes(solution.model))[:1] if drawn else []
-    title = "Best policy" if optimal else "Value of a policy"
+    title = "Value of a policy" if solution.evaluated else "Best policy"
     return _card(title, entries, pictures, table, solution.converged, _rest(count, "state"))
 
 

@@ -146,7 +146,7 @@ def _parts(best: Solution, own: Solution | None, frame: PictureAxes, digits: int
     listed = listing(best, own, rows, shares, wanted, digits)
     pictures = pictures_of(best, frame, shares, comparison.worse if comparison else None)
     return {
-        "entries": facts(best, optimal=True, loss=None, digits=digits),
+        "entries": facts(best, None, digits),
         "loss": loss_in_words(best.loss, 2, _SHOWN),
         "loops": [shortened(words, LONGEST_SENTENCE) for words in loops_in_words(best, " loops")],
         "comparison": comparison and comparison._asdict(),

@@ -26,7 +26,7 @@ from banach.views.limits import check_size
 from banach.views.plot import cells, style
 from banach.views.plot.style import TOKENS, styled
 from banach.views.plot.subjects import policy_in
-from banach.views.sheets import ENDED, Sheet, grid_sheet, map_sheet, most_informative
+from banach.views.sheets import ENDED, NO_ACTION, Sheet, grid_sheet, map_sheet, most_informative
 from banach.views.text import brief, counted, percent, sentences, shortened
 from banach.views.variables import ABSENT, Variable
 from banach.views.words import caveats, infinite_in_words, visits_in_words
@@ -48,17 +48,18 @@ def by_state(
     Args:
         subject: A model, its solution, or a chain.
         numbers: In the order of its states; or for a model, a dictionary or a function.
+            NaN in an array leaves a state out.
         label: What the numbers are.
         shares: Show them as percentages, and add up those of states that share a place.
     """
     if hasattr(subject, "policy"):
         subject = policy_in(subject).model
-    if isinstance(subject, MDP):
-        check_size(subject)
-        given = as_values(subject, numbers, "numbers")
-    elif (given := floats(numbers, "numbers")).shape != (len(as_chain(subject).states),):
-        raise ModelError("Give one number for each state, in the order of `chain.states`.")
     subject = subject if isinstance(subject, MDP) else as_chain(subject)
+    check_size(subject)
+    if isinstance(subject, MDP) and not (isinstance(numbers, np.ndarray) and numbers.ndim == 1):
+        numbers = as_values(subject, numbers, "numbers")
+    if (given := floats(numbers, "numbers")).shape != (len(subject.states),):
+        raise ModelError("Give one number for each state, in the order of `states`.")
     return draw(subject, given, label, label[:1].upper() + label[1:], "", shares, ax)
 
 
@@ -127,7 +128,8 @@ def draw(
     """NaN leaves a state out. The form depends on the states' labels."""
     check_size(subject)
     (known, grid), text = layout_of(subject), percent if shares else brief
-    kinds = np.where(np.isnan(numbers), ENDED, 0)
+    ended = getattr(subject, "ended", False)
+    kinds = np.where(np.isnan(numbers), np.where(ended, ENDED, NO_ACTION), 0)
     placed = np.any([each.codes != ABSENT for each in known], axis=0)
     finite = np.where(np.isfinite(numbers), numbers, 0)
     x, *rest = most_informative(known, np.where(finite > np.median(finite), 1, kinds))

@@ -158,3 +158,34 @@ def test_compare_takes_ones_own_function_or_says_what_it_needs():
     ]:
         with pytest.raises(ModelError, match=complaint):
             learn.compare(RIVER, GOAL, wrong, 200)
+
+
+def test_an_environment_with_a_table_and_no_time_limit_is_found_never_to_end():
+    with pytest.raises(ModelError, match=r"state 0.*never end"):
+        banach.simulate("CliffWalking-v1", lambda _: 0, episodes=2)
+    assert len(banach.simulate("FrozenLake-v1", lambda _: 3, episodes=2)) == 200
+
+
+def test_simulate_follows_an_agent_or_says_why_not():
+    run = learn.reinforce(RIVER, GOAL, 2000)
+    assert banach.simulate(RIVER, run.agent, 50).equals(banach.simulate(RIVER, run.policy, 50))
+    with pytest.raises(ModelError, match=r"agent\.act"):
+        banach.simulate("CartPole-v1", learn.reinforce("CartPole-v1", GOAL, 0).policy, 5)
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_fitted_q_leaves_a_loop_that_pays_nothing(logged):
+    grid = banach.problems.gridworld(step_reward=0, slip=0)
+    run = learn.fitted_q(
+        *(banach.simulate(grid, None, 3000), Total()) if logged else (grid, Total(), 8000)
+    )
+    assert banach.evaluate(grid, run.policy, Total()).start.value == pytest.approx(1)
+
+
+def test_fitted_q_forgets_a_lucky_estimate_that_a_free_loop_would_keep():
+    rows = {"wait": [(1, "here", 0)], "bet": [(0.5, "end", 10), (0.5, "end", -4)]}
+    model = banach.from_function("here", list(rows), lambda _, a: rows[a], terminal=["end"])
+    for seed in range(3):
+        run = learn.fitted_q(model, Total(), 4000, batch=32, epsilon=1, seed=seed)
+        assert run.policy["here"] == "bet"
+        assert run.q["here"]["wait"] == pytest.approx(run.q["here"]["bet"])

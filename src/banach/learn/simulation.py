@@ -11,6 +11,8 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.kernels.computed.loops import fill_rows
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
+from banach.learn.approximate.agent import Agent
+from banach.learn.approximate.scoring import has_table, policy_table
 from banach.learn.pomdp_simulation import simulate_pomdp
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
 from banach.learn.tabular.memory import TRAIL, RunArrays, check_size
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_ROWS = 50_000_000
+_LONG_EPISODE = 10_000
+"""Steps after which an environment is taken not to cut its episodes short by itself."""
 
 
 def simulate(
@@ -72,6 +76,13 @@ def simulate(
         log = _log(env.mdp, Trajectory(*fields))
         log.insert(len(log.columns) - 2, "observation", env.observations.take(seen))
         return log
+    if isinstance(policy, Agent):
+        if not has_table(policy.interface):
+            raise ModelError(
+                "`simulate` follows a table of actions by state, and this Agent has none. "
+                "To play it, step the environment with `agent.act(observation)`."
+            )
+        policy = policy_table(policy)
     source = _computed_simulator(env, policy, limit, seed) if isinstance(env, ComputedMDP) else None
     source = source or _tabular_simulator(env, policy, limit, seed, most, wanted)
     parts, taken, episodes = [], 0, 0
@@ -189,9 +200,10 @@ def _tabular_simulator(
         assert not isinstance(rule, StagedPolicy)
         return np.ones(len(owners), bool) if rule is None else rule.pair_probabilities() > 0
 
-    if env is not None or isinstance(rule, StagedPolicy):  # those can be cut short
+    if model is None or task.longest_episode:
         return _Simulator(outline, run(), lambda _: False)
-    return _Simulator(outline, run(), _trapped_by_graph(outline, used))
+    by_graph, patience = _trapped_by_graph(model, used), 0 if env is None else _LONG_EPISODE
+    return _Simulator(model, run(), lambda part: lane["age"] >= patience and by_graph(part))
 
 
 def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:

@@ -9,6 +9,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.learn.approximate.actions import allowed
+from banach.learn.approximate.classes import Tabular
 from banach.learn.approximate.functions import Function, Lookup, Perceptron
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.learner import Learner, LearnerSettings
@@ -16,6 +17,8 @@ from banach.learn.approximate.moments import LEAST_SHARE
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.optimizers import ADAMS_STATE, Adam
 from banach.learn.approximate.rollouts import Batch, NotFinite
+from banach.learn.tabular import free_loops
+from banach.learn.tabular.evidence import SeenMoves
 from banach.learn.tabular.settings import Decay
 from banach.learn.task import Task
 
@@ -45,6 +48,7 @@ class FittedQ(Learner):
         self.repeats: Array | None = None
         """For a table that is fitted to a log, how often each step in memory was logged."""
         self.seen = self.agent.lookahead = self.good.lookahead = 0
+        self._may_loop = isinstance(interface.policy, Tabular) and free_loops.are_possible(task)
 
     def choose(self, rows: Array, masks: Array | None) -> Array:
         q = allowed(self.agent.outputs(rows), masks)
@@ -63,7 +67,21 @@ class FittedQ(Learner):
         if batch is not None:
             self.observe(batch.rows)  # only now, since a regressor reads the scale it was fitted on
         self._fit(self.agent.encode(steps.rows), steps.actions, targets)
+        if self._may_loop:
+            self._leave_free_loops(steps)
         self.agent.lookahead += 1
+
+    def _leave_free_loops(self, steps: Batch) -> None:
+        """Among the pairs in memory. Ending leads to one more state than the table has rows."""
+        agent, width = self.agent, self.agent.function.outputs
+        n_states = agent.function.size // width + 1
+        cells = agent.encode(steps.rows)[:, 0] * width + steps.actions
+        cells, pairs = np.unique(cells, return_inverse=True)
+        reached = np.where(steps.terminated, n_states - 1, agent.encode(steps.next_rows)[:, 0])
+        seen = SeenMoves().including(pairs * n_states + reached, steps.rewards, self.repeats)
+        q, owners = agent.parameters[cells], (cells // width).astype(np.uint32)
+        must_end = self.task.objective.must_end
+        agent.parameters[cells] = free_loops.corrected(q, seen, owners, n_states, must_end)
 
     def read(self, log: Batch, repeats: Array | None) -> None:
         self._remember(log)

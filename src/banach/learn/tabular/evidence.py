@@ -23,17 +23,20 @@ class SeenMoves:
     moments: Floats = field(default_factory=lambda: np.zeros((3, 0)))
     """For each move: its count, and the sums of its rewards and of their squares."""
 
+    def including(
+        self, moves: NDArray[np.int64], rewards: Floats, repeats: Floats | None = None
+    ) -> "SeenMoves":
+        """With these steps too, each as often as `repeats` says, or else once."""
+        counts = np.ones(len(moves)) if repeats is None else repeats
+        distinct, which = np.unique(np.append(self.moves, moves), return_inverse=True)
+        terms = np.hstack([self.moments, [counts, counts * rewards, counts * rewards**2]])
+        moments = np.array([np.bincount(which, row, len(distinct)) for row in terms], np.float64)
+        low, high = float(rewards.min(initial=self.low)), float(rewards.max(initial=self.high))
+        return SeenMoves(low, high, self.due, distinct, moments)
+
 
 def with_trail(evidence: SeenMoves, memory: RunArrays, run: int) -> SeenMoves:
     trail = memory.trails[run, : memory.lanes["filled"][run]]
-    pairs, rewards = trail[:, CELL].astype(np.int64) % memory.n_pairs, trail[:, REWARD]
-    fresh = pairs * len(memory.finals) + trail[:, SUCCESSOR].astype(np.int64)
-    moves, which = np.unique(np.append(evidence.moves, fresh), return_inverse=True)
-    terms = np.hstack([evidence.moments, [np.ones(len(trail)), rewards, rewards**2]])
-    return SeenMoves(
-        float(rewards.min(initial=evidence.low)),
-        float(rewards.max(initial=evidence.high)),
-        evidence.due,
-        moves,
-        np.array([np.bincount(which, row, len(moves)) for row in terms], np.float64),
-    )
+    pairs, successors = trail[:, CELL].astype(np.int64), trail[:, SUCCESSOR].astype(np.int64)
+    moves = pairs % memory.n_pairs * len(memory.finals) + successors
+    return evidence.including(moves, trail[:, REWARD])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from banach.kernels.arrays import NONE, Floats, Integers
+from banach.kernels.arrays import NONE, Floats, Indices, Integers
 from banach.kernels.learning.layout import VALUE
 from banach.learn.tabular.evidence import SeenMoves, with_trail
 from banach.learn.tabular.memory import TRAIL, RunArrays
@@ -52,10 +52,10 @@ def correct_table(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) 
 
 
 def seen_loops(
-    evidence: SeenMoves, memory: RunArrays
+    evidence: SeenMoves, owners: Indices, n_states: int
 ) -> tuple[Integers, SparseOperator, Any] | None:
     """The pairs that seem to pay nothing, their moves as a model, and its end components."""
-    pairs, successors = np.divmod(evidence.moves, len(memory.finals))
+    pairs, successors = np.divmod(evidence.moves, n_states)
     counts, sums, squares = (np.bincount(pairs, terms)[pairs] for terms in evidence.moments)
     unpaid = sums**2 <= _STANDARD_ERRORS**2 * (squares - sums**2 / counts)
     free, lengths = np.unique(pairs[unpaid], return_counts=True)
@@ -63,24 +63,31 @@ def seen_loops(
         return None
     chances = np.repeat(1 / lengths, lengths)
     rows = Rows(offsets(lengths), successors[unpaid].astype(np.uint32), chances)
-    choices = np.bincount(memory.outline.pair_states()[free], minlength=len(memory.finals))
+    choices = np.bincount(owners[free], minlength=n_states)
     operator = SparseOperator(Dynamics(offsets(choices), rows, np.zeros(len(free))), 1.0)
     return free, operator, end_components(operator, every_pair(operator), Budget())
 
 
 def corrected_q(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> Floats:
     """A corrected copy of the run's action values."""
-    q: Floats = memory.tables[run, VALUE].copy()
-    if (found := seen_loops(evidence, memory)) is None:
+    q, owners = memory.tables[run, VALUE].copy(), memory.outline.pair_states()
+    return corrected(q, evidence, owners, len(memory.finals), task.objective.must_end)
+
+
+def corrected(
+    q: Floats, evidence: SeenMoves, owners: Indices, n_states: int, must_end: bool
+) -> Floats:
+    """Correct the values of pairs in place. `owners` has the state of each."""
+    if (found := seen_loops(evidence, owners, n_states)) is None:
         return q
-    (free, operator, loops), owners = found, memory.outline.pair_states()
+    free, operator, loops = found
     inside, among = free[loops.inside], np.flatnonzero(loops.members[owners])
     q[inside] = -np.inf
     ways_out = np.full(loops.number, -np.inf)
     np.maximum.at(ways_out, loops.labels[owners[among]], q[among])
-    leaving = ways_out > (-np.inf if task.objective.must_end else 0)
+    leaving = ways_out > (-np.inf if must_end else 0)
     worth = np.where(leaving, ways_out, 0.0)
-    exits = np.zeros(len(memory.finals), np.bool_)
+    exits = np.zeros(n_states, np.bool_)
     exits[owners[among[q[among] == worth[loops.labels[owners[among]]]]]] = True
     # Only the moves toward the way out get its whole value, so that they are the greedy ones.
     q[inside] = np.where(leaving, np.nextafter(worth, -np.inf), 0.0)[loops.labels[owners[inside]]]

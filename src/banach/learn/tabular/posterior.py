@@ -84,7 +84,7 @@ def estimate(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> Fl
     owners = memory.outline.pair_states()
     untried = np.setdiff1d(np.arange(memory.n_pairs), pairs)
     worst = np.where(np.isin(owners[untried], owners[pairs]), (sums / counts).min(initial=0), 0.0)
-    if task.objective.until_end and (found := seen_loops(evidence, memory)):
+    if task.objective.until_end and (found := seen_loops(evidence, owners, len(memory.finals))):
         free, _, loops = found  # a fair bet that was lucky so far would seem to pay for ever
         sums = np.where(np.isin(pairs, free[loops.inside]), 0.0, sums)
     outcomes = (

@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from banach.lab.access import Guard
 from banach.lab.server import listen, server_for
 from banach.lab.studio import Studio
 
@@ -14,7 +15,7 @@ def serve():
 
     def start(model=None, name="", port=0):
         listener, token = listen(port), secrets.token_hex()
-        server = server_for(Studio(model, 0.95, name), token, secret)
+        server = server_for(Studio(model, 0.95, name), Guard(token, secret))
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         running.append((server, thread))
         address = "http://{}:{}/?token={}".format(*listener.getsockname(), token)

@@ -3,13 +3,12 @@
 import os
 import secrets
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from starlette.datastructures import MutableHeaders
-from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import Request
+from starlette.responses import Response
 
 COOKIE = "banach-lab"
 _COOKIE_SECONDS = 30 * 24 * 3600
@@ -35,32 +34,28 @@ def cookie_secret() -> str:
     return secret
 
 
+@dataclass(frozen=True)
 class Guard:
-    """Refuses other sites' pages, and any request with neither the token nor the cookie."""
+    token: str
+    secret: str
+    """What the cookie holds."""
 
-    def __init__(self, app: ASGIApp, token: str, secret: str) -> None:
-        self._app, self._token, self._secret = app, token, secret
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def with_cookie(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                terms = f"Max-Age={_COOKIE_SECONDS}; Path=/; HttpOnly; SameSite=Lax"
-                MutableHeaders(scope=message)["Set-Cookie"] = f"{COOKIE}={self._secret}; {terms}"
-            await send(message)
-
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        request = HTTPConnection(scope)
+    def refusal(self, request: Request) -> str | None:
+        """For another site's page, and for any request with neither the token nor the cookie."""
         # Browsers name the origin of every POST, and of any GET that another site could read.
-        own, reads = f"http://{request.headers['host']}", scope["method"] in ("GET", "HEAD")
-        app, stated = self._app, request.headers.get("authorization", "").removeprefix("token ")
-        if request.headers.get("origin", own if reads else None) != own:
-            app = PlainTextResponse("The lab answers only its own page.", 403)
-        elif _matches(request.query_params.get("token", stated), self._token):
-            return await app(scope, receive, with_cookie)
-        elif not _matches(request.cookies.get(COOKIE, ""), self._secret):
-            app = PlainTextResponse(_NO_TOKEN, 403)
-        return await app(scope, receive, send)
+        own = f"http://{request.headers['host']}"
+        if request.headers.get("origin", None if request.method == "POST" else own) != own:
+            return "The lab answers only its own page."
+        known = _matches(request.cookies.get(COOKIE, ""), self.secret)
+        return None if known or self._has_token(request) else _NO_TOKEN
+
+    def grant_cookie(self, request: Request, response: Response) -> None:
+        if self._has_token(request):
+            response.set_cookie(COOKIE, self.secret, _COOKIE_SECONDS, httponly=True, samesite="lax")
+
+    def _has_token(self, request: Request) -> bool:
+        stated = request.headers.get("authorization", "").removeprefix("token ")
+        return _matches(request.query_params.get("token", stated), self.token)
 
 
 def _matches(given: str, secret: str) -> bool:

@@ -51,7 +51,7 @@ def _layer(track: Track, snapshot: Snapshot, scene: Scene) -> tuple[Floats, floa
         case "occupancy":  # an ended episode stays for ever, which would drown the other states
             numbers = scale = solved.occupancy(snapshot.policy) * ~solved.model.dynamics.terminal()
         case _:
-            numbers = scale = solved.empowerment(min(scene.lookahead, solved.most_lookahead))
+            numbers = scale = solved.empowerment(scene.lookahead)
     return np.ascontiguousarray(numbers), float(np.abs(scale).max())
 
 

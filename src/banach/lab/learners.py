@@ -8,16 +8,13 @@ import copy
 import time
 from abc import abstractmethod
 from collections import deque
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 from banach import learn
 from banach.kernels.arrays import Floats
 from banach.lab.scene import MOST_STEPS, Method
 from banach.lab.solved import SolvedMDP
 from banach.lab.track import Snapshot, Track
-from banach.learn.run import Run
-
-Kind = TypeVar("Kind", bound=Run)
 
 
 class Move(NamedTuple):
@@ -31,7 +28,9 @@ class Move(NamedTuple):
     """The estimate `before` and `after`, and the one `ahead` that it was moved by."""
 
 
-class Learner(Track, Generic[Kind]):
+class Learner(Track):
+    """The function of `banach.learn` that has the algorithm's name."""
+
     unit = "step"
     trail: ClassVar[int]
     """How many of the latest moves are shown."""
@@ -43,7 +42,7 @@ class Learner(Track, Generic[Kind]):
 
     def __init__(self, solved: SolvedMDP, method: Method) -> None:
         super().__init__(solved, method)
-        self.run: Kind = self._begin(
+        self.run = getattr(learn, method.algorithm)(
             env=solved.model,
             objective=solved.objective,
             steps=0,
@@ -53,6 +52,7 @@ class Learner(Track, Generic[Kind]):
             score=False,
             record_every=MOST_STEPS,
             progress=False,
+            **self._own_options(),
         )
         self.moves: deque[Move] = deque(maxlen=self.trail)
         self._copies = {0: self._copy(self.run)}
@@ -60,7 +60,7 @@ class Learner(Track, Generic[Kind]):
         self.errors[0] = self.truth.error(self._values())
 
     @abstractmethod
-    def _begin(self, **options: Any) -> Kind: ...
+    def _own_options(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def _values(self) -> Floats: ...
@@ -92,15 +92,20 @@ class Learner(Track, Generic[Kind]):
                 break
         self._furthest = max(self._furthest, self.step)
 
-    def _copy(self, run: Kind) -> Kind:
+    def snapshot(self) -> Snapshot:
+        run, values = self.run, self._values()
+        q = run.q.by_pair if self.greedy else self.solved.look_ahead(values)
+        moves = [move._asdict() for move in self.moves]
+        details = {"episodes": int(run.latest["episodes"]), "moves": moves}
+        return Snapshot(values, q, run.policy, values, not self.greedy, details)
+
+    def _copy(self, run: Any) -> Any:
         model = self.solved.model
         return copy.deepcopy(run, {id(part): part for part in (model, model.dynamics)})
 
-    def _details(self, episodes: float) -> dict[str, Any]:
-        return {"episodes": int(episodes), "moves": [move._asdict() for move in self.moves]}
 
-
-class TemporalDifferences(Learner[learn.TabularRun]):
+class TemporalDifferences(Learner):
+    run: learn.TabularRun
     limit, trail, stride, copy_every, longest_episode = MOST_STEPS, 12, 1 << 15, 1 << 16, 10_000
 
     def _values(self) -> Floats:
@@ -126,32 +131,23 @@ class TemporalDifferences(Learner[learn.TabularRun]):
         }
         return Move(state, model.actions.index(last.action), last.reward, next_state, update)
 
-    def snapshot(self) -> Snapshot:
-        run, values = self.run, self.run.values
-        q = self.solved.look_ahead(values) if self.evaluates else run.q.by_pair
-        details = self._details(run.latest["episodes"])
-        return Snapshot(values, q, run.policy, values, self.evaluates, details)
-
 
 class TD(TemporalDifferences):
     title, settings = "TD(0)", ("policy", "step_size", "seed")
 
-    def _begin(self, **options: Any) -> learn.TabularRun:
-        return learn.td(policy=self.solved.policy(self.method.policy), **options)
+    def _own_options(self) -> dict[str, Any]:
+        return {"policy": self.solved.policy(self.method.policy)}
 
 
 class QLearning(TemporalDifferences):
     title, settings, greedy = "Q-learning", ("step_size", "exploration", "seed"), True
 
-    def _begin(self, **options: Any) -> learn.TabularRun:
-        return learn.q_learning(exploration=learn.EpsilonGreedy(self.method.exploration), **options)
+    def _own_options(self) -> dict[str, Any]:
+        return {"exploration": learn.EpsilonGreedy(self.method.exploration)}
 
 
 class Sarsa(QLearning):
     title = "SARSA"
-
-    def _begin(self, **options: Any) -> learn.TabularRun:
-        return learn.sarsa(exploration=learn.EpsilonGreedy(self.method.exploration), **options)
 
     def _ahead(self, values: Floats, estimates: Floats, next_state: int) -> float:
         if self.solved.model.dynamics.terminal()[next_state]:
@@ -160,15 +156,14 @@ class Sarsa(QLearning):
         return float(estimates[self.run.memory.lanes["cell"][0]])
 
 
-class Reinforce(Learner[learn.ApproximateRun]):
+class Reinforce(Learner):
     """It learns a policy and not values, so those shown are its policy's exact ones."""
 
     title, settings = "REINFORCE", ("step_size", "exploration", "seed")
     limit, trail, stride, copy_every, longest_episode = 100_000, 4, 128, 1024, 250
 
-    def _begin(self, **options: Any) -> learn.ApproximateRun:
-        bonus = self.method.exploration
-        return learn.reinforce(policy=learn.Tabular(), lanes=1, entropy=bonus, **options)
+    def _own_options(self) -> dict[str, Any]:
+        return {"policy": learn.Tabular(), "lanes": 1, "entropy": self.method.exploration}
 
     def _values(self) -> Floats:
         return self.solved.values_of(self.run.policy)
@@ -178,9 +173,3 @@ class Reinforce(Learner[learn.ApproximateRun]):
         assert tick is not None
         reward = self.solved.model.sign * tick.rewards.item() + 0.0
         return Move(int(tick.rows.item()), tick.actions.item(), reward, int(tick.next_rows.item()))
-
-    def snapshot(self) -> Snapshot:
-        policy = self.run.policy
-        values = self.solved.values_of(policy)
-        details = self._details(self.run.latest["episodes"])
-        return Snapshot(values, self.solved.look_ahead(values), policy, values, True, details)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from banach.errors import ModelError
-from banach.models.numbers import as_between
+from banach.models.numbers import as_between, as_count
 
 MOST_SIDE = 40
 MOST_DISCOUNT = 0.999
@@ -102,10 +102,7 @@ def _number(fields: dict[str, Any], name: str, low: float, high: float) -> float
 
 
 def _whole(fields: dict[str, Any], name: str, low: int, high: int) -> int:
-    value = fields.get(name)
-    if type(value) is not int or not low <= value <= high:
-        raise ModelError(f"`{name}` must be a whole number from {low} to {high:,}, not {value!r}.")
-    return value
+    return as_count(_number(fields, name, low, high), name)
 
 
 def _choice(fields: dict[str, Any], name: str, choices: Collection[str]) -> str:

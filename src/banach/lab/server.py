@@ -8,9 +8,7 @@ import secrets
 import socket
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,7 +51,7 @@ _HEADERS = {
 def run(studio: Studio, port: int | None, open_browser: bool) -> None:
     token = secrets.token_hex()
     with listen(port) as listener, TemporaryDirectory(prefix="banach-lab-") as private:
-        server = server_for(studio, token, cookie_secret(), rehearse=True)
+        server = server_for(studio, Guard(token, cookie_secret()))
         address = f"http://{LOOPBACK}:{listener.getsockname()[1]}/?token={token}"
         print(f"The lab is at {address}\nPress Ctrl-C to stop it.", flush=True)
         if open_browser:  # which may not return until the browser is closed
@@ -65,6 +63,7 @@ def run(studio: Studio, port: int | None, open_browser: bool) -> None:
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
         try:
+            studio.rehearse()
             while thread.is_alive():
                 thread.join(0.5)
         finally:
@@ -89,58 +88,42 @@ def listen(port: int | None) -> socket.socket:
     return listener
 
 
-def server_for(studio: Studio, token: str, secret: str, rehearse: bool = False) -> uvicorn.Server:
-    app = application(studio, Middleware(Guard, token, secret), rehearse)
+def server_for(studio: Studio, guard: Guard) -> uvicorn.Server:
+    own, shared = (files(f"banach.{package}") / "assets" for package in ("lab", "views"))
+    pages = {"/setup": (_json(studio.setup()), "application/json")}
+    for file in *own.iterdir(), shared / "base.css":
+        if media := _MEDIA.get(Path(file.name).suffix):
+            pages[f"/{file.name.removesuffix('index.html')}"] = file.read_bytes(), media
+
+    async def respond(request: Request) -> Response:
+        if refusal := guard.refusal(request):
+            return PlainTextResponse(refusal, 403)
+        if (request.method, path := request.scope["path"]) == ("POST", "/frame"):
+            response = await _frame(studio, request)
+        elif path in pages:
+            response = Response(pages[path][0], media_type=pages[path][1])
+        else:
+            response = PlainTextResponse("Not Found", 404)
+        response.headers.update(_HEADERS)
+        guard.grant_cookie(request, response)
+        return response
+
+    app = Starlette(
+        routes=[Route("/{path:path}", respond, methods=["GET", "POST"])],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"])],
+        max_body_size=MOST_BYTES,
+    )
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, ws="none")
     return uvicorn.Server(config)
 
 
-def application(studio: Studio, guard: Middleware, rehearse: bool) -> Starlette:
-    worker = ThreadPoolExecutor(1, "banach-lab")
-
-    async def frame(request: Request) -> Response:
-        try:
-            scene = read_scene(orjson.loads(await request.body()), ALGORITHMS)
-        except (ModelError, orjson.JSONDecodeError, ClientDisconnect) as error:
-            return PlainTextResponse(str(error), 400, _HEADERS)
-        found = await asyncio.wrap_future(worker.submit(studio.frame, scene))
-        return Response(_json(found), headers=_HEADERS, media_type="application/json")
-
-    async def rehearsing() -> None:
-        for scene in studio.rehearsal() if rehearse else ():  # one at a time, so requests cut in
-            try:
-                played = worker.submit(studio.frame, scene)
-            except RuntimeError:  # Ctrl-C came first, and Python is closing its thread pools
-                return
-            await asyncio.wrap_future(played)
-
-    @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        task = asyncio.create_task(rehearsing())
-        yield
-        task.cancel()
-        worker.shutdown(wait=False, cancel_futures=True)
-
-    own = files("banach.lab") / "assets"
-    assets = [*own.iterdir(), files("banach.views") / "assets" / "base.css"]
-    routes = [
-        Route("/frame", frame, methods=["POST"]),
-        Route("/setup", _constant(_json(studio.setup()), "application/json")),
-        *(
-            Route(f"/{file.name.removesuffix('index.html')}", _constant(file.read_bytes(), media))
-            for file in assets
-            if (media := _MEDIA.get(Path(file.name).suffix))
-        ),
-    ]
-    guards = [Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"]), guard]
-    return Starlette(routes=routes, middleware=guards, lifespan=lifespan, max_body_size=MOST_BYTES)
-
-
-def _constant(body: bytes, media: str) -> Callable[[Request], Awaitable[Response]]:
-    async def respond(_: Request) -> Response:
-        return Response(body, headers=_HEADERS, media_type=media)
-
-    return respond
+async def _frame(studio: Studio, request: Request) -> Response:
+    try:
+        scene = read_scene(orjson.loads(await request.body()), ALGORITHMS)
+    except (ModelError, orjson.JSONDecodeError, ClientDisconnect) as error:
+        return PlainTextResponse(str(error), 400)
+    frame = await asyncio.wrap_future(studio.submit(scene))
+    return Response(_json(frame), media_type="application/json")
 
 
 def _json(content: Any) -> bytes:

@@ -1,7 +1,7 @@
 """A model at one discount, with the exact answers that the algorithms are held against."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +43,8 @@ class SolvedMDP:
     def __init__(self, model: MDP, discount: float) -> None:
         self.model, self.objective = model, Discounted(discount)
         self.owners = model.dynamics.pair_states()
-        self._truths: dict[str | None, Truth] = {}
-        self._empowerments: dict[int, Floats] = {}
+        self.truth = cache(self._truth)
+        self.empowerment = cache(self._empowerment)
 
     @cached_property
     def _solution(self) -> Solution:
@@ -57,17 +57,15 @@ class SolvedMDP:
         choices = np.diff(self.model.dynamics.first_pair)
         return StochasticPolicy(self.model, 1 / choices[self.owners])
 
-    def truth(self, name: str | None = None) -> Truth:
+    def _truth(self, name: str | None) -> Truth:
         """Of the named policy, or else the optimum."""
-        if name not in self._truths:
-            policy = None if name is None else self.policy(name)
-            if name == "random":
-                values = _sharp(partial(evaluate, self.model, policy, self.objective)).values
-            else:
-                values = self._solution.values
-            counted = exact.reachable(self.model, policy, self.objective)[0]
-            self._truths[name] = Truth(values, self.look_ahead(values), counted)
-        return self._truths[name]
+        policy = None if name is None else self.policy(name)
+        if name == "random":
+            values = _sharp(partial(evaluate, self.model, policy, self.objective)).values
+        else:
+            values = self._solution.values
+        counted = exact.reachable(self.model, policy, self.objective)[0]
+        return Truth(values, self.look_ahead(values), counted)
 
     def look_ahead(self, values: Floats) -> Floats:
         """Q for each pair."""
@@ -82,7 +80,7 @@ class SolvedMDP:
 
     def loss(self, policy: Rule) -> float:
         """How far a policy falls short of the optimum, at the start: 0 for an optimal one."""
-        best = self.truth().values
+        best = self.truth(None).values
         own = textbook.linear_evaluation(self.model, policy, self.objective)
         shortfall = self.model.sign * self.at_start(best - own)
         return shortfall if shortfall > 2 * _TRUTH * np.abs(best).max() else 0.0
@@ -90,10 +88,9 @@ class SolvedMDP:
     def occupancy(self, policy: Rule) -> Floats:
         return np.asarray(chains.occupancy(chains.under(self.model, policy), self.objective))
 
-    def empowerment(self, steps: int) -> Floats:
-        if steps not in self._empowerments:
-            self._empowerments[steps] = np.asarray(empowerment(self.model, steps, tolerance=_BITS))
-        return self._empowerments[steps]
+    def _empowerment(self, steps: int) -> Floats:
+        steps = min(steps, self.most_lookahead)
+        return np.asarray(empowerment(self.model, steps, tolerance=_BITS))
 
     @cached_property
     def most_lookahead(self) -> int:

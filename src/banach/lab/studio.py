@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -46,14 +46,13 @@ PATIENCE = 0.03
 
 
 class Studio:
-    """Not for several threads at once."""
-
     def __init__(self, model: MDP | None = None, discount: float = 0.95, name: str = "") -> None:
         self._graph = None if model is None else Graph(model)
         self._discount, self._name = as_between(discount, "discount", 0, MOST_DISCOUNT), name
         self._launch = {"launch": uuid.uuid4().hex}  # tells a page left open that it is out of date
         self._solved = lru_cache(4)(self._solve)
         self._track = lru_cache(6)(self._new_track)
+        self._worker = ThreadPoolExecutor(1, "banach-lab")
 
     def setup(self) -> dict[str, Any]:
         """What stays the same while the page is open."""
@@ -82,19 +81,23 @@ class Studio:
         except (ModelError, NotConverged) as error:
             return self._launch | {"problem": str(error)}
 
-    def rehearsal(self) -> Iterator[Scene]:
-        """Scenes that between them load the kernels, so that no click has to wait for one."""
+    def submit(self, scene: Scene) -> Future[dict[str, Any]]:
+        """`frame`, from any thread."""
+        return self._worker.submit(self.frame, scene)
+
+    def rehearse(self) -> None:
+        """Load the kernels, so that no click has to wait for one. Requests can cut in."""
+        shown = [(Panel(Method(name), 200), "values") for name in ALGORITHMS]
+        shown += [(Panel(Method("policy_iteration"), 1), layer) for layer in LAYERS]
         for grid in [None] if self._graph else [PRESETS["Two routes"], PRESETS["Large rooms"]]:
-            for algorithm in ALGORITHMS:
-                yield Scene(grid, self._discount, (Panel(Method(algorithm), 200),), selected=0)
-            for layer in LAYERS:
-                yield Scene(grid, self._discount, (Panel(Method("policy_iteration"), 1),), layer)
+            for panel, layer in shown:
+                self.submit(Scene(grid, self._discount, (panel,), layer, selected=0)).result()
 
     def _frame(self, scene: Scene, deadline: float) -> dict[str, Any]:
         solved = self._solved(scene.grid, scene.discount)
         model, places = solved.model, _places(solved.model, scene.grid)
         if scene.layer == "empowerment":  # first, so that the tracks get only the time that is left
-            solved.empowerment(min(scene.lookahead, solved.most_lookahead))
+            solved.empowerment(scene.lookahead)
         state = places.index(scene.selected) if scene.selected in places else None
         frames = []
         for side, panel in enumerate(scene.panels):

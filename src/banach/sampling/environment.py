@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 from banach.errors import ModelError
 from banach.extras import require
 from banach.models.mdp import MDP
-from banach.models.numbers import as_count
+from banach.models.numbers import as_count, as_flag
 from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def to_gymnasium(
         raise ModelError(f"A model has no picture: render_mode must be None, not {render_mode!r}.")
     num_envs = None if num_envs is None else as_count(num_envs, "num_envs", 1)
     limit = None if episode_steps is None else as_count(episode_steps, "episode_steps", 1)
-    options = limit, bool(strict), bool(beliefs)
+    options = limit, as_flag(strict, "strict"), as_flag(beliefs, "beliefs")
     pomdp = isinstance(model, POMDP)
     if num_envs is not None:
         return (POMDPVectorEnv if pomdp else MDPVectorEnv)(model, num_envs, *options)

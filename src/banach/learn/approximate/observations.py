@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.extras import require
+from banach.formats.gymnasium.spaces import subspaces
 from banach.models.mdp import MDP
 
 Array: TypeAlias = NDArray[Any]
@@ -53,12 +54,11 @@ class Observations:
             raise ModelError(
                 f"{what} must be {len(self.low):,} numbers, not {next(odd, observations[0])!r}."
             ) from None
-        if (
-            self._bounded
-            and (outside := (rows < self.low) | (rows > self.high))[:, self.whole].any()
-        ):
-            first = observations[int(outside[:, self.whole].any(axis=1).argmax())]
-            raise ModelError(f"The observation {first} is outside the environment's space.")
+        if self._bounded:
+            outside = ((rows < self.low) | (rows > self.high))[:, self.whole]
+            if outside.any():
+                first = observations[int(outside.any(axis=1).argmax())]
+                raise ModelError(f"The observation {first} is outside the environment's space.")
         return rows
 
     def checked(self, observation: Any) -> Array:
@@ -115,13 +115,9 @@ def flattened(observation: Any) -> Array:
 
 def of_space(space: Any) -> Observations:
     spaces = require("gymnasium", "gym").spaces
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        names = sorted(space) if isinstance(space, spaces.Dict) else range(len(space))
-        parts = [of_space(space[name]) for name in names]
-        low, high, whole, named = (
-            np.concatenate([getattr(part, field) for part in parts])
-            for field in ("low", "high", "whole", "named")
-        )
+    if parts := [of_space(part) for part in subspaces(space).values()]:
+        fields = [(part.low, part.high, part.whole, part.named) for part in parts]
+        low, high, whole, named = map(np.concatenate, zip(*fields, strict=True))
         return Observations(low, high, whole, named)
     if isinstance(space, spaces.Discrete):
         return between(space.start, space.start + space.n - 1, whole=True, named=True)

@@ -44,9 +44,8 @@ class _Starts:
 class ComputedEpisodes(Episodes):
     model: ComputedMDP
 
-    def _prepare(self, episode_steps: int | None, strict: bool) -> None:
-        self._most_steps, self._strict = episode_steps, strict
-        self._starts, self._ages = _Starts(self.model, False), np.zeros_like(self.states)
+    def _prepare(self) -> None:
+        self._starts = _Starts(self.model, live=False)
 
     def seed(self, rng: np.random.Generator) -> None:
         self._rng = np.random.default_rng(rng.bit_generator.random_raw(2))
@@ -67,8 +66,7 @@ class ComputedEpisodes(Episodes):
         if self.model.minimize:
             np.subtract(0.0, self.rewards, out=self.rewards)
         self._ages += 1
-        if self._most_steps is not None:
-            self.truncated[:] = self._ages >= self._most_steps
+        np.greater_equal(self._ages, self._most_steps, out=self.truncated)
 
 
 def stretches(

@@ -6,8 +6,7 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.kernels.sampling.draws import walk
-from banach.kernels.sampling.episodes import choose_rows, settle
+from banach.kernels.sampling.episodes import step_episodes
 from banach.linalg.rows import Rows
 from banach.models.mdp import MDP
 from banach.sampling.alias import alias_table
@@ -16,7 +15,7 @@ _NEVER = 2**63 - 1
 
 
 def outcome_table(model: MDP) -> tuple[Rows, Floats]:
-    """The rows that `kernels.episodes` expects, and each entry's reward, to be maximised."""
+    """The rows that `step_episodes` expects, and each entry's reward, to be maximised."""
     rows, payoffs = model.outcome_rows, model.outcome_rewards()
     payoffs = 0.0 - payoffs if model.minimize else payoffs  # unlike negation, makes no -0.0
     first = np.flatnonzero(model.start)
@@ -44,23 +43,21 @@ class Episodes:
         self.rewards = np.zeros(count)
         self.terminated, self.truncated = np.zeros(count, bool), np.zeros(count, bool)
         self.masks = np.zeros((count, len(model.actions)), np.int8)
-        self._keys, self._counters = np.zeros(count, np.uint64), np.zeros(count, np.int64)
-        self._prepare(episode_steps, strict)
+        self._keys, self._counter = np.zeros(count, np.uint64), 0
+        self._ages = np.zeros(count, np.int64)
+        self._most_steps, self._strict = min(episode_steps or _NEVER, _NEVER), strict
+        self._prepare()
 
-    def _prepare(self, episode_steps: int | None, strict: bool) -> None:
-        model, count = self.model, len(self.states)
-        rows, payoffs = outcome_table(model)
+    def _prepare(self) -> None:
+        rows, payoffs = outcome_table(self.model)
         table = alias_table(rows, np.arange(len(payoffs), dtype=np.uint32))
-        pairs = model.dynamics.first_pair, model.pair_actions
-        draws, steps = np.zeros(2 * count, np.int64), np.zeros(count, np.int64)
-        given = self.actions, self.states, self.restart
-        results = self.states, self.rewards, self.terminated, self.truncated, self.masks
-        lanes = self._keys, self._counters, np.arange(0, 2 * count, 2, dtype=np.int64)
-        clocks = self._counters, steps
-        most_steps = min(episode_steps or _NEVER, _NEVER)
-        self._choosing = (*pairs, len(model.actions), strict, *given, draws)
-        self._drawing = (0, count, 1, *table, *lanes, draws)  # a walk of one step is a draw
-        self._settling = (*pairs, rows.columns, payoffs, most_steps, draws, *clocks, *results)
+        pairs = self.model.dynamics.first_pair, self.model.pair_actions
+        scratch = np.zeros((2, len(self.states)), np.int64)
+        self._arguments = (
+            *(*pairs, *table, rows.columns, payoffs, self._most_steps, self._strict),
+            *(self._keys, scratch, self.actions, self.restart, self._ages),
+            *(self.states, self.rewards, self.terminated, self.truncated, self.masks),
+        )
 
     def reset(self, rng: np.random.Generator, seeds: Sequence[int | None] = ()) -> None:
         """Begin every episode. Later chance is decided by its own seed, or else by `rng`."""
@@ -74,14 +71,13 @@ class Episodes:
 
     def seed(self, rng: np.random.Generator) -> None:
         self._keys[:] = rng.bit_generator.random_raw(len(self._keys))
-        self._counters.fill(0)
+        self._counter = 0
 
     def step(self) -> None:
         """Take one step of every episode. If an action is refused, nothing moves."""
-        if (run := choose_rows(*self._choosing)) >= 0:
+        if (run := step_episodes(*self._arguments, self._counter)) >= 0:
             raise self._refusal(int(self.states[run]), int(self.actions[run]))
-        walk(*self._drawing)
-        settle(*self._settling)
+        self._counter += 1
 
     def _refusal(self, state: int, action: int) -> ModelError:
         states, actions = self.model.states, self.model.actions

@@ -1,7 +1,7 @@
-"""One step of many episodes, in two halves on either side of the random draw.
+"""One step of many episodes.
 
 The table that is drawn from has a row per pair, then the start distribution, then a row for
-staying in a terminal state. `draws` holds each episode's row of the table, then the entry drawn.
+staying in a terminal state. A draw gives the position of an entry.
 """
 
 import numpy as np
@@ -10,21 +10,34 @@ from numpy.typing import NDArray
 from banach.kernels.arrays import Floats, Indices, Integers, Mask
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import kernel
+from banach.kernels.sampling.draws import Words, draw, random_word
 
 
 @kernel
-def choose_rows(
+def step_episodes(
     first_pair: Indices,
     pair_actions: Indices,
-    n_actions: int,
+    starts: Indices,
+    cells: Words,
+    successors: Indices,
+    payoffs: Floats,
+    most_steps: int,
     strict: bool,
+    keys: Words,
+    scratch: Integers,
     actions: Integers,
-    states: Integers,
     restart: Mask,
-    draws: Integers,
+    steps: Integers,
+    states: Integers,
+    rewards: Floats,
+    terminated: Mask,
+    truncated: Mask,
+    masks: NDArray[np.int8],
+    counter: int,
 ) -> int:
-    """Find each episode's row. Returns the first episode whose action is refused, or -1."""
-    n_pairs = len(pair_actions)
+    """Returns the first episode whose action is refused, and then moves none; or else -1."""
+    n_pairs, n_actions = len(pair_actions), masks.shape[1]
+    rows, entries = scratch[0], scratch[1]
     for run in range(len(states)):
         state, action = at(states[run]), actions[run]
         begin, end = signed(first_pair[state]), signed(first_pair[state + at(1)])
@@ -43,42 +56,23 @@ def choose_rows(
                 if strict:
                     return run
                 row = begin
-        draws[2 * run] = row
-    return -1
-
-
-@kernel
-def settle(
-    first_pair: Indices,
-    pair_actions: Indices,
-    successors: Indices,
-    payoffs: Floats,
-    most_steps: int,
-    draws: Integers,
-    counters: Integers,
-    steps: Integers,
-    states: Integers,
-    rewards: Floats,
-    terminated: Mask,
-    truncated: Mask,
-    masks: NDArray[np.int8],
-) -> None:
-    """Move each episode to the outcome that was drawn."""
-    n_pairs, n_actions = len(pair_actions), masks.shape[1]
+        rows[run] = row
+    for run in range(len(states)):  # a loop of its own, so that the waits for memory overlap
+        entries[run] = draw(starts, cells, rows[run], random_word(keys[run], counter))
     for run in range(len(states)):
-        row, entry = draws[2 * run], at(draws[2 * run + 1])
+        row, entry = rows[run], at(entries[run])
         if row <= n_pairs:
             states[run] = successors[entry]
         state = at(states[run])
-        begin, end = at(first_pair[state]), at(first_pair[state + at(1)])
+        begin, end = signed(first_pair[state]), signed(first_pair[state + at(1)])
         steps[run] = 0 if row == n_pairs else steps[run] + 1
         rewards[run] = payoffs[entry]
         terminated[run] = begin == end and row != n_pairs
         truncated[run] = steps[run] >= most_steps
-        counters[run] += 1
-        everything = signed(end - begin) == n_actions
+        everything = end - begin == n_actions
         for action in range(n_actions):
             masks[run, action] = everything
         if not everything:
             for pair in range(begin, end):
-                masks[run, pair_actions[pair]] = 1
+                masks[run, pair_actions[at(pair)]] = 1
+    return -1

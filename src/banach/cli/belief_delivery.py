@@ -6,7 +6,7 @@ from typing import Any
 
 import banach
 from banach.cli.delivery import Delivery
-from banach.views.text import printable
+from banach.views.text import labelled_lines, printable
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class BeliefDelivery(Delivery):
     def _show(self, solution: Any, output: Path | None) -> None:
         import numpy as np
 
-        from banach.views.beliefs import graph_table, json_fields, summary
+        from banach.views.beliefs import facts, graph_table, json_fields
         from banach.views.json import print_json
         from banach.views.solution import digits_of
 
@@ -27,7 +27,8 @@ class BeliefDelivery(Delivery):
         if self.as_json:
             print_json(json_fields(solution, loss), history=solution.history)
             return
-        print(summary(solution, loss, digits_of(np.array(solution.start), self.tolerance)))
+        digits = digits_of(np.array(solution.start), self.tolerance)
+        print(labelled_lines(facts(solution, loss, digits), solution.converged))
         if self.optimal and (graph := graph_table(solution, self.rows)):
             print(f"\n{graph}")
         if output:

@@ -18,6 +18,7 @@ _FLOOR = -60.0
 """No input's log weight falls further below the best one's, so that any can recover quickly."""
 _RESTS = 32
 """Inputs at the floor take part in only one iteration of this many."""
+_ITERATIONS, _LOWER, _UPPER, _INFORMATION, _SINCE_RESTART = range(5)  # places in `progress`
 _FIRST, _SECOND = at(0xBF58476D1CE4E5B9), at(0x94D049BB133111EB)
 
 
@@ -182,21 +183,18 @@ def blahut_arimoto(
     largest divergence of a row from the output distribution is an upper one. That leaves the
     steps free to gather momentum, which is dropped whenever the information falls.
     """
-    inputs, outputs, progress, count = (
-        search.inputs,
-        search.outputs,
-        search.progress,
-        len(starts) - 1,
-    )
-    if progress[0] == 0:
-        progress[1], progress[2], progress[3], progress[4] = 0.0, np.inf, 0.0, 0.0
+    inputs, outputs, progress = search.inputs, search.outputs, search.progress
+    count = len(starts) - 1
+    if progress[_ITERATIONS] == 0:
+        progress[_LOWER] = progress[_INFORMATION] = progress[_SINCE_RESTART] = 0.0
+        progress[_UPPER] = np.inf
         for i in range(count):
             inputs[4 * i] = inputs[4 * i + 1] = inputs[4 * i + 2] = 0.0
             for k in range(starts[i], starts[i + 1]):
                 inputs[4 * i + 2] += weights[k] * math.log(max(weights[k], 1e-300))
     for iteration in range(most):
         top, total = -np.inf, 0.0
-        resting = _FLOOR if int(progress[0]) % _RESTS else -np.inf
+        resting = _FLOOR if int(progress[_ITERATIONS]) % _RESTS else -np.inf
         for i in range(count):
             top = max(top, inputs[4 * i])
         for j in range(width):
@@ -223,14 +221,15 @@ def blahut_arimoto(
                 divergence -= weights[at(k)] * outputs[columns[at(k)]]
             information += inputs[4 * i + 3] / total * divergence
             upper, inputs[4 * i + 3] = max(upper, divergence), divergence
-        progress[0] += 1
-        progress[1], progress[2] = max(progress[1], information), min(progress[2], upper)
-        if progress[2] - progress[1] <= tolerance:
+        progress[_ITERATIONS] += 1
+        progress[_LOWER] = max(progress[_LOWER], information)
+        progress[_UPPER] = min(progress[_UPPER], upper)
+        if progress[_UPPER] - progress[_LOWER] <= tolerance:
             return iteration + 1
-        if information < progress[3] - 1e-15:
-            progress[4] = 0
-        momentum = progress[4] / (progress[4] + 3)
-        progress[3], progress[4] = information, progress[4] + 1
+        if information < progress[_INFORMATION] - 1e-15:
+            progress[_SINCE_RESTART] = 0
+        momentum = progress[_SINCE_RESTART] / (progress[_SINCE_RESTART] + 3)
+        progress[_INFORMATION], progress[_SINCE_RESTART] = information, progress[_SINCE_RESTART] + 1
         for i in range(count):
             if inputs[4 * i] <= resting:
                 continue
@@ -268,9 +267,10 @@ def find_capacities(
             work += size * blahut_arimoto(
                 starts, channel.columns, channel.weights, width, tolerance, most, search
             )
-            if progress[2] - progress[1] > tolerance:
-                return begin, STUCK if progress[0] > MOST_ITERATIONS else 0
-            search.known_hashes[slot], search.known_values[slot], progress[0] = key, progress[1], 0
+            if progress[_UPPER] - progress[_LOWER] > tolerance:
+                return begin, STUCK if progress[_ITERATIONS] > MOST_ITERATIONS else 0
+            search.known_hashes[slot], search.known_values[slot] = key, progress[_LOWER]
+            progress[_ITERATIONS] = 0
         capacities[begin] = search.known_values[slot]
         begin += 1
     return begin, 0

@@ -3,7 +3,6 @@
 Under a horizon, row k is for k + 1 steps left. Other objectives have one row.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError, NotConverged
 from banach.kernels.arrays import Floats, Mask
-from banach.learn.task import Task
 from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Labels
@@ -19,9 +17,8 @@ from banach.models.mdp import MDP
 from banach.models.objectives import Objective
 from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.induced import induced
-from banach.planning import arguments
 from banach.planning.api import evaluate, solve
-from banach.planning.arguments import final_values as final_values
+from banach.planning.arguments import final_values
 from banach.planning.bellman.select import by_stage, stored_operator
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.solution import Solution
@@ -38,21 +35,12 @@ def _solved(model: MDP, objective: Objective, policy: object = None) -> Solution
         return best
 
 
-def with_fixed_final_values(task: Task, model: MDP | None) -> Task:
-    """Read them once, since a run needs them again later, when the caller's may have changed."""
-    if model is None or task.objective.final_values is None:
-        return task
-    return replace(task, objective=arguments.with_fixed_final_values(model, task.objective))
-
-
 def optimal_q(model: MDP, objective: Objective) -> Floats:
     """Stages x pairs."""
     if objective.horizon is None:
         return model.sign * _solved(model, objective).q.by_pair[None]
-    operator, values = (
-        SparseOperator(model.dynamics, objective.discount),
-        final_values(model, objective),
-    )
+    operator = SparseOperator(model.dynamics, objective.discount)
+    values = final_values(model, objective)
     q = np.empty((objective.horizon, len(model.pair_actions)))
     for stage in q:
         stage[:] = operator.q(values)[0]

@@ -24,7 +24,7 @@ from banach.models.build.matrices import floats
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count, read_only
 from banach.models.policies import StochasticPolicy
-from banach.planning.arguments import finite_values
+from banach.planning.arguments import final_values, finite_values
 from banach.planning.bellman.sparse import SparseOperator
 from banach.sampling.streams import stream_keys
 
@@ -186,16 +186,17 @@ def _exact(
     usable = allowed | model.ended[:, None]
     chances = Categorical(np.arange(len(model.actions))).chances(logits, usable)
     policy = StochasticPolicy(model, chances[owners, model.pair_actions])
-    values, task = exact.policy_values(model, policy, objective), Task(model, None, objective, None)
-    if task.horizon:
-        visits = np.asarray(marginals(model, policy, task.horizon))[::-1]
-        visits = visits * task.discount ** np.arange(task.horizon)[::-1, None]
-        later = np.vstack([exact.final_values(model, objective), values[:-1]])
+    values = exact.policy_values(model, policy, objective)
+    horizon, discount = objective.horizon, objective.discount
+    if horizon:
+        visits = np.asarray(marginals(model, policy, horizon))[::-1]
+        visits = visits * discount ** np.arange(horizon)[::-1, None]
+        later = np.vstack([final_values(model, objective), values[:-1]])
     else:
-        visits, later = np.asarray(pair_occupancy(model, policy, task.discount))[None], values
+        visits, later = np.asarray(pair_occupancy(model, policy, discount))[None], values
     if not (np.isfinite(visits).all() and np.isfinite(values).all()):
         raise ModelError("This policy may never end, so its total has no gradient. Use Discounted.")
-    operator, gains = SparseOperator(model.dynamics, task.discount), np.zeros(len(owners))
+    operator, gains = SparseOperator(model.dynamics, discount), np.zeros(len(owners))
     for seen, now, then in zip(visits, values, later, strict=True):
         gains += np.bincount(owners, seen)[owners] * (operator.q(then)[0] - now[owners])
     slopes = 1 / (table * usable).sum(axis=1, keepdims=True) if weighted else chances

@@ -18,8 +18,9 @@ from banach.models.logged import LoggedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Objective
 from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
-from banach.models.policies.coerce import as_values, converted
+from banach.models.policies.coerce import converted
 from banach.planning.api import evaluate
+from banach.planning.arguments import final_values
 from banach.planning.solution import Solution
 
 _BATCH = 1 << 20  # outcomes evaluated at once
@@ -192,7 +193,7 @@ class BootstrapModels:
             return Policy(model, pairs)
 
         if objective.horizon and objective.final_values is not None:
-            final = source.sign * as_values(source, objective.final_values, "final values", 0.0)
+            final = final_values(source, objective)
             final = np.append(final, self._side * (self._side * final).max(initial=0))
             objective = FiniteHorizon(objective.horizon, objective.discount, np.tile(final, copies))
         if isinstance(policy, StagedPolicy):

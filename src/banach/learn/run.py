@@ -2,13 +2,10 @@
 
 import copy
 import pickle
-import signal
 import sys
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -24,6 +21,7 @@ from banach.learn.scoring import Scorer
 from banach.learn.task import Task, as_steps
 from banach.models.numbers import as_count
 from banach.models.pickling import by_value
+from banach.planning.budget import Interrupts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,19 +132,21 @@ class Run(Displayed, ABC):
         """Take more steps. Ctrl-C stops early, keeps what was learned, and sets `interrupted`."""
         goal = as_steps(self.steps + as_steps(steps, "steps"), "steps")
         first, started = self.steps, time.perf_counter()
+        interrupts = Interrupts(over_any_handler=False)
         with ExitStack() as stack:
-            pressed = stack.enter_context(_deferred_interrupt())
+            interrupts.listen()  # so that no step is left half taken
+            stack.callback(interrupts.restore)
             show = stack.enter_context(terminal_bar()) if progress else None
             try:
                 self._record()
-                while self.steps < goal and not pressed():
+                while self.steps < goal and not interrupts.pressed:
                     self._advance_a_part(min(goal, self.recorded.due()))
                     self._record()
                     if show:
                         words = f"{self.learner}, {self.steps:,} steps"
                         seconds = time.perf_counter() - started
                         show((self.steps - first) / (goal - first), words, seconds)
-                self.interrupted = pressed()
+                self.interrupted = interrupts.pressed
             except KeyboardInterrupt:
                 self.interrupted = True
         if self.interrupted:
@@ -181,22 +181,3 @@ class Run(Displayed, ABC):
         runs = f"{self.runs:,} runs of " if self.runs > 1 else ""
         stopped = "INTERRUPTED, " if self.interrupted else ""
         return f"Run({stopped}{self.learner}, {self.task.objective}, {runs}{self.steps:,} steps)"
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[Callable[[], bool]]:
-    """Note the first Ctrl-C, so that no step is left half taken. A second one raises as usual."""
-    presses: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        presses.append(number)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    ours = threading.current_thread() is threading.main_thread()
-    if ours := ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, note)
-    try:
-        yield lambda: bool(presses)
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)

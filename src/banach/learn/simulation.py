@@ -15,7 +15,7 @@ from banach.learn.approximate.agent import Agent
 from banach.learn.approximate.scoring import has_table, policy_table
 from banach.learn.pomdp_simulation import simulate_pomdp
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
-from banach.learn.tabular.memory import TRAIL, RunArrays, check_size
+from banach.learn.tabular.memory import BUFFER_STEPS, RunArrays, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, TabularSettings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Task, as_steps, model_and_environment
@@ -152,8 +152,8 @@ def _computed_simulator(
     choices = rule.choices if isinstance(rule, ComputedPolicy) else None
 
     def run() -> Iterator[Trajectory]:
-        for trail, rewards in stretches(model, choices, limit, seed):
-            states, actions, successors, end = trail.T
+        for buffer, rewards in stretches(model, choices, limit, seed):
+            states, actions, successors, end = buffer.T
             yield Trajectory(states, actions, rewards, successors, end == 1, end > 0)
 
     def used() -> Mask:
@@ -172,36 +172,36 @@ def _tabular_simulator(
     model, env = model_and_environment(
         source.store() if isinstance(source, ComputedMDP) else source
     )
-    outline = model or blank_model(env)
-    rule = None if policy is None else as_policy(outline, policy)
+    spaces = model or blank_model(env)
+    rule = None if policy is None else as_policy(spaces, policy)
     objective = FiniteHorizon(rule.horizon) if isinstance(rule, StagedPolicy) else Total()
     task = Task(model, env, objective, limit)
     settings = TabularSettings("simulate", Decay(), EpsilonGreedy(1.0) if rule is None else None)
-    check_size(outline, task, settings, 1)
-    memory = RunArrays(outline, task, settings, stream_keys(seed, 1))
+    check_size(spaces, task, settings, 1)
+    memory = RunArrays(spaces, task, settings, stream_keys(seed, 1))
     if rule is not None:
         memory.follow(rule)
     experience = (
-        ModelExperience(outline, memory) if env is None else EnvironmentExperience(task, memory)
+        ModelExperience(spaces, memory) if env is None else EnvironmentExperience(task, memory)
     )
-    owners, ended, lane = outline.pair_states(), outline.ended, memory.lanes[0]
+    owners, ended, lane = spaces.pair_states(), spaces.ended, memory.lanes[0]
 
     def run() -> Iterator[Trajectory]:
         while True:
             step, left = int(lane["step"]), wanted - int(lane["episodes"])
-            experience.advance_to(min(step + min(max(left, step // 8), TRAIL), most))
-            trail, lane["filled"] = memory.trails[0, : lane["filled"]], 0
-            pairs = trail[:, CELL].astype(np.int64) % len(owners)
-            reached, paid = trail[:, SUCCESSOR].astype(np.int64), outline.sign * trail[:, REWARD]
-            taken = owners[pairs], outline.pair_actions[pairs]
-            yield Trajectory(*taken, paid + 0.0, reached, ended[reached], trail[:, OVER] > 0)
+            experience.advance_to(min(step + min(max(left, step // 8), BUFFER_STEPS), most))
+            buffer, lane["filled"] = memory.buffers[0, : lane["filled"]], 0
+            pairs = buffer[:, CELL].astype(np.int64) % len(owners)
+            reached, paid = buffer[:, SUCCESSOR].astype(np.int64), spaces.sign * buffer[:, REWARD]
+            taken = owners[pairs], spaces.pair_actions[pairs]
+            yield Trajectory(*taken, paid + 0.0, reached, ended[reached], buffer[:, OVER] > 0)
 
     def used() -> Mask:
         assert not isinstance(rule, StagedPolicy)
         return np.ones(len(owners), bool) if rule is None else rule.pair_probabilities() > 0
 
     if model is None or task.longest_episode:
-        return _Simulator(outline, run(), lambda _: False)
+        return _Simulator(spaces, run(), lambda _: False)
     by_graph, patience = _trapped_by_graph(model, used), 0 if env is None else _LONG_EPISODE
     return _Simulator(model, run(), lambda part: lane["age"] >= patience and by_graph(part))
 

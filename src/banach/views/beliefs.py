@@ -8,13 +8,8 @@ import numpy as np
 from banach.models.labels import Label
 from banach.models.pomdp.controller import Controller
 from banach.views import text
-from banach.views.solution import (
-    action_in_words,
-    answer_fields,
-    objective_in_words,
-    start_in_words,
-)
-from banach.views.text import counted, labelled_lines, lower_bound, number, printable, upper_bound
+from banach.views.solution import action_in_words, answer_fields, start_in_words, task_in_words
+from banach.views.text import counted, lower_bound, number, printable, upper_bound
 
 if TYPE_CHECKING:
     from banach.planning.beliefs.solution import BeliefSolution
@@ -27,24 +22,19 @@ def first_action(solution: "BeliefSolution") -> Any:
     return policy.action(policy.start) if isinstance(policy, Controller) else policy.act()
 
 
-def summary(solution: "BeliefSolution", loss: float | None, digits: int) -> str:
-    return labelled_lines(facts(solution, loss, digits), solution.converged)
-
-
 def facts(solution: "BeliefSolution", loss: float | None, digits: int) -> list[tuple[str, str]]:
     model, policy, (value, lower, upper) = solution.model, solution.policy, solution.start
-    goal = objective_in_words(solution.objective, model.minimize)
     sizes = (counted(len(x), x.kind) for x in (model.states, model.actions, model.observations))
     bounds = lower_bound(lower, digits), upper_bound(upper, digits)
     span = f", surely between {bounds[0]} and {bounds[1]}"
     if solution.is_zero:
         bounds, span, loss = ("0", "0"), ", apart from rounding", loss and round(loss, 60)
     first = f"first action {printable(action_in_words(first_action(solution)))}"
+    asked = task_in_words(solution.objective, model.minimize, not isinstance(policy, Controller))
     if isinstance(policy, Controller):
-        asked, held = f"Follow the policy, and find {goal}", counted(len(policy.nodes), "node")
+        held = counted(len(policy.nodes), "node")
         promise = "The bounds hold the policy's true value."
     else:
-        asked = f"{'Minimize' if model.minimize else 'Maximize'} {goal}"
         held = counted(len(policy), "alpha vector")
         earned = f"costs at most {bounds[1]}" if model.minimize else f"earns at least {bounds[0]}"
         promise = f"The bounds hold the true optimum, and the policy {earned}."

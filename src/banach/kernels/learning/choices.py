@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import Floats
 from banach.kernels.casts import at, signed
 from banach.kernels.learning.layout import (
     ARRIVALS,
@@ -64,26 +64,6 @@ def greedy(table: Floats, row: int, begin: int, end: int, word: int) -> int:
 
 
 @helper
-def _hinted_greedy(
-    table: Floats, hints: Indices, slot: int, begin: int, end: int, word: int
-) -> int:
-    """`greedy`, trying the state's last answer first.
-
-    The processor goes on with the hint while it checks it, where a search would hold it up. Kept
-    by state, the hint can be read before the state's cells are known.
-    """
-    top = at(hints[slot])
-    rivals, cell = at(0), begin
-    while cell < end:
-        rivals += at(table[VALUE, cell] >= table[VALUE, top])
-        cell += _ONE
-    if rivals != _ONE or top - begin >= end - begin:
-        top = greedy(table, VALUE, begin, end, word)
-        hints[slot] = top
-    return top
-
-
-@helper
 def _any_allowed(table: Floats, begin: int, end: int, word: int) -> int:
     cell = begin + _below(end - begin, word)
     while table[VALUE, cell] == -math.inf:
@@ -135,11 +115,9 @@ def _highest_bound(table: Floats, begin: int, end: int, scale: float, word: int)
 
 
 @helper
-def choose(
-    lane: Lane, table: Floats, hints: Indices, slot: int, begin: int, end: int, word: int
-) -> tuple[int, int]:
+def choose(lane: Lane, table: Floats, begin: int, end: int, word: int) -> tuple[int, int]:
     """The cell to take, and the greedy one."""
-    explorer, top = lane.explorer, _hinted_greedy(table, hints, slot, begin, end, word)
+    explorer, top = lane.explorer, greedy(table, VALUE, begin, end, word)
     setting = decayed(lane.exploration, table[ARRIVALS, begin])
     if explorer == EPSILON_GREEDY:
         return _any_allowed(table, begin, end, word) if _uniform(word) < setting else top, top

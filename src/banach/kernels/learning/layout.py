@@ -1,11 +1,9 @@
-"""One run of a tabular learner, in four arrays.
+"""One run of a tabular learner, in three arrays.
 
 - A *lane* is a record of its settings and of where it has got to.
 - A *table* has the rows named below, and a column for each *cell*: a pair, or under a horizon a
   pair with some number of steps left. What belongs to a state is kept in its first cell.
-- *Hints* say which cell was last greedy in each state. They are checked, so they change no result,
-  and under a horizon two states may share one.
-- A *trail* has a row for each recent step, if anything needs them.
+- A *buffer* has a row for each recent step, if anything needs them.
 
 Rewards are to be maximised. An action that turns out not to be allowed has the value -inf.
 """
@@ -23,7 +21,7 @@ Lanes: TypeAlias = NDArray[np.void]
 # The rows of a table. The last two are scratch space, which each rule names for itself.
 VALUE, VISITS, ARRIVALS, PLAN, FIRST, SECOND = map(at, range(6))
 
-# The columns of a trail.
+# The columns of a buffer.
 CELL, REWARD, SUCCESSOR, OVER = map(at, range(4))
 
 # Update rules.

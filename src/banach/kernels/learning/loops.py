@@ -28,18 +28,17 @@ def _word(lane: Lane, purpose: int) -> int:
 
 
 @helper
-def _begin(lane: Lane, table: Floats, hints: Indices, state: int, first: int, last: int) -> None:
-    """Begin an episode in a state, which has these pairs."""
+def _begin(lane: Lane, table: Floats, first: int, last: int) -> None:
+    """Begin an episode in the state that has these pairs."""
     lane.offset, lane.weight = lane.first_offset, 1.0
     lane.node = lane.offset + first
     word = random_word(_word(lane, _START), _ONE)
-    slot, end = lane.offset + state, lane.offset + last
-    lane.cell = choose(lane, table, hints, slot, lane.node, end, word)[0]
+    lane.cell = choose(lane, table, lane.node, lane.offset + last, word)[0]
 
 
 @helper
 def _learn(
-    lane: Lane, table: Floats, hints: Indices, trail: Floats, reward: float, place: Place, cut: bool
+    lane: Lane, table: Floats, buffer: Floats, reward: float, place: Place, cut: bool
 ) -> bool:
     """Learn from the outcome of `lane.cell`, and choose again. Returns whether the episode is over.
 
@@ -55,7 +54,7 @@ def _learn(
 
     cell, ahead = begin, final
     if not ended:
-        cell, top = choose(lane, table, hints, offset + state, begin, end, _word(lane, _ACTION))
+        cell, top = choose(lane, table, begin, end, _word(lane, _ACTION))
         if rule == layout.Q_LEARNING:
             ahead = table[VALUE, top]
         elif rule == layout.SARSA:
@@ -74,12 +73,12 @@ def _learn(
     elif rule == layout.TD_LAMBDA:
         updates.td_lambda(lane, table, reward, ahead, over)
     elif rule == layout.MONTE_CARLO:
-        updates.monte_carlo(lane, table, trail, reward, ahead, over)
+        updates.monte_carlo(lane, table, buffer, reward, ahead, over)
 
     if lane.recording:
         row = lane.filled
-        trail[row, layout.CELL], trail[row, layout.REWARD] = lane.cell, reward
-        trail[row, layout.SUCCESSOR], trail[row, layout.OVER] = state, over
+        buffer[row, layout.CELL], buffer[row, layout.REWARD] = lane.cell, reward
+        buffer[row, layout.SUCCESSOR], buffer[row, layout.OVER] = state, over
         lane.filled += _ONE
     table[VISITS, lane.cell] += 1
     table[ARRIVALS, lane.node] += 1
@@ -106,17 +105,17 @@ def _keep_score(lane: Lane, reward: float, final: float, over: bool) -> None:
 @helper
 def _play(
     lane: Lane,
-    own: tuple[Floats, Indices, Floats],
+    table: Floats,
+    buffer: Floats,
     model: tuple[Indices, Floats, Indices, Words, Floats],
     until: int,
 ) -> None:
-    (table, hints, trail), (first_pair, finals, starts, cells, payoffs) = own, model
+    first_pair, finals, starts, cells, payoffs = model
     start_row = at(first_pair[len(first_pair) - 1])
     while signed(lane.step) < until:
         if lane.age == at(0):
             state = draw(starts, cells, start_row, _word(lane, _START))
-            first, last = at(first_pair[state]), at(first_pair[state + _ONE])
-            _begin(lane, table, hints, state, first, last)
+            _begin(lane, table, at(first_pair[state]), at(first_pair[state + _ONE]))
         pair = lane.cell - lane.offset
         side = at(2) * at(starts[pair])
         if at(starts[pair + _ONE]) - at(starts[pair]) > _ONE:
@@ -125,7 +124,7 @@ def _play(
             state = cells[side + _ONE] >> at(32)
         first, last = at(first_pair[state]), at(first_pair[state + _ONE])
         place = state, first, last, finals[state]
-        _learn(lane, table, hints, trail, payoffs[side], place, False)
+        _learn(lane, table, buffer, payoffs[side], place, False)
 
 
 @kernel
@@ -135,8 +134,7 @@ def learn_from_model(
     until: int,
     lanes: Lanes,
     tables: Floats,
-    hints: Indices,
-    trails: Floats,
+    buffers: Floats,
     first_pair: Indices,
     finals: Floats,
     starts: Indices,
@@ -150,27 +148,21 @@ def learn_from_model(
     """
     model = first_pair, finals, starts, cells, payoffs
     for run in range(begin, end):
-        lane, own = private(lanes[run]), (tables[run], hints[run], trails[run])
+        lane, table, buffer = private(lanes[run]), tables[run], buffers[run]
         usual = lane.rule == layout.Q_LEARNING and lane.explorer == layout.EPSILON_GREEDY
         if usual and not lane.recording and not lane.stage_cells:
             # Nothing changes, but the compiler now knows, and makes a lean copy of the loop.
             lane.rule, lane.explorer = layout.Q_LEARNING, layout.EPSILON_GREEDY
             lane.recording = lane.stage_cells = lane.offset = lane.first_offset = 0
-            _play(lane, own, model, until)
+            _play(lane, table, buffer, model, until)
         else:
-            _play(lane, own, model, until)
+            _play(lane, table, buffer, model, until)
         put_back(lanes[run], lane)
 
 
 @light_kernel
 def respond(
-    lanes: Lanes,
-    table: Floats,
-    hints: Indices,
-    trail: Floats,
-    place: Place,
-    reward: float,
-    signal: int,
+    lanes: Lanes, table: Floats, buffer: Floats, place: Place, reward: float, signal: int
 ) -> int:
     """The first lane's next pair, or `OVER`, on coming to a place.
 
@@ -178,7 +170,7 @@ def respond(
     """
     lane, place = lanes[0], (at(place[0]), at(place[1]), at(place[2]), place[3])
     if signal < 0:
-        _begin(lane, table, hints, place[0], place[1], place[2])
-    elif _learn(lane, table, hints, trail, reward, place, signal > 0):
+        _begin(lane, table, place[1], place[2])
+    elif _learn(lane, table, buffer, reward, place, signal > 0):
         return OVER
     return signed(lane.cell - lane.offset)

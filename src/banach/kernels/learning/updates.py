@@ -83,20 +83,20 @@ def td_lambda(lane: Lane, table: Floats, reward: float, ahead: float, over: bool
 
 @helper
 def monte_carlo(
-    lane: Lane, table: Floats, trail: Floats, reward: float, ahead: float, over: bool
+    lane: Lane, table: Floats, buffer: Floats, reward: float, ahead: float, over: bool
 ) -> None:
     """When the episode is over, V(s) += alpha (G - V(s)), where G is the return from s."""
     updates, first_visit = FIRST, SECOND
-    trail[lane.filled, CELL], trail[lane.filled, REWARD] = lane.node, reward
+    buffer[lane.filled, CELL], buffer[lane.filled, REWARD] = lane.node, reward
     lane.filled += at(1)
     if table[first_visit, lane.node] == 0:
         table[first_visit, lane.node] = lane.filled
-    if not over and lane.filled < at(len(trail)):
+    if not over and lane.filled < at(len(buffer)):
         return
     gain = ahead
     while lane.filled:
-        s = at(trail[lane.filled - at(1), CELL])
-        gain = trail[lane.filled - at(1), REWARD] + lane.discount * gain
+        s = at(buffer[lane.filled - at(1), CELL])
+        gain = buffer[lane.filled - at(1), REWARD] + lane.discount * gain
         if lane.every_visit or table[first_visit, s] == lane.filled:
             alpha = decayed(lane.step_size, table[updates, s])
             table[VALUE, s] = toward(table[VALUE, s], gain, alpha)

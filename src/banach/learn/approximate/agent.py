@@ -10,7 +10,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.learn.approximate.actions import Categorical, allowed
 from banach.learn.approximate.classes import FARTHEST, Encoder, Network
-from banach.learn.approximate.functions import Dense, Function, Pullback
+from banach.learn.approximate.functions import Dense, Function
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.moments import Moments
 from banach.learn.approximate.observations import Array
@@ -187,7 +187,6 @@ class Agent(NotByState):
                 return np.concatenate([back(np.column_stack([slopes, errors])), own])
 
             return outputs[:, :-1], outputs[:, -1], shared
-        critic: Pullback
         values, critic = self._critic.vjp(self.parameters[self._own.stop :], x)
 
         def apart(slopes: Array, own: Array, errors: Array) -> Array:

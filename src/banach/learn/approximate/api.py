@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, NamedTuple, Unpack
 
 from banach.errors import ModelError
@@ -17,12 +18,12 @@ from banach.learn.approximate.interface import Interface, interface_of, posed
 from banach.learn.approximate.learner import LearnerSettings
 from banach.learn.approximate.run import LEARNERS, ApproximateRun
 from banach.learn.approximate.search import SearchSettings
-from banach.learn.exact import with_fixed_final_values
 from banach.learn.options import ApproximateOptions, check_names, steps_per_row
 from banach.learn.tabular.settings import Decay, as_decay
 from banach.learn.task import Learnable, Task, as_steps
 from banach.models.mdp import MDP
 from banach.models.numbers import as_between, as_count, as_flag
+from banach.planning.arguments import with_fixed_final_values
 from banach.sampling.streams import stream_keys
 
 MOST_LANES, MOST_RUNS = 65_536, 1024
@@ -300,7 +301,8 @@ def _run(
     every = steps_per_row(options, steps)
     keys, score = stream_keys(options.get("seed", 0), runs).tolist(), options.get("score", True)
     learner, source, task, interface, _ = problem
-    task = with_fixed_final_values(task, task.model)
+    if task.model is not None:
+        task = replace(task, objective=with_fixed_final_values(task.model, task.objective))
     run = ApproximateRun(learner, task, interface, settings, keys, every, score)
     run.environment_id, run.logged = source if isinstance(source, str) else None, log is not None
     for each in run.learners:

@@ -148,10 +148,8 @@ class Reinforce(GradientLearner):
         weights = returns - baseline
         if settings.discount_visits and settings.returns != "whole":
             weights = fading * weights
-        weights, fullness = (
-            self._scaled(weights[batch.active]),
-            min(1, len(x) / settings.full_batch),
-        )
+        weights = self._scaled(weights[batch.active])
+        fullness = min(1, len(x) / settings.full_batch)
         self.ascend(x, steps.masks, steps.actions, weights, targets, None, math.sqrt(fullness))
 
     def _scaled(self, weights: Array) -> Array:

@@ -14,7 +14,7 @@ from banach.learn.approximate.rollouts import Batch, NotFinite, Rollouts
 from banach.learn.tabular.settings import Decay
 from banach.learn.task import Task
 
-_LEAST_TAPE = 10_000  # ticks, after which the lanes start afresh so that resuming stays quick
+_LEAST_REPLAY = 10_000  # ticks, after which the lanes start afresh so that resuming stays quick
 _LARGEST_PARAMETER, _LARGEST_LOG_DEVIATION = 1e6, 30
 
 
@@ -50,9 +50,9 @@ class Learner(ABC):
     def advance_to(self, step: int) -> None:
         rollouts, settings = self.rollouts, self.settings
         ticks = math.inf if self.episodic else max(1, settings.batch // settings.lanes)
-        longest_tape = max(_LEAST_TAPE, 10 * (self.task.longest_episode or _LEAST_TAPE))
+        longest_replay = max(_LEAST_REPLAY, 10 * (self.task.longest_episode or _LEAST_REPLAY))
         while True:
-            unseeded, long = rollouts.seed is None, len(rollouts.tape) > longest_tape
+            unseeded, long = rollouts.seed is None, len(rollouts.action_log) > longest_replay
             if not rollouts.ticks and (unseeded or long or rollouts.stalled):
                 rollouts.begin(int(self.rng.integers(2**30)))
             if (batch := rollouts.collect(self.choose, ticks, step)) is None:

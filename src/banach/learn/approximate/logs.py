@@ -13,7 +13,6 @@ from banach.formats.registry import is_table
 from banach.formats.tables.headers import Layout
 from banach.formats.tables.logs import from_logs
 from banach.formats.tables.steps import ENDING_COLUMNS, terminations
-from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.classes import Linear, Network, PolicyClass, Tabular
 from banach.learn.approximate.interface import Interface, interface_of, posed
@@ -23,6 +22,7 @@ from banach.learn.task import Task, learnable, refuse_final_values
 from banach.linalg.rows import owners_of
 from banach.models.build.matrices import is_pandas
 from banach.models.logged import LoggedMDP
+from banach.planning.arguments import final_values
 
 _VECTORS = Layout(
     ("state", "action", "reward", "next_state"), ENDING_COLUMNS, refused=("duration",)
@@ -69,7 +69,7 @@ def read_log(
         numbers(reached),
         source.dynamics.terminal()[reached],
     )._replace(next_masks=None if interface.masks is None else interface.masks[reached])
-    finals = exact.final_values(source, task.objective)[reached]
+    finals = final_values(source, task.objective)[reached]
     if repeats is not None:
         repeats = np.tile(repeats, task.horizon or 1)
     return task, interface, Log(_staged(batch, task, interface, finals), repeats)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from banach.learn import exact
 from banach.learn.approximate.interface import Interface
 from banach.learn.approximate.observations import Array
 from banach.learn.approximate.vector_envs import VectorEnv
 from banach.learn.task import Task
+from banach.planning.arguments import final_values
 
 
 class NotFinite(ArithmeticError):
@@ -42,14 +42,14 @@ class Batch(NamedTuple):
 class Rollouts:
     """Lanes that step together. If `episodic`, each plays one episode and then waits.
 
-    The seed and the tape of actions are enough to put new environments where these are.
+    The seed and the log of actions are enough to put new environments where these are.
     """
 
     def __init__(self, task: Task, interface: Interface, lanes: int, episodic: bool) -> None:
         self.lanes, self.episodic, self.interface = lanes, episodic, interface
         self.envs: VectorEnv | None = None
         self.seed: int | None = None
-        self.tape: list[Array] = []
+        self.action_log: list[Array] = []
         self.ticks: list[Batch] = []
         self.saved_ticks = 0
         """For a run from a file, how many the batch had. `replay` recovers them."""
@@ -64,7 +64,7 @@ class Rollouts:
         self._limit = min(task.episode_steps or np.inf, task.horizon or np.inf)
         self._finals = None
         if task.horizon and task.model is not None:
-            self._finals = exact.final_values(task.model, task.objective)
+            self._finals = final_values(task.model, task.objective)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"envs": None}
@@ -73,19 +73,19 @@ class Rollouts:
         """Start an episode in every lane. Those under way are dropped."""
         assert self.envs is not None
         self.envs.reset(seed)
-        self.seed, self.tape = seed, []
+        self.seed, self.action_log = seed, []
         self.active, self._ages = np.ones(self.lanes, bool), np.zeros(self.lanes, np.int64)
         self._returns = np.zeros((2, self.lanes))
         self.rows, self.masks = self._look(None)
 
     def replay(self) -> None:
-        """Bring new environments to where the tape ends."""
+        """Bring new environments to where the log of actions ends."""
         if self.seed is None:
             return
-        tape, steps, totals = self.tape, self.steps, self.totals.copy()
+        action_log, steps, totals = self.action_log, self.steps, self.totals.copy()
         ticks, self.ticks, self.saved_ticks = len(self.ticks) or self.saved_ticks, [], 0
         self.begin(self.seed)
-        for left, actions in zip(range(len(tape), 0, -1), tape, strict=True):
+        for left, actions in zip(range(len(action_log), 0, -1), action_log, strict=True):
             self.step(actions)
             if left > ticks:
                 self.ticks.clear()
@@ -132,7 +132,7 @@ class Rollouts:
         self._returns[0] += weights * rewards
         self._returns[1] += rewards
         self.steps += int(np.count_nonzero(active))
-        self.tape.append(actions)
+        self.action_log.append(actions)
         self.latest = Batch(rows, masks, actions, rewards, *reached, terminated, over, active)
         self.ticks.append(self.latest)
         if over.any():

@@ -201,9 +201,9 @@ class ApproximateRun(Run):
 
 
 def _alike(first: Interface, second: Interface) -> bool:
-    def outline(interface: Interface) -> list[Any]:
+    def layout(interface: Interface) -> list[Any]:
         actions = [part for name, part in vars(interface.actions).items() if name[0] != "_"]
         arrays = interface.observations.low, interface.observations.high, *actions
         return [interface.model is None, *(array.tolist() for array in arrays)]
 
-    return outline(first) == outline(second)
+    return layout(first) == layout(second)

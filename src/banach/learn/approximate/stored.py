@@ -85,7 +85,10 @@ def unpack_approximate_run(record: Record) -> ApproximateRun:
     run.taken = as_steps(record["steps"], "steps")
     run.recorded = unpack_history(record["history"], run.runs, run.steps)
     for learner, state in zip(run.learners, saved, strict=True):
-        learner.rollouts.tape, learner.rollouts.saved_ticks = list(state["tape"]), state["ticks"]
+        learner.rollouts.action_log, learner.rollouts.saved_ticks = (
+            list(state["tape"]),
+            state["ticks"],
+        )
         state = _defaults(state) | state
         for path in (*_KEPT, *learner.kept):
             *route, name = path.split(".")
@@ -108,7 +111,7 @@ def _pack_learner(learner: Learner) -> Record:
     rollouts = learner.rollouts
     state = {path: _packed(attrgetter(path)(learner)) for path in (*_KEPT, *learner.kept)}
     ticks = len(rollouts.ticks) or rollouts.saved_ticks
-    return state | {"tape": np.array(rollouts.tape), "ticks": ticks}
+    return state | {"tape": np.array(rollouts.action_log), "ticks": ticks}
 
 
 def _packed(thing: Any) -> Any:

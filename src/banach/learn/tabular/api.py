@@ -1,9 +1,9 @@
 """The tabular learners by name. Each takes a model, a Gymnasium environment or an id."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from banach.errors import ModelError
-from banach.learn.exact import with_fixed_final_values
 from banach.learn.options import TabularOptions, check_names, steps_per_row
 from banach.learn.tabular import free_loops
 from banach.learn.tabular.memory import check_size
@@ -24,7 +24,7 @@ from banach.models.numbers import as_between, as_count
 from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.coerce import as_policy
 from banach.models.pomdp.controller import Controller
-from banach.planning.arguments import finite_values, require_stages
+from banach.planning.arguments import finite_values, require_stages, with_fixed_final_values
 from banach.sampling.streams import stream_keys
 
 STEPS = 1_000_000
@@ -166,23 +166,23 @@ def _run(
 ) -> TabularRun:
     steps, runs = as_steps(steps, "steps"), as_count(options.get("runs", 1), "runs", 1)
     every = steps_per_row(options, steps)
-    outline = task.model or blank_model(task.env)
-    check_size(outline, task, settings, runs)
-    task = with_fixed_final_values(task, outline)
-    followed = None if settings.exploration else _followed(outline, policy, task)
+    spaces = task.model or blank_model(task.env)
+    check_size(spaces, task, settings, runs)
+    task = replace(task, objective=with_fixed_final_values(spaces, task.objective))
+    followed = None if settings.exploration else _followed(spaces, policy, task)
     keys = stream_keys(options.get("seed", 0), runs)
-    run = TabularRun(task, outline, settings, followed, keys, every, options.get("score", True))
+    run = TabularRun(task, spaces, settings, followed, keys, every, options.get("score", True))
     if (initial := options.get("initial_values")) is not None:
-        run.memory.start_from(finite_values(outline, initial, "initial values", default=0.0))
+        run.memory.start_from(finite_values(spaces, initial, "initial values", default=0.0))
     return run.advance(steps, progress=options.get("progress", True))
 
 
-def _followed(outline: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
+def _followed(spaces: MDP, policy: Any, task: Task) -> Rule | StagedPolicy:
     if isinstance(policy, Controller):
         policy = policy.as_rule()
     if task.horizon is None:
-        return stationary_policy(outline, policy)
-    rule = as_policy(outline, policy)
+        return stationary_policy(spaces, policy)
+    rule = as_policy(spaces, policy)
     if isinstance(rule, StagedPolicy):
         require_stages(rule, task.horizon)
     return rule

@@ -1,4 +1,4 @@
-"""The moves that a run has seen, gathered from its trail now and then."""
+"""The moves that a run has seen, gathered from its buffer now and then."""
 
 from dataclasses import dataclass, field
 
@@ -35,8 +35,8 @@ class SeenMoves:
         return SeenMoves(low, high, self.due, distinct, moments)
 
 
-def with_trail(evidence: SeenMoves, memory: RunArrays, run: int) -> SeenMoves:
-    trail = memory.trails[run, : memory.lanes["filled"][run]]
-    pairs, successors = trail[:, CELL].astype(np.int64), trail[:, SUCCESSOR].astype(np.int64)
+def with_buffer(evidence: SeenMoves, memory: RunArrays, run: int) -> SeenMoves:
+    buffer = memory.buffers[run, : memory.lanes["filled"][run]]
+    pairs, successors = buffer[:, CELL].astype(np.int64), buffer[:, SUCCESSOR].astype(np.int64)
     moves = pairs % memory.n_pairs * len(memory.finals) + successors
-    return evidence.including(moves, trail[:, REWARD])
+    return evidence.including(moves, buffer[:, REWARD])

@@ -36,10 +36,8 @@ class ModelExperience:
         sides = table.cells.view(np.uint32).reshape(-1, 4)[:, 2:]
         payoffs, sides[:] = payoffs[sides].ravel(), rows.columns[sides]
         self._lanes = memory.lanes
-        self._arrays = (
-            *(memory.tables, memory.hints, memory.trails, model.dynamics.first_pair, memory.finals),
-            *(*table, payoffs),
-        )
+        first_pair = model.dynamics.first_pair
+        self._arrays = memory.tables, memory.buffers, first_pair, memory.finals, *table, payoffs
 
     def advance_to(self, step: int) -> None:
         lanes = self._lanes
@@ -50,20 +48,22 @@ class ModelExperience:
 class EnvironmentExperience:
     """The first run steps the user's environment, and each other run a copy."""
 
-    def __init__(self, task: Task, memory: RunArrays, tapes: list[list[int]] | None = None) -> None:
-        env, outline, tapes = task.env, memory.outline, tapes or [[]]
-        members = [as_member(env.action_space, action) for action in outline.actions]
-        actions = [members[k] for k in outline.pair_actions.tolist()]
+    def __init__(
+        self, task: Task, memory: RunArrays, action_logs: list[list[int]] | None = None
+    ) -> None:
+        env, spaces, action_logs = task.env, memory.spaces, action_logs or [[]]
+        members = [as_member(env.action_space, action) for action in spaces.actions]
+        actions = [members[k] for k in spaces.pair_actions.tolist()]
         # A given policy is followed whatever the masks say.
         obeys, modelled = memory.settings.exploration is not None, task.model is not None
         if obeys and modelled and (masks := taxi_masks(env)) is not None:
             obeys = False
             for run in np.flatnonzero(memory.lanes["step"] == 0).tolist():
                 memory.forbid(run, np.flatnonzero(~masks).astype(np.uint32))
-        envs = [env, *(_copy(env) for _ in tapes[1:])]
+        envs = [env, *(_copy(env) for _ in action_logs[1:])]
         self._players = [
-            _Player(own, memory, run, actions, tape, obeys, watches=obeys and not modelled)
-            for run, (own, tape) in enumerate(zip(envs, tapes, strict=True))
+            _Player(own, memory, run, actions, action_log, obeys, watches=obeys and not modelled)
+            for run, (own, action_log) in enumerate(zip(envs, action_logs, strict=True))
         ]
         self._users, self._paused = env, False
 
@@ -90,7 +90,7 @@ def _copy(env: Any) -> Any:
 class _Player:
     """One run in one environment.
 
-    The tape lists the pairs taken since the environment was last seeded, with `OVER` for each
+    `action_log` lists the pairs taken since the environment was last seeded, with `OVER` for each
     reset. Playing it again puts any copy of the environment back where this one was.
     It `obeys` a state's mask from the first visit, and `watches` for changes if no model says that
     there are none.
@@ -102,35 +102,40 @@ class _Player:
         memory: RunArrays,
         run: int,
         actions: Sequence[Any],
-        tape: list[int],
+        action_log: list[int],
         obeys: bool,
         watches: bool,
     ) -> None:
-        self.env, self.memory, self.run, self.actions, self.tape = env, memory, run, actions, tape
-        own = memory.tables[run], memory.hints[run], memory.trails[run]
-        self.arrays = memory.lanes[run : run + 1], *own
+        self.env, self.memory, self.run, self.actions, self.action_log = (
+            env,
+            memory,
+            run,
+            actions,
+            action_log,
+        )
+        self.arrays = memory.lanes[run : run + 1], memory.tables[run], memory.buffers[run]
         self.lane = memory.lanes[run]
         self.in_place = False
         self.places: dict[Any, Place] = {}
         self.reader, self.obeys, self.watches = MaskReader(env), obeys, watches
-        self.end = self._place_at(len(memory.outline.states) - 1)
+        self.end = self._place_at(len(memory.spaces.states) - 1)
         # Looking up the types of the arguments would take longer than the step itself.
         kinds = tuple(map(numba.typeof, (*self.arrays, self.end, 0.0, 0)))
         self.respond: Any = respond.compile(kinds) if hasattr(respond, "compile") else respond
 
     def advance_to(self, step: int) -> None:
-        lane, (lanes, table, hints, trail) = self.lane, self.arrays
+        lane, (lanes, table, buffer) = self.lane, self.arrays
         if not self.in_place:
             self._replay()
         self.in_place = False  # in case a step raises
         take, actions, places, end = self.env.step, self.actions, self.places, self.end
-        answer, note = self.respond, self.tape.append
+        answer, note = self.respond, self.action_log.append
         plain = self.env.observation_space.shape == ()
         watches, always = self.watches, self.reader.beyond_info
         pair = int(lane["cell"] - lane["offset"]) if lane["age"] else OVER
         for now in range(int(lane["step"]), step):
             if pair == OVER:
-                pair = answer(lanes, table, hints, trail, self._reset(now), 0.0, -1)
+                pair = answer(lanes, table, buffer, self._reset(now), 0.0, -1)
             observation, reward, terminated, truncated, info = take(actions[pair])
             if not abs(float(reward)) <= LARGEST:
                 raise ModelError(f"At step {now:,} the environment gave a reward of {reward}.")
@@ -145,19 +150,19 @@ class _Player:
                 if watches and (always or KEY in info):
                     self._mask(place, observation, info, truncated)
             note(pair)
-            pair = answer(lanes, table, hints, trail, place, reward, 1 if truncated else 0)
+            pair = answer(lanes, table, buffer, place, reward, 1 if truncated else 0)
         self.in_place = True
 
     def _reset(self, now: int) -> Place:
         """Begin an episode in which there is something to decide."""
-        tape = self.tape
+        action_log = self.action_log
         for _ in range(_MOST_EMPTY_EPISODES):
-            if len(tape) > _RESEED_AFTER or not tape:
+            if len(action_log) > _RESEED_AFTER or not action_log:
                 observation, info = self.env.reset(seed=self._seed(now))
-                tape[:] = [now]
+                action_log[:] = [now]
             else:
                 observation, info = self.env.reset()
-                tape.append(OVER)
+                action_log.append(OVER)
             place = self._place(observation)
             if place[1] < place[2]:
                 self._mask(place, observation, info)
@@ -168,22 +173,22 @@ class _Player:
         return int(np.random.SeedSequence([int(self.lane["key"]), step]).generate_state(1)[0])
 
     def _replay(self) -> None:
-        """The tape's first entry is the step at which it was seeded."""
-        if not self.tape:
+        """The log's first entry is the step at which it was seeded."""
+        if not self.action_log:
             return
         env, lane = self.env, self.lane
-        observation = env.reset(seed=self._seed(self.tape[0]))[0]
-        for pair in self.tape[1:]:
+        observation = env.reset(seed=self._seed(self.action_log[0]))[0]
+        for pair in self.action_log[1:]:
             observation = (env.reset() if pair == OVER else env.step(self.actions[pair]))[0]
         if lane["age"] and self._place(observation)[1] != lane["node"] - lane["offset"]:
             # It does not obey its seed. Going on from a wrong state would learn a false step.
             self.memory.drop_episode(self.run)
-            self.tape.clear()
+            self.action_log.clear()
 
     def _place(self, observation: Any) -> Place:
         label = as_label(observation)
         if (place := self.places.get(label)) is None:
-            if (state := self.memory.outline.states.find(label)) is None:
+            if (state := self.memory.spaces.states.find(label)) is None:
                 raise ModelError(
                     f"The environment gave the observation {observation!r}, which is not in "
                     f"{self.env.observation_space} or in its table."
@@ -192,15 +197,15 @@ class _Player:
         return place
 
     def _place_at(self, state: int) -> Place:
-        first, last = self.memory.outline.dynamics.first_pair[state : state + 2].tolist()
+        first, last = self.memory.spaces.dynamics.first_pair[state : state + 2].tolist()
         return state, first, last, float(self.memory.finals[state])
 
     def _mask(self, place: Place, observation: Any, info: Any, truncated: bool = False) -> None:
         if not self.obeys:
             return
-        (state, first, last, _), outline = place, self.memory.outline
+        (state, first, last, _), spaces = place, self.memory.spaces
         allowed = self.reader.of_new_state(state, observation, info, truncated)
         if allowed is not None and first < last:
-            label = outline.states[state]
-            forbidden = np.logical_not(self.reader.among(outline.actions_at(label), allowed, label))
+            label = spaces.states[state]
+            forbidden = np.logical_not(self.reader.among(spaces.actions_at(label), allowed, label))
             self.memory.forbid(self.run, (first + np.flatnonzero(forbidden)).astype(np.uint32))

@@ -12,8 +12,8 @@ import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Integers
 from banach.kernels.learning.layout import VALUE
-from banach.learn.tabular.evidence import SeenMoves, with_trail
-from banach.learn.tabular.memory import TRAIL, RunArrays
+from banach.learn.tabular.evidence import SeenMoves, with_buffer
+from banach.learn.tabular.memory import BUFFER_STEPS, RunArrays
 from banach.learn.task import Task
 from banach.linalg.rows import Rows
 from banach.models.build.distributions import offsets
@@ -37,10 +37,10 @@ def are_possible(task: Task) -> bool:
 
 
 def gather(evidence: SeenMoves, memory: RunArrays, run: int) -> SeenMoves:
-    """Empty the run's trail into its evidence, and say when to do so again."""
-    evidence, lane = with_trail(evidence, memory, run), memory.lanes[run]
+    """Empty the run's buffer into its evidence, and say when to do so again."""
+    evidence, lane = with_buffer(evidence, memory, run), memory.lanes[run]
     step, lane["filled"] = int(lane["step"]), 0
-    return replace(evidence, due=step + min(max(_LEAST_WAIT, step // 4), TRAIL))
+    return replace(evidence, due=step + min(max(_LEAST_WAIT, step // 4), BUFFER_STEPS))
 
 
 def correct_table(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> None:
@@ -70,7 +70,7 @@ def seen_loops(
 
 def corrected_q(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> Floats:
     """A corrected copy of the run's action values."""
-    q, owners = memory.tables[run, VALUE].copy(), memory.outline.pair_states()
+    q, owners = memory.tables[run, VALUE].copy(), memory.spaces.pair_states()
     return corrected(q, evidence, owners, len(memory.finals), task.objective.must_end)
 
 

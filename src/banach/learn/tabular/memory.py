@@ -9,19 +9,19 @@ from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning import layout
 from banach.kernels.learning.layout import FIRST, PLAN, SECOND, VALUE
 from banach.kernels.sampling.draws import Words
-from banach.learn.exact import final_values
 from banach.learn.tabular.settings import TabularSettings
 from banach.learn.task import Task
 from banach.models.mdp import MDP
 from banach.models.policies import Rule, StagedPolicy
+from banach.planning.arguments import final_values
 
 MOST_NUMBERS = 500_000_000
-TRAIL = 1 << 16
+BUFFER_STEPS = 1 << 16
 
 
-def check_size(outline: MDP, task: Task, settings: TabularSettings, runs: int) -> None:
-    pairs, stages = len(outline.pair_actions), task.horizon or 1
-    each = settings.table_rows * stages * pairs + 4 * _trail_length(task, settings) + 64
+def check_size(spaces: MDP, task: Task, settings: TabularSettings, runs: int) -> None:
+    pairs, stages = len(spaces.pair_actions), task.horizon or 1
+    each = settings.table_rows * stages * pairs + 4 * _buffer_length(task, settings) + 64
     if runs * each > MOST_NUMBERS:
         sizes = {"pairs": pairs, "stages": stages, "runs": runs}
         shape = " x ".join(f"{count:,} {name}" for name, count in sizes.items() if count > 1)
@@ -31,19 +31,19 @@ def check_size(outline: MDP, task: Task, settings: TabularSettings, runs: int) -
         )
 
 
-def _trail_length(task: Task, settings: TabularSettings) -> int:
+def _buffer_length(task: Task, settings: TabularSettings) -> int:
     if settings.rule == layout.MONTE_CARLO:
-        return min(task.longest_episode or TRAIL, TRAIL)
-    return TRAIL if settings.recording else 0
+        return min(task.longest_episode or BUFFER_STEPS, BUFFER_STEPS)
+    return BUFFER_STEPS if settings.recording else 0
 
 
 class RunArrays:
-    """`outline` gives the states and their pairs. Its moves are never read."""
+    """`spaces` gives the states and their pairs. Its moves are never read."""
 
-    def __init__(self, outline: MDP, task: Task, settings: TabularSettings, keys: Words) -> None:
-        self.outline, self.settings = outline, settings
-        self.stages, self.n_pairs = task.horizon or 1, len(outline.pair_actions)
-        self.finals = final_values(outline, task.objective)
+    def __init__(self, spaces: MDP, task: Task, settings: TabularSettings, keys: Words) -> None:
+        self.spaces, self.settings = spaces, settings
+        self.stages, self.n_pairs = task.horizon or 1, len(spaces.pair_actions)
+        self.finals = final_values(spaces, task.objective)
         self.lanes = np.zeros(len(keys), layout.LANE)
         fields = settings.lane_fields() | {
             "key": keys,
@@ -55,10 +55,7 @@ class RunArrays:
         for name, value in fields.items():
             self.lanes[name] = value
         self.tables = np.zeros((len(keys), settings.table_rows, self.stages * self.n_pairs))
-        self.hints = np.zeros(
-            (len(keys), (self.stages - 1) * self.n_pairs + len(outline.states)), np.uint32
-        )
-        self.trails = np.zeros((len(keys), _trail_length(task, settings), 4))
+        self.buffers = np.zeros((len(keys), _buffer_length(task, settings), 4))
 
     def staged(self, run: int, row: int) -> Floats:
         """A row of a run's table, as a view of stages x pairs."""
@@ -69,7 +66,7 @@ class RunArrays:
     def nodes(self) -> Indices:
         """The offsets of each stage's states among the cells."""
         stages = np.arange(self.stages, dtype=np.uint32)[:, None] * np.uint32(self.n_pairs)
-        firsts = stages + self.outline.dynamics.first_pair[:-1]
+        firsts = stages + self.spaces.dynamics.first_pair[:-1]
         return np.append(firsts, np.uint32(self.stages * self.n_pairs))
 
     def value_rows(self) -> list[int]:
@@ -77,7 +74,7 @@ class RunArrays:
 
     def start_from(self, values: Floats) -> None:
         """Give every action its state's value."""
-        by_pair = np.repeat(values, np.diff(self.outline.dynamics.first_pair))
+        by_pair = np.repeat(values, np.diff(self.spaces.dynamics.first_pair))
         for row in self.value_rows():
             self.tables[:, row] = np.tile(by_pair, self.stages)
 
@@ -87,7 +84,7 @@ class RunArrays:
 
     def follow(self, policy: Rule | StagedPolicy) -> None:
         """Lay out each state's cumulative chances, ending in exactly 1."""
-        first_pair, plan = self.outline.dynamics.first_pair, self.staged(0, PLAN)
+        first_pair, plan = self.spaces.dynamics.first_pair, self.staged(0, PLAN)
         if isinstance(policy, StagedPolicy):
             for stage, row in enumerate(plan):
                 row[:] = policy.at(stage + 1).pair_probabilities()

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.learning.layout import PLAN, VALUE, VISITS
 from banach.learn.exact import optimal_q
-from banach.learn.tabular.evidence import SeenMoves, with_trail
+from banach.learn.tabular.evidence import SeenMoves, with_buffer
 from banach.learn.tabular.free_loops import seen_loops
-from banach.learn.tabular.memory import TRAIL, RunArrays
+from banach.learn.tabular.memory import BUFFER_STEPS, RunArrays
 from banach.learn.task import Learnable, Task
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble
@@ -41,11 +41,13 @@ def plan(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> SeenMo
     """Unless its plan is still fresh, set the run to follow the best policy of a sampled model."""
     lane = memory.lanes[run]
     step, age = int(lane["step"]), int(lane["filled"])
-    wait = min(max(_LEAST_STEPS_PER_LOOK, step // _LOOKS), TRAIL)
+    wait = min(max(_LEAST_STEPS_PER_LOOK, step // _LOOKS), BUFFER_STEPS)
     evidence = replace(evidence, due=step + wait)
-    if 0 < age < min(step // _PLANS, TRAIL - wait) and not _has_doubled(evidence, memory, run):
+    if 0 < age < min(step // _PLANS, BUFFER_STEPS - wait) and not _has_doubled(
+        evidence, memory, run
+    ):
         return evidence
-    evidence = with_trail(evidence, memory, run)
+    evidence = with_buffer(evidence, memory, run)
     rng = np.random.default_rng([int(lane["key"]), step])
     counts, sums, squares = evidence.moments
     means = sums / counts
@@ -81,7 +83,7 @@ def estimate(evidence: SeenMoves, memory: RunArrays, run: int, task: Task) -> Fl
     """
     counts, sums, _ = evidence.moments
     pairs, successors = np.divmod(evidence.moves, len(memory.finals))
-    owners = memory.outline.pair_states()
+    owners = memory.spaces.pair_states()
     untried = np.setdiff1d(np.arange(memory.n_pairs), pairs)
     worst = np.where(np.isin(owners[untried], owners[pairs]), (sums / counts).min(initial=0), 0.0)
     if task.objective.until_end and (found := seen_loops(evidence, owners, len(memory.finals))):
@@ -114,15 +116,15 @@ def _solve(
     rewards: Floats,
 ) -> Floats:
     """The optimal Q, as stages x pairs, of the model with these outcomes."""
-    outline, order = memory.outline, np.argsort(pairs, kind="stable")
-    owners: Indices = outline.pair_states()
+    spaces, order = memory.spaces, np.argsort(pairs, kind="stable")
+    owners: Indices = spaces.pair_states()
     chances = weights / np.bincount(pairs, weights)[pairs]
     means = np.bincount(pairs, chances * rewards).astype(np.float64)
     forbidden = memory.staged(run, VALUE)[0] == -np.inf
     means[forbidden] = evidence.low  # staying put for the worst reward gains nothing
     targets = np.where(forbidden[pairs], owners[pairs], successors).astype(np.uint32)
     rows = Rows(offsets(np.bincount(pairs)), targets[order], chances[order])
-    labels = outline.states, outline.actions
-    draft = Draft(*labels, owners, outline.pair_actions.copy(), rows, means, False)
-    model = assemble(draft, terminal=outline.ended, keep_action_order=True)
+    labels = spaces.states, spaces.actions
+    draft = Draft(*labels, owners, spaces.pair_actions.copy(), rows, means, False)
+    model = assemble(draft, terminal=spaces.ended, keep_action_order=True)
     return np.where(forbidden, -np.inf, optimal_q(model, objective))

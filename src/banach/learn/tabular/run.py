@@ -14,7 +14,7 @@ from banach.learn.history import Measures
 from banach.learn.run import DETACHED, OTHER_ENVIRONMENT, Run
 from banach.learn.scoring import Scorer
 from banach.learn.tabular import free_loops, posterior
-from banach.learn.tabular.evidence import SeenMoves, with_trail
+from banach.learn.tabular.evidence import SeenMoves, with_buffer
 from banach.learn.tabular.experience import EnvironmentExperience, ModelExperience
 from banach.learn.tabular.memory import RunArrays
 from banach.learn.tabular.policies import GreedyPolicy
@@ -44,7 +44,7 @@ class TabularRun(Run):
     def __init__(
         self,
         task: Task,
-        outline: MDP,
+        spaces: MDP,
         settings: TabularSettings,
         followed: Rule | StagedPolicy | None,
         keys: Words,
@@ -53,8 +53,8 @@ class TabularRun(Run):
     ) -> None:
         super().__init__(settings.learner, task, len(keys), record_every)
         self.settings, self.followed = settings, followed
-        self.memory = RunArrays(outline, task, settings, keys)
-        self._operator = SparseOperator(outline.dynamics, 1.0)
+        self.memory = RunArrays(spaces, task, settings, keys)
+        self._operator = SparseOperator(spaces.dynamics, 1.0)
         if score and task.model is not None:
             self.scorer = Scorer(task.model, task.objective, followed)
         if followed is not None:
@@ -63,7 +63,7 @@ class TabularRun(Run):
         if isinstance(settings.exploration, PosteriorSampling):
             self.evidence = [posterior.prior(task, settings.exploration.reward_range)] * len(keys)
         self._estimated: dict[int, Floats] = {}
-        self.tapes: list[list[int]] | None = None if task.env is None else [[] for _ in keys]
+        self.action_logs: list[list[int]] | None = None if task.env is None else [[] for _ in keys]
         self._experience: ModelExperience | EnvironmentExperience | None = None
 
     @property
@@ -73,7 +73,7 @@ class TabularRun(Run):
     @property
     def states(self) -> Labels:
         """The order of `values`. An environment's are its observations, and then "end"."""
-        return self.memory.outline.states
+        return self.memory.spaces.states
 
     @property
     def values(self) -> Floats:
@@ -89,7 +89,7 @@ class TabularRun(Run):
     def visits(self) -> ActionValues:
         """How often the first run has taken each action."""
         counts = self.memory.staged(0, VISITS).sum(axis=0)
-        return ActionValues(self.memory.outline, counts, "visits")
+        return ActionValues(self.memory.spaces, counts, "visits")
 
     @property
     def position(self) -> tuple[Label, Label] | None:
@@ -120,16 +120,16 @@ class TabularRun(Run):
         if self.followed is not None:
             raise ModelError(f"{self.learner} learns the values of states. Read `values`.")
         by_pair = self.task.sign * self._stage(run, steps_left) + 0.0
-        return ActionValues(self.memory.outline, by_pair)
+        return ActionValues(self.memory.spaces, by_pair)
 
     def policy_of(self, run: int = 0) -> Any:
         """A run's greedy policy, or the policy that it evaluates."""
         if self.followed is not None:
             return self.followed
-        outline, space = self.memory.outline, getattr(self.task.env, "action_space", None)
+        spaces, space = self.memory.spaces, getattr(self.task.env, "action_space", None)
         pairs = [self._operator.best(stage)[0] for stage in self._estimates(run)]
-        rules = MappedRules(pairs, partial(GreedyPolicy, outline, action_space=space))
-        return StagedPolicy(outline, rules) if self.task.horizon else rules[0]
+        rules = MappedRules(pairs, partial(GreedyPolicy, spaces, action_space=space))
+        return StagedPolicy(spaces, rules) if self.task.horizon else rules[0]
 
     def advance(self, steps: int = 1, *, progress: bool = True) -> Self:
         try:
@@ -140,10 +140,10 @@ class TabularRun(Run):
 
     def attach(self, env: Any) -> Self:
         """Give a run that was loaded from a file its environment again, or the id of one."""
-        if self.tapes is None:
+        if self.action_logs is None:
             raise ModelError("This run samples its own model, and needs no environment.")
         model, env = model_and_environment(env)
-        ours, theirs = self.memory.outline, model or blank_model(env)
+        ours, theirs = self.memory.spaces, model or blank_model(env)
         if env is None or not _alike(ours, theirs):
             raise ModelError(OTHER_ENVIRONMENT)
         self.task, self._experience = replace(self.task, env=env), None
@@ -153,9 +153,9 @@ class TabularRun(Run):
         return vars(self) | {"_experience": None}
 
     def _named(self, pair: int) -> tuple[Label, Label]:
-        outline = self.memory.outline
-        state = outline.states[int(self._operator.owners[pair])]
-        return state, outline.actions[outline.pair_actions[pair]]
+        spaces = self.memory.spaces
+        state = spaces.states[int(self._operator.owners[pair])]
+        return state, spaces.actions[spaces.pair_actions[pair]]
 
     def _stage(self, run: int, steps_left: int | None) -> Floats:
         check_steps_left(steps_left, self.task.horizon)
@@ -169,7 +169,7 @@ class TabularRun(Run):
             return memory.staged(run, VALUE)
         if run not in self._estimated:
             estimate = free_loops.corrected_q if self.settings.free_loops else posterior.estimate
-            evidence = with_trail(self.evidence[run], memory, run)
+            evidence = with_buffer(self.evidence[run], memory, run)
             self._estimated[run] = estimate(evidence, memory, run, self.task)
         return self._estimated[run].reshape(memory.stages, -1)
 
@@ -193,11 +193,11 @@ class TabularRun(Run):
         return evidence
 
     def _new_experience(self) -> ModelExperience | EnvironmentExperience:
-        if self.tapes is None:
-            return ModelExperience(self.memory.outline, self.memory)
+        if self.action_logs is None:
+            return ModelExperience(self.memory.spaces, self.memory)
         if self.task.env is None:
             raise ModelError(DETACHED)
-        return EnvironmentExperience(self.task, self.memory, self.tapes)
+        return EnvironmentExperience(self.task, self.memory, self.action_logs)
 
     def _measure(self) -> Measures:
         lanes = self.memory.lanes

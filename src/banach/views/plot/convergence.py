@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
-from banach.learn.exact import final_values, start_value
+from banach.learn.exact import start_value
 from banach.models.arguments import require_model
 from banach.models.labels import Label
 from banach.models.mdp import MDP
@@ -18,6 +18,7 @@ from banach.models.numbers import as_count
 from banach.models.objectives import Objective, require_objective
 from banach.planning import textbook
 from banach.planning.api import certify, solve
+from banach.planning.arguments import final_values
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
 from banach.views.limits import check_size
@@ -85,11 +86,8 @@ def bounds(
         proofs = islice(_proofs(model, goal, name), steps + 1)
         rows = np.array([(reading(lower), reading(upper)) for lower, upper in proofs])
         lower, upper = np.where(np.isfinite(rows), rows, np.nan).T
-        look = style.series(position) | {
-            "marker": "o" if len(rows) <= _MOST_MARKERS else "",
-            "ms": 3,
-        }
-        line = style.closing_bounds(ax, range(len(rows)), lower, upper, gap, look)
+        look = style.series(position) | {"marker": "o" if len(rows) <= _MOST_MARKERS else ""}
+        line = style.closing_bounds(ax, range(len(rows)), lower, upper, gap, look | {"ms": 3})
         entries.append((line, name.replace("_", " ")))
     if not gap and np.isfinite(optimum := reading(best.values)):
         entries.append((style.level(ax, optimum), f"optimum, {number(optimum)}"))

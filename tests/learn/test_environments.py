@@ -19,6 +19,8 @@ from banach.formats.gymnasium.wrappers import time_limit
 from banach.models.policies.base import as_label
 
 int8 = np.int8
+# JAX, once another test has started it, warns of any fork. These workers never use it.
+forks = pytest.mark.filterwarnings("ignore:os.fork.. was called:RuntimeWarning")
 
 
 class Rooms(gym.Env):
@@ -92,6 +94,7 @@ def test_a_vector_environments_masks_are_obeyed(how, listed, mode):
         assert 2 <= run.latest["undiscounted_return"] <= 3
 
 
+@forks
 @pytest.mark.slow
 def test_masks_and_nested_limits_are_seen_in_other_processes():
     with closing(AsyncVectorEnv([lambda: TimeLimit(rooms("wrapper"), 50)] * 2)) as envs:
@@ -103,6 +106,7 @@ def test_masks_and_nested_limits_are_seen_in_other_processes():
         assert envs.reset()[0].shape == (1,)
 
 
+@forks
 @pytest.mark.slow
 def test_an_autoreset_that_outlives_reset_is_not_taken_for_a_step():
     with closing(AsyncVectorEnv([Counter] * 2, shared_memory=False)) as envs:

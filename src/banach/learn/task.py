@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -120,14 +119,14 @@ def model_and_environment(source: Any, approximate: bool = False) -> tuple[MDP |
             starting_live(source.mdp), source.observations, source.emissions, source.payoffs
         )
         return None, POMDPEnv(live, beliefs=True) if approximate else LabelledPOMDPEnv(live)
-    if isinstance(source, ComputedMDP):
-        if not worth_storing(source):
-            require("gymnasium", "gym")
-            return None, import_module("banach.sampling.gymnasium").VariablesEnv(source)
-        source = source.store()
+    if isinstance(source, ComputedMDP) and not worth_storing(source):
+        require("gymnasium", "gym")
+        from banach.sampling.gymnasium import VariablesEnv
+
+        return None, VariablesEnv(source)
     if isinstance(source, MDP):
-        require_a_step(source)
-        return source, None
+        require_a_step(model := source.store())
+        return model, None
     env = make(source) if isinstance(source, str) else source
     if approximate and is_vector(env):
         return None, env

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.extras import require
-from banach.formats.gymnasium.spaces import subspaces
+from banach.formats.gymnasium.spaces import ranges, subspaces
 from banach.models.mdp import MDP
 
 Array: TypeAlias = NDArray[Any]
@@ -119,12 +119,9 @@ def of_space(space: Any) -> Observations:
         fields = [(part.low, part.high, part.whole, part.named) for part in parts]
         low, high, whole, named = map(np.concatenate, zip(*fields, strict=True))
         return Observations(low, high, whole, named)
-    if isinstance(space, spaces.Discrete):
-        return between(space.start, space.start + space.n - 1, whole=True, named=True)
-    if isinstance(space, spaces.MultiDiscrete):
-        return between(space.start, space.start + space.nvec - 1, whole=True, named=True)
-    if isinstance(space, spaces.MultiBinary):
-        return between(np.zeros(space.shape), np.ones(space.shape), whole=True)
+    if not isinstance(space, spaces.Box) and (entries := ranges(space)):
+        low, high = np.transpose([(values[0], values[-1]) for values in entries])
+        return between(low, high, whole=True, named=not isinstance(space, spaces.MultiBinary))
     if not isinstance(space, spaces.Box):
         raise ModelError(
             f"Observations in a {type(space).__name__} space are not supported. Give "

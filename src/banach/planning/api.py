@@ -17,6 +17,7 @@ from banach.planning.arguments import finite_values, positive, read_policy, with
 from banach.planning.bounds.accuracy import Accuracy
 from banach.planning.budget import Budget, Listener, deferring_interrupts
 from banach.planning.checkpoint import EVERY, Checkpoint
+from banach.planning.footprint import require_room_to_sweep
 from banach.planning.labelling import label, refusal
 from banach.planning.request import Request, Task, check_same_request
 from banach.planning.result import Outcome
@@ -199,6 +200,8 @@ def _request(
 ) -> Request:
     accuracy, budget = _limits(tolerance, time_limit, progress, communicator)
     goal: Objective = require_objective(stated_objective(require_model(model), objective))
+    if not model.holds_rows:  # before anything checks its outcomes, which may take minutes
+        require_room_to_sweep(model, goal, communicator)
     goal = with_fixed_final_values(model, goal)
     return Request(task, model, goal, accuracy, budget, method, device, communicator)
 

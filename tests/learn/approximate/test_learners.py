@@ -310,6 +310,16 @@ def test_a_models_features_are_given_again_after_loading(tmp_path):
     assert np.array_equal(run.advance(1000).values, begin(1600).values)
 
 
+def test_so_they_are_for_a_run_that_samples_its_model(tmp_path):
+    model = banach.from_arrays(np.eye(3)[[[0, 1], [1, 2], [2, 0]]], [[0, 1], [2, 0], [0, 1]])
+    features = np.eye(3).__getitem__
+    run = learn.fitted_q(model, GOAL, 600, policy=Linear(features), score=False)
+    banach.save(run, tmp_path / "run.banach")
+    loaded = banach.load(tmp_path / "run.banach").attach(features=features)
+    assert np.array_equal(loaded.advance(2000).values, run.advance(2000).values)
+    assert run.values.all()
+
+
 def test_a_run_that_never_updated_says_so(capsys):
     assert learn.reinforce(harvest(), GOAL, 1500).updates == 0
     assert "learned nothing yet" in capsys.readouterr().err

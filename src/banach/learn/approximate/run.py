@@ -130,28 +130,32 @@ class ApproximateRun(Run):
         with serial_blas:
             return super().advance(steps, progress=progress)
 
-    def attach(self, env: Any, *, features: Features | None = None) -> Self:
+    def attach(self, env: Any = None, *, features: Features | None = None) -> Self:
         """Give a run from a file its environment again, and its `features` if it had any."""
-        if self.sampled:
-            raise ModelError("This run holds its own model or log, and needs no environment.")
         ours = self.interface
-        if (features is not None) != (
-            isinstance(ours.policy, Linear) and callable(ours.policy.features)
-        ):
+        own_features = isinstance(ours.policy, Linear) and callable(ours.policy.features)
+        if self.sampled and not own_features:
+            raise ModelError("This run holds its own model or log, and needs no environment.")
+        if (features is not None) != own_features:
             raise ModelError("Give `features=` if the run had its own, and only then.")
         policy = Linear(features, stack=ours.policy.stack) if features else ours.policy
-        task = posed(env, self.task.objective, self.task.episode_steps, episodic=True)
-        theirs = task.env is not None and interface_of(task, policy, policy)
-        lanes = getattr(task.env, "num_envs", self.settings.lanes)
-        if not theirs or not _alike(ours, theirs) or lanes != self.settings.lanes:
-            raise ModelError(OTHER_ENVIRONMENT)
-        self.task, self._agents = replace(self.task, env=task.env), {}
-        self.environment_id = env if isinstance(env, str) else None
-        self.interface = replace(theirs, policy=policy, model=ours.model)
+        theirs = ours if self.sampled else self._connect(env, policy)
+        self.interface, self._agents = replace(theirs, policy=policy, model=ours.model), {}
         for each in self.learners:
             each.rollouts.envs = None
             each.agent.interface = each.good.interface = each.rollouts.interface = self.interface
         return self
+
+    def _connect(self, env: Any, policy: Any) -> Interface:
+        """Take an environment, if it is like the one that the run had."""
+        task = posed(env, self.task.objective, self.task.episode_steps, episodic=True)
+        theirs = task.env is not None and interface_of(task, policy, policy)
+        lanes = getattr(task.env, "num_envs", self.settings.lanes)
+        if not theirs or not _alike(self.interface, theirs) or lanes != self.settings.lanes:
+            raise ModelError(OTHER_ENVIRONMENT)
+        self.task = replace(self.task, env=task.env)
+        self.environment_id = env if isinstance(env, str) else None
+        return theirs
 
     def _model(self) -> MDP:
         if self.interface.model is None or not has_table(self.interface):

@@ -21,6 +21,11 @@ class Record:
     level: float
 
 
+@dataclass(frozen=True)
+class Other:
+    level: float
+
+
 def walk(wrap, unwrap, tidy=lambda x: x, top=1.0):
     def outcomes(state, step):
         return [(1, wrap(tidy(min(max(unwrap(state) + step, 0.0), top))), 0)]
@@ -33,6 +38,7 @@ def walk(wrap, unwrap, tidy=lambda x: x, top=1.0):
     [
         (float, float),
         (np.float64, float),
+        (np.float32, np.float32),
         (repr, float),
         (lambda x: ("tank", (1, x)), lambda state: state[1][1]),
         (lambda x: frozenset({x}), min),
@@ -44,7 +50,7 @@ def test_states_that_differ_by_rounding_are_refused(wrap, unwrap):
     for top in (1.0, 100.0):  # the second runs into `max_states` first
         with pytest.raises(ModelError, match=r"States .* and .* differ only by rounding.*round\("):
             walk(wrap, unwrap, top=top)
-    assert len(walk(wrap, unwrap, lambda x: round(x, 9)).states) == 11
+    assert len(walk(wrap, unwrap, lambda x: round(x, 4)).states) == 11
 
 
 def ring(*states):
@@ -73,6 +79,12 @@ def test_both_are_named(twins):
         [1 - 0.5**k for k in range(54)],
         [1e15, 1e15 + 1, 0.5, 1e300, float("inf"), 10**400],
         [(0.3, "up"), (0.1 + 0.2, "down")],
+        [0, 5e10, 5e10 + 0.01, 1e12, 1e12 + 0.5],
+        (1.7e9 + np.arange(100) / 3000).tolist(),
+        (1 + 1e-13 * np.arange(1000)).tolist(),
+        np.logspace(-300, 300, 601).tolist(),
+        list(np.linspace(0, 1, 10_000, dtype=np.float32)),
+        [Record(1), Other(1), (0.3, "up"), (0.1 + 0.2, "down")],
         ["1.1", "1.10", "v1.2", None],
         np.random.default_rng(0).random(20_000).tolist(),
     ],

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,25 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Indices
 from banach.models.labels import Label, Labels, encode
 
-_CLOSE = 1e-12  # relatively
-_APART = 1e6  # near-duplicates are this many times closer to each other than to any other number
 _LEFT_OVER_BITS = 16  # the most that remain when two numbers all but cancel
-_REAL: Any = (float, int, np.integer)
+_REAL: Any = (float, int, np.integer, np.float32)
 _NESTED = (tuple, frozenset)
 _WHOLE = 2.0**53  # larger floats have no fractions to round
 _DECIMAL = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d+)")
+
+
+class _Precision(NamedTuple):
+    kind: type[np.floating]
+    close: float
+    """How far apart near-duplicates can be, relatively."""
+    isolation: float
+    """They are this many times closer to each other than to any other number."""
+    digits: int
+    """Numbers of at most this many digits are meant as they stand."""
+
+
+_DOUBLE = _Precision(np.float64, close=1e-12, isolation=1e6, digits=14)
+_SINGLE = _Precision(np.float32, close=1e-5, isolation=3e3, digits=6)
 
 
 def check_states(states: Sequence[Label]) -> None:
@@ -55,28 +67,28 @@ def _groups(labels: Sequence[Label]) -> Indices | None:
     def rounded(label: Label) -> Label:
         if isinstance(label, frozenset):
             return frozenset(map(rounded, label))
-        if isinstance(label, tuple) or _is_record(label):
-            return tuple(map(rounded, _parts(label)))
-        number = float(label) if isinstance(label, str) and _DECIMAL.fullmatch(label) else label
-        return least.get(number, label)
+        if isinstance(label, tuple):
+            return tuple(map(rounded, label))
+        if is_dataclass(type(label)):
+            return type(label), *map(rounded, _parts(label))
+        if isinstance(label, str) and _DECIMAL.fullmatch(label):
+            return least.get(float(label), label)
+        return least.get(label, label)
 
     return encode(list(map(rounded, labels)), "label")[1]
 
 
-def _is_record(label: Label) -> bool:
-    return is_dataclass(type(label))
-
-
 def _parts(label: Any) -> Collection[Any]:
-    if _is_record(label):
+    if is_dataclass(type(label)):
         return [getattr(label, field.name) for field in fields(label) if field.compare]
     return label if isinstance(label, _NESTED) else ()
 
 
-def _numbers(labels: Collection[Label]) -> list[float]:
+def _numbers(labels: Collection[Label]) -> list[Any]:
     """Those in the labels, at any depth, and those that a file's text spells."""
-    types = set(map(type, labels))
-    found = [x for x in labels if isinstance(x, _REAL) and -_WHOLE < x < _WHOLE]
+    types, found = set(map(type, labels)), list[Any]()
+    if any(issubclass(kind, _REAL) for kind in types):
+        found = [x for x in labels if isinstance(x, _REAL) and -_WHOLE < x < _WHOLE]
     if any(issubclass(kind, str) for kind in types):
         texts = (x for x in labels if isinstance(x, str) and ("." in x or "-" in x))
         found += map(float, filter(_DECIMAL.fullmatch, texts))
@@ -88,20 +100,29 @@ def _numbers(labels: Collection[Label]) -> list[float]:
     return found
 
 
-def _clusters(numbers: list[float]) -> dict[float, float]:
+def _clusters(numbers: list[Any]) -> dict[float, float]:
     """For each number that has a near-duplicate, the least of them.
 
-    A sequence that converges also comes close, but is not set apart from its neighbours.
+    A fine grid, or a sequence that converges, also comes close, but is not isolated.
     """
     values = np.unique(np.fromiter(numbers, np.float64, len(numbers)))
-    if len(values) < 2:
+    if (values == np.rint(values)).all():
         return {}
-    gaps, sizes, whole = np.diff(values), np.abs(values), values == np.rint(values)
-    nil = sizes < _CLOSE
+    precision = _SINGLE if np.float32 in set(map(type, numbers)) else _DOUBLE
+    gaps, sizes, close = np.diff(values), np.abs(values), precision.close
+    nil = sizes < close
     nil[nil] = np.ldexp(np.frexp(values[nil])[0], _LEFT_OVER_BITS) % 1 == 0
-    close = ((gaps <= _CLOSE * sizes[1:]) | (nil[1:] & nil[:-1])) & ~(whole[1:] & whole[:-1])
+    joined = (gaps <= close * sizes[1:]) | (nil[1:] & nil[:-1])
     around, least = np.r_[np.inf, gaps, np.inf], dict[float, float]()
-    for first, last in np.flatnonzero(np.diff(np.r_[False, close, False])).reshape(-1, 2):
-        if _APART * (values[last] - values[first]) < min(around[first], around[last + 1]):
-            least |= dict.fromkeys(values[first : last + 1].tolist(), float(values[first]))
+    for first, last in np.flatnonzero(np.diff(np.r_[False, joined, False])).reshape(-1, 2):
+        cluster, width = values[first : last + 1].tolist(), values[last] - values[first]
+        narrow = nil[first] or width <= close * sizes[last]
+        isolated = precision.isolation * width < min(around[first], around[last + 1])
+        if narrow and isolated and not all(_is_short(x, precision) for x in cluster):
+            least |= dict.fromkeys(cluster, cluster[0])
     return least
+
+
+def _is_short(number: float, precision: _Precision) -> bool:
+    """Whether it is whole, or a short decimal such as a price or a timestamp."""
+    return number.is_integer() or number == precision.kind(f"{number:.{precision.digits}g}").item()

@@ -114,6 +114,19 @@ def test_each_stage_needs_only_the_states_reached_by_then(model, tmp_path):
         as_policy(model, frame, 2)
 
 
+def test_gaps_beyond_a_shorter_horizon_leave_no_value_open(model, tmp_path):
+    last = [(1, "home", "stay"), (1, "lane", "on"), (1, "wood", "wade"), (1, "bog", "wade")]
+    frame = pd.DataFrame([(2, "home", "go"), *last], columns=["steps_left", "state", "action"])
+    policy = as_policy(model, frame)
+    banach.save(policy, tmp_path / "policy.banach")
+    loaded = banach.load(tmp_path / "policy.banach")
+    for given in (policy, loaded):
+        assert banach.evaluate(given.model, given, FiniteHorizon(1)).values == pytest.approx(
+            [1, 5, 1, -1, 0]
+        )
+        assert not given.unspecified.flags.writeable
+
+
 def test_the_open_states_are_those_whose_value_depends_on_the_missing_actions():
     rng = np.random.default_rng(0)
     for _ in range(20):
@@ -181,6 +194,11 @@ def test_a_computed_model_stores_no_rows_to_find_them():
         assert values == pytest.approx([2, np.nan, 2, np.nan, np.nan, np.nan], nan_ok=True)
     with pytest.raises(ModelError, match="action 3 in state 1, where it is not allowed"):
         sure_policy(model, {1: 3, 2: 1})
+    with pytest.raises(ModelError, match="gives state 2 more than once"):
+        sure_policy(model, {0: 1, 2: 2, "2": 1})
+    table = sure_policy(model, pd.DataFrame({"state": [0, 2], "action": [1, 2]}))
+    table.choices[:] = 0
+    assert table[2] == 2
     assert "_stored" not in vars(model)
 
 

@@ -47,8 +47,8 @@ class Format(NamedTuple):
 
 ARCHIVE = Format(
     (".banach", ".npz"),
-    reader="formats.archive.files:read",
-    writer="formats.archive.files:write",
+    reader="formats.archive.container:read",
+    writer="formats.archive.container:write",
     kinds=tuple(KINDS),
 )
 TABLE = Format(

@@ -13,10 +13,11 @@ from banach.kernels.arrays import Floats
 from banach.linalg.rows import Rows, owners_of
 from banach.models.build.boundary import Start, is_mapping, start_of
 from banach.models.build.distributions import Wording, check_rows, tidy_rows
-from banach.models.build.faults import Faults
+from banach.models.build.faults import Faults, refuse_where
 from banach.models.build.matrices import floats, is_pandas, numbers, rows_from, rows_from_entries
 from banach.models.labels import Label, Labels, encode, named
 from banach.models.mdp import MDP, unused_in_words
+from banach.models.numbers import read_only
 from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
@@ -70,10 +71,8 @@ class MarkovChain(Displayed):
         return chain
 
     def _fill(self, states: Labels, rows: Rows, start: Floats, rewards: Floats | None) -> None:
-        for array in (start, rewards):
-            if array is not None:
-                array.flags.writeable = False
-        vars(self).update(states=states, rows=rows, start=start, rewards=rewards)
+        rewards = None if rewards is None else read_only(rewards)
+        vars(self).update(states=states, rows=rows, start=read_only(start), rewards=rewards)
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.states, self.rows, self.start, self.rewards
@@ -174,15 +173,13 @@ def _read_mapping(given: Any) -> tuple[Labels, Rows]:
     sources = np.repeat(sources, [len(row) for row in rows])
     items = [item for row in rows for item in row.items()]
     targets = np.array([-1 if (k := states.find(s)) is None else k for s, _ in items], np.int64)
-    faults = Faults()
-    faults.add_where(
+    refuse_where(
         targets < 0,
         lambda k: (
             f"State {states[sources[k]]!r} leads to {items[k][0]!r}, which has no row of its "
             f"own.{states.nearest(items[k][0])} {_NO_EXIT}"
         ),
     )
-    faults.refuse()
     weights = floats([weight for _, weight in items], "transition probabilities")
     if weights.ndim != 1:
         raise ModelError("Each next state needs one probability.")

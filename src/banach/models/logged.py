@@ -10,6 +10,7 @@ from banach.errors import ModelError
 from banach.models.data import NamedData
 from banach.models.labels import Label
 from banach.models.mdp import MDP
+from banach.models.numbers import read_only
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +40,7 @@ class LoggedMDP(MDP):
     @cached_property
     def counts(self) -> NDArray[np.int64]:
         """How often each of `pairs` was logged. It is 0 only in a state that was never left."""
-        counts = self.data.by_pair[COUNTS].astype(np.int64)
-        counts.flags.writeable = False
-        return counts
+        return read_only(self.data.by_pair[COUNTS].astype(np.int64))
 
     @property
     def steps(self) -> int:
@@ -51,13 +50,13 @@ class LoggedMDP(MDP):
     @property
     def never_left(self) -> list[Label]:
         """States entered, but neither left nor marked terminated. They are valued at the worst."""
-        return [self.states[k] for k in self.dynamics.pair_states()[self.counts == 0].tolist()]
+        return [self.states[k] for k in self.pair_states()[self.counts == 0].tolist()]
 
     @property
     def coverage(self) -> float:
         """The share that was logged of all pairs of a non-terminal state and a logged action."""
         logged = self.pair_actions[self.counts > 0]
-        possible = np.count_nonzero(~self.dynamics.terminal()) * len(np.unique(logged))
+        possible = np.count_nonzero(~self.ended) * len(np.unique(logged))
         return len(logged) / max(1, int(possible))
 
     def count_frame(self) -> "pd.DataFrame":
@@ -65,7 +64,7 @@ class LoggedMDP(MDP):
         import pandas as pd
 
         columns = {
-            "state": self.states.take(self.dynamics.pair_states()),
+            "state": self.states.take(self.pair_states()),
             "action": self.actions.take(self.pair_actions),
             "count": self.counts,
             "next_states": np.diff(self.dynamics.rows.starts) * (self.counts > 0),

@@ -14,6 +14,7 @@ from banach.linalg.rows import Rows, owners_of
 from banach.models.data import NO_NAMED_DATA, NamedData
 from banach.models.dynamics import Dynamics
 from banach.models.labels import Label, Labels
+from banach.models.numbers import read_only
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +60,7 @@ class MDP(Displayed):
         arrays: list[Any] = [self.start, self.pair_actions]
         arrays += [own.rewards] if (own := vars(self).get("outcomes")) else []
         for array in (*arrays, *self.data.by_pair.values(), *self.data.by_outcome.values()):
-            array.flags.writeable = False
+            read_only(array)
 
     def __reduce__(self) -> tuple[type["MDP"], tuple[Any, ...]]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
@@ -81,7 +82,8 @@ class MDP(Displayed):
     @property
     def ended(self) -> Mask:
         """Which states are terminal."""
-        return self.dynamics.terminal()
+        ended: Mask = self.first_pair[1:] == self.first_pair[:-1]
+        return ended
 
     @property
     def n_transitions(self) -> int:
@@ -90,7 +92,7 @@ class MDP(Displayed):
 
     def pair_states(self) -> Indices:
         """Each pair's position in `states`."""
-        return self.dynamics.pair_states()
+        return owners_of(self.first_pair, np.uint32)
 
     @property
     def terminal_states(self) -> list[Label]:
@@ -106,17 +108,14 @@ class MDP(Displayed):
     @cached_property
     def rewards(self) -> Floats:
         """The expected reward or cost of each pair, in the user's sign. Read-only."""
-        rewards = 0.0 - self.dynamics.rewards if self.minimize else self.dynamics.rewards.view()
-        rewards.flags.writeable = False
-        return rewards
+        rewards = self.dynamics.rewards
+        return read_only(0.0 - rewards if self.minimize else rewards.view())
 
     @property
     def transitions(self) -> "csr_array[np.float64, tuple[int, int]]":
         """The probabilities as a SciPy matrix, pairs x states. Read-only."""
-        views = [part.view() for part in self.dynamics.rows]
-        for view in views:
-            view.flags.writeable = False
-        matrix = Rows(*views).to_scipy(len(self.states))  # type: ignore[arg-type]
+        views: list[Any] = [read_only(part.view()) for part in self.dynamics.rows]
+        matrix = Rows(*views).to_scipy(len(self.states))
         matrix.has_canonical_format = True
         return matrix
 
@@ -133,6 +132,7 @@ class MDP(Displayed):
 
     @cached_property
     def first_pair(self) -> Indices:
+        """As in `dynamics`, for solvers alone."""
         return self.dynamics.first_pair
 
     @property
@@ -175,7 +175,7 @@ class MDP(Displayed):
         rows = self.outcome_rows
         pairs = owners_of(rows.starts)
         columns = {
-            "state": self.states.take(self.dynamics.pair_states()[pairs]),
+            "state": self.states.take(self.pair_states()[pairs]),
             "action": self.actions.take(self.pair_actions[pairs]),
             "next_state": self.states.take(rows.columns),
             "probability": rows.weights,
@@ -186,7 +186,7 @@ class MDP(Displayed):
     def pairs_of(self, state: Label) -> range:
         """The positions of a state's pairs."""
         position = self.states.index(state)
-        return range(*self.dynamics.first_pair[position : position + 2].tolist())
+        return range(*self.first_pair[position : position + 2].tolist())
 
     def actions_at(self, state: Label) -> list[Label]:
         """The actions allowed in a state. A terminal state has none."""

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.runtime.mpi import Communicator
-from banach.linalg.rows import Rows, owners_of
+from banach.linalg.rows import Rows
 from banach.models.build.boundary import Start, start_of
 from banach.models.build.distributions import offsets
 from banach.models.dynamics import Dynamics
-from banach.models.labels import Label, Labels
+from banach.models.labels import Labels
 from banach.models.mdp import MDP, Outcomes
 from banach.models.memory import require_memory
 
@@ -86,21 +86,8 @@ class SplitMDP(MDP):
         return other
 
     @property
-    def ended(self) -> Mask:
-        """Which states are terminal."""
-        ended: Mask = self.first_pair[1:] == self.first_pair[:-1]
-        return ended
-
-    @property
     def n_transitions(self) -> int:
         return self._transitions
-
-    def pair_states(self) -> Indices:
-        return owners_of(self.first_pair, np.uint32)
-
-    def pairs_of(self, state: Label) -> range:
-        position = self.states.index(state)
-        return range(*self.first_pair[position : position + 2].tolist())
 
     @property
     def checksum(self) -> object:

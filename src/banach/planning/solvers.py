@@ -48,8 +48,8 @@ def _sweeps_decline(request: Request) -> str:
     model, unasked = request.model, request.method == "auto" and not request.elsewhere
     if stores_rows(model, request.policy):
         return (
-            "Sweeps of a computed model follow a policy with one sure action in each state, given "
-            'as a mapping, a function or a sequence. For any other, use method="auto".'
+            "Sweeps of a computed model follow a policy with one sure action in each state. "
+            'For one that gives probabilities, use method="auto".'
         )
     unasked = unasked and request.checkpoint is NO_CHECKPOINT and model.holds_rows
     return "A search is quicker." if unasked and can_search(model, request.objective) else ""

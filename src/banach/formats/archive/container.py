@@ -20,6 +20,7 @@ from numpy.lib import format as npy
 from banach.errors import ModelError
 from banach.formats.archive.labels import labels_from_json, labels_to_json
 from banach.formats.atomic import replacing
+from banach.formats.registry import KINDS, imported, kind_of
 from banach.models.labels import Labels
 
 VERSION = 1
@@ -31,7 +32,24 @@ Result = TypeVar("Result")
 _ArrayReader: TypeAlias = Callable[[zipfile.ZipFile, str], Any]
 
 _CONTENTS = "banach.json"
-_PIECE = 1 << 24
+_PIECE = 1 << 24  # bytes read at a time
+_MOST_COMPRESSED = 1000  # about the best ratio that deflate reaches
+
+
+def read(path: Path) -> Any:
+    """Whatever the file holds."""
+
+    def unpack(kind: str, record: Record) -> Any:
+        if kind not in KINDS:
+            raise _newer(path.name, f"holds a {kind!r}, which this one does not know")
+        return imported(f"{KINDS[kind].module}:unpack_{kind}")(record)
+
+    return read_archive(path, unpack)
+
+
+def write(thing: Any, path: Path, labels_as_text: bool) -> None:
+    kind = kind_of(thing)
+    write_archive(path, kind, imported(f"{KINDS[kind].module}:pack_{kind}")(thing), labels_as_text)
 
 
 def write_archive(
@@ -89,26 +107,21 @@ class Unreadable(ModelError):
     """A file that this release cannot open."""
 
 
-def newer(name: str, what: str) -> Unreadable:
+def _newer(name: str, what: str) -> Unreadable:
     return Unreadable(f"{name} was saved by a newer Banach: it {what}. Upgrade Banach to open it.")
 
 
 def read_contents(file: IO[bytes], name: str, array: _ArrayReader) -> tuple[str, Record]:
     """The kind and the record, in which `array(archive, member)` stands for each array."""
-    with zipfile.ZipFile(file) as archive:
-        return _read(archive, name, os.fstat(file.fileno()).st_size, array)
-
-
-def _read(
-    archive: zipfile.ZipFile, name: str, size: int, array: _ArrayReader
-) -> tuple[str, Record]:
+    archive = zipfile.ZipFile(file)  # it owns nothing: the caller closes the file
     if _CONTENTS not in archive.namelist():
         raise ValueError(f"it has no {_CONTENTS}; for plain arrays, use from_arrays")
-    if sum(member.file_size for member in archive.infolist()) > 1000 * size:
+    stated = sum(member.file_size for member in archive.infolist())
+    if stated > _MOST_COMPRESSED * os.fstat(file.fileno()).st_size:
         raise ValueError("it claims to hold far more than it can")
     contents = json.loads(archive.read(_CONTENTS))
     if (version := contents["version"]) > VERSION:
-        raise newer(name, f"has format version {version}, and this one reads up to {VERSION}")
+        raise _newer(name, f"has format version {version}, and this one reads up to {VERSION}")
 
     def decoded(value: Any) -> Any:
         match value:
@@ -153,6 +166,7 @@ def _read_array(archive: zipfile.ZipFile, member: str) -> Any:
 def vector(record: Record, name: str, dtype: type | None, length: int | None = None) -> Any:
     """A record's one-dimensional array, checked. With no `dtype`, any will do."""
     array = record[name]
-    if array.dtype != (dtype or array.dtype) or array.ndim != 1 or length not in (None, len(array)):
+    (size,) = array.shape
+    if array.dtype != (dtype or array.dtype) or length not in (None, size):
         raise ValueError(f"its {name} has the wrong type or size")
     return array

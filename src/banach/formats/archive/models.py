@@ -1,29 +1,25 @@
 """Models, policies and objectives as archive records. Reading one validates it afresh."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from banach.formats.archive.container import Record, vector
-from banach.formats.archive.stages import pack_stages, unpack_stages
-from banach.kernels.arrays import NONE, Indices
+from banach.formats.archive.rules import pack_rules, unpack_rules
+from banach.kernels.arrays import Indices
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft
 from banach.models.build.boundary import start_of
-from banach.models.build.distributions import Wording, any_in_rows, check_rows, tidy_rows
-from banach.models.build.faults import Faults
+from banach.models.build.distributions import Wording, distributions
 from banach.models.build.modify import reassemble
 from banach.models.chain import MarkovChain
 from banach.models.data import NamedData
 from banach.models.logged import COUNTS
 from banach.models.mdp import MDP
 from banach.models.objectives import OBJECTIVES, Objective, stated_discount
-from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
+from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.coerce import as_values
-from banach.models.policies.induced import normalised_shares
-from banach.models.policies.partial import Gaps
 from banach.models.split import Outline, no_share
 
 _OBJECTIVES = {kind.name: kind for kind in OBJECTIVES}
@@ -132,14 +128,13 @@ def pack_chain(chain: MarkovChain) -> Record:
 
 
 def unpack_chain(record: Record) -> MarkovChain:
-    states, rewards, faults = record["states"], record["rewards"], Faults()
+    states, rewards = record["states"], record["rewards"]
     rows, start = rows_in(record["rows"], len(states)), vector(record, "start", np.float64)
-    flags = check_rows(rows, states, Wording(lambda row: f"row {row}"), faults, stored=True)
-    faults.refuse()
+    rows = distributions(rows, states, Wording(lambda row: f"row {row}"), stored=True)
     start_of(states, start)
     if rewards is not None:
         vector(record, "rewards", np.float64, len(states))
-    return MarkovChain.of_rows(states, tidy_rows(rows, flags).merged, start, rewards)
+    return MarkovChain.of_rows(states, rows, start, rewards)
 
 
 def pack_policy(policy: Rule | StagedPolicy) -> Record:
@@ -148,51 +143,6 @@ def pack_policy(policy: Rule | StagedPolicy) -> Record:
 
 def unpack_policy(record: Record) -> Rule | StagedPolicy:
     return unpack_rules(unpack_mdp(record["model"]), record["policy"])
-
-
-def pack_rules(policy: Rule | StagedPolicy) -> Record:
-    """A policy without its model."""
-    open_states = {} if policy.unspecified is None else {"unspecified": policy.unspecified}
-    if isinstance(policy, Policy):
-        return {"pairs": np.where(policy.acting(), policy.pairs, np.uint32(NONE))} | open_states
-    if isinstance(policy, StochasticPolicy):
-        return {"probabilities": policy.given_probabilities()} | open_states
-    return pack_stages(policy) | open_states
-
-
-def unpack_rules(model: MDP, record: Record) -> Rule | StagedPolicy:
-    policy: Rule | StagedPolicy
-    if "horizon" in record:
-        policy = unpack_stages(record, model, partial(_rule, model))
-    else:
-        policy = _rule(model, record)
-    if "unspecified" in record:
-        policy.unspecified = vector(record, "unspecified", np.bool_, len(model.states))
-    return policy
-
-
-def _rule(model: MDP, record: Record) -> Rule:
-    """A state for which the record has no action gets its first as a stand-in."""
-    first = model.dynamics.first_pair
-    rule: Rule
-    if "taken" in record:
-        taken = np.flatnonzero(vector(record, "taken", np.float64, len(model.pair_actions)))
-        record = {"pairs": np.full(len(model.states), NONE, np.uint32)}
-        record["pairs"][model.pair_states()[taken]] = taken
-    if "probabilities" in record:
-        chances = vector(record, "probabilities", np.float64, len(model.pair_actions)).copy()
-        omitted = ~any_in_rows(first, chances != 0) & ~model.ended
-        chances[first[:-1][omitted]] = 1.0
-        normalised_shares(model, chances)
-        rule = StochasticPolicy(model, chances)
-    else:
-        pairs = vector(record, "pairs", np.uint32, len(model.states))
-        if not ((pairs == NONE) | ((first[:-1] <= pairs) & (pairs < first[1:]))).all():
-            raise ValueError("its policy takes an action that is not allowed")
-        omitted = (pairs == NONE) & ~model.ended
-        rule = Policy(model, np.where(omitted, first[:-1], pairs))
-    rule.gaps = Gaps(omitted) if omitted.any() else None
-    return rule
 
 
 def pack_objective(model: MDP, objective: Objective) -> Record:

@@ -6,6 +6,7 @@ import threading
 import weakref
 import zipfile
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -59,25 +60,24 @@ class OpenArchive:
         return ArrayOnDisk(self, self._file.tell(), shape, dtype, opening, info.CRC)
 
 
+@dataclass(frozen=True)
 class ArrayOnDisk:
     """Indexing reads from the file, and checks nothing. The checksum of all the items, in order
     and carried on from `opening`, must be `closing`."""
 
-    def __init__(
-        self,
-        archive: OpenArchive,
-        offset: int,
-        shape: tuple[int, ...],
-        saved: np.dtype[Any],
-        opening: int,
-        closing: int,
-    ) -> None:
-        self._archive, self._offset, self._shape, self._saved = archive, offset, shape, saved
-        self.ndim, self.dtype = len(shape), saved.newbyteorder("=")
-        self.opening, self.closing = opening, closing
+    archive: OpenArchive
+    offset: int
+    shape: tuple[int, ...]
+    saved_dtype: np.dtype[Any]
+    opening: int
+    closing: int
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.saved_dtype.newbyteorder("=")
 
     def __len__(self) -> int:
-        return self._shape[0]
+        return self.shape[0]
 
     def __getitem__(self, key: int | slice) -> Any:
         run = range(len(self))[key]
@@ -101,5 +101,5 @@ class ArrayOnDisk:
             raise ValueError("an array fails its checksum")
 
     def _raw(self, begin: int, end: int) -> NDArray[Any]:
-        offset = self._offset + begin * self._saved.itemsize
-        return self._archive.fill(np.empty(end - begin, self._saved), offset)
+        offset = self.offset + begin * self.saved_dtype.itemsize
+        return self.archive.fill(np.empty(end - begin, self.saved_dtype), offset)

@@ -9,11 +9,10 @@ from banach.formats.archive.container import Record, vector
 from banach.formats.archive.models import (
     pack_mdp,
     pack_objective,
-    pack_rules,
     unpack_mdp,
     unpack_objective,
-    unpack_rules,
 )
+from banach.formats.archive.rules import pack_rules, unpack_rules
 from banach.kernels.learning import layout
 from banach.kernels.learning.loops import OVER
 from banach.learn.history import pack_history, unpack_history

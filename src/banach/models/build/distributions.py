@@ -186,10 +186,10 @@ def tidy_rows(rows: Rows, flags: int, payoffs: Floats | None = None) -> Tidied:
     return Tidied(merged, rows, payoffs)
 
 
-def distributions(rows: Rows, targets: Labels, wording: Wording) -> Rows:
+def distributions(rows: Rows, targets: Labels, wording: Wording, stored: bool = False) -> Rows:
     """Check and tidy rows that carry no payoffs, refusing them if any is faulty."""
     faults = Faults()
-    flags = check_rows(rows, targets, wording, faults)
+    flags = check_rows(rows, targets, wording, faults, stored=stored)
     faults.refuse()
     return tidy_rows(rows, flags).merged
 

@@ -51,3 +51,10 @@ class InvalidModel(ModelError):
 
     def __reduce__(self) -> tuple[type[ModelError], tuple[str]]:
         return ModelError, (str(self),)
+
+
+def refuse_where(wrong: NDArray[Any], describe: Callable[[int], str]) -> None:
+    """For an input that can have only one kind of fault."""
+    faults = Faults()
+    faults.add_where(wrong, describe)
+    faults.refuse()

@@ -1,8 +1,11 @@
 """Policies and values in whatever form a user has them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import copy
-from typing import Any, TypeAlias
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,7 @@ from banach.linalg.rows import owners_of
 from banach.models.build.assemble import pair_keys
 from banach.models.build.boundary import Start, is_mapping, start_of
 from banach.models.build.distributions import possible
-from banach.models.build.faults import Faults
+from banach.models.build.faults import Faults, refuse_where
 from banach.models.build.matrices import by_label, floats, is_pandas, is_sparse, numbers, rows_from
 from banach.models.labels import END, Label, Labels, encode
 from banach.models.mdp import MDP
@@ -23,6 +26,23 @@ from banach.models.policies.partial import Gaps, checked
 
 Coded: TypeAlias = tuple[Sequence[Label], NDArray[np.integer]]
 """A column of labels, as its distinct values and each entry's position among them."""
+
+
+class Entries(NamedTuple):
+    """One rule as it was given, whatever the form: a state and an action in each entry."""
+
+    states: Indices
+    names: Sequence[Label]
+    """The distinct actions, as the user spelt them. None stands for no action."""
+    codes: NDArray[np.integer]
+    """Each entry's position in `names`."""
+    chances: Floats | None = None
+    """None if every action is sure."""
+    repeats_add: bool = False
+    """Whether the chances of an entry given twice add up, as in a sparse matrix."""
+
+
+Build: TypeAlias = Callable[[Entries], Rule]
 
 
 def as_policy(
@@ -39,49 +59,52 @@ def as_policy(
     It needs an action only where there is a choice, and where it may get to from the start,
     within the horizon if there is one.
     """
-    staged = isinstance(policy, StagedPolicy) and policy.model is model
-    if staged and policy.unspecified is None and not isinstance(policy.rules, tuple):
+    own = isinstance(policy, Rule | StagedPolicy) and policy.model is model
+    lazy = isinstance(policy, StagedPolicy) and isinstance(policy.rules, MappedRules)
+    if own and lazy and policy.unspecified is None:
         return policy  # type: ignore[no-any-return] # a planner's rules are many, and have no gaps
-    chances = None if start is None else start_of(model.states, start)
-    return checked(_read(model, policy), horizon, chances)
+    rule = policy if own else read(model, policy, partial(_stored_rule, model))
+    return checked(rule, horizon, None if start is None else start_of(model.states, start))
 
 
-def _read(model: MDP, policy: Any) -> Rule | StagedPolicy:
-    if isinstance(policy, Policy | StochasticPolicy | StagedPolicy):
-        if policy.model is model:
-            return policy
-        carry = _carrier(policy.model, model)
-        return (
-            converted(model, policy, carry) if isinstance(policy, StagedPolicy) else carry(policy)
-        )
+def read(model: MDP, policy: Any, build: Build) -> Rule | StagedPolicy:
+    """A policy in any form, with `build` making each of its rules. Its gaps are not checked."""
+    if isinstance(policy, Rule | StagedPolicy):
+        return _carried_over(model, policy, build)
     if is_pandas(policy, "DataFrame"):
-        return _from_frame(model, policy)
+        return _from_frame(model, policy, build)
+    return build(_entries(model, policy))
+
+
+def _entries(model: MDP, policy: Any) -> Entries:
     if is_sparse(policy):
         return _from_matrix(model, policy)
-    if (items := _items(model, forgiving(policy))) is not None:
-        return _from_items(model, *items)
-    if isinstance(policy, str) or not isinstance(policy, Iterable):
+    if (items := _items(model, _forgiving(policy))) is not None:
+        return _from_choices(*items)
+    states = np.arange(len(model.states), dtype=np.uint32)
+    if isinstance(policy, str | tuple) or not isinstance(policy, Iterable):
         if policy in model.actions:
-            return _read(model, [policy] * len(model.states))
-        raise ModelError(
-            f"{_not_an_action(model, policy)} A policy is a mapping or function from states to "
-            "actions, a sequence of actions, or a matrix of probabilities."
-        )
+            return Entries(states, [policy], np.zeros(len(states), np.uint8))
+        if not isinstance(policy, tuple):
+            raise ModelError(
+                f"{_not_an_action(model, policy)} A policy is a mapping or function from states "
+                "to actions, a sequence of actions, or a matrix of probabilities."
+            )
     if getattr(policy, "ndim", 1) != 1:
         return _from_matrix(model, policy)
     choices = policy.tolist() if hasattr(policy, "tolist") else list(policy)
     first = next((choice for choice in choices if choice is not None), None)
     if isinstance(first, list | tuple | np.ndarray) and first not in model.actions:
         return _from_matrix(model, choices)
-    if len(choices) != len(model.states):
+    if len(choices) != len(states):
         raise ModelError(
-            f"The policy has {len(choices):,} entries, but the model has {len(model.states):,} "
+            f"The policy has {len(choices):,} entries, but the model has {len(states):,} "
             "states. Give one for each, in the order of `model.states`, or use a dictionary."
         )
-    return _from_items(model, np.arange(len(choices), dtype=np.uint32), choices)
+    return _from_choices(states, choices)
 
 
-def forgiving(policy: Any) -> Any:
+def _forgiving(policy: Any) -> Any:
     """A function gives None where its look-up fails, and a dictionary loses a foreign `END`."""
     if is_mapping(policy) and END in policy and not hasattr(policy, "__missing__"):
         idle = policy[END] is None or (isinstance(policy[END], dict) and not policy[END])
@@ -144,36 +167,37 @@ def _items(model: MDP, given: Any, what: str = "policy") -> tuple[Indices, list[
     """The state positions and entries of a mapping or function; None for anything else."""
     if is_mapping(given):
         keys, entries = list(given.keys()), [entry for _, entry in given.items()]
-        positions = known_states(model, keys, what)
+        positions = _known_states(model, keys, what)
         if not hasattr(given, "__missing__"):
             return positions, entries
         given = copy(given).__getitem__  # a defaultdict answers for every state
     if not callable(given):
         return None
-    live = np.flatnonzero(~model.ended).astype(np.uint32)
-    return live, [given(state) for state in model.states.take(live).tolist()]
+    live = ~model.ended
+    entries = list(map(given, compress(model.states, live.data)))
+    return np.flatnonzero(live).astype(np.uint32), entries
 
 
-def _matches(labels: Labels, names: Sequence[Label]) -> Indices:
+def matches(labels: Labels, names: Sequence[Label]) -> Indices:
+    """The position of each name among the labels, or `NONE`."""
     if isinstance(names, Labels) and names == labels:
         return np.arange(len(names), dtype=np.uint32)
     found = map(labels.match, names)
     return np.fromiter((NONE if k is None else k for k in found), np.uint32, len(names))
 
 
-def known_states(
+def _known_states(
     model: MDP, names: Sequence[Label], what: str = "policy", needed: Mask | bool = True
 ) -> Indices:
     """Their positions. Those that are not `needed` may be unknown, and are then `NONE`."""
-    positions, faults = _matches(model.states, names), Faults()
-    faults.add_where(
+    positions = matches(model.states, names)
+    refuse_where(
         (positions == NONE) & needed,
         lambda k: (
             f"State {names[k]!r}, in the {what}, is not in the model."
             f"{model.states.nearest(names[k])}"
         ),
     )
-    faults.refuse()
     return positions
 
 
@@ -201,21 +225,24 @@ def converted(model: MDP, policy: StagedPolicy, convert: Callable[[Rule], Rule])
     return StagedPolicy(model, MappedRules(rules, convert), policy.same_from)
 
 
-def _carrier(source: MDP, model: MDP) -> Callable[[Rule], Rule]:
-    """Turns a rule for one model into the same rule for another."""
-    states, actions = labels_in(source, model)
-    places = known_states(model, states, needed=~source.ended)[source.pair_states()]
+def _carried_over(model: MDP, policy: Rule | StagedPolicy, build: Build) -> Rule | StagedPolicy:
+    """A policy for one model as the same policy for another."""
+    source = policy.model
+    states, actions = _labels_in(source, model)
+    places = _known_states(model, states, needed=~source.ended)
 
     def carry(rule: Rule) -> Rule:
-        chances = rule.given_probabilities()
-        pairs = np.flatnonzero(chances)
-        shares = None if isinstance(rule, Policy) else chances[pairs]
-        return _rule(model, places[pairs], (actions, source.pair_actions[pairs]), shares)
+        if isinstance(rule, Policy):
+            acting = np.flatnonzero(rule.acting())
+            return build(Entries(places[acting], actions, rule.positions(acting)))
+        pairs = np.flatnonzero(chances := rule.given_probabilities())
+        owners = places[source.pair_states()[pairs]]
+        return build(Entries(owners, actions, source.pair_actions[pairs], chances[pairs]))
 
-    return carry
+    return converted(model, policy, carry) if isinstance(policy, StagedPolicy) else carry(policy)
 
 
-def labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label]]:
+def _labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label]]:
     """What the model calls the source's states and actions.
 
     A source that was made from `to_gymnasium(model)` has their positions, and one more state.
@@ -237,40 +264,40 @@ def labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label]
     return states, actions
 
 
-def _from_items(model: MDP, states: Indices, choices: list[Any]) -> Rule:
+def _from_choices(states: Indices, choices: list[Any]) -> Entries:
+    """Each state's choice is an action, or a mapping from actions to probabilities."""
+    with suppress(ModelError):  # most mappings cannot be hashed
+        names, codes = encode(choices, "action")
+        if not any(map(is_mapping, names)):
+            return Entries(states, names, codes)
     samples = dict(zip(map(type, choices), choices, strict=True))
     mixed = {kind for kind, sample in samples.items() if is_mapping(sample)}
-    if not mixed:
-        return _rule(model, states, encode(choices, "action"), None)
-    mixes = [dict(c.items()) if type(c) in mixed else {c: 1.0} for c in choices]
-    actions = encode([action for mix in mixes for action in mix], "action")
-    chances = floats([p for mix in mixes for p in mix.values()], "policy's probabilities")
-    return _rule(model, np.repeat(states, [len(mix) for mix in mixes]), actions, chances)
+    mixes = [list(c.items()) if type(c) in mixed else [(c, 1.0)] for c in choices]
+    actions = encode([action for mix in mixes for action, _ in mix], "action")
+    chances = floats([p for mix in mixes for _, p in mix], "policy's probabilities")
+    return Entries(np.repeat(states, list(map(len, mixes))), *actions, chances)
 
 
-def _from_matrix(model: MDP, given: Any) -> Rule:
-    matrix, shape = (
-        numbers(given, "policy's probabilities"),
-        (len(model.states), len(model.actions)),
-    )
+def _from_matrix(model: MDP, given: Any) -> Entries:
+    matrix = numbers(given, "policy's probabilities")
+    shape = len(model.states), len(model.actions)
     if matrix.shape != shape:
         raise ModelError(
             f"The policy has shape {matrix.shape}. A matrix of probabilities must be "
             f"states x actions, {shape}, in the order of `model.states` and `model.actions`."
         )
     starts, columns, chances = rows_from(matrix)
-    states = owners_of(starts, np.uint32)
-    return _rule(model, states, (model.actions, columns), chances, repeats_add=True)
+    return Entries(owners_of(starts, np.uint32), model.actions, columns, chances, repeats_add=True)
 
 
-def _from_frame(model: MDP, frame: Any) -> Rule | StagedPolicy:
+def _from_frame(model: MDP, frame: Any, build: Build) -> Rule | StagedPolicy:
     if "action" not in frame.columns:
         if not all(name in model.actions for name in frame.columns):
             raise ModelError(
                 "A policy table needs the columns state and action, or a column of probabilities "
                 f"for each action; this has {list(frame.columns)}."
             )
-        return _read(model, frame.to_dict("index"))
+        return build(_entries(model, frame.to_dict("index")))
     names = frame["state"] if "state" in frame.columns else frame.index
     actions = frame["action"].astype(object).where(frame["action"].notna(), None)
     chances, steps = (
@@ -278,21 +305,27 @@ def _from_frame(model: MDP, frame: Any) -> Rule | StagedPolicy:
         for name in ("probability", "steps_left")
     )
     states = encode(names.tolist(), "state")
-    return from_columns(model, states, encode(actions.tolist(), "action"), chances, steps)
+    return from_columns(model, states, encode(actions.tolist(), "action"), chances, steps, build)
 
 
 def from_columns(
-    model: MDP, states: Coded, actions: Coded, chances: Floats | None, steps_left: Floats | None
+    model: MDP,
+    states: Coded,
+    actions: Coded,
+    chances: Floats | None,
+    steps_left: Floats | None,
+    build: Build | None = None,
 ) -> Rule | StagedPolicy:
     """The policy that the columns of a table describe. `as_policy` has yet to check its gaps."""
     acting = np.array([name is not None or None in model.actions for name in actions[0]], bool)
     needed = np.bincount(states[1][acting[actions[1]]], minlength=len(states[0])) > 0
-    positions = known_states(model, states[0], needed=needed)[states[1]]
+    positions = _known_states(model, states[0], needed=needed)[states[1]]
 
     def rule_of(rows: NDArray[np.intp]) -> Rule:
         rows = rows[positions[rows] != NONE]
         shares = None if chances is None else chances[rows]
-        return _rule(model, positions[rows], (actions[0], actions[1][rows]), shares)
+        entries = Entries(positions[rows], actions[0], actions[1][rows], shares)
+        return build(entries) if build else _stored_rule(model, entries)
 
     if steps_left is None:
         return rule_of(np.arange(len(positions)))
@@ -318,52 +351,48 @@ def _find_pairs(model: MDP, states: Indices, actions: Indices) -> Indices:
     return np.where(known[nearest] == wanted, nearest, NONE).astype(np.uint32)
 
 
-def _rule(
-    model: MDP, states: Indices, actions: Coded, chances: Floats | None, repeats_add: bool = False
-) -> Rule:
-    """The rule that takes each action in its state, surely or with the chance given.
+def refuse_repeated_states(model: MDP, states: Indices) -> None:
+    refuse_where(
+        np.bincount(states) > 1,
+        lambda state: (
+            f"The policy gives state {model.states[state]!r} more than once. "
+            "To mix actions, give their probabilities."
+        ),
+    )
 
-    A state with no entry, or with one that cannot be followed, gets its first action as a stand-in.
-    """
-    (names, codes), first_pair = actions, model.dynamics.first_pair
-    choices, found = np.diff(first_pair), _matches(model.actions, names)
+
+def _stored_rule(model: MDP, entries: Entries) -> Rule:
+    """A state with no entry, or with one that cannot be followed, is left without an action."""
+    states, names, codes, chances, repeats_add = entries
+    choices, found = np.diff(model.first_pair), matches(model.actions, names)
     blank = np.array([name is None for name in names], bool) & (found == NONE)
     counted = (choices[states] > 0) & ~blank[codes]
     if chances is not None:
         counted &= possible(chances)
     states, codes = states[counted], codes[counted]
     weights = np.ones(len(states)) if chances is None else chances[counted]
-    pairs, faults = _find_pairs(model, states, found[codes]), Faults()
-    times, vain = np.bincount(states, minlength=len(choices)), (pairs == NONE) | np.isnan(weights)
-    omitted = (times == 0) & (choices > 1)
-    omitted[states[vain]] = True
-    kept, filled = ~omitted[states], omitted | ((times == 0) & (choices == 1))
+    pairs = _find_pairs(model, states, found[codes])
+    invalid = (pairs == NONE) | np.isnan(weights)
+    unlisted = np.bincount(states, minlength=len(choices)) == 0
+    omitted = unlisted & (choices > 1)
+    omitted[states[invalid]] = True
+    kept = ~omitted[states]
+    takes_first = omitted | (unlisted & (choices == 1))  # as a stand-in, or for want of a choice
 
     rule: Rule
     if chances is None:
-        faults.add_where(
-            times > 1,
-            lambda s: (
-                f"The policy gives state {model.states[s]!r} more than once. "
-                "To mix actions, give their probabilities."
-            ),
-        )
-        faults.refuse()
-        chosen = np.where(filled, first_pair[:-1], np.uint32(NONE))
+        refuse_repeated_states(model, states)
+        chosen = np.where(takes_first, model.first_pair[:-1], np.uint32(NONE))
         chosen[states[kept]] = pairs[kept]
         rule = Policy(model, chosen)
     else:
-        faults.add_where(
-            (np.bincount(pairs[kept]) > 1) & (not repeats_add),
-            lambda pair: "The policy gives state {!r} and action {!r} twice.".format(
-                *model.pairs[pair]
-            ),
-        )
-        faults.refuse()
-        shares = np.bincount(pairs[kept], weights[kept], len(model.pair_actions)).astype(np.float64)
-        shares[first_pair[:-1][filled]] = 1.0
+        twice = "The policy gives state {!r} and action {!r} twice."
+        if not repeats_add:
+            refuse_where(np.bincount(pairs[kept]) > 1, lambda k: twice.format(*model.pairs[k]))
+        shares = np.bincount(pairs[kept], weights[kept], model.n_pairs).astype(np.float64)
+        shares[model.first_pair[:-1][takes_first]] = 1.0
         rule = StochasticPolicy(model, normalised_shares(model, shares))
     if omitted.any():
-        given = Labels(names, "action").take(codes[vain])
-        rule.gaps = Gaps(omitted, states[vain], given, weights[vain])
+        given = Labels(names, "action").take(codes[invalid])
+        rule.gaps = Gaps(omitted, states[invalid], given, weights[invalid])
     return rule

@@ -12,6 +12,7 @@ from banach.models.build.distributions import any_in_rows
 from banach.models.build.faults import Faults, InvalidModel
 from banach.models.labels import Labels
 from banach.models.mdp import MDP
+from banach.models.numbers import read_only
 from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
 
 AnyPolicy = TypeVar("AnyPolicy", bound=Policy | StochasticPolicy | StagedPolicy)
@@ -40,22 +41,24 @@ def checked(
     policy: AnyPolicy, horizon: int | None = None, start: Floats | None = None
 ) -> AnyPolicy:
     """The policy with its `unspecified` states. Refuses it if episodes may begin in one."""
+    unspecified: Mask | None
     if isinstance(policy, StagedPolicy):
         horizon = min(horizon or policy.horizon, policy.horizon)
-        unspecified = unspecified_within(policy, horizon)
     elif policy.gaps is None:
         return policy
     elif horizon is None:
         unspecified = policy.successors().reverse().reached(policy.gaps.omitted)
-    else:
+    if horizon is not None:
         unspecified = unspecified_within(policy, horizon)
     if unspecified is None:
-        return policy
-    if (unspecified & (first := (policy.model.start if start is None else start) > 0)).any():
+        if policy.unspecified is None:
+            return policy
+        unspecified = np.zeros_like(policy.unspecified)  # its gaps lie beyond this horizon
+    first = (policy.model.start if start is None else start) > 0
+    if (unspecified & first).any():
         _refuse(policy, first, horizon)
-    unspecified.flags.writeable = False
     policy = copy(policy)
-    policy.unspecified, policy.checked_steps = unspecified, horizon
+    policy.unspecified, policy.checked_steps = read_only(unspecified), horizon
     return policy
 
 

@@ -91,8 +91,8 @@ def chain_of(rule: Rule) -> Dynamics:
     """The rows that a rule chooses, without holding any others."""
     model = rule.model
     if isinstance(rule, ComputedPolicy):
-        live = np.flatnonzero(rule.choices != NONE).astype(np.uint32)
-        return rule.model.with_pairs(live, rule.choices[live]).dynamics
+        live = np.flatnonzero(~model.ended).astype(np.uint32)
+        return rule.model.with_pairs(live, rule.positions(live)).dynamics
     if isinstance(model, SplitMDP) and isinstance(rule, Policy):
         return model.restrict(rule.pairs)
     return induced(rule)

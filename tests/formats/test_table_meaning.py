@@ -12,6 +12,7 @@ import xlsxwriter
 
 import banach
 from banach import ModelError
+from banach.cli.policies import load_policy
 from banach.formats.policy import read_policy
 from banach.formats.registry import TABLE
 from banach.formats.tables import delimited
@@ -99,6 +100,18 @@ def test_ascii_is_never_taken_for_another_encoding(label):
 
 
 @pytest.mark.parametrize("dtype", [np.uint32, np.int64, np.float64])
+def test_a_controller_takes_an_encoding(tmp_path):
+    (tmp_path / "m.pomdp").write_text(
+        "discount: 0.5 values: reward states: 1 actions: usé observations: o\n"
+        "T: * identity O: * uniform R: * : * : * : * 1",
+        encoding="utf-8",
+    )
+    (path := tmp_path / "p.csv").write_text("observation,action\n,usé\no,usé", encoding="cp1252")
+    model = banach.load(tmp_path / "m.pomdp")
+    policy = load_policy(model, path, ["encoding=cp1252"])
+    assert banach.evaluate(model, policy).start.value == pytest.approx(2)
+
+
 def test_a_frame_is_left_as_it_was(dtype):
     rows = [[1, 1, 2, 0, 5, 0], [1, 1, 1, 1, 3, 1], [2, 1, 1, 1, 4, 0]]
     frame = pd.DataFrame(rows, columns=[*HEADER.split(","), "terminated"], dtype=dtype)
@@ -150,6 +163,8 @@ def test_a_formula_for_text_needs_a_result_too(tmp_path):
 
 
 def test_an_error_in_an_exported_sheet_is_no_label():
+    with pytest.raises(ModelError, match="'#WERT!' is a spreadsheet's error"):
+        banach.from_logs(text("s;a;r;sp", "a;x;1;#WERT!"))
     with pytest.raises(ModelError, match=r"Line 2 .* next_state '#N/A' is a spreadsheet's error"):
         banach.from_logs(text("s,a,r,sp", "a,x,1,#N/A"))
     assert banach.from_logs(text("s,a,r,sp", "a,x,1,'#N/A")).states == ["a", "#N/A"]

@@ -55,10 +55,9 @@ def check(
             print(f"... and {len(faults) - rows:,} more. Raise --rows to see them.")
         if reach and states:
             origin = "the start" if reach.from_start else "any other state"
-            names = ", ".join(map(printable, states[:rows])) + (
-                ", ..." if len(states) > rows else ""
-            )
-            print(f"{counted(len(states), 'state')} unreachable from {origin}: {names}")
+            names = ", ".join(map(printable, states[:rows]))
+            more = ", ..." if len(states) > rows else ""
+            print(f"{counted(len(states), 'state')} unreachable from {origin}: {names}{more}")
         print(summary)
     if faults:
         raise Exit(Status.BAD_INPUT)

@@ -11,8 +11,6 @@ from banach.views.solution import objective_in_words
 from banach.views.text import counted, lower_bound, number, printable, table, upper_bound
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from banach.learn.intervals import PolicyEstimate
     from banach.planning.solution import Solution
 
@@ -44,18 +42,11 @@ def fit_report(
         for name, words in entries.items()
     ]
     if solution and estimate and rows:
-        shown = _states(solution, estimate).head(rows)
+        shown = solution.head(rows)
         header = ["state", "action", "value in the fit", "held-out policy"]
-        cells = [
-            [state, "(terminal)" if action is None else action, number(value), held or ""]
-            for state, action, value, held in zip(
-                shown["state"],
-                shown["action"].astype(object).where(shown["action"].notna(), None),
-                shown["value"],
-                (None if x is None else str(x) for x in shown["held_out_action"]),
-                strict=True,
-            )
-        ]
+        actions = shown["action"].astype(object).fillna("(terminal)")
+        held_out = ("" if action is None else action for action in estimate.policy.values())
+        cells = zip(shown["state"], actions, map(number, shown["value"]), held_out, strict=False)
         lines += ["", table(header, cells, right=header[2:3])]
         if len(model.states) > rows:
             lines.append(f"... and {len(model.states) - rows:,} more. Use --rows or --json.")
@@ -77,16 +68,11 @@ def _scores(solution: "Solution", estimate: "PolicyEstimate") -> dict[str, str]:
     }
 
 
-def _states(solution: "Solution", estimate: "PolicyEstimate") -> "pd.DataFrame":
-    import pandas as pd
-
-    frame = solution.to_frame()[["state", "action", "value", "lower", "upper"]]
-    return frame.assign(held_out_action=pd.Series(list(estimate.policy.values()), dtype=object))
-
-
 def print_fit_json(
     model: LoggedMDP, solution: "Solution | None", estimate: "PolicyEstimate | None"
 ) -> None:
+    import pandas as pd
+
     fields: dict[str, Any] = {
         "steps": model.steps,
         "coverage": model.coverage,
@@ -96,5 +82,7 @@ def print_fit_json(
     if solution and estimate:
         held_out = {name: value for name, value in vars(estimate).items() if name != "policy"}
         fields |= {"start": solution.start._asdict(), "converged": True, "held_out": held_out}
-        tables["states"] = _states(solution, estimate)
+        states = solution.to_frame()[["state", "action", "value", "lower", "upper"]]
+        chosen = pd.Series(list(estimate.policy.values()), dtype=object)
+        tables["states"] = states.assign(held_out_action=chosen)
     print_json(fields, **tables)

@@ -263,6 +263,15 @@ class Table:
         )
         return np.array([bool(flag) for flag in read]).take(codes)
 
+    def lacks(self, *roles: str) -> str:
+        """Says that none of these columns is there, and what to do."""
+        header = [name for name in self.header if str(name).strip()]
+        return (
+            f"There is no {' or '.join(map(repr, roles))} column in {self.source}, which has "
+            f"{listing(header)}.{suggestion(roles[0], header)} Add or rename one."
+            f"{renaming(roles[-1])}"
+        )
+
     def payoff(self) -> str:
         """Which of "reward" and "cost" the table has."""
         present = [role for role in ("reward", "cost") if role in self]
@@ -272,11 +281,7 @@ class Table:
                 "Combine them into one, such as the reward minus the cost."
             )
         if not present:
-            raise ModelError(
-                f"There is no 'reward' or 'cost' column in {self.source}, which has "
-                f"{listing([name for name in self.header if name != ''])}."
-                f"{suggestion('reward', self.header)} Add or rename one.{renaming('cost')}"
-            )
+            raise ModelError(self.lacks("reward", "cost"))
         return present[0]
 
 

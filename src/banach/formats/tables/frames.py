@@ -73,9 +73,7 @@ def _pandas_column(series: Any, role: str) -> Column:
         codes, values = series.factorize()
     except TypeError:
         return _nested(series.tolist(), role)
-    return Cells(
-        [*values.tolist(), None], np.where(codes < 0, len(values), codes).astype(np.uint32)
-    )
+    return Cells([None, *values.tolist()], (codes + 1).astype(np.uint32))  # -1 marks a gap
 
 
 def _nested(cells: list[Any], role: str) -> Cells:
@@ -113,7 +111,7 @@ def arrow_column(column: Any, role: str) -> Column:
         return Cells([], np.empty(0, np.uint32))
     values = encoded.chunks[-1].dictionary.to_pylist()  # the chunks share one dictionary
     codes = _joined([chunk.indices for chunk in encoded.chunks])
-    return Cells([None if value != value else value for value in values], codes.astype(np.uint32))
+    return Cells([None if value != value else value for value in values], codes.view(np.uint32))
 
 
 def _joined(chunks: list[Any]) -> NDArray[Any]:

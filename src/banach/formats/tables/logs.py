@@ -16,7 +16,7 @@ from banach.formats.tables.steps import ENDING_COLUMNS, Steps, read_steps, run_s
 from banach.kernels.arrays import Floats, Indices, Mask
 from banach.linalg.rows import Rows
 from banach.models.build.assemble import Draft, assemble, pair_keys
-from banach.models.build.boundary import Start, Terminal, terminal_mask
+from banach.models.build.boundary import Start, Terminal
 from banach.models.build.near_duplicates import check_actions, check_states
 from banach.models.data import NamedData
 from banach.models.logged import COUNTS, LoggedMDP
@@ -53,24 +53,25 @@ def from_logs(
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     payoff = table.payoff()
     minimize = minimize or payoff == "cost"
-    steps = read_steps(table)
+    steps = read_steps(table, terminal)
     rewards = table.numbers(payoff, steps.declares)
     table.faults.add_where(
         np.isinf(rewards),
         lambda row: f"{table.at(row)}: the {payoff} is {rewards[row]}. Give a finite number.",
     )
-    ended = steps.ended | terminal_mask(steps.states, terminal, table.faults)
     table.faults.refuse()
     _refuse_model_table(table, steps)
+    ended = steps.ended
     used = ~ended[steps.sources]
     if not used.any():
         raise ModelError(f"Every step in {table.source} starts in a terminal state.")
     if not used.all():
-        steps, rewards = _only(steps, used), rewards[used]
+        kept = {name: getattr(steps, name)[used] for name in ("sources", "choices", "successors")}
+        steps, rewards = steps._replace(**kept), rewards[used]
 
     left = np.bincount(steps.sources, minlength=len(ended)) > 0
     unknown = np.flatnonzero(~left & ~ended).astype(np.uint32)
-    _refuse_respelt(table, steps, left, ended)
+    _refuse_respelt(table, steps, left)
     if len(unknown):
         worst = max(rewards.max(), 0.0) if minimize else min(rewards.min(), 0.0)
         steps = _with_stays(steps, unknown)
@@ -106,7 +107,7 @@ def _refuse_model_table(table: Table, steps: Steps) -> None:
         )
 
 
-def _refuse_respelt(table: Table, steps: Steps, left: Mask, ended: Mask) -> None:
+def _refuse_respelt(table: Table, steps: Steps, left: Mask) -> None:
     """Catch one label written two ways. Unlike a table of outcomes, a log has no sum to show it.
 
     A state is suspect only if it is never left or never entered, as where pandas writes 2.0 in
@@ -114,7 +115,7 @@ def _refuse_respelt(table: Table, steps: Steps, left: Mask, ended: Mask) -> None
     """
     entered = np.zeros_like(left)
     entered[steps.successors] = True
-    doubts = [(steps.states, ~(left & entered) & ~ended)]
+    doubts = [(steps.states, ~(left & entered) & ~steps.ended)]
     doubts += [(steps.actions, np.full(len(steps.actions), table.written))]
     for labels, suspect in doubts:
         if not suspect.any() or not isinstance(labels[0], str):
@@ -128,12 +129,6 @@ def _refuse_respelt(table: Table, steps: Steps, left: Mask, ended: Mask) -> None
                     f"The {labels.kind}s of {table.source} include both {labels[first]!r} and "
                     f"{label!r}. Spell them alike or, if they do differ, rename one."
                 )
-
-
-def _only(steps: Steps, rows: Mask) -> Steps:
-    return steps._replace(
-        sources=steps.sources[rows], choices=steps.choices[rows], successors=steps.successors[rows]
-    )
 
 
 def _with_stays(steps: Steps, states: Indices) -> Steps:

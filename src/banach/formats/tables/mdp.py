@@ -10,26 +10,18 @@ import numpy as np
 
 from banach.errors import ModelError
 from banach.formats.tables.columns import Table
-from banach.formats.tables.headers import (
-    BY_OUTCOME,
-    BY_PAIR,
-    UNSUPPORTED,
-    Layout,
-    listing,
-    renaming,
-)
+from banach.formats.tables.headers import BY_OUTCOME, BY_PAIR, UNSUPPORTED, Layout
 from banach.formats.tables.probabilities import check_rounding, read_start
 from banach.formats.tables.reader import read_table
 from banach.formats.tables.steps import ENDING_COLUMNS, Steps, group_pairs, read_steps
 from banach.formats.tables.writer import check_spellings
-from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.arrays import NONE, Floats, Indices
 from banach.linalg.rows import Rows, owners_of
 from banach.models.build.assemble import Draft, assemble
-from banach.models.build.boundary import Start, Terminal, has_default_start, terminal_mask
+from banach.models.build.boundary import Start, Terminal, has_default_start
 from banach.models.build.distributions import any_in_rows, gathered
 from banach.models.build.near_duplicates import check_actions, check_states
 from banach.models.data import NamedData
-from banach.models.labels import suggestion
 from banach.models.mdp import MDP
 from banach.models.objectives import stated_discount
 
@@ -38,14 +30,8 @@ if TYPE_CHECKING:
 
 _REQUIRED = ("state", "action", "next_state")
 _DATA = (BY_PAIR, BY_OUTCOME)
-_OPTIONAL = (
-    "probability",
-    "reward",
-    "cost",
-    *ENDING_COLUMNS,
-    "start_probability",
-    "discount_factor",
-)
+_ONCE = ("start_probability", "discount_factor")  # need not be repeated on every row
+_OPTIONAL = ("probability", "reward", "cost", *ENDING_COLUMNS, *_ONCE)
 
 
 def from_table(
@@ -77,21 +63,20 @@ def from_table(
     layout = Layout(_REQUIRED, _OPTIONAL, columns or {}, refused=UNSUPPORTED, prefixes=_DATA)
     table = read_table(source, layout, sheet=sheet, encoding=encoding)
     payoff = table.payoff()
-    steps = read_steps(table)
-    ended = steps.ended | terminal_mask(steps.states, terminal, table.faults)
-    draft = _draft(table, steps, payoff, ended)
+    minimize, steps = minimize or payoff == "cost", read_steps(table, terminal)
+    draft = _draft(table, steps, payoff)
     if not isinstance(source, str | os.PathLike):  # a file may hold a model that has them
         check_states(draft.states)
         check_actions(draft.actions, draft.pair_states, draft.pair_actions)
     if start is None:
-        start = read_start(table, steps.sources, len(ended))
+        start = read_start(table, steps.sources, len(steps.states))
     discounts, _ = table.by_group("discount_factor", np.zeros(len(table), np.uint32), "model")
-    model = assemble(draft, start=start, minimize=minimize or payoff == "cost", terminal=ended)
+    model = assemble(draft, start=start, minimize=minimize, terminal=steps.ended)
     discount = stated_discount(discounts.item()) if len(discounts) else None
     return replace(model, discount=discount, unused_columns=table.unused)
 
 
-def _draft(table: Table, steps: Steps, payoff: str, ended: Mask) -> Draft:
+def _draft(table: Table, steps: Steps, payoff: str) -> Draft:
     starts, order = group_pairs(steps)
     weights = _probabilities(table, steps, starts)
     rewards, successors = table.numbers(payoff, steps.declares), steps.successors
@@ -119,7 +104,7 @@ def _draft(table: Table, steps: Steps, payoff: str, ended: Mask) -> Draft:
         faults=table.faults,
         data=_data(table, steps, starts, order),
     )
-    check_rounding(table, starts, order, weights, draft.subject, ~ended[draft.pair_states])
+    check_rounding(table, starts, order, weights, draft.subject, ~steps.ended[draft.pair_states])
     return draft
 
 
@@ -140,13 +125,11 @@ def _data(table: Table, steps: Steps, starts: Indices, order: Indices | None) ->
 def _probabilities(table: Table, steps: Steps, starts: Indices) -> Floats:
     if "probability" in table:
         return table.numbers("probability", steps.declares)
-    header = [name for name in table.header if str(name).strip()]
     if (np.diff(starts) == 1).all() and not table.unused:
         return np.ones(len(table))  # one outcome each, and no column that might say otherwise
     raise ModelError(
-        f"There is no 'probability' column in {table.source}, which has {listing(header)}."
-        f"{suggestion('probability', header)} Add or rename one.{renaming('probability')} "
-        "If the rows are logged steps, use `from_logs` or `banach fit`."
+        f"{table.lacks('probability')} If the rows are logged steps, use `from_logs` or "
+        "`banach fit`."
     )
 
 

@@ -11,6 +11,7 @@ from banach.formats.tables.columns import Table
 from banach.formats.tables.headers import ignoring, is_name_for
 from banach.kernels.arrays import NONE, Indices, Mask
 from banach.models.build.assemble import pair_keys
+from banach.models.build.boundary import Terminal, terminal_mask
 from banach.models.build.distributions import grouped
 from banach.models.build.matrices import check_size
 from banach.models.labels import Labels
@@ -27,12 +28,12 @@ class Steps(NamedTuple):
     choices: Indices
     successors: Indices
     ended: Mask
-    """The states that the `terminated` column makes terminal."""
+    """The states that are terminal, by the `terminated` column or as the caller says."""
     declares: Mask
     """The rows that only say that their state is terminal."""
 
 
-def read_steps(table: Table) -> Steps:
+def read_steps(table: Table, terminal: Terminal) -> Steps:
     check_size(len(table), "rows")
     states, (sources, successors) = table.labels(
         "state", "next_state", kind="state", allow_empty=True
@@ -57,6 +58,7 @@ def read_steps(table: Table) -> Steps:
         if astray.any():
             successors[astray] = len(states)
             states, ended = with_label(states, "end"), np.append(ended, True)
+    ended |= terminal_mask(states, terminal, table.faults)
     return Steps(states, actions, sources, choices, successors, ended, declares)
 
 

@@ -6,6 +6,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,10 @@ from banach.errors import ModelError
 from banach.formats.atomic import replacing
 from banach.formats.registry import TABLE
 from banach.formats.tables.cells import PLAIN_INTEGER, guard
-from banach.formats.tables.columns import Cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_NUMBERS = "iufb"
 _ROWS_AT_ONCE = 1 << 17  # between chances for Ctrl-C
 _MOST_SHEET_ROWS = 1_048_575
 _MOST_SHEET_COLUMNS = 16_384
@@ -73,49 +72,44 @@ def check_spellings(labels: Sequence[Any], kind: str) -> None:
         )
 
 
-def _is_integer(label: Any) -> bool:
-    return isinstance(label, int | np.integer) and not isinstance(label, bool)
+def _spelt(labels: list[Any], protect: Callable[[str], str] | None) -> list[int] | list[str]:
+    """Labels as integers, if all are that and fit in 64 bits, and otherwise as text."""
+    whole = [type(label) is int or isinstance(label, np.integer) for label in labels]
+    if all(whole) and all(abs(int(label)) < 2**63 for label in labels):
+        return list(map(int, labels))
+    texts = list(map(str, labels))
+    if protect is None:
+        return texts
+    if not any(whole) and all(map(PLAIN_INTEGER.fullmatch, texts)):
+        return [f"'{text}" for text in texts]  # or they would come back as integers
+    return [text if plain else protect(text) for text, plain in zip(texts, whole, strict=True)]
 
 
-def _spelt(column: "pd.Series[Any]", protect: Callable[[str], str] | None) -> Cells:
-    """A column of labels, each as an integer or as text."""
-    codes, found = column.factorize()
-    labels: list[Any] = found.tolist()
-    cells = [int(label) if _is_integer(label) else str(label) for label in labels]
-    check_spellings(labels, str(column.name))
-    if protect and all(isinstance(x, str) and PLAIN_INTEGER.fullmatch(x) for x in cells):
-        cells = [f"'{cell}" for cell in cells]  # or they would come back as integers
-    elif protect:
-        cells = [protect(cell) if isinstance(cell, str) else cell for cell in cells]
-    return Cells([*cells, None], np.where(codes < 0, len(cells), codes).astype(np.uint32))
-
-
-def _as_arrow(
-    frame: "pd.DataFrame", protect: Callable[[str], str] | None
-) -> tuple[dict[str, Any], str]:
-    """The columns as Arrow arrays, and all the distinct text in them."""
+def _as_arrow(frame: "pd.DataFrame", protect: Callable[[str], str] | None) -> tuple[Any, str]:
+    """An Arrow table, and all the distinct text in it."""
     import pyarrow as pa
 
     columns, texts = {}, list[str]()
     for name, column in frame.items():
-        if column.dtype.kind in _NUMBERS:
+        if column.dtype.kind in "iufb":
             columns[str(name)] = pa.array(column, from_pandas=True)
             continue
-        cells, codes = _spelt(column, protect)
-        if not all(type(cell) is int and abs(cell) < 2**63 for cell in cells[:-1]):
-            cells = [*map(str, cells[:-1]), None]
-            texts += cells[:-1]
-        columns[str(name)] = pa.array(cells).take(codes)
-    return columns, "".join(texts)
+        codes, found = column.factorize()
+        check_spellings(labels := found.tolist(), str(name))
+        cells = _spelt(labels, protect)
+        texts += [cell for cell in cells if isinstance(cell, str)]
+        columns[str(name)] = pa.array(cells).take(pa.array(codes, mask=codes < 0))
+    return pa.table(columns), "".join(texts)
 
 
 def _write_delimited(frame: "pd.DataFrame", path: Path, separator: str) -> None:
-    import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    columns, text = _as_arrow(frame, guard)
+    table, text = _as_arrow(frame, guard)
     header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(map(guard, columns))
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
+        map(guard, table.column_names)
+    )
     # A spreadsheet may split on any separator, and find a formula in the second half.
     quoting = "needed" if any(mark in text for mark in ',;\t"\r\n') else "none"
     options = arrow_csv.WriteOptions(
@@ -124,16 +118,15 @@ def _write_delimited(frame: "pd.DataFrame", path: Path, separator: str) -> None:
     with path.open("wb") as file:
         plain = text.isascii() and header.getvalue().isascii()
         file.write(header.getvalue().encode("utf-8" if plain else "utf-8-sig"))  # Excel needs it
-        for batch in pa.table(columns).to_batches(_ROWS_AT_ONCE):
+        for batch in table.to_batches(_ROWS_AT_ONCE):
             arrow_csv.write_csv(batch, file, options)
 
 
 def _write_parquet(frame: "pd.DataFrame", path: Path) -> None:
-    import pyarrow as pa
     from pyarrow import parquet
 
     with path.open("wb") as file:
-        parquet.write_table(pa.table(_as_arrow(frame, None)[0]), file)
+        parquet.write_table(_as_arrow(frame, None)[0], file)
 
 
 class _AllDigits(float):
@@ -146,19 +139,13 @@ class _AllDigits(float):
 def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
     import xlsxwriter
 
-    def listed(column: "pd.Series[Any]") -> list[Any]:
-        if column.dtype.kind in _NUMBERS:
-            return column.tolist()
-        cells, codes = _spelt(column, lambda label: guard(label, typed=True))
-        return [cells[code] for code in codes.tolist()]
-
-    columns = [listed(column) for _, column in frame.items()]
+    table, _ = _as_arrow(frame, partial(guard, typed=True))
     packed = io.BytesIO()  # XlsxWriter would hide a full disk behind an error of its own
     with xlsxwriter.Workbook(packed, {"in_memory": True, "use_zip64": True}) as book:
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for k, (name, cells) in enumerate(zip(frame.columns, columns, strict=True)):
-            for row, cell in enumerate([str(name), *cells]):
+        for k, (name, cells) in enumerate(table.to_pydict().items()):
+            for row, cell in enumerate([name, *cells]):
                 _write_cell(sheet, row, k, cell)
     path.write_bytes(packed.getbuffer())
 
@@ -170,7 +157,7 @@ def _write_cell(sheet: Any, row: int, column: int, cell: Any) -> None:
         sheet.write_number(row, column, cell)
     elif isinstance(cell, float) and math.isfinite(cell):
         sheet.write_number(row, column, _AllDigits(cell))
-    elif isinstance(cell, str | int) or (isinstance(cell, float) and math.isinf(cell)):
+    elif cell is not None:
         if len((text := str(cell)).encode("utf-16-le")) > 2 * _MOST_CELL_CHARACTERS:
             raise ModelError(f"The label {text[:40]!r}... is too long for a sheet. Write .csv.")
         sheet.write_string(row, column, text)

@@ -99,7 +99,6 @@ def test_ascii_is_never_taken_for_another_encoding(label):
     assert banach.from_logs(io.BytesIO(content)).states == [label]
 
 
-@pytest.mark.parametrize("dtype", [np.uint32, np.int64, np.float64])
 def test_a_controller_takes_an_encoding(tmp_path):
     (tmp_path / "m.pomdp").write_text(
         "discount: 0.5 values: reward states: 1 actions: usé observations: o\n"
@@ -112,6 +111,7 @@ def test_a_controller_takes_an_encoding(tmp_path):
     assert banach.evaluate(model, policy).start.value == pytest.approx(2)
 
 
+@pytest.mark.parametrize("dtype", [np.uint32, np.int64, np.float64])
 def test_a_frame_is_left_as_it_was(dtype):
     rows = [[1, 1, 2, 0, 5, 0], [1, 1, 1, 1, 3, 1], [2, 1, 1, 1, 4, 0]]
     frame = pd.DataFrame(rows, columns=[*HEADER.split(","), "terminated"], dtype=dtype)

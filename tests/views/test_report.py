@@ -202,3 +202,5 @@ def test_states_that_a_policy_leaves_out_have_no_action_and_no_number():
         assert "(no action)" in page
         assert not any(word in page for word in (">nan<", '"nan"', ">None<"))
     assert "In no state is your action surely worse" in page
+    machine = banach.problems.machine_replacement()
+    assert ">nan<" not in banach.evaluate(machine, {0: "replace", 1: "replace"}, D)._repr_html_()

@@ -1,16 +1,14 @@
 """Arrays that know their labels."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
+from banach.lazy import pd
 from banach.models.labels import Label, Labels
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_SHOWN = 20
 
@@ -51,8 +49,6 @@ class Labelled(np.ndarray[tuple[int, ...], np.dtype[np.float64]]):
 
     def to_pandas(self) -> "pd.Series[float] | pd.DataFrame":
         """A Series, or for a matrix a DataFrame."""
-        import pandas as pd
-
         axes = [pd.Index(list(x), name=x.kind, tupleize_cols=False) for x in self._axes()]
         values = np.array(self)
         return pd.Series(values, axes[0]) if self.ndim == 1 else pd.DataFrame(values, *axes)

@@ -15,14 +15,11 @@ from banach.cli.plotting import save_plot
 from banach.cli.policies import checked_policy
 from banach.cli.source import Source, parse_start, table_settings
 from banach.errors import ModelError
+from banach.lazy import pd
 from banach.views.text import counted, printable
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from banach.analysis.chains.summary import Summary
-    from banach.models.chain import MarkovChain
-    from banach.models.mdp import MDP
 
 
 def analyze(
@@ -60,12 +57,11 @@ def analyze(
     objective. --discount also adds the discounted occupancy.
     """
     from banach import chains, information
-    from banach.models.chain import MarkovChain
 
     check_table_output(output, source.name, policy)
     found = _load(source)
     columns: dict[str, Any] = {}
-    if isinstance(found, MarkovChain):
+    if isinstance(found, banach.MarkovChain):
         objectives = {"total": total, "must-end": must_end, "average": average}
         _refuse_for_chain(source.name, policy=policy, empowerment=empowerment, **objectives)
         chain, origin, payoff = found, None, "reward"
@@ -91,23 +87,20 @@ def analyze(
     summary = chains.summarize(chain, mixing=mixing)
     frame = summary.to_frame().assign(**{name: values[:] for name, values in columns.items()})
     _deliver(summary, frame, origin, payoff, as_json, output, rows)
+    drawn, label = summary.long_run, "long-run share of time"
     if empowerment is not None:
-        bits = f"empowerment over {counted(empowerment, 'step')}, in bits"
-        save_plot(plot, lambda draw: draw.by_state(found, columns["empowerment"], label=bits))
-    else:
-        label = "long-run share of time"
-        save_plot(
-            plot, lambda draw: draw.by_state(found, summary.long_run, label=label, shares=True)
-        )
+        drawn = columns["empowerment"]
+        label = f"empowerment over {counted(empowerment, 'step')}, in bits"
+    save_plot(plot, lambda draw: draw.by_state(found, drawn, label=label, shares=not empowerment))
 
 
-def _load(source: Source) -> "MDP | MarkovChain":
+def _load(source: Source) -> "banach.MDP | banach.MarkovChain":
     from banach.formats.tables.chain import from_table, is_chain_table
 
     # Unlike `banach.load`, this takes a table with rewards and no actions for a chain.
     reading = table_settings(source.settings)
     if not is_chain_table(Path(source.name), ("action",), **reading):
-        found: MDP | MarkovChain = source.load(Kind.MDP, Kind.CHAIN)
+        found: banach.MDP | banach.MarkovChain = source.load(Kind.MDP, Kind.CHAIN)
         return found
     _refuse_for_chain(source.name, minimize=source.minimize)
     chain = from_table(source.name, terminal=source.terminal, **reading)
@@ -121,7 +114,7 @@ def _refuse_for_chain(source: str, **flags: object) -> None:
 
 
 def _policy(
-    model: "MDP", path: Path | None, flags: ObjectiveFlags, settings: list[str] | None
+    model: "banach.MDP", path: Path | None, flags: ObjectiveFlags, settings: list[str] | None
 ) -> tuple[Any, str]:
     """The policy to follow, and what to call it."""
     from banach.views.solution import objective_in_words
@@ -139,7 +132,7 @@ def _policy(
     return best, f"the best policy for {objective_in_words(objective, model.minimize)}"
 
 
-def _policy_columns(model: "MDP", rule: Any) -> dict[str, Any]:
+def _policy_columns(model: "banach.MDP", rule: Any) -> dict[str, Any]:
     import numpy as np
 
     if isinstance(rule, banach.Policy):

@@ -3,22 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import banach
 from banach.cli.feedback import progress_bar
 from banach.cli.outputs import is_archive
 from banach.errors import NotConverged
+from banach.lazy import pd
 from banach.views.text import counted, labelled_lines, printable
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-    from banach.models.mdp import MDP
-    from banach.planning.solution import Solution
-
-
-def _write(solution: "Solution", table: "pd.DataFrame", path: Path) -> str:
+def _write(solution: "banach.Solution", table: "pd.DataFrame", path: Path) -> str:
     """Write the file, and say what went into it."""
     from banach.formats.tables.writer import write_table
 
@@ -47,7 +41,7 @@ class Delivery:
         """Whether it takes a row for every stage and state."""
         return self.stages and (self.as_json or bool(self.output and not is_archive(self.output)))
 
-    def check_room(self, model: "MDP") -> None:
+    def check_room(self, model: "banach.MDP") -> None:
         """Refuse, before the work, an output that memory could not hold after it."""
         from banach.planning.footprint import require_table
 
@@ -56,7 +50,7 @@ class Delivery:
         if self.as_json or self.output:
             require_table(len(model.states))
 
-    def deliver(self, plan: Callable[..., "Solution"]) -> "Solution":
+    def deliver(self, plan: Callable[..., "banach.Solution"]) -> "banach.Solution":
         """Show `plan(progress=...)`. A failure shows the best bounds, and writes no file."""
         try:
             with progress_bar() as progress:
@@ -68,7 +62,7 @@ class Delivery:
         self._show(solution, self.output)
         return solution
 
-    def _show(self, solution: "Solution", output: Path | None) -> None:
+    def _show(self, solution: "banach.Solution", output: Path | None) -> None:
         from banach.views.json import print_json
         from banach.views.solution import json_fields
 
@@ -87,8 +81,9 @@ class Delivery:
         if output:
             print(f"\nWrote {written} to {printable(output)}.")
 
-    def _print(self, solution: "Solution", frame: "pd.DataFrame", loss: float | None) -> None:
-        from banach.models.policies import StagedPolicy
+    def _print(
+        self, solution: "banach.Solution", frame: "pd.DataFrame", loss: float | None
+    ) -> None:
         from banach.views.solution import digits_of, facts, state_table
         from banach.views.stages import stages_table
 
@@ -100,8 +95,9 @@ class Delivery:
         if len(solution.values) > self.rows:
             rest = counted(len(solution.values) - self.rows, "more state")
             print(f"... and {rest}. Use --rows, --json or -o FILE.")
-        policy = solution.policy
-        if self.stages and isinstance(policy, StagedPolicy):
+        if not isinstance(policy := solution.policy, banach.StagedPolicy):
+            return
+        if self.stages:
             print(f"\n{stages_table(policy, self.rows)}")
-        elif self.optimal and isinstance(policy, StagedPolicy) and policy.horizon > 1:
+        elif self.optimal and policy.horizon > 1:
             print("\nThese actions are for the first decision. --stages gives the later ones.")

@@ -54,11 +54,7 @@ def report(
         )
     model = found.model if solved else found
     objective = found.objective if solved else flags.for_model(model)
-    rule = (
-        None
-        if policy is None
-        else checked_policy(model, policy, source.settings, objective.horizon)
-    )
+    rule = policy and checked_policy(model, policy, source.settings, objective.horizon)
     with finishing_if_interrupted():
         if not solved:
             with progress_bar() as progress:

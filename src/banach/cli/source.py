@@ -18,7 +18,6 @@ from banach.formats.registry import format_of, is_table
 
 if TYPE_CHECKING:
     from banach.models.labels import Labels
-    from banach.models.mdp import MDP
 
 _GYMNASIUM_ID = re.compile(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+")
 # Left as text, "false" would count as true.
@@ -88,12 +87,12 @@ def load_environment(name: str, settings: list[str] | None) -> Any:
     return make(name, **parse_settings(settings)) if settings else name
 
 
-def _by_name(source: str, parameters: dict[str, Any]) -> "MDP":
+def _by_name(source: str, parameters: dict[str, Any]) -> "banach.MDP":
     from banach.models.labels import suggestion
 
     name, problems = source.replace("-", "_"), dir(banach.problems)
     if name in problems:
-        build: Callable[..., MDP] = getattr(banach.problems, name)
+        build: Callable[..., banach.MDP] = getattr(banach.problems, name)
         known = inspect.signature(build).parameters
         if (stray := next((key for key in parameters if key not in known), None)) is not None:
             raise ModelError(f"{name} has no parameter {stray!r}. It has {', '.join(known)}.")

@@ -5,18 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from banach.errors import ModelError
+from banach.lazy import pd
 from banach.learn.approximate import api as approximate
 from banach.learn.approximate.run import LEARNERS
 from banach.learn.run import Run
 from banach.learn.tabular import api
 from banach.learn.task import Learnable, as_steps
 from banach.models.labels import suggestion
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Learner: TypeAlias = Callable[..., Run]
 
@@ -65,8 +63,6 @@ def compare(
 
     After Ctrl-C the table has the rows so far, and `table.attrs["interrupted"]` is true.
     """
-    import pandas as pd
-
     chosen = _titled(_BY_VALUES if learners is None else learners)
     if "policy" not in options and (needy := set(chosen.values()) & set(PREDICTION.values())):
         raise ModelError(f"{needy.pop().__name__} learns a given policy's values: give a policy.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from banach.analysis.chains.policies import marginals, pair_occupancy
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats
+from banach.lazy import pd
 from banach.learn import exact
 from banach.learn.approximate.actions import Categorical
 from banach.learn.approximate.classes import Tabular
@@ -27,9 +28,6 @@ from banach.models.policies import StochasticPolicy
 from banach.planning.arguments import final_values, finite_values
 from banach.planning.bellman.sparse import SparseOperator
 from banach.sampling.streams import stream_keys
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NEGLIGIBLE = 1e-6  # the discount at which an episode is cut
 _NUMBERS_AT_ONCE = 1 << 22
@@ -59,8 +57,6 @@ class EstimatorReport:
 
     def to_frame(self) -> "pd.DataFrame":
         """`bias` is the distance from mean to truth. Chance alone gives about `standard_error`."""
-        import pandas as pd
-
         variances = np.array([variance.sum() for variance in self.variances.values()])
         columns = {
             "bias": [np.linalg.norm(mean - self.exact.gradient) for mean in self.means.values()],

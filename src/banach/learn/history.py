@@ -1,16 +1,14 @@
 """A run's measurements over time, as tables."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from banach.formats.archive.container import Record
 from banach.kernels.arrays import Floats
+from banach.lazy import pd, scipy
 from banach.models.numbers import as_count
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Measures: TypeAlias = dict[str, Floats | Callable[[], Floats]]
 """For each name, a number per run. One that is dear may be a function, called only when read.
@@ -72,8 +70,6 @@ def with_bands(measures: dict[str, Floats]) -> dict[str, Any]:
     if measures["episodes"].shape[1] == 1:
         alone: dict[str, Any] = {name: values[:, 0] for name, values in measures.items()}
         return alone | {"episodes": alone["episodes"].astype(np.int64)}
-    from scipy.special import stdtrit
-
     result = {}
     for name, values in measures.items():
         known = ~np.isnan(values)
@@ -81,7 +77,9 @@ def with_bands(measures: dict[str, Floats]) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             mean = result[name] = values.sum(axis=1, where=known) / count
             variance = np.square(values - mean[:, None]).sum(axis=1, where=known) / (count - 1)
-            reach = stdtrit(count - 1.0, (1 + CONFIDENCE) / 2) * np.sqrt(variance / count)
+            reach = scipy.special.stdtrit(count - 1.0, (1 + CONFIDENCE) / 2) * np.sqrt(
+                variance / count
+            )
         if name != "episodes":
             result |= {f"{name}_lower": mean - reach, f"{name}_upper": mean + reach}
     return result
@@ -89,8 +87,6 @@ def with_bands(measures: dict[str, Floats]) -> dict[str, Any]:
 
 def mean_frame(rows: dict[int, Measures], most: int | None = None) -> "pd.DataFrame":
     """`most` keeps only so many rows, evenly spaced and ending with the last."""
-    import pandas as pd
-
     steps = list(rows)
     if most is not None:
         places = np.linspace(len(steps) - 1, 0, most, endpoint=False).round().astype(int)
@@ -99,8 +95,6 @@ def mean_frame(rows: dict[int, Measures], most: int | None = None) -> "pd.DataFr
 
 
 def long_frame(rows: dict[int, Measures]) -> "pd.DataFrame":
-    import pandas as pd
-
     measures = columns(rows, list(rows))
     runs = measures["episodes"].shape[1]
     keys = {"run": np.repeat(np.arange(runs), len(rows)), "step": np.tile(list(rows), runs)}

@@ -11,6 +11,7 @@ from banach.analysis.arguments import check_result_size
 from banach.errors import ModelError
 from banach.extras import require as require_extra
 from banach.kernels.arrays import Floats
+from banach.lazy import scipy
 from banach.learn.task import check_steps_left
 from banach.models.build.matrices import floats
 from banach.models.numbers import as_count, read_only
@@ -103,8 +104,6 @@ class Regulator:
 
         The policy may have a constant term. If it lets the discounted cost grow, that is inf.
         """
-        from scipy.linalg import solve_discrete_lyapunov
-
         goal = _checked(objective)
         # With a last state that is always 1, a constant term is one more column of the gain.
         noise, moments, final = (
@@ -128,7 +127,7 @@ class Regulator:
                 return 0.0
         if discount * np.abs(np.linalg.eigvals(closed)).max() ** 2 >= 1:
             return math.inf
-        matrix = solve_discrete_lyapunov(math.sqrt(discount) * closed.T, charge)
+        matrix = scipy.linalg.solve_discrete_lyapunov(math.sqrt(discount) * closed.T, charge)
         return float(np.trace(matrix @ moments).real)
 
     def environment(
@@ -160,15 +159,15 @@ class Regulator:
 
     def _fixed_point(self, discount: float) -> Floats:
         """SciPy's would also pay to hold back the directions that are never charged."""
-        from scipy.linalg import solve_discrete_are
-
         basis, root = _span(self.dynamics.T, self.state_cost), math.sqrt(discount)
         if not basis.size:
             return np.zeros_like(self.dynamics)
         moves, costs = (basis.T @ x @ basis for x in (self.dynamics, self.state_cost))
         system = root * moves, root * basis.T @ self.control, (costs + costs.T) / 2
         try:
-            matrix: Floats = basis @ solve_discrete_are(*system, self.control_cost) @ basis.T
+            matrix: Floats = (
+                basis @ scipy.linalg.solve_discrete_are(*system, self.control_cost) @ basis.T
+            )
         except np.linalg.LinAlgError:
             raise ModelError(
                 "No control keeps this system's discounted cost from growing. "
@@ -207,12 +206,12 @@ def _checked(objective: Any) -> Objective:
 
 def _span(moves: Floats, seeds: Floats) -> Floats:
     """An orthonormal basis of the least subspace that holds the columns, and that `moves` keeps."""
-    from scipy.linalg import orth
-
     lengths = np.linalg.norm(seeds, axis=0)
-    basis: Floats = orth(seeds / np.where(lengths > 0, lengths, 1), _FLAT)
+    basis: Floats = scipy.linalg.orth(seeds / np.where(lengths > 0, lengths, 1), _FLAT)
     while 0 < basis.shape[1] < len(moves):
-        wider = orth(np.hstack([basis, moves @ basis / (np.abs(moves).max() or 1)]), _FLAT)
+        wider = scipy.linalg.orth(
+            np.hstack([basis, moves @ basis / (np.abs(moves).max() or 1)]), _FLAT
+        )
         if wider.shape == basis.shape:
             return basis
         basis = np.asarray(wider, np.float64)

@@ -6,7 +6,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from banach.display import Displayed
 from banach.errors import ModelError
 from banach.formats.gymnasium.copies import can_travel
 from banach.kernels.arrays import Floats
+from banach.lazy import pd
 from banach.learn import history
 from banach.learn.history import History, Measures
 from banach.learn.scoring import Scorer
@@ -22,9 +23,6 @@ from banach.learn.task import Task, as_steps
 from banach.models.numbers import as_count
 from banach.models.pickling import by_value
 from banach.planning.budget import Interrupts
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 DETACHED = (
     "The run came without its environment. Give it again with `run.attach(env)`, "

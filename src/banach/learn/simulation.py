@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
 from banach.kernels.computed.loops import fill_rows
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
+from banach.lazy import pd
 from banach.learn.approximate.agent import Agent
 from banach.learn.approximate.scoring import has_table, policy_table
 from banach.learn.pomdp_simulation import simulate_pomdp
@@ -19,21 +20,17 @@ from banach.learn.tabular.memory import BUFFER_STEPS, RunArrays, check_size
 from banach.learn.tabular.settings import Decay, EpsilonGreedy, TabularSettings
 from banach.learn.tabular.spaces import blank_model
 from banach.learn.task import Task, as_steps, model_and_environment
-from banach.linalg.graph import Graph
-from banach.models.build.distributions import offsets
 from banach.models.computed.model import ComputedMDP
-from banach.models.computed.policy import ComputedPolicy, sure_policy
+from banach.models.computed.policy import sure_policy
 from banach.models.mdp import MDP
 from banach.models.objectives import FiniteHorizon, Total
-from banach.models.policies import StagedPolicy
+from banach.models.policies import Rule, StagedPolicy
 from banach.models.policies.coerce import as_policy
 from banach.models.pomdp.model import POMDP
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.footprint import worth_storing
 from banach.sampling.computed import stretches
 from banach.sampling.streams import stream_keys
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ROWS = 50_000_000
 _LONG_EPISODE = 10_000
@@ -120,14 +117,13 @@ class _Simulator(NamedTuple):
     """Whether the episode that a stretch is part of will surely never end."""
 
 
-def _trapped_by_graph(model: MDP, used: Callable[[], Mask]) -> Callable[[Trajectory], bool]:
-    """`used` gives the pairs that the policy may take. It is called only if they are needed."""
+def _trapped_by_graph(model: MDP, rule: Rule | None) -> Callable[[Trajectory], bool]:
+    """Without a rule, any action may be taken. The graph is searched only if it is needed."""
 
     @cache
     def can_end() -> Mask:
-        (first_pair, rows, *_), pairs = model.dynamics, used()
-        starts, targets, _ = rows.take(np.flatnonzero(pairs).astype(np.uint32))
-        return Graph(starts[offsets(pairs)[first_pair]], targets).reverse().reached(model.ended)
+        graph = SparseOperator(model.dynamics, 1.0).graph if rule is None else rule.successors()
+        return graph.reverse().reached(model.ended)
 
     return lambda stretch: not model.ended.any() or not can_end()[stretch.successors[-1]]
 
@@ -147,21 +143,17 @@ def _computed_simulator(
 ) -> _Simulator | None:
     """None for a policy that needs the model's rows stored."""
     rule = None if policy is None else sure_policy(model, policy)
-    if policy is not None and not isinstance(rule, ComputedPolicy):
+    if isinstance(rule, StagedPolicy) or (rule is None and policy is not None):
         return None
-    choices = rule.choices if isinstance(rule, ComputedPolicy) else None
+    choices = None if rule is None else rule.choices
 
     def run() -> Iterator[Trajectory]:
         for buffer, rewards in stretches(model, choices, limit, seed):
             states, actions, successors, end = buffer.T
             yield Trajectory(states, actions, rewards, successors, end == 1, end > 0)
 
-    def used() -> Mask:
-        taken = model.pair_actions if choices is None else choices[model.pair_states()]
-        return np.asarray(model.pair_actions == taken)
-
     if not model.survey.terminal or worth_storing(model):
-        return _Simulator(model, run(), _trapped_by_graph(model, used))
+        return _Simulator(model, run(), _trapped_by_graph(model, rule))
     return _Simulator(model, run(), lambda part: choices is not None and _is_closed(model, part))
 
 
@@ -196,13 +188,9 @@ def _tabular_simulator(
             taken = owners[pairs], spaces.pair_actions[pairs]
             yield Trajectory(*taken, paid + 0.0, reached, ended[reached], buffer[:, OVER] > 0)
 
-    def used() -> Mask:
-        assert not isinstance(rule, StagedPolicy)
-        return np.ones(len(owners), bool) if rule is None else rule.pair_probabilities() > 0
-
-    if model is None or task.longest_episode:
+    if model is None or task.longest_episode or isinstance(rule, StagedPolicy):
         return _Simulator(spaces, run(), lambda _: False)
-    by_graph, patience = _trapped_by_graph(model, used), 0 if env is None else _LONG_EPISODE
+    by_graph, patience = _trapped_by_graph(model, rule), 0 if env is None else _LONG_EPISODE
     return _Simulator(model, run(), lambda part: lane["age"] >= patience and by_graph(part))
 
 
@@ -214,8 +202,6 @@ def _unfinished(steps: int, ended: int, wanted: int) -> ModelError:
 
 
 def _log(model: MDP, steps: Trajectory) -> "pd.DataFrame":
-    import pandas as pd
-
     states, actions, rewards, successors, terminated, over = steps
     episodes: NDArray[np.int64] = np.cumsum(over) - over
     columns = {

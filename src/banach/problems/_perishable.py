@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from banach.errors import ModelError
+from banach.lazy import scipy
 from banach.models.computed.model import ComputedMDP, from_step
 from banach.problems._checks import check_counts, check_numbers
 
@@ -44,8 +45,6 @@ def perishable_inventory(
         holding_cost: For each unit kept to the next period.
         issue_policy: "lifo" sells the newest units first, and "fifo" the oldest.
     """
-    from scipy.special import gammainc
-
     check_counts(1, 1_000_000, max_demand=max_demand, max_order_quantity=max_order_quantity)
     check_counts(1, 31, max_useful_life=max_useful_life, lead_time=lead_time)
     check_numbers(1e-9, demand_gamma_mean=demand_gamma_mean, demand_gamma_cov=demand_gamma_cov)
@@ -55,7 +54,9 @@ def perishable_inventory(
         raise ModelError(f"issue_policy must be 'fifo' or 'lifo', not {issue_policy!r}.")
 
     shape = demand_gamma_cov**-2
-    at_most = gammainc(shape, (np.arange(max_demand) + 0.5) * shape / demand_gamma_mean)
+    at_most = scipy.special.gammainc(
+        shape, (np.arange(max_demand) + 0.5) * shape / demand_gamma_mean
+    )
     chances = np.diff(np.maximum.accumulate(at_most), prepend=0.0, append=1.0)
     issue, due = _issuing(max_useful_life, issue_policy == "fifo"), int(lead_time) - 1
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
+from banach.lazy import scipy
 from banach.models.build.arrays import from_arrays
 from banach.models.build.function import from_function
 from banach.models.pomdp.model import POMDP
@@ -75,8 +76,6 @@ def rock_sample(
         half_distance: The distance over which the sensor's efficiency halves.
         discount: The default objective.
     """
-    from scipy.sparse import csr_array  # slow to import
-
     check_counts(1, 1000, size=size)
     check_numbers(1e-9, half_distance=half_distance)
     check_chances(discount=discount)
@@ -100,7 +99,9 @@ def rock_sample(
             np.append(np.broadcast_to(z, end), last)
             for z, last in ((to, end), (reward, 0), (reads_good, 1))
         )
-        successors.append(csr_array((np.ones(end + 1), to, np.arange(end + 2)), (end + 1,) * 2))
+        successors.append(
+            scipy.sparse.csr_array((np.ones(end + 1), to, np.arange(end + 2)), (end + 1,) * 2)
+        )
         rewards.append(reward)
         readings.append(np.column_stack([reads, 1 - reads]))
 

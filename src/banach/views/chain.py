@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from banach.lazy import pd
 from banach.views import text
 from banach.views.text import counted, number, printable
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from banach.analysis.chains.summary import Summary
 
 _DIGITS = 6

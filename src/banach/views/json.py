@@ -4,14 +4,12 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 
 from banach.formats.tables.unused import take_unused_columns
-
-if TYPE_CHECKING:
-    import pandas as pd
+from banach.lazy import pd
 
 _ROWS_AT_ONCE = 20_000  # bounds the memory, and the wait for Ctrl-C
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from banach.kernels.arrays import Floats
+from banach.lazy import scipy
 from banach.models.chain import MarkovChain
 from banach.models.mdp import MDP
 from banach.views.variables import ABSENT, Variable, variables_of
@@ -143,13 +144,11 @@ def graph_layout(count: int, sources: ArrayLike, targets: ArrayLike, first: int 
     The long side lies along x, with node `first` towards the top left. The method is stress
     majorisation, from classical scaling and from a few seeded starts.
     """
-    from scipy.sparse.csgraph import shortest_path
-
     if count == 1:
         return np.zeros((1, 2))
     linked = np.zeros((count, count))
     linked[np.asarray(sources, np.intp), np.asarray(targets, np.intp)] = 1
-    wanted = np.asarray(shortest_path(linked, directed=False, unweighted=True))
+    wanted = np.asarray(scipy.sparse.csgraph.shortest_path(linked, directed=False, unweighted=True))
     wanted[np.isinf(wanted)] = wanted[np.isfinite(wanted)].max() / 2 + 1
     centring = np.eye(count) - 1 / count
     sizes, shapes = np.linalg.eigh(-centring @ wanted**2 @ centring / 2)

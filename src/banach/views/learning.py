@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from banach.errors import ModelError
+from banach.lazy import pd
 from banach.models.policies import StochasticPolicy
 from banach.views.json import print_json
 from banach.views.sheets import AnyPolicy, rule_of
@@ -13,8 +14,6 @@ from banach.views.solution import task_in_words
 from banach.views.text import counted, labelled_lines, number, table
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from banach.learn.run import Run
 
 _MEASURES = ("return", "value_error", "loss", "regret")
@@ -61,8 +60,6 @@ def run_report(run: "Run", rows: int) -> str:
 
 
 def print_run_json(run: Any) -> None:
-    import pandas as pd
-
     tables, policy = {"history": run.history}, run.policy
     if isinstance(policy, AnyPolicy):  # an agent in a continuous space has no states to list
         states = pd.DataFrame({"state": pd.Series(list(run.states), dtype=object)})

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banach.lazy import pd
 from banach.models.logged import LoggedMDP
 from banach.views.json import print_json
 from banach.views.solution import objective_in_words
@@ -71,8 +72,6 @@ def _scores(solution: "Solution", estimate: "PolicyEstimate") -> dict[str, str]:
 def print_fit_json(
     model: LoggedMDP, solution: "Solution | None", estimate: "PolicyEstimate | None"
 ) -> None:
-    import pandas as pd
-
     fields: dict[str, Any] = {
         "steps": model.steps,
         "coverage": model.coverage,

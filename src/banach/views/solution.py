@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banach.kernels.arrays import Floats
+from banach.lazy import pd
 from banach.models.computed.model import ComputedMDP
 from banach.models.mdp import MDP
 from banach.models.objectives import Objective
@@ -21,8 +22,6 @@ from banach.views.text import (
 )
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from banach.planning.beliefs.solution import BeliefSolution
     from banach.planning.solution import Solution
 
@@ -143,7 +142,6 @@ def state_table(solution: "Solution", frame: "pd.DataFrame", digits: int) -> str
 
 def state_columns(solution: "Solution", frame: "pd.DataFrame", digits: int) -> dict[str, list[Any]]:
     """Some rows of `solution.to_frame()` in words, with bounds rounded outwards."""
-    choice = frame["second_best"].notna().to_numpy()
     columns = {
         "state": [solution.model.states[position] for position in frame.index],
         "action": actions_in_words(solution, frame.index),
@@ -151,13 +149,12 @@ def state_columns(solution: "Solution", frame: "pd.DataFrame", digits: int) -> d
     for name, write in _NUMBERS.items():
         if name in frame:
             columns[name] = [blank_if_nan(value, write, digits) for value in frame[name]]
-    if choice.any():
-        others = zip(choice, frame["second_best"], frame["margin"], frame["tied"], strict=True)
-        cells = [
-            (other, "tied" if tied else rough(margin)) if exists else ("", "")
-            for exists, other, margin, tied in others
+    if (choice := frame["second_best"].notna()).any():
+        columns["second best"] = list(frame["second_best"].astype(object).where(choice, ""))
+        columns["margin"] = [
+            "tied" if tied else "" if math.isnan(margin) else rough(margin)
+            for margin, tied in zip(frame["margin"], frame["tied"], strict=True)
         ]
-        columns["second best"], columns["margin"] = map(list, zip(*cells, strict=True))
     return columns
 
 

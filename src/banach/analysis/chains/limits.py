@@ -1,6 +1,6 @@
 """Where a chain spends its time in the long run."""
 
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -9,14 +9,12 @@ from banach.analysis.chains.structure import Structure, structure_of
 from banach.analysis.labelled import Labelled
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
+from banach.lazy import scipy
 from banach.linalg.submatrices import restrict
 from banach.linalg.systems import solve_system
 from banach.models.build.boundary import Start
 from banach.models.chain import MarkovChain
 from banach.models.labels import Labels
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 def class_names(chain: MarkovChain) -> Labels:
@@ -42,7 +40,9 @@ def stationary(chain: Any) -> Labelled:
 @overload
 def stationary_distributions(chain: Any, *, sparse: Literal[False] = False) -> Labelled: ...
 @overload
-def stationary_distributions(chain: Any, *, sparse: Literal[True]) -> "csr_array[np.float64]": ...
+def stationary_distributions(
+    chain: Any, *, sparse: Literal[True]
+) -> "scipy.sparse.csr_array[np.float64]": ...
 def stationary_distributions(chain: Any, *, sparse: bool = False) -> Any:
     """A row for each recurrent class, named by its first state. `sparse` gives a SciPy matrix."""
     chain = as_chain(chain)
@@ -50,9 +50,7 @@ def stationary_distributions(chain: Any, *, sparse: bool = False) -> Any:
     shape = int(structure.closed.sum()), len(chain.states)
     places = structure.recurrent_numbers, np.flatnonzero(structure.recurrent)
     if sparse:
-        from scipy.sparse import csr_array
-
-        return csr_array((structure.shares[places[1]], places), shape=shape)
+        return scipy.sparse.csr_array((structure.shares[places[1]], places), shape=shape)
     check_result_size(*shape, "Pass sparse=True.")
     matrix = np.zeros(shape)
     matrix[places] = structure.shares[places[1]]

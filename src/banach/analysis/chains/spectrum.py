@@ -16,6 +16,7 @@ from banach.analysis.chains.steps import MAX_SQUARED, squarings
 from banach.analysis.chains.structure import Structure, structure_of
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
+from banach.lazy import scipy
 from banach.linalg.balance import balance, pin_heaviest, reversible_weights
 from banach.linalg.refinement import LinearSystem
 from banach.linalg.rows import owners_of
@@ -75,8 +76,6 @@ class _Generator:
     """
 
     def __init__(self, structure: Structure) -> None:
-        from scipy.sparse import diags_array
-
         rows, classes, size = structure.rows, structure.classes, structure.rows.height
         sources = owners_of(rows.starts)
         kept = (classes[sources] == classes[rows.columns]) & (sources != rows.columns)
@@ -92,9 +91,9 @@ class _Generator:
             scales = np.sqrt(
                 np.maximum(shares if shares.all() else balance(inner, classes), 1e-300)
             )
-            moves = diags_array(scales) @ moves @ diags_array(1 / scales)
+            moves = scipy.sparse.diags_array(scales) @ moves @ scipy.sparse.diags_array(1 / scales)
             self._left, self._right = shares / scales, scales * structure.recurrent
-        self._matrix = (diags_array(self._outflows) - moves).tocsr()
+        self._matrix = (scipy.sparse.diags_array(self._outflows) - moves).tocsr()
         # A state alone in its class has its outflow as a rate.
         self._alone = np.diff(inner.starts) == 0
         self._plain_rates = self._outflows[self._alone & ~structure.recurrent]
@@ -159,12 +158,10 @@ class _Generator:
         return rates if enough else None
 
     def _nearest(self, rate: float, count: int, order: NDArray[np.intp]) -> Rates | None:
-        from scipy.sparse import eye_array
-        from scipy.sparse.linalg import splu
-
         size = len(self._left)
-        shifted, ranks = (self._matrix - rate * eye_array(size)).tocsr(), np.argsort(order)
-        factor = splu(shifted[order][:, order].tocsc(), "NATURAL", diag_pivot_thresh=0)
+        shifted = (self._matrix - rate * scipy.sparse.eye_array(size)).tocsr()
+        ordered, ranks = shifted[order][:, order].tocsc(), np.argsort(order)
+        factor = scipy.sparse.linalg.splu(ordered, "NATURAL", diag_pivot_thresh=0)
 
         def invert(x: Floats) -> Floats:
             return self._deflated(factor.solve(self._deflated(x)[order])[ranks])
@@ -185,18 +182,16 @@ def _dominant(
     tolerance: float,
 ) -> Rates | None:
     """The eigenvalues of largest modulus, or None if they do not converge."""
-    from scipy.sparse import linalg
-
     if size <= 2 * _BASIS:
         values = np.linalg.eigvals([apply(unit) for unit in np.eye(size)])
         return values[np.argsort(-np.abs(values))[:count]].astype(np.complex128)
-    sparse: Any = linalg
+    sparse: Any = scipy.sparse.linalg
     operator = sparse.LinearOperator((size, size), apply, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(size)
     options = {"ncv": _BASIS, "maxiter": restarts, "tol": tolerance, "return_eigenvectors": False}
     try:
         values = (sparse.eigsh if symmetric else sparse.eigs)(operator, count, v0=start, **options)
-    except linalg.ArpackError:
+    except sparse.ArpackError:
         return None
     return np.asarray(values, np.complex128)
 

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,10 @@ from banach.analysis.chains.structure import structure_of
 from banach.analysis.labelled import Labelled
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats
+from banach.lazy import pd
 from banach.models.chain import MarkovChain
 from banach.models.labels import Label
 from banach.models.numbers import read_only
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 QUICK_TO_MIX = 1000
 """The most states for which a summary includes the gap and the mixing time unasked."""
@@ -64,8 +62,6 @@ class Summary:
     def to_frame(self) -> "pd.DataFrame":
         """A row per state: state, recurrent, class, stationary, long_run; and with transient
         states, absorption_time. A class is named by its first state."""
-        import pandas as pd
-
         chain, structure = self.chain, structure_of(self.chain)
         names = np.full(len(chain.states), None, object)
         names[structure.recurrent] = class_names(chain).take(structure.recurrent_numbers)

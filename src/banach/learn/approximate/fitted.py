@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from banach.errors import ModelError
+from banach.lazy import scipy
 from banach.learn.approximate.actions import allowed
 from banach.learn.approximate.classes import Tabular
 from banach.learn.approximate.functions import Function, Lookup, Perceptron
@@ -209,10 +210,7 @@ def _fit_cells(old: Array, cells: Array, targets: Array, repeats: Array | None) 
         counts = np.bincount(cells, repeats, len(old))
         sums = np.bincount(cells, targets if repeats is None else repeats * targets, len(old))
         return np.divide(sums, counts, out=old.copy(), where=counts > 0)
-    from scipy.sparse import csr_array
-    from scipy.sparse.linalg import lsqr
-
     entries = np.full(len(cells), 1 / tilings), cells, np.arange(0, len(cells) + 1, tilings)
-    tiles = csr_array(entries, shape=(len(targets), len(old)))
-    fitted: Array = old + lsqr(tiles, targets - tiles @ old, damp=0.5, iter_lim=30)[0]
-    return fitted
+    tiles = scipy.sparse.csr_array(entries, shape=(len(targets), len(old)))
+    change: Array = scipy.sparse.linalg.lsqr(tiles, targets - tiles @ old, damp=0.5, iter_lim=30)[0]
+    return old + change

@@ -139,10 +139,8 @@ def curve(
     x: Floats, lines: list[Floats], x_name: str, y_name: str, colours: Sequence[Colour] = ()
 ) -> Figure:
     """Lines over the same x. One breaks where it is not finite."""
-    text, kept = (
-        partial(number, digits=10),
-        np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS), dtype=int),
-    )
+    text = partial(number, digits=10)
+    kept = np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS), dtype=int)
     heights = np.array(lines)[:, kept]
     tops, y_ticks = _scaled(heights, Scale.of(heights), text)
     across, x_ticks = _scaled(x[kept], Scale.of(x), text)

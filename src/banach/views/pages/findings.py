@@ -1,13 +1,14 @@
 """What a report says beyond the answer: close calls, time spent, and the user's own policy."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from banach.analysis.chains.shares import Visits, visits
 from banach.errors import NotConverged
 from banach.kernels.arrays import Floats, Mask
+from banach.lazy import pd
 from banach.models.labels import Labels
 from banach.planning.beliefs.solution import BeliefSolution
 from banach.planning.solution import Solution
@@ -27,9 +28,6 @@ from banach.views.text import (
 )
 from banach.views.variables import Codes
 from banach.views.words import visits_in_words
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Solved = Solution | BeliefSolution
 

@@ -3,21 +3,19 @@
 import base64
 import json
 import zlib
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats
+from banach.lazy import pd
 from banach.planning.solution import Solution
 from banach.views.pages.tables import LONGEST_LABEL, Table
 from banach.views.sheets import ENDED, actions_of
 from banach.views.solution import actions_in_words, blank_if_nan, state_columns
 from banach.views.text import number, percent, shortened
 from banach.views.variables import Codes
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ROWS, ROW_BYTES, INDEX_BYTES = 20_000, 1_600_000, 1_300_000
 _MOST_UNPACKED = 1 << 27

@@ -1,21 +1,19 @@
 """Learning curves, regret, and simulated episodes."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from banach.errors import ModelError
+from banach.lazy import pd
 from banach.learn.history import CONFIDENCE
 from banach.learn.run import Run
 from banach.views.plot import style
 from banach.views.plot.style import TOKENS, styled
 from banach.views.text import counted, rough, shortened
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Runs: TypeAlias = Run | Iterable[Run] | Mapping[str, Run]
 

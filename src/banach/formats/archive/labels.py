@@ -44,23 +44,19 @@ def labels_to_json(labels: Labels, others_as_text: bool) -> dict[str, Any]:
         for tag, (kind, write, _) in _SPELT.items():
             if isinstance(label, kind):
                 return {tag: write(label)}
-        raise _Foreign(label)
+        raise ModelError(
+            f"The {labels.kind}s include {label!r}, and opening a saved {type(label).__name__} "
+            "would mean running code. Use numbers, text or tuples, or save their spellings "
+            "(labels_as_text=True or --labels-as-text)."
+        )
 
     try:
         names = list(map(spelt, labels))
-    except _Foreign as foreign:
+    except ModelError:
         if not others_as_text:
-            raise ModelError(
-                f"The {labels.kind}s include {foreign.args[0]!r}, and opening a saved "
-                f"{type(foreign.args[0]).__name__} would mean running code. Use numbers, text or "
-                "tuples, or save their spellings (labels_as_text=True or --labels-as-text)."
-            ) from None
+            raise
         names = list(named(map(str, labels), None, labels.kind))
     return {"kind": labels.kind, "names": names}
-
-
-class _Foreign(Exception):
-    """A label of the user's own class."""
 
 
 def labels_from_json(saved: dict[str, Any]) -> Labels:

@@ -8,7 +8,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import Indices
 from banach.linalg.rows import Rows
-from banach.models.build.assemble import assemble
+from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal
 from banach.models.build.distributions import offsets
 from banach.models.build.matrices import (
@@ -19,7 +19,7 @@ from banach.models.build.matrices import (
     numbers,
     rows_from,
 )
-from banach.models.build.pairs import draft_pairs
+from banach.models.build.pairs import mark_unavailable
 from banach.models.labels import Label, named
 from banach.models.mdp import MDP
 
@@ -61,21 +61,14 @@ def from_arrays(
     outer = np.repeat(np.arange(shape[0], dtype=np.uint32), shape[1])
     inner = np.tile(np.arange(shape[1], dtype=np.uint32), shape[0])
     pair_states, pair_actions = (inner, outer) if by_action else (outer, inner)
-    states, actions = (
-        named(state_names, n_states, "state"),
-        named(action_names, n_actions, "action"),
-    )
+    states = named(state_names, n_states, "state")
+    actions = named(action_names, n_actions, "action")
     check_order(transitions, "transitions", states, actions)
     check_order(rewards, "rewards", states, actions)
-    draft = draft_pairs(
-        states,
-        actions,
-        pair_states,
-        pair_actions,
-        _rows(layers, shape),
-        _rewards(rewards, shape, n_actions, pair_states, pair_actions),
-        minimize,
-    )
+    rows = _rows(layers, shape)
+    payoffs = _rewards(rewards, shape, n_actions, pair_states, pair_actions)
+    draft = Draft(states, actions, pair_states, pair_actions, rows, payoffs, payoffs.ndim > 1)
+    mark_unavailable(draft, minimize)
     return assemble(draft, start=start, minimize=minimize, terminal=terminal)
 
 

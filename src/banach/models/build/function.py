@@ -89,13 +89,6 @@ def from_function(
     return assemble(draft, start=start, minimize=minimize, terminal=ended, keep_action_order=True)
 
 
-def _is_zero(chance: Any) -> bool:
-    try:
-        return bool(ROUNDED_ZERO <= chance <= 0)
-    except TypeError:  # reported when its batch is packed
-        return False
-
-
 def _hashable(label: Label, what: str) -> Label:
     try:
         hash(label)
@@ -189,7 +182,7 @@ class _Search:
                         position = positions.get(successor)
                         if position is None:
                             position = 0  # an outcome that cannot happen is dropped later
-                            if not _is_zero(weights[k]):
+                            if not ROUNDED_ZERO <= weights[k] <= 0:
                                 position = positions[successor] = len(states)
                                 states.append(successor)
                                 if position >= max_states:
@@ -213,6 +206,7 @@ class _Search:
             if not ours or not isinstance(error, TypeError | ValueError):
                 error.add_note(f"This happened in or just after {call}.")
                 raise
+            self._pack(k)  # which names a probability that is no number
             _hashable(action, f"An action in state {state!r}")
             _hashable(successor, f"A next state from {call}")
             wanted = "(probability, next_state, reward) for each outcome" if begun else "a list"

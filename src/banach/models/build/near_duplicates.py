@@ -87,15 +87,15 @@ def _parts(label: Any) -> Collection[Any]:
 def _numbers(labels: Collection[Label]) -> list[Any]:
     """Those in the labels, at any depth, and those that a file's text spells."""
     types, found = set(map(type, labels)), list[Any]()
-    if any(issubclass(kind, _REAL) for kind in types):
+    if any(issubclass(kind, float | np.float32) for kind in types):  # integers alone are exact
         found = [x for x in labels if isinstance(x, _REAL) and -_WHOLE < x < _WHOLE]
     if any(issubclass(kind, str) for kind in types):
-        texts = (x for x in labels if isinstance(x, str) and ("." in x or "-" in x))
+        texts = labels if types == {str} else [x for x in labels if isinstance(x, str)]
         found += map(float, filter(_DECIMAL.fullmatch, texts))
     if any(map(is_dataclass, types)):
         return found + _numbers([part for label in labels for part in _parts(label)])
     if any(issubclass(kind, _NESTED) for kind in types):
-        nested = (x for x in labels if isinstance(x, _NESTED))
+        nested = labels if types == {tuple} else [x for x in labels if isinstance(x, _NESTED)]
         return found + _numbers(set(chain.from_iterable(nested)))
     return found
 

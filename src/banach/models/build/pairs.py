@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.linalg.rows import Rows, owners_of
+from banach.linalg.rows import owners_of
 from banach.models.build.assemble import Draft, assemble
 from banach.models.build.boundary import Start, Terminal
 from banach.models.build.distributions import any_in_rows, possible
@@ -73,34 +73,25 @@ def from_pairs(
             f"The rewards have shape {payoffs.shape}. Give one per pair, {(rows.height,)}, "
             f"or one per transition, {matrix.shape}."
         )
-    draft = draft_pairs(
-        state_labels, action_labels, pair_states, pair_actions, rows, payoffs, minimize
+    draft = Draft(
+        state_labels, action_labels, pair_states, pair_actions, rows, payoffs, payoffs.ndim > 1
     )
+    mark_unavailable(draft, minimize)
     return assemble(draft, start=start, minimize=minimize, terminal=terminal)
 
 
-def draft_pairs(
-    states: Labels,
-    actions: Labels,
-    pair_states: Indices,
-    pair_actions: Indices,
-    rows: Rows,
-    rewards: Any,
-    minimize: bool,
-) -> Draft:
-    """A draft in which the worst infinity marks a pair as unavailable.
+def mark_unavailable(draft: Draft, minimize: bool) -> None:
+    """Rule out the pairs that pay the worst infinity.
 
-    `rewards` is our own vector with one per pair, or the user's matrix, pairs x states.
+    Rewards by outcome arrive as the user's matrix, pairs x states, and leave as one per entry.
     """
-    worst = np.inf if minimize else -np.inf
-    draft = Draft(states, actions, pair_states, pair_actions, rows, rewards, rewards.ndim > 1)
+    worst, rewards = np.inf if minimize else -np.inf, draft.rewards
     draft.if_empty = f"To mark the action as unavailable, give it a reward of {worst}."
     if draft.by_outcome:
         draft.rewards, draft.unavailable = _by_transition(draft, rewards, worst)
     elif (barred := rewards == worst).any():
         draft.unavailable = barred
         rewards[barred] = 0
-    return draft
 
 
 def _by_transition(draft: Draft, matrix: Any, worst: float) -> tuple[Floats, Mask]:

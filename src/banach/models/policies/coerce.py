@@ -1,7 +1,6 @@
 """Policies and values in whatever form a user has them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from copy import copy
 from functools import partial
 from itertools import compress
@@ -266,15 +265,13 @@ def _labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label
 
 def _from_choices(states: Indices, choices: list[Any]) -> Entries:
     """Each state's choice is an action, or a mapping from actions to probabilities."""
-    with suppress(ModelError):  # most mappings cannot be hashed
-        names, codes = encode(choices, "action")
-        if not any(map(is_mapping, names)):
-            return Entries(states, names, codes)
     samples = dict(zip(map(type, choices), choices, strict=True))
     mixed = {kind for kind, sample in samples.items() if is_mapping(sample)}
-    mixes = [list(c.items()) if type(c) in mixed else [(c, 1.0)] for c in choices]
-    actions = encode([action for mix in mixes for action, _ in mix], "action")
-    chances = floats([p for mix in mixes for _, p in mix], "policy's probabilities")
+    if not mixed:
+        return Entries(states, *encode(choices, "action"))
+    mixes = [c if type(c) in mixed else {c: 1.0} for c in choices]
+    actions = encode([action for mix in mixes for action, _ in mix.items()], "action")
+    chances = floats([p for mix in mixes for _, p in mix.items()], "policy's probabilities")
     return Entries(np.repeat(states, list(map(len, mixes))), *actions, chances)
 
 

@@ -127,6 +127,13 @@ def test_gaps_beyond_a_shorter_horizon_leave_no_value_open(model, tmp_path):
         assert not given.unspecified.flags.writeable
 
 
+def test_a_result_for_another_models_stages_can_be_pickled(model):
+    plan = banach.solve(pickle.loads(pickle.dumps(model)), FiniteHorizon(3)).policy
+    priced = pickle.loads(pickle.dumps(banach.evaluate(model, plan, FiniteHorizon(3))))
+    assert [priced.policy.at(k)["home"] for k in (1, 2)] == ["stay", "go"]
+    assert priced.start.value == pytest.approx(6)
+
+
 def test_the_open_states_are_those_whose_value_depends_on_the_missing_actions():
     rng = np.random.default_rng(0)
     for _ in range(20):

@@ -229,16 +229,17 @@ def _carried_over(model: MDP, policy: Rule | StagedPolicy, build: Build) -> Rule
     source = policy.model
     states, actions = _labels_in(source, model)
     places = _known_states(model, states, needed=~source.ended)
-
-    def carry(rule: Rule) -> Rule:
-        if isinstance(rule, Policy):
-            acting = np.flatnonzero(rule.acting())
-            return build(Entries(places[acting], actions, rule.positions(acting)))
-        pairs = np.flatnonzero(chances := rule.given_probabilities())
-        owners = places[source.pair_states()[pairs]]
-        return build(Entries(owners, actions, source.pair_actions[pairs], chances[pairs]))
-
+    carry = partial(_carried_rule, places, actions, build)  # unlike a closure, it can be pickled
     return converted(model, policy, carry) if isinstance(policy, StagedPolicy) else carry(policy)
+
+
+def _carried_rule(places: Indices, actions: Sequence[Label], build: Build, rule: Rule) -> Rule:
+    if isinstance(rule, Policy):
+        acting = np.flatnonzero(rule.acting())
+        return build(Entries(places[acting], actions, rule.positions(acting)))
+    pairs = np.flatnonzero(chances := rule.given_probabilities())
+    states, taken = rule.model.pair_states()[pairs], rule.model.pair_actions[pairs]
+    return build(Entries(places[states], actions, taken, chances[pairs]))
 
 
 def _labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label]]:

@@ -38,8 +38,14 @@ class _Problem(NamedTuple):
     source: Any
     task: Task
     interface: Interface
-    shared: tuple[int, bool]
-    """The fields of `LearnerSettings`."""
+    lanes: int
+    options: ApproximateOptions
+    log: Any = None
+
+    @property
+    def shared(self) -> tuple[int, bool]:
+        """The fields of `LearnerSettings`."""
+        return self.lanes, as_flag(self.options.get("normalize", True), "normalize")
 
 
 def random_search(
@@ -56,7 +62,7 @@ def random_search(
     `spread` is about how far a draw moves the outputs. `ApproximateOptions` has more keywords.
     """
     problem = _problem("random_search", env, objective, policy, Linear(), 64, options)
-    return _search(problem, spread, 0.0, steps, options)
+    return _search(problem, spread, 0.0, steps)
 
 
 def cross_entropy(
@@ -71,7 +77,7 @@ def cross_entropy(
 ) -> ApproximateRun:
     """Draw parameters from a Gaussian, and refit it to the `elite` share that did best."""
     problem = _problem("cross_entropy", env, objective, policy, Linear(), 64, options)
-    return _search(problem, spread, as_between(elite, "elite", 0, 1), steps, options)
+    return _search(problem, spread, as_between(elite, "elite", 0, 1), steps)
 
 
 def reinforce(
@@ -113,7 +119,7 @@ def reinforce(
         as_flag(discount_visits, "discount_visits"),
         _FULL_BATCH if step_size is None else 1,
     )
-    return _run(problem, settings, steps, options)
+    return _run(problem, settings, steps)
 
 
 def actor_critic(
@@ -164,7 +170,7 @@ def actor_critic(
         as_count(minibatch, "minibatch", 1),
         as_count(epochs, "epochs", 1),
     )
-    return _run(problem, settings, steps, options)
+    return _run(problem, settings, steps)
 
 
 def fitted_q(
@@ -201,7 +207,6 @@ def fitted_q(
     """
     from banach.learn.approximate.logs import is_log, read_log
 
-    otherwise, log = Network(), None
     reading = {"columns": columns, "sheet": sheet, "encoding": encoding}
     if any(reading.values()) and (isinstance(env, MDP) or not is_log(env)):
         raise ModelError("`columns`, `sheet` and `encoding` are for a log that is yet to be read.")
@@ -209,13 +214,13 @@ def fitted_q(
         _check_regressor(regressor, policy := policy or Linear())
     if is_log(env):
         check_names(options, ApproximateOptions)
-        task, interface, log = read_log(env, objective, policy, otherwise, **reading)
-        problem = _Problem("fitted_q", env, task, interface, (1, _normalize(options)))
+        task, interface, log = read_log(env, objective, policy, Network(), **reading)
+        problem = _Problem("fitted_q", env, task, interface, 1, options, log)
         e_foldings = 16 if isinstance(interface.policy, Tabular) else 4  # of the error
         usual = task.horizon or math.ceil(e_foldings * task.effective_horizon)
         memory = len(log.steps.rewards)
     else:
-        problem = _problem("fitted_q", env, objective, policy, otherwise, 16, options)
+        problem = _problem("fitted_q", env, objective, policy, Network(), 16, options)
         usual, seen = 200_000, problem.interface.observations
         if memory is None:
             each = 2 * len(seen.across("low")) * (8 if seen.image is None else 1)  # bytes
@@ -233,7 +238,7 @@ def fitted_q(
         as_count(memory, "memory", 1),
         deepcopy(regressor),
     )
-    return _run(problem, settings, usual if steps is None else steps, options, log)
+    return _run(problem, settings, usual if steps is None else steps)
 
 
 def _check_regressor(regressor: Any, policy: Any) -> None:
@@ -259,12 +264,7 @@ def _problem(
         if (options.get("lanes", lanes), options.get("runs", 1)) != (lanes, 1):
             raise ModelError(f"This vector environment serves one run of {lanes:,} lanes.")
     lanes = at_most(options.get("lanes", lanes), "lanes", MOST_LANES)
-    shared = lanes, _normalize(options)
-    return _Problem(learner, source, task, interface_of(task, policy, otherwise), shared)
-
-
-def _normalize(options: ApproximateOptions) -> bool:
-    return as_flag(options.get("normalize", True), "normalize")
+    return _Problem(learner, source, task, interface_of(task, policy, otherwise), lanes, options)
 
 
 def _step_size(
@@ -282,25 +282,17 @@ def _step_size(
     return Decay(network, visits=40) if isinstance(policy, Network) else Decay(size, visits=100)
 
 
-def _search(
-    problem: _Problem, spread: float, elite: float, steps: int, options: ApproximateOptions
-) -> ApproximateRun:
-    as_count(problem.shared[0], "lanes", 4)
+def _search(problem: _Problem, spread: float, elite: float, steps: int) -> ApproximateRun:
+    as_count(problem.lanes, "lanes", 4)
     settings = SearchSettings(*problem.shared, as_between(spread, "spread", 1e-9, 1e4), elite)
-    return _run(problem, settings, steps, options)
+    return _run(problem, settings, steps)
 
 
-def _run(
-    problem: _Problem,
-    settings: LearnerSettings,
-    steps: int,
-    options: ApproximateOptions,
-    log: Any = None,
-) -> ApproximateRun:
+def _run(problem: _Problem, settings: LearnerSettings, steps: int) -> ApproximateRun:
+    learner, source, task, interface, _, options, log = problem
     steps, runs = as_steps(steps, "steps"), at_most(options.get("runs", 1), "runs", MOST_RUNS)
     every = steps_per_row(options, steps)
     keys, score = stream_keys(options.get("seed", 0), runs).tolist(), options.get("score", True)
-    learner, source, task, interface, _ = problem
     if task.model is not None:
         task = replace(task, objective=with_fixed_final_values(task.model, task.objective))
     run = ApproximateRun(learner, task, interface, settings, keys, every, score)

@@ -11,6 +11,7 @@ from banach.learn.approximate.observations import Array
 ADAMS_STATE = "optimizer.mean", "optimizer.square", "optimizer.count"
 """What a learner with an `optimizer` must keep in a saved run."""
 
+_MEAN_RATE, _SQUARE_RATE, _EPSILON = 0.1, 0.001, 1e-5  # 1 - beta1, 1 - beta2 and epsilon
 _MANY = 128  # samples, from which on the mean gradient is capped at a length of 1
 
 
@@ -28,11 +29,11 @@ class Adam:
         gradient *= self._longest / max(math.sqrt(gradient.dot(gradient)), self._longest)
         gradient += 1e-15  # keeps idle entries from fading into subnormal numbers, which are slow
         self.count += 1
-        self.mean += 0.1 * (gradient - self.mean)
-        self.square += 0.001 * (gradient * gradient - self.square)
-        unbiased = math.sqrt(1 - 0.999**self.count)
-        rate = step_size * unbiased / (1 - 0.9**self.count)
-        moved: Array = parameters + rate * self.mean / (np.sqrt(self.square) + 1e-5 * unbiased)
+        self.mean += _MEAN_RATE * (gradient - self.mean)
+        self.square += _SQUARE_RATE * (gradient * gradient - self.square)
+        unbiased = math.sqrt(1 - (1 - _SQUARE_RATE) ** self.count)
+        rate = step_size * unbiased / (1 - (1 - _MEAN_RATE) ** self.count)
+        moved: Array = parameters + rate * self.mean / (np.sqrt(self.square) + _EPSILON * unbiased)
         return moved
 
 

@@ -189,3 +189,10 @@ def test_fitted_q_forgets_a_lucky_estimate_that_a_free_loop_would_keep():
         run = learn.fitted_q(model, Total(), 4000, batch=32, epsilon=1, seed=seed)
         assert run.policy["here"] == "bet"
         assert run.q["here"]["wait"] == pytest.approx(run.q["here"]["bet"])
+
+
+def test_fitted_q_keeps_the_loops_that_it_has_seen_when_saved(tmp_path):
+    fit = partial(learn.fitted_q, banach.problems.gridworld(step_reward=0), Total(), memory=600)
+    banach.save(fit(2000), tmp_path / "run.banach")
+    resumed = banach.load(tmp_path / "run.banach").advance(2000)
+    assert (resumed.agent.parameters == fit(4000).agent.parameters).all()

@@ -1,7 +1,7 @@
 """Fitted Q-iteration: regress Q(s, a) on r + discount * max Q(s', .), again and again."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,7 @@ class FittedSettings(LearnerSettings):
 class FittedQ(Learner):
     settings: FittedSettings
     episodic, values_from = False, "outputs"
-    kept = (*ADAMS_STATE, "memory", "repeats", "seen", "agent.lookahead", "good.lookahead")
+    kept = (*ADAMS_STATE, "memory", "repeats", "seen", "moves", "agent.lookahead", "good.lookahead")
 
     def __init__(self, task: Task, interface: Interface, settings: Any, key: int) -> None:
         super().__init__(task, interface, settings, key)
@@ -49,6 +49,8 @@ class FittedQ(Learner):
         self.repeats: Array | None = None
         """For a table that is fitted to a log, how often each step in memory was logged."""
         self.seen = self.agent.lookahead = self.good.lookahead = 0
+        self.moves: SeenMoves | None = None
+        """All that were seen, if a table has to look out for loops that pay nothing."""
         self._may_loop = isinstance(interface.policy, Tabular) and free_loops.are_possible(task)
 
     def choose(self, rows: Array, masks: Array | None) -> Array:
@@ -69,17 +71,29 @@ class FittedQ(Learner):
             self.observe(batch.rows)  # only now, since a regressor reads the scale it was fitted on
         self._fit(self.agent.encode(steps.rows), steps.actions, targets)
         if self._may_loop:
-            self._leave_free_loops(steps)
+            self._note_moves(steps if self.moves is None else batch)
+            self._leave_free_loops()
         self.agent.lookahead += 1
 
-    def _leave_free_loops(self, steps: Batch) -> None:
-        """Among the pairs in memory. Ending leads to one more state than the table has rows."""
-        agent, width = self.agent, self.agent.function.outputs
-        n_states = agent.function.size // width + 1
-        cells = agent.encode(steps.rows)[:, 0] * width + steps.actions
+    @property
+    def _n_states(self) -> int:
+        """The rows of the table, and one more for having ended."""
+        return self.agent.function.size // self.agent.function.outputs + 1
+
+    def _note_moves(self, steps: Batch | None) -> None:
+        if steps is not None:
+            here, there = (self.agent.encode(rows)[:, 0] for rows in (steps.rows, steps.next_rows))
+            cells = here * self.agent.function.outputs + steps.actions
+            moves = cells * self._n_states + np.where(steps.terminated, self._n_states - 1, there)
+            self.moves = (self.moves or SeenMoves()).including(moves, steps.rewards, self.repeats)
+
+    def _leave_free_loops(self) -> None:
+        """Only the cells that have been tried count as pairs."""
+        assert self.moves is not None
+        agent, width, n_states = self.agent, self.agent.function.outputs, self._n_states
+        cells, successors = np.divmod(self.moves.moves, n_states)
         cells, pairs = np.unique(cells, return_inverse=True)
-        reached = np.where(steps.terminated, n_states - 1, agent.encode(steps.next_rows)[:, 0])
-        seen = SeenMoves().including(pairs * n_states + reached, steps.rewards, self.repeats)
+        seen = replace(self.moves, moves=pairs * n_states + successors)
         q, owners = agent.parameters[cells], (cells // width).astype(np.uint32)
         must_end = self.task.objective.must_end
         agent.parameters[cells] = free_loops.corrected(q, seen, owners, n_states, must_end)

@@ -23,6 +23,7 @@ from banach.learn.approximate.rollouts import Batch
 from banach.learn.approximate.run import ApproximateRun
 from banach.learn.approximate.search import SearchSettings
 from banach.learn.history import pack_history, unpack_history
+from banach.learn.tabular.evidence import SeenMoves
 from banach.learn.tabular.settings import Decay
 from banach.learn.task import MOST_STEPS, Task, as_steps, learnable
 
@@ -32,7 +33,7 @@ _CLASSES: dict[str, Any] = {
     for kind in (
         *(Tabular, Linear, Network, TileCoding, Fourier, Categorical, Gaussian, Observations),
         *(SearchSettings, ReinforceSettings, ActorCriticSettings, FittedSettings),
-        *(Decay, Moments, Batch, RewardRange),
+        *(Decay, Moments, Batch, RewardRange, SeenMoves),
     )
 }
 _PROGRESS = "logged", "sampled", "failure"
@@ -104,7 +105,8 @@ def _defaults(state: Record) -> Record:
     """For a file from the first release, which kept at most the size of the largest reward."""
     ends = np.array([-1.0, 1.0]) * state.get("largest", np.inf)
     parts = {"rewards": RewardRange(ends, ends), "lookahead": MOST_STEPS}
-    return {f"{agent}.{name}": x for agent in ("agent", "good") for name, x in parts.items()}
+    agents = {f"{agent}.{name}": x for agent in ("agent", "good") for name, x in parts.items()}
+    return agents | {"moves": None}
 
 
 def _pack_learner(learner: Learner) -> Record:

@@ -78,6 +78,11 @@ def test_a_state_that_is_reached_needs_an_action(model, given, message):
     assert "bog" not in str(refusal.value)
 
 
+def test_only_a_failed_look_up_means_no_action(model):
+    with pytest.raises(StopIteration):
+        as_policy(model, lambda state: next(a for a in MOVES[state] if a == "stay"))
+
+
 def test_a_stand_in_cannot_spoil_a_total():
     moves = MOVES | {"home": {"stay": (3, "gone"), "go": (0, "lane")}}
     model = banach.from_function("home", moves.get, lambda s, a: [(1, *moves[s][a][::-1])])

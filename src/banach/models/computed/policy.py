@@ -96,10 +96,11 @@ def _sure_rule(model: ComputedMDP, entries: Entries) -> ComputedPolicy:
     asked[states] = np.array([name is not None for name in names], bool)[codes]
     for begin, end in model.blocks():
         allowed, own = model.allowed_in(begin, end), choices[begin:end]
-        counts, known = allowed.sum(axis=1), own != NONE
-        valid = known & allowed[np.arange(len(own)), own * known]
-        omitted[begin:end] = ~valid & np.where(asked[begin:end], counts > 0, counts > 1)
-        own[~valid], own[counts == 0] = allowed[~valid].argmax(axis=1), NONE
+        known = own != NONE
+        unusable = np.flatnonzero(~(known & allowed[np.arange(len(own)), own * known]))
+        counts, there = allowed[unusable].sum(axis=1), begin + unusable
+        omitted[there] = np.where(asked[there], counts > 0, counts > 1)
+        choices[there] = np.where(counts > 0, allowed[unusable].argmax(axis=1), NONE)
     rule = ComputedPolicy(model, choices)
     if omitted.any():
         invalid = (omitted & asked)[states]

@@ -78,7 +78,7 @@ def read(model: MDP, policy: Any, build: Build) -> Rule | StagedPolicy:
 def _entries(model: MDP, policy: Any) -> Entries:
     if is_sparse(policy):
         return _from_matrix(model, policy)
-    if (items := _items(model, _forgiving(policy))) is not None:
+    if (items := _items(model, _without_end(policy), "policy", LookupError)) is not None:
         return _from_choices(*items)
     states = np.arange(len(model.states), dtype=np.uint32)
     if isinstance(policy, str | tuple) or not isinstance(policy, Iterable):
@@ -103,21 +103,12 @@ def _entries(model: MDP, policy: Any) -> Entries:
     return _from_choices(states, choices)
 
 
-def _forgiving(policy: Any) -> Any:
-    """A function gives None where its look-up fails, and a dictionary loses a foreign `END`."""
+def _without_end(policy: Any) -> Any:
+    """A dictionary made from an environment's policy lists `END`, which the model may lack."""
     if is_mapping(policy) and END in policy and not hasattr(policy, "__missing__"):
         idle = policy[END] is None or (isinstance(policy[END], dict) and not policy[END])
         return {k: action for k, action in policy.items() if k != END} if idle else policy
-    if not callable(policy):
-        return policy
-
-    def action_or_none(state: Label) -> Any:
-        try:
-            return policy(state)
-        except LookupError:
-            return None
-
-    return action_or_none
+    return policy
 
 
 def _not_an_action(model: MDP, given: object) -> str:
@@ -162,8 +153,13 @@ def as_values(model: MDP, values: Any, what: str, default: float | None = None) 
     return result
 
 
-def _items(model: MDP, given: Any, what: str = "policy") -> tuple[Indices, list[Any]] | None:
-    """The state positions and entries of a mapping or function; None for anything else."""
+def _items(
+    model: MDP, given: Any, what: str, forgiven: type[Exception] | tuple[()] = ()
+) -> tuple[Indices, list[Any]] | None:
+    """The state positions and entries of a mapping or function; None for anything else.
+
+    Where a function raises a `forgiven` error, the entry is None.
+    """
     if is_mapping(given):
         keys, entries = list(given.keys()), [entry for _, entry in given.items()]
         positions = _known_states(model, keys, what)
@@ -172,8 +168,12 @@ def _items(model: MDP, given: Any, what: str = "policy") -> tuple[Indices, list[
         given = copy(given).__getitem__  # a defaultdict answers for every state
     if not callable(given):
         return None
-    live = ~model.ended
-    entries = list(map(given, compress(model.states, live.data)))
+    live, entries = ~model.ended, []
+    for state in compress(model.states, live.data):
+        try:
+            entries.append(given(state))
+        except forgiven:
+            entries.append(None)
     return np.flatnonzero(live).astype(np.uint32), entries
 
 
@@ -266,8 +266,8 @@ def _labels_in(source: MDP, model: MDP) -> tuple[Sequence[Label], Sequence[Label
 
 def _from_choices(states: Indices, choices: list[Any]) -> Entries:
     """Each state's choice is an action, or a mapping from actions to probabilities."""
-    samples = dict(zip(map(type, choices), choices, strict=True))
-    mixed = {kind for kind, sample in samples.items() if is_mapping(sample)}
+    samples = (next(c for c in choices if type(c) is kind) for kind in set(map(type, choices)))
+    mixed = {type(sample) for sample in samples if is_mapping(sample)}
     if not mixed:
         return Entries(states, *encode(choices, "action"))
     mixes = [c if type(c) in mixed else {c: 1.0} for c in choices]

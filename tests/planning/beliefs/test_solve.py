@@ -283,7 +283,7 @@ def test_the_stages_of_a_long_horizon_share_their_beliefs():
     lower = search.lower
     nodes = after(tiger(), FiniteHorizon(horizon), 45).upper
     lower.nodes, lower.ceilings = nodes.nodes, np.full_like(nodes.q, np.inf)
-    early = np.flatnonzero(np.isin(nodes.nodes.table[: len(nodes.q), 0], range(1, 12)))
+    early = np.flatnonzero(np.isin(nodes.nodes.table["block"][: len(nodes.q)], range(1, 12)))
     list(lower.visit(early, 0))
     list(lower.share_beliefs(100, 0.0))
     list(lower.visit(np.array([nodes.root])))

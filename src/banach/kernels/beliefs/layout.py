@@ -2,23 +2,19 @@
 
 A *choice* is a block with an action. It has *arrivals*, the states that it can lead to, and an
 *edge* for each observation, which leads to another block. A *place* is a position in a block.
-Beliefs are not normalised after a step: a child's mass is the chance of its observation.
+A *node* is a belief that the search keeps, and a *corner* is a node that is sure of one state.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from banach.kernels.arrays import Floats, Indices, Integers
+import numpy as np
+from numpy.typing import NDArray
+
+from banach.kernels.arrays import Floats, Indices
 from banach.kernels.casts import at
 from banach.kernels.runtime.jit import helper
 
-# Columns of `Blocks.table`. SHIFT is added to the targets of its edges.
-SIZE, CORNER, ROW, CHOICE, SHIFT = range(5)
-# Of `Blocks.choices`.
-EDGE, EDGES, ARRIVAL, ARRIVALS = range(4)
-# Of `Blocks.edges`. ROOM is where a child's entries begin in the scratch arrays.
-TARGET, ROOM = range(2)
-# Of `Nodes.table`.
-BLOCK, FIRST, LENGTH = range(3)
+Records: TypeAlias = NDArray[np.void]
 
 NEGLIGIBLE = 1e-200
 """A smaller chance is dropped from a child, so that none of the others has underflowed."""
@@ -28,16 +24,40 @@ LARGEST = 1e100
 """The largest value for which that holds."""
 
 
+def record(integers: str, floats: str = "") -> np.dtype[np.void]:
+    """The type of a table's rows, from the names of their fields."""
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype((np.record, fields), align=True)
+
+
+def records(kind: np.dtype[np.void], count: int, **columns: Any) -> Records:
+    """A table with these columns, and zeros in the others."""
+    table = np.zeros(count, kind)
+    for name, column in columns.items():
+        table[name] = column
+    return table
+
+
+BLOCK = record("n_states corner choice n_edges shift")
+"""`corner` and `choice` are its first ones. `shift` is added to the targets of its edges."""
+CHOICE = record("row edge n_edges slot arrival n_arrivals")
+"""`row`, `edge` and `arrival` are its first ones. `slot` counts its block's earlier edges."""
+EDGE = record("target room")
+"""`room` is where its child's entries begin in the scratch arrays."""
+BELIEF = record("block first length", "mass")
+"""Only a child has a `mass`. It is not normalised, so that is the chance of its observation."""
+
+
 class Blocks(NamedTuple):
-    table: Integers
-    choices: Integers
-    edges: Integers
+    table: Records
+    choices: Records
+    edges: Records
     move_starts: Indices
-    """Row `ROW + action * SIZE + place` lists the arrivals from a state."""
+    """Row `choice.row + place` lists the arrivals from a state."""
     move_arrivals: Indices
     move_chances: Floats
     sight_starts: Indices
-    """Row `ARRIVAL + arrival` lists the edges that it may take, and its place at their ends."""
+    """Row `choice.arrival + arrival` lists the edges that it may take, and its place on each."""
     sight_edges: Indices
     sight_places: Indices
     sight_chances: Floats
@@ -49,24 +69,28 @@ class Blocks(NamedTuple):
     """Exceeds the relative error of any sum that is formed, and of the model's probabilities."""
 
 
-class Nodes(NamedTuple):
-    """Sparse beliefs, heaviest entry first. The corners come first, then the start."""
+class Beliefs(NamedTuple):
+    """Sparse beliefs. Among nodes the corners come first, then the start."""
 
-    table: Integers
+    table: Records
     places: Indices
     weights: Floats
 
 
-class Children(NamedTuple):
-    """Where `step` leaves its results: for each edge, a sparse belief."""
+class Scratch(NamedTuple):
+    """Working space for one thread."""
 
-    places: Indices
-    weights: Floats
-    lengths: Integers
-    masses: Floats
-    ahead: Floats
-    """Zeros between calls."""
+    children: Beliefs
+    """Where `step` leaves a belief for each edge."""
+    bounds: Floats
+    """The upper bound on each of those."""
+    dense: Floats
+    """A number for each place or arrival. Zeros between calls."""
     reached: Indices
+    totals: Floats
+    """A number for each action."""
+    scores: Floats
+    """A number for each vector in a tile."""
 
 
 @helper
@@ -75,43 +99,52 @@ def raised(value: float, margin: float) -> float:
 
 
 @helper
-def expected(nodes: Nodes, node: int, values: Floats, offset: int) -> float:
-    total, first = 0.0, nodes.table[node, FIRST]
-    for k in range(at(first), at(first + nodes.table[node, LENGTH])):
-        total += nodes.weights[k] * values[at(offset + nodes.places[k])]
+def choice_of(blocks: Blocks, block: int, action: int) -> Any:
+    return blocks.choices[at(blocks.table[at(block)].choice + action)]
+
+
+@helper
+def entries(belief: Any) -> range:
+    """Where its places and weights are."""
+    return range(at(belief.first), at(belief.first + belief.length))
+
+
+@helper
+def expected(beliefs: Beliefs, which: int, values: Floats, offset: int) -> float:
+    total = 0.0
+    for k in entries(beliefs.table[which]):
+        total += beliefs.weights[k] * values[at(offset + beliefs.places[k])]
     return total
 
 
 @helper
-def step(blocks: Blocks, nodes: Nodes, node: int, action: int, children: Children) -> int:
+def step(blocks: Blocks, nodes: Beliefs, node: int, action: int, scratch: Scratch) -> int:
     """Find a node's children under an action. Returns the work done."""
-    block, first = nodes.table[node, BLOCK], nodes.table[node, FIRST]
-    choice = blocks.table[block, CHOICE] + action
-    rows = blocks.table[block, ROW] + action * blocks.table[block, SIZE]
-    edge, arrival = blocks.choices[choice, EDGE], blocks.choices[choice, ARRIVAL]
-    ahead, count, work = children.ahead, 0, 50
-    for k in range(blocks.choices[choice, EDGES]):
-        children.lengths[k] = 0
-        children.masses[k] = 0.0
-    for k in range(at(first), at(first + nodes.table[node, LENGTH])):
+    block, children, ahead = nodes.table[node].block, scratch.children, scratch.dense
+    choice, shift = choice_of(blocks, block, action), blocks.table[block].shift
+    rows, arrival, count, work = choice.row, choice.arrival, 0, 50
+    for k in range(at(choice.n_edges)):
+        edge, child = blocks.edges[at(choice.edge) + k], children.table[k]
+        child.block, child.first, child.length, child.mass = edge.target + shift, edge.room, 0, 0.0
+    for k in entries(nodes.table[node]):
         row, weight = rows + nodes.places[k], nodes.weights[k]
         for move in range(blocks.move_starts[at(row)], blocks.move_starts[at(row + 1)]):
             to, chance = blocks.move_arrivals[move], weight * blocks.move_chances[move]
-            children.reached[at(count)] = to
+            scratch.reached[at(count)] = to
             count += ahead[to] == 0 and chance > 0
             ahead[to] += chance
             work += 2
     for k in range(count):
-        to = children.reached[k]
+        to = scratch.reached[k]
         row, weight = arrival + to, ahead[to]
         ahead[to] = 0.0
         for sight in range(blocks.sight_starts[at(row)], blocks.sight_starts[at(row + 1)]):
-            branch, chance = blocks.sight_edges[sight], weight * blocks.sight_chances[sight]
+            chance = weight * blocks.sight_chances[sight]
             if chance > NEGLIGIBLE:
-                into = at(blocks.edges[at(edge + branch), ROOM] + children.lengths[branch])
-                children.places[into] = blocks.sight_places[sight]
-                children.weights[into] = chance
-                children.lengths[branch] += 1
-                children.masses[branch] += chance
+                child = children.table[blocks.sight_edges[sight]]
+                into = at(child.first + child.length)
+                child.length += 1
+                child.mass += chance
+                children.places[into], children.weights[into] = blocks.sight_places[sight], chance
             work += 3
     return work

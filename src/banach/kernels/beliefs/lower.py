@@ -1,53 +1,43 @@
 """The lower bound: alpha vectors, each the value of a plan that goes on with other vectors."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices, Integers
+from banach.kernels.arrays import Floats, Integers
+from banach.kernels.beliefs import layout
 from banach.kernels.beliefs.layout import (
-    ARRIVAL,
-    ARRIVALS,
-    BLOCK,
-    CHOICE,
-    EDGE,
-    EDGES,
-    FIRST,
-    LENGTH,
-    ROOM,
-    ROW,
-    SHIFT,
-    SIZE,
-    TARGET,
-    Blocks,
-    Children,
-    Nodes,
+    Beliefs,
+    Records,
+    choice_of,
     expected,
     raised,
+    record,
     step,
 )
 from banach.kernels.casts import at, signed
-from banach.kernels.runtime.jit import helper, kernel, subroutine, vector_helper
+from banach.kernels.runtime.jit import helper, light_kernel, subroutine, vector_helper
 
 WIDTH = 64
 """Vectors in a tile, where they lie side by side, state after state."""
 
-# Columns of `Plans.table`: BLOCK and FIRST as for nodes, then these. BORN only ever grows.
-ACTION, LINK, BORN, WITNESS = range(2, 6)
-# Of `Shelves.heads`. USUAL is the plan for an observation that a belief rules out.
-NEWEST, FILLED, USUAL = range(3)
-# Of `Shelves.tiles`.
-OLDER, CELL = range(2)
-# Entries of `counts`.
-PLANS, VALUES, LINKS, TILES, CELLS, CLOCK, SLOTS, WORK = range(8)
-# Columns of `BestPlans.found`.
-PLAN, SEEN = range(2)
+PLAN = record("block action first link born witness")
+"""Its values begin at `first`, and its links at `link`. It was the best at the node `witness`."""
+SHELF = record("newest filled usual")
+"""`usual` is the block's plan for an observation that a belief rules out."""
+TILE = record("older cell")
+FOUND = record("plan seen", "worth")
+"""The best plan at a belief, among those born up to the time `seen`."""
+COUNTS = record("plans values links tiles cells slots clock work")
+
+# What `back_up` does at each node: find its best plan, add a better one, or only draft that.
+LOOK, IMPROVE, DRAFT = range(3)
 
 
 class Plans(NamedTuple):
     """A plan takes an action, and then follows the plan linked to the edge that is observed."""
 
-    table: Integers
+    table: Records
     values: Floats
     links: Integers
 
@@ -55,38 +45,32 @@ class Plans(NamedTuple):
 class Shelves(NamedTuple):
     """The plans in use, for each block as a list of tiles, the newest first."""
 
-    heads: Integers
-    tiles: Integers
+    heads: Records
+    tiles: Records
     plans: Integers
     born: Integers
     cells: Floats
 
 
 class BestPlans(NamedTuple):
-    """The best plan found at each node and at each of its children, so far as it has looked."""
+    """What has been found at each node and at each of its children."""
 
     slots: Integers
     """A node's own slot, before those of its edges; or 0."""
-    found: Integers
-    worth: Floats
+    found: Records
 
 
 @vector_helper
 def best_plan(
-    shelves: Shelves,
-    block: int,
-    places: Indices,
-    weights: Floats,
-    first: int,
-    length: int,
-    seen: int,
-    scores: Floats,
+    shelves: Shelves, beliefs: Beliefs, which: int, seen: int, scores: Floats
 ) -> tuple[float, int, int]:
     """The best of the plans born after `seen`: its value at a belief, its number, and the work."""
-    tile, filled = shelves.heads[block, NEWEST], shelves.heads[block, FILLED]
+    belief, places, weights = beliefs.table[which], beliefs.places, beliefs.weights
+    first, length, head = belief.first, belief.length, shelves.heads[belief.block]
+    tile, filled = head.newest, head.filled
     cells, best, winner, work = shelves.cells, -np.inf, -1, 10
     while tile >= 0 and shelves.born[tile, filled - 1] > seen:
-        lanes, base = at((filled + 15) & ~15), at(shelves.tiles[tile, CELL])
+        lanes, base = at((filled + 15) & ~15), at(shelves.tiles[tile].cell)
         for lane in range(lanes):
             scores[lane] = 0.0
         last = first + length - 1
@@ -104,21 +88,19 @@ def best_plan(
             if scores[at(lane)] > best:
                 best, winner = scores[at(lane)], shelves.plans[at(tile), at(lane)]
         work += 40 + length * (filled + 16) // 16
-        tile, filled = shelves.tiles[tile, OLDER], WIDTH
+        tile, filled = shelves.tiles[tile].older, WIDTH
     return best, winner, work
 
 
 @subroutine
-def _value_plan(blocks: Blocks, plans: Plans, plan: int, onward: Floats) -> int:
+def _value_plan(blocks: layout.Blocks, plans: Plans, plan: Any, onward: Floats) -> int:
     """Set a plan's vector from those of its links, rounding down. Returns the work done."""
-    block, action = plans.table[plan, BLOCK], plans.table[plan, ACTION]
-    size, choice = blocks.table[block, SIZE], blocks.table[block, CHOICE] + action
-    rows, arrival = blocks.table[block, ROW] + action * size, blocks.choices[choice, ARRIVAL]
-    link, first, work = plans.table[plan, LINK], plans.table[plan, FIRST], 50 + 3 * size
-    for k in range(blocks.choices[choice, ARRIVALS]):
-        total, row = 0.0, arrival + k
+    size, choice = blocks.table[plan.block].n_states, choice_of(blocks, plan.block, plan.action)
+    link, first, rows, work = plan.link, plan.first, choice.row, 50 + 3 * size
+    for k in range(choice.n_arrivals):
+        total, row = 0.0, choice.arrival + k
         for sight in range(blocks.sight_starts[at(row)], blocks.sight_starts[at(row + 1)]):
-            after = plans.table[at(plans.links[at(link + blocks.sight_edges[sight])]), FIRST]
+            after = plans.table[at(plans.links[at(link + blocks.sight_edges[sight])])].first
             value = plans.values[at(after + blocks.sight_places[sight])]
             total += blocks.sight_chances[sight] * value
             work += 1
@@ -130,71 +112,69 @@ def _value_plan(blocks: Blocks, plans: Plans, plan: int, onward: Floats) -> int:
             work += 1
         total = blocks.rewards[0, at(row)] + blocks.discount * total
         plans.values[at(first + place)] = raised(total, -blocks.margin)
+    for k in range(choice.n_arrivals):
+        onward[k] = 0.0
     return signed(work)
 
 
-@kernel
+@light_kernel
 def value_plans(
-    blocks: Blocks, plans: Plans, order: Integers, onward: Floats, allowed: int
+    blocks: layout.Blocks, plans: Plans, order: Integers, onward: Floats, allowed: int
 ) -> tuple[int, int]:
     """A Gauss-Seidel sweep, until the work allowed is spent. Returns plans done and work."""
     done, work = 0, 0
     while done < len(order) and work < allowed:
-        work += _value_plan(blocks, plans, order[done], onward)
+        work += _value_plan(blocks, plans, plans.table[order[done]], onward)
         done += 1
     return done, work
 
 
 @subroutine
-def _shelve(size: int, plans: Plans, plan: int, shelves: Shelves, counts: Integers) -> None:
-    block, heads = plans.table[plan, BLOCK], shelves.heads
-    if heads[block, NEWEST] < 0 or heads[block, FILLED] == WIDTH:
-        tile = counts[TILES]
-        shelves.tiles[tile, OLDER], shelves.tiles[tile, CELL] = heads[block, NEWEST], counts[CELLS]
-        heads[block, NEWEST], heads[block, FILLED] = tile, 0
-        counts[TILES] += 1
-        counts[CELLS] += size * WIDTH
-    tile, lane, usual = heads[block, NEWEST], heads[block, FILLED], heads[block, USUAL]
-    first, rival, lead = plans.table[plan, FIRST], plans.table[max(usual, 0), FIRST], 0.0
+def _shelve(size: int, plans: Plans, number: int, shelves: Shelves, counts: Any) -> None:
+    plan = plans.table[number]
+    head = shelves.heads[plan.block]
+    if head.newest < 0 or head.filled == WIDTH:
+        tile = shelves.tiles[counts.tiles]
+        tile.older, tile.cell = head.newest, counts.cells
+        head.newest, head.filled = counts.tiles, 0
+        counts.tiles += 1
+        counts.cells += size * WIDTH
+    first, cell, lead = plan.first, shelves.tiles[head.newest].cell + head.filled, 0.0
+    rival = plans.table[head.usual].first if head.usual >= 0 else first
     for place in range(size):
         value = plans.values[at(first + place)]
-        shelves.cells[at(shelves.tiles[tile, CELL] + place * WIDTH + lane)] = value
-        if usual >= 0:
-            lead += value - plans.values[at(rival + place)]
+        shelves.cells[at(cell + place * WIDTH)] = value
+        lead += value - plans.values[at(rival + place)]
     if lead >= 0:
-        heads[block, USUAL] = plan
-    shelves.plans[tile, lane], shelves.born[tile, lane] = plan, plans.table[plan, BORN]
-    heads[block, FILLED] += 1
+        head.usual = number
+    shelves.plans[head.newest, head.filled] = number
+    shelves.born[head.newest, head.filled] = plan.born
+    head.filled += 1
 
 
-@kernel
-def shelve(
-    table: Integers, plans: Plans, chosen: Integers, shelves: Shelves, counts: Integers
-) -> None:
+@light_kernel
+def shelve(blocks: Records, plans: Plans, chosen: Integers, shelves: Shelves, counts: Any) -> None:
     """Put plans in use, in order of birth. There must be room."""
-    for plan in chosen:
-        _shelve(table[plans.table[plan, BLOCK], SIZE], plans, plan, shelves, counts)
+    for number in chosen:
+        _shelve(blocks[plans.table[number].block].n_states, plans, number, shelves, counts)
 
 
 @helper
-def _recall(
-    memory: BestPlans, slot: int, worth: float, plan: int, counts: Integers, work: int
-) -> None:
-    """Take in what `best_plan` found among the plans that a slot had not seen."""
-    if memory.found[slot, SEEN] == 0 or (plan >= 0 and worth >= memory.worth[slot]):
-        memory.found[slot, PLAN], memory.worth[slot] = plan, worth
-    memory.found[slot, SEEN] = counts[CLOCK]
-    counts[WORK] += work
+def catch_up(
+    found: Any, shelves: Shelves, beliefs: Beliefs, which: int, clock: int, scores: Floats
+) -> int:
+    """Bring what was found at a belief up to date. Returns the work done."""
+    worth, plan, work = best_plan(shelves, beliefs, which, found.seen, scores)
+    if found.seen == 0 or (plan >= 0 and worth >= found.worth):
+        found.plan, found.worth = plan, worth
+    found.seen = clock
+    return work
 
 
-# What `back_up` does at each node: find its best plan, add a better one, or only draft that.
-LOOK, IMPROVE, DRAFT = range(3)
-
-
-@kernel
+@light_kernel
 def back_up(
-    blocks: Blocks,
-    nodes: Nodes,
+    blocks: layout.Blocks,
+    nodes: Beliefs,
     order: Integers,
     ceilings: Floats,
     mode: int,
@@ -202,102 +182,70 @@ def back_up(
     plans: Plans,
     shelves: Shelves,
     memory: BestPlans,
-    counts: Integers,
-    children: Children,
-    onward: Floats,
-    scores: Floats,
+    counts: Any,
+    scratch: layout.Scratch,
     allowed: int,
 ) -> int:
     """Visit nodes until the work or the room runs out. Returns how many were done.
 
     `ceilings` bounds each node's Q from above, so that hopeless actions are passed over.
     """
-    for done in range(len(order)):
-        node = order[done]
-        block, first = nodes.table[node, BLOCK], nodes.table[node, FIRST]
-        size, choices = blocks.table[block, SIZE], blocks.table[block, CHOICE]
-        base = blocks.choices[choices, EDGE]
-        n_edges = blocks.choices[choices + blocks.n_actions, EDGE] - base
+    children, scores = scratch.children, scratch.scores
+    for done, node in enumerate(order):
+        block = nodes.table[node].block
+        size, n_edges = blocks.table[block].n_states, blocks.table[block].n_edges
         if (
-            counts[WORK] >= allowed
-            or counts[PLANS] == len(plans.table)
-            or counts[TILES] == len(shelves.tiles)
-            or counts[VALUES] + size > len(plans.values)
-            or counts[LINKS] + n_edges > len(plans.links)
-            or counts[CELLS] + size * WIDTH > len(shelves.cells)
-            or counts[SLOTS] + n_edges >= len(memory.worth)
+            counts.work >= allowed
+            or counts.plans == len(plans.table)
+            or counts.tiles == len(shelves.tiles)
+            or counts.values + size > len(plans.values)
+            or counts.links + n_edges > len(plans.links)
+            or counts.cells + size * WIDTH > len(shelves.cells)
+            or counts.slots + n_edges >= len(memory.found)
         ):
             return done
         if memory.slots[node] == 0:
-            memory.slots[node] = counts[SLOTS]
-            counts[SLOTS] += n_edges + 1
-        own, length = memory.slots[node], nodes.table[node, LENGTH]
-        worth, plan, work = best_plan(
-            shelves,
-            block,
-            nodes.places,
-            nodes.weights,
-            first,
-            length,
-            memory.found[own, SEEN],
-            scores,
-        )
-        _recall(memory, own, worth, plan, counts, work + 100)
+            memory.slots[node] = counts.slots
+            counts.slots += n_edges + 1
+        own = memory.found[memory.slots[node]]
+        counts.work += 100 + catch_up(own, shelves, nodes, node, counts.clock, scores)
         if mode == LOOK:
             continue
 
-        best, winner = memory.worth[own] + least_gain, -1
-        held, plan = plans.table[memory.found[own, PLAN], ACTION], counts[PLANS]
-        if mode == DRAFT:
-            best = -np.inf
+        best, winner = -np.inf if mode == DRAFT else own.worth + least_gain, -1
         for turn in range(blocks.n_actions):
-            action = (held + turn) % blocks.n_actions
+            action = (plans.table[own.plan].action + turn) % blocks.n_actions
             if ceilings[node, action] <= best:
                 continue
-            counts[WORK] += step(blocks, nodes, node, action, children)
-            edge, count = (
-                blocks.choices[choices + action, EDGE],
-                blocks.choices[choices + action, EDGES],
-            )
-            total = expected(
-                nodes, node, blocks.rewards[0], blocks.table[block, ROW] + action * size
-            )
-            for k in range(count):
-                if children.lengths[k]:
-                    slot = own + 1 + edge + k - base
-                    worth, found, work = best_plan(
-                        shelves,
-                        blocks.edges[edge + k, TARGET] + blocks.table[block, SHIFT],
-                        children.places,
-                        children.weights,
-                        blocks.edges[edge + k, ROOM],
-                        children.lengths[k],
-                        memory.found[slot, SEEN],
-                        scores,
-                    )
-                    _recall(memory, slot, worth, found, counts, work)
-                    total += blocks.discount * memory.worth[slot]
+            counts.work += step(blocks, nodes, node, action, scratch)
+            choice = choice_of(blocks, block, action)
+            slots = memory.slots[node] + 1 + choice.slot
+            total = expected(nodes, node, blocks.rewards[0], choice.row)
+            for k in range(choice.n_edges):
+                if children.table[k].length:
+                    found = memory.found[slots + k]
+                    counts.work += catch_up(found, shelves, children, k, counts.clock, scores)
+                    total += blocks.discount * found.worth
             if total > best:
                 best, winner = total, action
-                for k in range(count):
-                    target = blocks.edges[edge + k, TARGET] + blocks.table[block, SHIFT]
-                    link = shelves.heads[target, USUAL]
-                    if children.lengths[k]:
-                        link = memory.found[own + 1 + edge + k - base, PLAN]
-                    plans.links[counts[LINKS] + k] = link
+                for k in range(choice.n_edges):
+                    child, link = children.table[k], memory.found[slots + k].plan
+                    usual = shelves.heads[child.block].usual
+                    plans.links[counts.links + k] = link if child.length else usual
         if winner < 0:
             continue
 
-        plans.table[plan, BLOCK], plans.table[plan, FIRST] = block, counts[VALUES]
-        plans.table[plan, ACTION], plans.table[plan, LINK] = winner, counts[LINKS]
-        plans.table[plan, WITNESS] = node
-        counts[WORK] += _value_plan(blocks, plans, signed(plan), onward)
-        counts[PLANS] += 1
-        counts[VALUES] += size
-        counts[LINKS] += blocks.choices[choices + winner, EDGES]
+        number, plan = counts.plans, plans.table[counts.plans]
+        plan.block, plan.action, plan.witness = block, winner, node
+        plan.first, plan.link = counts.values, counts.links
+        counts.work += _value_plan(blocks, plans, plan, scratch.dense)
+        counts.plans += 1
+        counts.values += size
+        counts.links += choice_of(blocks, block, winner).n_edges
         if mode == IMPROVE:
-            counts[CLOCK] += 1
-            plans.table[plan, BORN] = counts[CLOCK]
-            _shelve(size, plans, plan, shelves, counts)
-            _recall(memory, own, best, plan, counts, 4 * size)
+            counts.clock += 1
+            plan.born = counts.clock
+            _shelve(size, plans, number, shelves, counts)
+            own.plan, own.worth, own.seen = number, best, counts.clock
+            counts.work += 4 * size
     return len(order)

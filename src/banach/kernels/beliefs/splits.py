@@ -5,51 +5,51 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
-from banach.kernels.beliefs.layout import FIRST, LENGTH, Children, Nodes
-from banach.kernels.beliefs.upper import Splits
+from banach.kernels.beliefs.layout import Beliefs, Blocks, Records, Scratch, entries, record
+from banach.kernels.beliefs.upper import TERMS, TRIAL, BeliefGraph, corner_values
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import helper, subroutine, vector_subroutine
 
 PAGE = 32
 """Nodes on a page of the index."""
+SHORTLIST = 16
 
-# Columns of `NodeIndex.heads`.
-NEWEST, FILLED, LISTED = range(3)
-# Of `NodeIndex.entries`: the node, its two heaviest places, and a bit for each place, modulo 64.
-NODE, HEAVIEST, SECOND, SUPPORT = range(4)
-# Rows of `LinearProgram.numbers` and of `LinearProgram.marks`.
-SCORE, MOST = range(2)
-LISTING, COLUMN = range(2)
+HEAD = record("newest filled listed")
+LISTING = record("node support heaviest second", "heaviest_inverse second_inverse")
+"""A node; a bit for each of its places, modulo 64; its two heaviest, and 1 over their weights."""
+CANDIDATE = record("listing", "most score")
+"""How much of a node fits under the child, and how far that alone would lower the bound."""
 
 
 class NodeIndex(NamedTuple):
     """The nodes of each block that are not corners, as a list of pages, the newest first."""
 
-    heads: Integers
+    heads: Records
     older: Integers
-    entries: Integers
-    inverses: Floats
-    """Of the two heaviest weights."""
+    pages: Records
     gains: Floats
     """Page x action x entry: how far Q lies below that of the corners. It may be out of date."""
+    listings: Integers
+    """Each node's position on the pages, or 0."""
 
 
 class LinearProgram(NamedTuple):
-    """Scratch space, with a column for each node on the shortlist."""
+    """Scratch space, with a column for each candidate."""
 
-    marks: Integers
-    numbers: Floats
+    candidates: Records
     tableau: Floats
     basis: Integers
+    """The variable of each row: a candidate, or -1."""
+    columns: Integers
+    """Likewise of each column."""
     rows: Integers
     """The row of each place."""
 
 
 @helper
-def share_of(nodes: Nodes, node: int, dense: Floats, most: float, least: float) -> float:
+def share_of(nodes: Beliefs, node: int, dense: Floats, most: float, least: float) -> float:
     """How much of a node fits under a belief. It gives up once that is no more than `least`."""
-    first = nodes.table[node, FIRST]
-    for k in range(at(first), at(first + nodes.table[node, LENGTH])):
+    for k in entries(nodes.table[node]):
         if dense[nodes.places[k]] < most * nodes.weights[k]:
             most = dense[nodes.places[k]] / nodes.weights[k]
             if most <= least:
@@ -59,42 +59,39 @@ def share_of(nodes: Nodes, node: int, dense: Floats, most: float, least: float) 
 
 @subroutine
 def _shortlist(
-    nodes: Nodes,
+    nodes: Beliefs,
     index: NodeIndex,
     block: int,
     dense: Floats,
     support: int,
     mass: float,
     action: int,
-    program: LinearProgram,
-    size: int,
+    candidates: Records,
 ) -> tuple[int, int]:
     """List the nodes that would each lower an action's bound most. Returns how many, and work."""
     count, weakest, bar, work = 0, 0, 0.0, 0
-    page, filled = index.heads[block, NEWEST], index.heads[block, FILLED]
+    page, filled = index.heads[block].newest, index.heads[block].filled
     while page >= 0:
-        p, a = at(page), at(action)
         for k in range(at(filled)):
+            listing, gain = index.pages[at(page), k], index.gains[at(page), at(action), k]
             most = min(
-                dense[at(index.entries[p, HEAVIEST, k])] * index.inverses[p, 0, k],
-                dense[at(index.entries[p, SECOND, k])] * index.inverses[p, 1, k],
+                dense[at(listing.heaviest)] * listing.heaviest_inverse,
+                dense[at(listing.second)] * listing.second_inverse,
                 mass,
             )
-            gain = index.gains[p, a, k]
-            if (most * gain > bar) & (index.entries[p, SUPPORT, k] & ~support == 0):
-                most = share_of(nodes, index.entries[p, NODE, k], dense, most, bar / gain)
+            if (most * gain > bar) & (listing.support & ~support == 0):
+                most = share_of(nodes, listing.node, dense, most, bar / gain)
                 work += 25
                 if most * gain > bar:
-                    program.marks[LISTING, weakest] = page * PAGE + k
-                    program.numbers[SCORE, weakest] = most * gain
-                    program.numbers[MOST, weakest] = most
-                    count = weakest = min(count + 1, size)
-                    if count == size:
+                    new = candidates[weakest]
+                    new.listing, new.most, new.score = page * PAGE + signed(k), most, most * gain
+                    count = weakest = min(count + 1, SHORTLIST)
+                    if count == SHORTLIST:
                         weakest = 0
-                        for other in range(size):
-                            if program.numbers[SCORE, other] < program.numbers[SCORE, weakest]:
+                        for other in range(SHORTLIST):
+                            if candidates[other].score < candidates[weakest].score:
                                 weakest = other
-                        bar = program.numbers[SCORE, weakest]
+                        bar = candidates[weakest].score
                     work += 60
         work += 2 * filled + 5
         page, filled = index.older[page], PAGE
@@ -137,48 +134,37 @@ def _simplex(tableau: Floats, height: int, width: int, basis: Integers, columns:
 
 @subroutine
 def find_split(
-    q: Floats,
-    corner: int,
-    margin: float,
-    nodes: Nodes,
-    children: Children,
-    first: int,
-    length: int,
+    blocks: Blocks,
+    graph: BeliefGraph,
     index: NodeIndex,
-    block: int,
-    listings: Integers,
-    splits: Splits,
     slot: int,
-    dense: Floats,
-    totals: Floats,
+    branch: int,
     program: LinearProgram,
+    scratch: Scratch,
 ) -> int:
-    """Split a child, into the last slot. The nodes of its own slot take part. Returns the work."""
-    trial, n_actions, n_terms = len(splits.spills) - 1, q.shape[1], splits.shares.shape[1]
-    tableau, marks, numbers = program.tableau, program.marks, program.numbers
-    support, mass, lead = 0, 0.0, 0
-    for action in range(n_actions):
-        totals[action] = 0.0
-    for k in range(length):
-        place, weight = children.places[first + k], children.weights[first + k]
+    """Split an edge's child, into the trial slot. Its own slot's nodes take part. Returns work."""
+    nodes, parts, shares, children = graph.nodes, graph.parts, graph.shares, scratch.children
+    child, dense, totals = children.table[branch], scratch.dense, scratch.totals
+    tableau, candidates = program.tableau, program.candidates
+    length, mass, n_actions, support, lead = child.length, child.mass, blocks.n_actions, 0, 0
+    for row, k in enumerate(entries(child)):
         # Held back, so that the exact remainder is surely not negative.
-        dense[place], program.rows[place] = weight * (1 - margin), k
-        support, mass = support | 1 << (place & 63), mass + weight
-        for action in range(at(n_actions)):
-            totals[action] += weight * q[at(corner + place), action]
+        place = children.places[k]
+        dense[place], program.rows[place] = children.weights[k] * (1 - blocks.margin), row
+        support |= 1 << (place & 63)
+    corner_values(graph.q, blocks.table[child.block].corner, children, branch, totals)
     for action in range(n_actions):
         if totals[action] > totals[lead]:
             lead = action
-    size = marks.shape[1] - n_terms - 1
-    count, work = _shortlist(nodes, index, block, dense, support, mass, lead, program, size)
+    count, work = _shortlist(nodes, index, child.block, dense, support, mass, lead, candidates)
     unit = 0.0
     for column in range(count):
-        unit = max(unit, numbers[SCORE, column])
-    for term in range(n_terms):
-        splits.shares[trial, term] = 0.0
-        if count and splits.shares[slot, term] > 0 and listings[splits.nodes[slot, term]]:
-            marks[LISTING, count] = listings[splits.nodes[slot, term]]
-            numbers[MOST, count] = share_of(nodes, splits.nodes[slot, term], dense, mass, 0.0)
+        unit = max(unit, candidates[column].score)
+    for term in range(TERMS):
+        shares[TRIAL, term] = 0.0
+        if count and shares[slot, term] > 0 and index.listings[parts[slot, term]]:
+            candidates[count].listing = index.listings[parts[slot, term]]
+            candidates[count].most = share_of(nodes, parts[slot, term], dense, mass, 0.0)
             count += 1
 
     # Find the shares, as fractions of the most that fits, and the drop in the bound that they win
@@ -189,10 +175,9 @@ def find_split(
             tableau[at(row), column] = 0.0
         tableau[row, count + 1], program.basis[row] = row < length, -1
     for column in range(count):
-        page, entry = divmod(marks[LISTING, column], PAGE)
-        node, most = index.entries[page, NODE, entry], numbers[MOST, column]
-        begin, marks[COLUMN, column] = nodes.table[node, FIRST], column
-        for k in range(at(begin), at(begin + nodes.table[node, LENGTH])):
+        page, entry = divmod(candidates[column].listing, PAGE)
+        most, program.columns[column] = candidates[column].most, column
+        for k in entries(nodes.table[index.pages[page, entry].node]):
             place = nodes.places[k]
             tableau[at(program.rows[place]), at(column)] = most * nodes.weights[k] / dense[place]
         for action in range(n_actions):
@@ -201,34 +186,31 @@ def find_split(
         for action in range(n_actions):
             tableau[length + action, count] = 1.0
             tableau[length + action, count + 1] = (totals[lead] - totals[action]) / unit
-        tableau[height - 1, count], marks[COLUMN, count] = -1.0, -1
-        work += 3 * count * height + _simplex(
-            tableau, height, count + 2, program.basis, marks[COLUMN]
-        )
+        tableau[height - 1, count], program.columns[count] = -1.0, -1
+        work += _simplex(tableau, height, count + 2, program.basis, program.columns)
 
     for row in range(height):
         column = program.basis[row]
-        share = tableau[row, count + 1] * numbers[MOST, column] if column >= 0 else 0.0
+        share = tableau[row, count + 1] * candidates[column].most if column >= 0 else 0.0
         if share > 1e-14 * mass:
-            page, entry = divmod(marks[LISTING, column], PAGE)
-            node = index.entries[page, NODE, entry]
-            for term in range(n_terms):  # the largest first, and as many as there is room for
-                if share > splits.shares[trial, term]:
-                    share, splits.shares[trial, term] = splits.shares[trial, term], share
-                    node, splits.nodes[trial, term] = splits.nodes[trial, term], node
+            node = index.pages[divmod(candidates[column].listing, PAGE)].node
+            for term in range(TERMS):  # the largest first, and as many as there is room for
+                if share > shares[TRIAL, term]:
+                    share, shares[TRIAL, term] = shares[TRIAL, term], share
+                    node, parts[TRIAL, term] = parts[TRIAL, term], node
 
     # The program is solved only roughly, so make sure that the shares fit.
     for row in range(length):
         tableau[row, 0] = 0.0
-    for term in range(n_terms):
-        node, share = splits.nodes[trial, term], splits.shares[trial, term]
-        begin = nodes.table[node, FIRST]
-        for k in range(begin, begin + nodes.table[node, LENGTH] if share else begin):
-            tableau[program.rows[nodes.places[k]], 0] += share * nodes.weights[k]
+    for term in range(TERMS):
+        share = shares[TRIAL, term]
+        if share:
+            for k in entries(nodes.table[parts[TRIAL, term]]):
+                tableau[program.rows[nodes.places[k]], 0] += share * nodes.weights[k]
     excess = 1.0
-    for k in range(length):
-        excess = max(excess, tableau[k, 0] / dense[children.places[first + k]])
-        dense[children.places[first + k]] = 0.0
-    for term in range(n_terms):
-        splits.shares[trial, term] /= excess
-    return signed(work + 100 + length * (10 + n_actions))
+    for row, k in enumerate(entries(child)):
+        excess = max(excess, tableau[row, 0] / dense[children.places[k]])
+        dense[children.places[k]] = 0.0
+    for term in range(TERMS):
+        shares[TRIAL, term] /= excess
+    return signed(work + 100 + 3 * count * height + length * (10 + n_actions))

@@ -1,175 +1,108 @@
 """Walks from the start that add beliefs where the bounds are furthest apart."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
-from banach.kernels.beliefs.layout import (
-    BLOCK,
-    CHOICE,
-    CORNER,
-    EDGE,
-    EDGES,
-    FIRST,
-    LENGTH,
-    ROOM,
-    SHIFT,
-    SIZE,
-    TARGET,
-    Blocks,
-    Children,
-    Nodes,
-    step,
-)
-from banach.kernels.beliefs.lower import ACTION, Shelves, best_plan
-from banach.kernels.beliefs.splits import (
-    FILLED,
-    HEAVIEST,
-    LISTED,
-    NEWEST,
-    NODE,
-    PAGE,
-    SECOND,
-    SUPPORT,
-    LinearProgram,
-    NodeIndex,
-    find_split,
-    share_of,
-)
-from banach.kernels.beliefs.upper import Scratch, Splits, look_ahead, split_value
+from banach.kernels.beliefs import layout, upper
+from banach.kernels.beliefs.layout import Beliefs, Blocks, Records, Scratch, entries, record
+from banach.kernels.beliefs.lower import Shelves, best_plan, catch_up
+from banach.kernels.beliefs.splits import PAGE, LinearProgram, NodeIndex, find_split, share_of
+from banach.kernels.beliefs.upper import TERMS, TRIAL, BeliefGraph, best_action, split_value
 from banach.kernels.casts import at, signed
-from banach.kernels.runtime.jit import helper, kernel, subroutine
+from banach.kernels.runtime.jit import helper, light_kernel, subroutine
 from banach.kernels.sampling.draws import random_word
 
-# Entries of `BeliefGraph.counts`.
-NODES, ENTRIES, SLOTS, PAGES, DRAWS, WALKED, WORK, DETOUR, TURN = range(9)
-# Columns of `BeliefGraph.notes`: the node's key, and the next node in its bucket.
-KEY, NEXT = range(2)
-# Of the trail.
-AT, TAKEN, BRANCH = range(3)
+COUNTS = record("nodes entries slots pages walked draws work detour turn")
+"""`detour` is a node where the next walk may begin, or -1. `turn` is the next one to revisit."""
+HASH = record("key next")
+STEP = record("node action branch")
+
+_STALE_GROWTH = 1.1
+"""Splits are made anew when the nodes to choose from have grown by this factor."""
+_OFF_POLICY = 0.1
+"""The share of steps at which a walk leaves the lower bound's policy."""
 
 
-class BeliefGraph(NamedTuple):
-    q: Floats
+class Walker(NamedTuple):
+    """What only the walks need."""
+
     scanned: Integers
     """For each node and action: 0, or 1 more than the nodes listed when its splits were made."""
-    notes: Integers
-    listings: Integers
-    """Each node's position in the index, or 0."""
+    hashes: Records
+    """For each node: its key, and the next node in its bucket."""
     buckets: Integers
-    floors: Floats
-    """For each slot: a lower bound on its child."""
-    seen: Integers
-    """The birth of the latest plan that went into that."""
-    counts: Integers
+    floors: Records
+    """For each slot: the best plan found at its child."""
+    trail: Records
+    walked: Integers
+    counts: Any
+
+
+class LowerView(NamedTuple):
+    """The lower bound, as it was when a round began."""
+
+    shelves: Shelves
+    plans: Records
+    clock: int
 
 
 class WalkRules(NamedTuple):
-    """How to walk."""
-
-    gap: float
+    gap: float = 0.0
     """Go on while a belief's gap, discounted, exceeds a share of this."""
-    cutoff: float
+    cutoff: float = 0.0
     """A chance too small to matter."""
-    on_policy: float
+    on_policy: float = 0.0
     """The share of walks that follow the lower bound's policy."""
-    depth: float
-    """Walks turn back after at least this many steps, and now and then after far more."""
-    horizon: float
-    """The steps in all, or infinity. The share of the gap that is allowed falls with those left."""
-    detours: float
+    detours: float = 0.0
     """The share of walks that begin at a node which some child was split into."""
+    depth: float = np.inf
+    """Walks turn back after at least this many steps, and now and then after far more."""
+    horizon: float = np.inf
+    """The steps in all. The share of the gap that is allowed falls with those left."""
+    revisiting: bool = False
+    """Instead of walking, improve each node in turn."""
+    patience: int = 100_000_000
+    """The work after which a walk turns back."""
 
 
 @helper
-def _draw(counts: Integers) -> float:
-    counts[DRAWS] += 1
-    return (random_word(at(1), counts[DRAWS]) >> at(11)) * 2.0**-53
-
-
-@helper
-def _best_action(q: Floats, node: int) -> int:
-    best = 0
-    for action in range(q.shape[1]):
-        if q[node, action] > q[node, best]:
-            best = action
-    return best
+def _draw(counts: Any) -> float:
+    counts.draws += 1
+    return (random_word(at(1), counts.draws) >> at(11)) * 2.0**-53
 
 
 @subroutine
-def _regain(
-    table: Integers, nodes: Nodes, node: int, graph: BeliefGraph, gains: Floats, sums: Floats
-) -> None:
-    """Note in the index how far a node's Q lies below that of its corners."""
-    q, first = graph.q, nodes.table[node, FIRST]
-    corner, n_actions = table[nodes.table[node, BLOCK], CORNER], at(q.shape[1])
-    for action in range(n_actions):
-        sums[action] = 0.0
-    for k in range(at(first), at(first + nodes.table[node, LENGTH])):
-        for action in range(n_actions):
-            sums[action] += nodes.weights[k] * q[at(corner + nodes.places[k]), action]
-    listing = graph.listings[node]
-    if listing:
-        for action in range(n_actions):
-            gains[listing // PAGE, action, listing % PAGE] = sums[action] - q[node, action]
-    graph.counts[WORK] += 20 + nodes.table[node, LENGTH] * q.shape[1] // 2
-
-
-@kernel
-def regain(
-    table: Integers,
-    nodes: Nodes,
-    first: int,
-    last: int,
-    graph: BeliefGraph,
-    gains: Floats,
-    sums: Floats,
-) -> None:
-    for node in range(first, last):
-        _regain(table, nodes, node, graph, gains, sums)
-
-
-@subroutine
-def _node_for(
-    children: Children,
-    first: int,
-    length: int,
-    mass: float,
-    block: int,
-    corner: int,
-    cutoff: float,
-    nodes: Nodes,
-    graph: BeliefGraph,
-    index: NodeIndex,
+def _list_gains(
+    blocks: Records, nodes: Beliefs, q: Floats, index: NodeIndex, node: int, totals: Floats
 ) -> int:
-    """The node that stands for a child, without its least chances. A new one has no bound yet."""
-    counts, begin = graph.counts, graph.counts[ENTRIES]
-    places, weights, end, kept = nodes.places, nodes.weights, begin, 0.0
-    for k in range(first, first + length):
-        if children.weights[k] > cutoff * mass / length:
-            places[end], weights[end] = children.places[k], children.weights[k]
-            kept += children.weights[k]
-            end += 1
-    if end == begin + 1:
-        return signed(corner + places[begin])
-    key, support = at(block), 0
-    for k in range(begin, end):
-        weights[k] /= kept
-        key += random_word(at(places[k]), signed(np.log(weights[k]) * 2.0**34 - 0.5))
-        support |= 1 << (places[k] & 63)
-    bucket = signed(key >> at(1)) % len(graph.buckets)
-    counts[WORK] += 20 * length
-    node = graph.buckets[bucket]
-    while node:
-        if graph.notes[node, KEY] == signed(key >> at(1)) and nodes.table[node, BLOCK] == block:
-            return signed(node)
-        node = graph.notes[node, NEXT]
+    """Note in the index how far a node's Q lies below that of its corners. Returns the work."""
+    listing = index.listings[node]
+    if listing:
+        upper.corner_values(q, blocks[nodes.table[node].block].corner, nodes, node, totals)
+        for action in range(len(totals)):
+            index.gains[listing // PAGE, action, listing % PAGE] = totals[action] - q[node, action]
+    return signed(20 + nodes.table[node].length * len(totals) // 2)
 
-    stride = 1
+
+@light_kernel
+def list_gains(
+    blocks: Records, graph: BeliefGraph, index: NodeIndex, first: int, last: int, totals: Floats
+) -> int:
+    work = 0
+    for node in range(first, last):
+        work += _list_gains(blocks, graph.nodes, graph.q, index, node, totals)
+    return work
+
+
+@helper
+def _sort_heaviest_first(nodes: Beliefs, begin: int, end: int) -> None:
+    """Shell's sort: it compiles far sooner than NumPy's."""
+    places, weights, stride = nodes.places, nodes.weights, 1
     while stride < (end - begin) // 3:
         stride = 3 * stride + 1
-    while stride:  # Shell's sort: it compiles far sooner than NumPy's
+    while stride:
         for k in range(begin + stride, end):
             place, weight, into = places[k], weights[k], k
             while into >= begin + stride and weights[at(into - stride)] < weight:
@@ -179,331 +112,261 @@ def _node_for(
             places[at(into)], weights[at(into)] = place, weight
         stride //= 3
 
-    node, heads = counts[NODES], index.heads
-    nodes.table[node, BLOCK], nodes.table[node, FIRST] = block, begin
-    nodes.table[node, LENGTH], counts[ENTRIES], counts[NODES] = end - begin, end, node + 1
-    graph.notes[node, KEY], graph.notes[node, NEXT] = signed(key >> at(1)), graph.buckets[bucket]
-    graph.buckets[bucket] = node
-    if heads[block, NEWEST] < 0 or heads[block, FILLED] == PAGE:
-        index.older[counts[PAGES]] = heads[block, NEWEST]
-        heads[block, NEWEST], heads[block, FILLED] = counts[PAGES], 0
-        counts[PAGES] += 1
-    page, k = heads[block, NEWEST], heads[block, FILLED]
-    index.entries[page, NODE, k], index.entries[page, SUPPORT, k] = node, support
-    index.entries[page, HEAVIEST, k], index.inverses[page, 0, k] = places[begin], 1 / weights[begin]
-    index.entries[page, SECOND, k] = places[begin + 1]
-    index.inverses[page, 1, k] = 1 / weights[begin + 1]
-    graph.listings[node] = page * PAGE + k
-    heads[block, FILLED] += 1
-    heads[block, LISTED] += 1
+
+@subroutine
+def _node_for(
+    children: Beliefs,
+    branch: int,
+    corner: int,
+    cutoff: float,
+    graph: BeliefGraph,
+    index: NodeIndex,
+    walker: Walker,
+) -> int:
+    """The node that stands for a child, without its least chances. A new one has no bound yet."""
+    child, nodes, counts = children.table[branch], graph.nodes, walker.counts
+    places, weights, begin = nodes.places, nodes.weights, counts.entries
+    end, kept, least = begin, 0.0, cutoff * child.mass / child.length
+    for k in entries(child):
+        if children.weights[k] > least:
+            places[end], weights[end] = children.places[k], children.weights[k]
+            kept += children.weights[k]
+            end += 1
+    if end == begin + 1:
+        return signed(corner + places[begin])
+    word, support = at(child.block), 0
+    for k in range(begin, end):
+        weights[k] /= kept
+        word += random_word(at(places[k]), signed(np.log(weights[k]) * 2.0**34 - 0.5))
+        support |= 1 << (places[k] & 63)
+    key = signed(word >> at(1))
+    bucket = key % len(walker.buckets)
+    counts.work += 20 * child.length
+    node = walker.buckets[bucket]
+    while node:
+        if walker.hashes[node].key == key and nodes.table[node].block == child.block:
+            return signed(node)
+        node = walker.hashes[node].next
+
+    _sort_heaviest_first(nodes, begin, end)
+    node, new, head = counts.nodes, nodes.table[counts.nodes], index.heads[child.block]
+    new.block, new.first, new.length = child.block, begin, end - begin
+    counts.entries, counts.nodes = end, node + 1
+    walker.hashes[node].key, walker.hashes[node].next = key, walker.buckets[bucket]
+    walker.buckets[bucket] = node
+    if head.newest < 0 or head.filled == PAGE:
+        index.older[counts.pages] = head.newest
+        head.newest, head.filled = counts.pages, 0
+        counts.pages += 1
+    listing = index.pages[head.newest, head.filled]
+    listing.node, listing.support = node, support
+    listing.heaviest, listing.heaviest_inverse = places[begin], 1 / weights[begin]
+    listing.second, listing.second_inverse = places[begin + 1], 1 / weights[begin + 1]
+    index.listings[node] = head.newest * PAGE + head.filled
+    head.filled += 1
+    head.listed += 1
     for action in range(graph.q.shape[1]):
         graph.q[node, action] = np.inf
-    counts[WORK] += 30 * length
+    counts.work += 30 * child.length
     return signed(node)
+
+
+@helper
+def _split_into(
+    graph: BeliefGraph, node: int, branch: int, margin: float, scratch: Scratch
+) -> None:
+    """Split an edge's child into one node, in the trial slot."""
+    children, dense, child = scratch.children, scratch.dense, scratch.children.table[branch]
+    for k in entries(child):
+        dense[children.places[k]] = children.weights[k] * (1 - margin)
+    for term in range(TERMS):
+        graph.shares[TRIAL, term] = 0.0
+    graph.parts[TRIAL, 0] = node
+    graph.shares[TRIAL, 0] = share_of(graph.nodes, node, dense, child.mass, 0.0)
+    for k in entries(child):
+        dense[children.places[k]] = 0.0
 
 
 @subroutine
 def _improve(
     blocks: Blocks,
-    nodes: Nodes,
-    node: int,
-    action: int,
-    branch: int,
-    child: int,
     graph: BeliefGraph,
     index: NodeIndex,
-    splits: Splits,
-    children: Children,
-    scratch: Scratch,
+    scanned: Integers,
+    at_step: Any,
+    successor: int,
     program: LinearProgram,
-) -> None:
-    """Lower one Q. If `branch` is an edge, try the node `child` for it; split stale edges anew."""
-    q, block, margin = graph.q, nodes.table[node, BLOCK], blocks.margin
-    choices, rest, trial = blocks.table[block, CHOICE], scratch.rest, len(splits.spills) - 1
-    edge, count = blocks.choices[choices + action, EDGE], blocks.choices[choices + action, EDGES]
-    slots, listed = splits.slots[node] + edge - blocks.choices[choices, EDGE], 1
-    work = step(blocks, nodes, node, action, children)
-    for k in range(count):
-        listed += index.heads[blocks.edges[edge + k, TARGET] + blocks.table[block, SHIFT], LISTED]
-    stale = listed > graph.scanned[node, action] * 1.1
+    scratch: Scratch,
+) -> int:
+    """Lower a step's Q: split stale edges anew, and try `successor` for its branch, if it has one.
+
+    Returns the work done.
+    """
+    node, action, margin = at_step.node, at_step.action, blocks.margin
+    choice = layout.choice_of(blocks, graph.nodes.table[node].block, action)
+    work, listed = layout.step(blocks, graph.nodes, node, action, scratch), 1
+    for k in range(choice.n_edges):
+        listed += index.heads[scratch.children.table[k].block].listed
+    stale = listed > scanned[node, action] * _STALE_GROWTH
     if stale:
-        graph.scanned[node, action] = listed
-    for k in range(count):
-        slot, first, length = slots + k, blocks.edges[edge + k, ROOM], children.lengths[k]
-        target = blocks.edges[edge + k, TARGET] + blocks.table[block, SHIFT]
-        corner, mass = blocks.table[target, CORNER], children.masses[k]
-        for linking in range(0 if stale else 1, 2 if k == branch else 1):
-            if length < 2 or splits.spills[slot] > 0:
+        scanned[node, action] = listed
+    for k in range(choice.n_edges):
+        slot, child = graph.slots[node] + choice.slot + k, scratch.children.table[k]
+        for linking in range(0 if stale else 1, 2 if k == at_step.branch else 1):
+            if child.length < 2 or graph.spills[slot] > 0:
                 break
             if linking:
-                for entry in range(first, first + length):
-                    rest[children.places[entry]] = children.weights[entry] * (1 - margin)
-                for term in range(splits.shares.shape[1]):
-                    splits.shares[trial, term] = 0.0
-                splits.nodes[trial, 0] = child
-                splits.shares[trial, 0] = share_of(nodes, child, rest, mass, 0.0)
-                for entry in range(first, first + length):
-                    rest[children.places[entry]] = 0.0
+                _split_into(graph, successor, k, margin, scratch)
             else:
-                work += find_split(
-                    q,
-                    corner,
-                    margin,
-                    nodes,
-                    children,
-                    first,
-                    length,
-                    index,
-                    target,
-                    graph.listings,
-                    splits,
-                    slot,
-                    rest,
-                    scratch.totals,
-                    program,
-                )
-            if splits.shares[trial, 0] == 0:
+                work += find_split(blocks, graph, index, slot, k, program, scratch)
+            if graph.shares[TRIAL, 0] == 0:
                 continue
-            new = split_value(
-                q, corner, margin, nodes, children, first, length, splits, trial, scratch
-            )
-            old = split_value(
-                q, corner, margin, nodes, children, first, length, splits, slot, scratch
-            )
-            work += 60 + length * (6 + q.shape[1])
-            if new < old:
-                for term in range(splits.shares.shape[1]):
-                    splits.nodes[slot, term] = splits.nodes[trial, term]
-                    splits.shares[slot, term] = splits.shares[trial, term]
-                spill = mass * (1 + margin) - splits.shares[slot, 0]
-                if spill < 4 * margin * mass:
-                    splits.spills[slot] = spill
-    value, cost = look_ahead(q, blocks, nodes, node, action, children, work > 0, splits, scratch)
-    q[node, action] = min(q[node, action], value)
-    graph.counts[WORK] += work + cost
-
-
-@helper
-def _has_room(
-    n_edges: int, nodes: Nodes, graph: BeliefGraph, index: NodeIndex, children: Children
-) -> bool:
-    counts = graph.counts
-    return bool(
-        counts[NODES] < len(graph.q)
-        and counts[PAGES] < len(index.older)
-        and counts[SLOTS] + n_edges < len(graph.floors)
-        and counts[ENTRIES] + len(children.ahead) <= len(nodes.places)
-    )
-
-
-@kernel
-def explore(
-    blocks: Blocks,
-    nodes: Nodes,
-    root: int,
-    revisiting: bool,
-    rules: WalkRules,
-    graph: BeliefGraph,
-    index: NodeIndex,
-    splits: Splits,
-    shelves: Shelves,
-    plans: Integers,
-    clock: int,
-    children: Children,
-    scratch: Scratch,
-    program: LinearProgram,
-    scores: Floats,
-    trail: Integers,
-    walked: Integers,
-    allowed: int,
-    patience: int,
-) -> None:
-    """Walk until the work allowed is spent; a walk turns back after `patience`.
-
-    The nodes of each walk are added to `walked`, deepest first. If `revisiting`, each node in turn
-    is improved, and there is no walk.
-    """
-    q, counts, roomy = graph.q, graph.counts, True
-    while counts[WORK] < allowed and roomy and counts[WALKED] + len(trail) <= len(walked):
-        node, on_policy, began = root, _draw(counts) < rules.on_policy, counts[WORK]
-        enough = rules.gap * (0.1 + 0.8 * _draw(counts))
-        if counts[DETOUR] >= 0 and not on_policy and _draw(counts) < rules.detours:
-            node = counts[DETOUR]
-        detour, depth, descending, stake, weight = node != root, 0, True, 0.0, 1.0
-        counts[DETOUR], deepest = -1, min(rules.depth / _draw(counts), len(trail))
-        if revisiting:
-            # No step leads to the start's block, so its corners are never needed.
-            node, on_policy, deepest = max(counts[TURN], blocks.table[0, SIZE]), False, 0.0
-            counts[TURN] = (node + 1) % counts[NODES]
-        while depth >= 0:
-            action, branch, child = -1, -1, signed(0)
-            if not descending:
-                child, node = node, trail[depth, AT]
-                action, branch = trail[depth, TAKEN], trail[depth, BRANCH]
-            block = nodes.table[node, BLOCK]
-            choices = blocks.table[block, CHOICE]
-            base = blocks.choices[choices, EDGE]
-            if descending:
-                n_edges = blocks.choices[choices + blocks.n_actions, EDGE] - base
-                if splits.slots[node] == 0:
-                    splits.slots[node] = counts[SLOTS]
-                    counts[SLOTS] += n_edges
-                    counts[WORK] += 150 * n_edges  # fresh memory is not free
-                if q[node, 0] == np.inf:
-                    for each in range(blocks.n_actions):
-                        q[node, each], work = look_ahead(
-                            q, blocks, nodes, node, each, children, depth < 0, splits, scratch
-                        )
-                        counts[WORK] += work
-                action = _best_action(q, node)
-            for _ in range(blocks.n_actions + 1):
-                _improve(
-                    blocks,
-                    nodes,
-                    node,
-                    action,
-                    branch,
-                    child,
-                    graph,
-                    index,
-                    splits,
-                    children,
-                    scratch,
-                    program,
-                )
-                last, action, branch = action, _best_action(q, node), -1
-                if action == last:
-                    break
-            if descending and on_policy:
-                first, length = nodes.table[node, FIRST], nodes.table[node, LENGTH]
-                _, plan, work = best_plan(
-                    shelves, block, nodes.places, nodes.weights, first, length, signed(0), scores
-                )
-                counts[WORK] += work
-                if _draw(counts) > 0.1:
-                    action = plans[plan, ACTION]
-            if descending and action != last:
-                _improve(
-                    blocks,
-                    nodes,
-                    node,
-                    action,
-                    branch,
-                    child,
-                    graph,
-                    index,
-                    splits,
-                    children,
-                    scratch,
-                    program,
-                )
-            _regain(blocks.table, nodes, node, graph, index.gains, scratch.totals)
-            if revisiting:
-                roomy = _has_room(
-                    len(children.masses) * blocks.n_actions, nodes, graph, index, children
-                )
-                break
-            if not descending:
-                if not detour:
-                    walked[counts[WALKED]] = node
-                    counts[WALKED] += 1
-                depth -= 1
-                continue
-
-            enough *= (1 - 1 / (rules.horizon - depth)) / blocks.discount
-            edge, total = blocks.choices[choices + action, EDGE], 0.0
-            for k in range(blocks.choices[choices + action, EDGES]):
-                slot, first = splits.slots[node] + edge + k - base, blocks.edges[edge + k, ROOM]
-                length = children.lengths[k]
-                if length:
-                    target = blocks.edges[edge + k, TARGET] + blocks.table[block, SHIFT]
-                    seen = graph.seen[slot]
-                    floor, _, work = best_plan(
-                        shelves,
-                        target,
-                        children.places,
-                        children.weights,
-                        first,
-                        length,
-                        seen,
-                        scores,
-                    )
-                    graph.floors[slot] = max(floor, graph.floors[slot]) if seen else floor
-                    graph.seen[slot] = clock
-                    counts[WORK] += work
-                    excess = scratch.values[k] - graph.floors[slot] - enough * children.masses[k]
-                    if excess > 0:
-                        total += excess
-                        if _draw(counts) * total <= excess:
-                            branch = k
-            trail[depth, AT], trail[depth, TAKEN], trail[depth, BRANCH] = node, action, branch
-            roomy = _has_room(
-                len(children.masses) * blocks.n_actions, nodes, graph, index, children
-            )
-            if branch < 0 or not roomy or depth + 1 >= deepest or counts[WORK] > began + patience:
-                trail[depth, BRANCH], descending = -1, False
-                continue
-
-            slot, first = (
-                splits.slots[node] + edge + branch - base,
-                blocks.edges[edge + branch, ROOM],
-            )
-            target = blocks.edges[edge + branch, TARGET] + blocks.table[block, SHIFT]
-            length, mass = children.lengths[branch], children.masses[branch]
-            corner, share = blocks.table[target, CORNER], splits.shares[slot, 0]
-            if share >= (1 - rules.cutoff) * mass:
-                node = signed(splits.nodes[slot, 0])
-            else:
-                # The bound here rests on other nodes. Keep one of those met, for a detour.
-                stake += weight
-                if _draw(counts) * stake <= weight:
-                    counts[DETOUR] = _support(
-                        nodes,
-                        children,
-                        first,
-                        length,
-                        mass,
-                        corner,
-                        splits,
-                        slot,
-                        scratch.rest,
-                        _draw(counts),
-                    )
-                weight *= 0.5
-                node = _node_for(
-                    children, first, length, mass, target, corner, rules.cutoff, nodes, graph, index
-                )
-            depth += 1
+            work += 60 + child.length * (6 + blocks.n_actions)
+            new = split_value(blocks, graph, signed(TRIAL), k, scratch)
+            if new < split_value(blocks, graph, slot, k, scratch):
+                for term in range(TERMS):
+                    graph.parts[slot, term] = graph.parts[TRIAL, term]
+                    graph.shares[slot, term] = graph.shares[TRIAL, term]
+                spill = child.mass * (1 + margin) - graph.shares[slot, 0]
+                if spill < 4 * margin * child.mass:
+                    graph.spills[slot] = spill
+    value, cost = upper.look_ahead(blocks, graph, node, action, work > 0, scratch)
+    graph.q[node, action] = min(graph.q[node, action], value)
+    return signed(work + cost)
 
 
 @subroutine
-def _support(
-    nodes: Nodes,
-    children: Children,
-    first: int,
-    length: int,
-    mass: float,
-    corner: int,
-    splits: Splits,
-    slot: int,
-    rest: Floats,
-    draw: float,
+def _drawn_part(
+    graph: BeliefGraph, slot: int, branch: int, corner: int, draw: float, scratch: Scratch
 ) -> int:
     """One of the nodes or corners that a child is split into, drawn by its share."""
-    left, chosen = draw * mass, -1
-    for term in range(splits.shares.shape[1]):
-        node, share = splits.nodes[slot, term], splits.shares[slot, term]
+    nodes, children, rest = graph.nodes, scratch.children, scratch.dense
+    left, chosen = draw * children.table[branch].mass, -1
+    for term in range(TERMS):
+        node, share = graph.parts[slot, term], graph.shares[slot, term]
         if share == 0:
             break
         left -= share
         if left < 0 and chosen < 0:
             chosen = node
-        begin = nodes.table[node, FIRST]
-        for k in range(begin, begin + nodes.table[node, LENGTH]):
+        for k in entries(nodes.table[node]):
             rest[nodes.places[k]] -= share * nodes.weights[k]
-    for k in range(first, first + length):
+    for k in entries(children.table[branch]):
         left -= children.weights[k] + rest[children.places[k]]
         rest[children.places[k]] = 0.0
         if left < 0 and chosen < 0:
             chosen = corner + children.places[k]
     return chosen
+
+
+@subroutine
+def _drawn_branch(
+    walker: Walker, slots: int, n_edges: int, enough: float, lower: LowerView, scratch: Scratch
+) -> int:
+    """An edge, drawn by how far its child's gap exceeds `enough`; or -1 if none does."""
+    children, counts, total, branch = scratch.children, walker.counts, 0.0, -1
+    for k in range(n_edges):
+        if children.table[k].length:
+            floor = walker.floors[slots + k]
+            counts.work += catch_up(floor, lower.shelves, children, k, lower.clock, scratch.scores)
+            excess = scratch.bounds[k] - floor.worth - enough * children.table[k].mass
+            if excess > 0:
+                total += excess
+                if _draw(counts) * total <= excess:
+                    branch = k
+    return branch
+
+
+@light_kernel
+def explore(
+    blocks: Blocks,
+    graph: BeliefGraph,
+    index: NodeIndex,
+    walker: Walker,
+    root: int,
+    rules: WalkRules,
+    lower: LowerView,
+    program: LinearProgram,
+    scratch: Scratch,
+    allowed: int,
+) -> None:
+    """Walk until the work or the room runs out. Each walk's nodes are noted, deepest first."""
+    nodes, q, trail, counts, roomy = graph.nodes, graph.q, walker.trail, walker.counts, True
+    children, scanned = scratch.children, walker.scanned
+    while counts.work < allowed and roomy and counts.walked + len(trail) <= len(walker.walked):
+        node, on_policy, began = root, _draw(counts) < rules.on_policy, counts.work
+        enough = rules.gap * (0.1 + 0.8 * _draw(counts))
+        if counts.detour >= 0 and not on_policy and _draw(counts) < rules.detours:
+            node = counts.detour
+        detour, depth, descending, stake, weight = node != root, 0, True, 0.0, 1.0
+        counts.detour, deepest = -1, min(rules.depth / _draw(counts), len(trail))
+        if rules.revisiting:
+            # No step leads to the start's block, so its corners are never needed.
+            node, on_policy = max(counts.turn, blocks.table[0].n_states), False
+            counts.turn = (node + 1) % counts.nodes
+        while depth >= 0:
+            here, successor = trail[depth], node
+            node = node if descending else here.node
+            block = nodes.table[node].block
+            if descending:
+                if graph.slots[node] == 0:
+                    graph.slots[node] = counts.slots
+                    counts.slots += blocks.table[block].n_edges
+                    counts.work += 150 * blocks.table[block].n_edges  # fresh memory is not free
+                for each in range(blocks.n_actions if q[node, 0] == np.inf else 0):
+                    value, work = upper.look_ahead(blocks, graph, node, each, depth < 0, scratch)
+                    q[node, each], counts.work = value, counts.work + work
+                here.node, here.action, here.branch = node, best_action(q, node), -1
+            for _ in range(blocks.n_actions + 1):  # until the best action stays the best
+                work = _improve(blocks, graph, index, scanned, here, successor, program, scratch)
+                counts.work += work
+                last, here.action, here.branch = here.action, best_action(q, node), -1
+                if here.action == last:
+                    break
+            if descending and on_policy:
+                _, plan, work = best_plan(lower.shelves, nodes, node, signed(0), scratch.scores)
+                counts.work += work
+                if _draw(counts) > _OFF_POLICY:
+                    here.action = lower.plans[plan].action
+            if descending and here.action != last:
+                work = _improve(blocks, graph, index, scanned, here, successor, program, scratch)
+                counts.work += work
+            counts.work += _list_gains(blocks.table, nodes, q, index, node, scratch.totals)
+            if not descending:
+                if not detour:
+                    walker.walked[counts.walked] = node
+                    counts.walked += 1
+                depth -= 1
+                continue
+            roomy = (
+                counts.nodes < len(q)
+                and counts.pages < len(index.older)
+                and counts.slots + len(children.table) * blocks.n_actions < len(graph.spills)
+                and counts.entries + len(scratch.dense) <= len(nodes.places)
+            )
+            if rules.revisiting:
+                break
+
+            enough *= (1 - 1 / (rules.horizon - depth)) / blocks.discount
+            choice = layout.choice_of(blocks, block, here.action)
+            slots = graph.slots[node] + choice.slot
+            branch = _drawn_branch(walker, slots, choice.n_edges, enough, lower, scratch)
+            tired = depth + 1 >= deepest or counts.work > began + rules.patience
+            if branch < 0 or tired or not roomy:
+                descending = False
+                continue
+            here.branch, depth, slot, child = (
+                branch,
+                depth + 1,
+                slots + branch,
+                children.table[branch],
+            )
+            if graph.shares[slot, 0] >= (1 - rules.cutoff) * child.mass:
+                node = signed(graph.parts[slot, 0])
+                continue
+            # The bound here rests on other nodes. Keep one of those met, for a detour.
+            corner, stake = blocks.table[child.block].corner, stake + weight
+            if _draw(counts) * stake <= weight:
+                counts.detour = _drawn_part(graph, slot, branch, corner, _draw(counts), scratch)
+            weight *= 0.5
+            node = _node_for(children, branch, corner, rules.cutoff, graph, index, walker)

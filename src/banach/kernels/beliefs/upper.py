@@ -12,83 +12,84 @@ from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs.layout import (
-    BLOCK,
-    CHOICE,
-    CORNER,
-    EDGE,
-    EDGES,
-    FIRST,
-    LENGTH,
-    ROOM,
-    ROW,
-    SHIFT,
-    SIZE,
-    TARGET,
+    Beliefs,
     Blocks,
-    Children,
-    Nodes,
+    Scratch,
+    choice_of,
+    entries,
     expected,
     raised,
     step,
 )
 from banach.kernels.casts import at
-from banach.kernels.runtime.jit import helper, kernel
+from banach.kernels.runtime.jit import helper, light_kernel
+
+TERMS = 8
+"""The most nodes in a split."""
+TRIAL = -1
+"""The slot where a new split is tried out."""
 
 
-class Splits(NamedTuple):
-    """How each child is split. Zeros mean corners alone, and the slots from 0 stay so.
+class BeliefGraph(NamedTuple):
+    """The nodes, and a *slot* for each of their edges, which says how its child is split.
 
-    There is one more row than slots, where a new split is tried out.
+    Zeros mean corners alone, and the slots from 0 stay so.
     """
 
+    nodes: Beliefs
+    q: Floats
     slots: Integers
-    """Where those of a node's edges begin."""
-    nodes: NDArray[np.int32]
+    """Where each node's begin."""
+    parts: NDArray[np.int32]
+    """For each slot: the nodes of its split."""
     shares: Floats
     spills: Floats
-    """If positive: the first node is the child itself, but for a remainder of at most this mass."""
+    """If positive: the first part is the child itself, but for a remainder of at most this mass."""
     tops: Floats
     """For each block: at least 0, and at least any value there."""
 
 
-class Scratch(NamedTuple):
-    rest: Floats
-    """A dense belief. Zeros between calls."""
-    totals: Floats
-    """One for each action."""
-    values: Floats
-    """The bound on each child."""
+@helper
+def best_action(q: Floats, node: int) -> int:
+    best = 0
+    for action in range(q.shape[1]):
+        if q[node, action] > q[node, best]:
+            best = action
+    return best
+
+
+@helper
+def corner_values(q: Floats, corner: int, beliefs: Beliefs, which: int, totals: Floats) -> None:
+    """For each action: the bound at a belief from its block's corners alone."""
+    for action in range(len(totals)):
+        totals[action] = 0.0
+    for k in entries(beliefs.table[which]):
+        weight, row = beliefs.weights[k], at(corner + beliefs.places[k])
+        for action in range(at(len(totals))):
+            totals[action] += weight * q[row, action]
 
 
 @helper
 def split_value(
-    q: Floats,
-    corner: int,
-    margin: float,
-    nodes: Nodes,
-    children: Children,
-    first: int,
-    length: int,
-    splits: Splits,
-    slot: int,
-    scratch: Scratch,
+    blocks: Blocks, graph: BeliefGraph, slot: int, branch: int, scratch: Scratch
 ) -> float:
-    """The bound that a slot's split gives for a child."""
-    rest, totals, n_actions = scratch.rest, scratch.totals, at(q.shape[1])
+    """The bound that a slot's split gives for the child on an edge."""
+    q, nodes, children = graph.q, graph.nodes, scratch.children
+    rest, totals, n_actions = scratch.dense, scratch.totals, at(q.shape[1])
     for action in range(n_actions):
         totals[action] = 0.0
-    for term in range(splits.shares.shape[1]):
-        node, share = at(splits.nodes[slot, term]), splits.shares[slot, term]
+    for term in range(graph.shares.shape[1]):
+        node, share = at(graph.parts[slot, term]), graph.shares[slot, term]
         if share == 0:
             break
-        begin = nodes.table[node, FIRST]
-        for k in range(at(begin), at(begin + nodes.table[node, LENGTH])):
+        for k in entries(nodes.table[node]):
             rest[nodes.places[k]] -= share * nodes.weights[k]
         for action in range(n_actions):
             totals[action] += share * q[node, action]
-    for k in range(at(first), at(first + length)):
+    corner = blocks.table[children.table[branch].block].corner
+    for k in entries(children.table[branch]):
         place, weight = children.places[k], children.weights[k]
-        left, doubt, row = weight + rest[place], margin * weight, at(corner + place)
+        left, doubt, row = weight + rest[place], blocks.margin * weight, at(corner + place)
         rest[place] = 0.0  # the nodes' places are all among the child's
         for action in range(n_actions):
             totals[action] += left * q[row, action] + doubt * abs(q[row, action])
@@ -100,66 +101,42 @@ def split_value(
 
 @helper
 def look_ahead(
-    q: Floats,
-    blocks: Blocks,
-    nodes: Nodes,
-    node: int,
-    action: int,
-    children: Children,
-    stepped: bool,
-    splits: Splits,
-    scratch: Scratch,
+    blocks: Blocks, graph: BeliefGraph, node: int, action: int, stepped: bool, scratch: Scratch
 ) -> tuple[float, int]:
-    """A bound on Q from the bounds in `q`, rounded up, and the work done."""
-    block, margin = nodes.table[node, BLOCK], blocks.margin
-    choices, n_actions = blocks.table[block, CHOICE], blocks.n_actions
-    edge = blocks.choices[choices + action, EDGE]
-    slots = splits.slots[node] + edge - blocks.choices[choices, EDGE]
-    onward, work = 0.0, 60 + nodes.table[node, LENGTH]
-    for k in range(blocks.choices[choices + action, EDGES]):
+    """A bound on Q from the graph's bounds, rounded up, and the work done."""
+    nodes, block = graph.nodes, graph.nodes.table[node].block
+    choice, onward, work = choice_of(blocks, block, action), 0.0, 60 + nodes.table[node].length
+    slots = graph.slots[node] + choice.slot
+    for k in range(choice.n_edges):
         slot, value = slots + k, 0.0
-        target = blocks.edges[edge + k, TARGET] + blocks.table[block, SHIFT]
-        if splits.spills[slot] > 0:
+        if graph.spills[slot] > 0:
+            top = graph.tops[blocks.edges[choice.edge + k].target + blocks.table[block].shift]
             value = -np.inf
-            for then in range(n_actions):
-                value = max(value, q[splits.nodes[slot, 0], then])
-            value = splits.shares[slot, 0] * value + splits.spills[slot] * splits.tops[target]
+            for then in range(blocks.n_actions):
+                value = max(value, graph.q[graph.parts[slot, 0], then])
+            value = graph.shares[slot, 0] * value + graph.spills[slot] * top
         else:
             if not stepped:
-                work += step(blocks, nodes, node, action, children)
+                work += step(blocks, nodes, node, action, scratch)
                 stepped = True
-            length = children.lengths[k]
+            length = scratch.children.table[k].length
             if length:
-                corner, first = blocks.table[target, CORNER], blocks.edges[edge + k, ROOM]
-                value = split_value(
-                    q, corner, margin, nodes, children, first, length, splits, slot, scratch
-                )
-                work += 30 + length * (3 + n_actions // 2)
-        scratch.values[k] = value
-        onward += raised(value, margin)
-    rows = blocks.table[block, ROW] + action * blocks.table[block, SIZE]
-    now = expected(nodes, node, blocks.rewards[1], rows)
-    return raised(now + blocks.discount * onward, margin), work
+                value = split_value(blocks, graph, slot, k, scratch)
+                work += 30 + length * (3 + blocks.n_actions // 2)
+        scratch.bounds[k] = value
+        onward += raised(value, blocks.margin)
+    now = expected(nodes, node, blocks.rewards[1], choice.row)
+    return raised(now + blocks.discount * onward, blocks.margin), work
 
 
-@kernel
+@light_kernel
 def sweep(
-    q: Floats,
-    pairs: Integers,
-    blocks: Blocks,
-    nodes: Nodes,
-    children: Children,
-    splits: Splits,
-    scratch: Scratch,
-    allowed: int,
+    blocks: Blocks, graph: BeliefGraph, pairs: Integers, scratch: Scratch, allowed: int
 ) -> tuple[int, int]:
     """A Gauss-Seidel sweep, until the work allowed is spent. Returns pairs done and work."""
     done, work = 0, 0
     while done < len(pairs) and work < allowed:
         node, action = divmod(pairs[done], blocks.n_actions)
-        value, cost = look_ahead(
-            q, blocks, nodes, node, action, children, work < 0, splits, scratch
-        )
-        q[node, action] = value
+        graph.q[node, action], cost = look_ahead(blocks, graph, node, action, work < 0, scratch)
         done, work = done + 1, work + cost
     return done, work

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats
-from banach.kernels.beliefs.layout import CORNER, FIRST
 from banach.models.objectives import FiniteHorizon, Objective, stated_objective
 from banach.models.pomdp.alpha import AlphaPolicy, Bundle
 from banach.models.pomdp.model import POMDP, require_pomdp
 from banach.planning.api import solve
-from banach.planning.arguments import finite_values
+from banach.planning.arguments import final_values
 from banach.planning.beliefs.api import plannable
 from banach.planning.beliefs.lower import LowerBound
 from banach.planning.beliefs.problem import BlockPOMDP, lay_out
@@ -40,7 +39,7 @@ def blind(model: POMDP, objective: Objective | None = None) -> Baseline:
     for _ in lower.value_blind(0.0, _MOST_SWEEPS):
         pass
     count = len(model.actions)
-    firsts = lower.plans.table[count : lower.n_blind : count, FIRST]
+    firsts = lower.plans.table["first"][count : lower.n_blind : count]
     values = [
         lower.plans.values[k : k + count * len(model.states)].reshape(count, -1) for k in firsts
     ]
@@ -58,7 +57,7 @@ def fast_informed(model: POMDP, objective: Objective | None = None) -> Baseline:
         for _ in upper.propagate(_PRECISION * scale, _MOST_SWEEPS):
             pass
         change = float((before - upper.q).max())
-    corners = problem.blocks.table[1:, CORNER]
+    corners = problem.blocks.table["corner"][1:]
     values = [upper.q[first : first + len(model.states)].T.copy() for first in corners]
     return _baseline(model, problem, values, optimistic=True)
 
@@ -70,7 +69,7 @@ def qmdp(model: POMDP, objective: Objective | None = None) -> Baseline:
         solved = solve(model.mdp, goal)
         onward = 0.0 - solved.lower if model.minimize else solved.upper
     else:
-        onward = finite_values(model.mdp, goal.final_values, "final values", 0.0)
+        onward = final_values(model.mdp, goal)
     moves, margin, pairs = model.mdp.transitions, problem.blocks.margin, model.pair_table
     rewards, values = model.mdp.dynamics.rewards + margin * model.reward_sizes, []
     for _ in problem.blocks.table[1:]:

@@ -14,8 +14,8 @@ import numpy as np
 
 from banach.kernels.arrays import Floats
 from banach.kernels.beliefs.graph import follow, relink
-from banach.kernels.beliefs.layout import BLOCK, FIRST
-from banach.kernels.beliefs.lower import ACTION, BORN, WIDTH, WITNESS, value_plans
+from banach.kernels.beliefs.layout import records
+from banach.kernels.beliefs.lower import PLAN, value_plans
 from banach.models.objectives import Discounted
 from banach.models.pomdp.alpha import AlphaPolicy, Links
 from banach.planning.beliefs.plans import PlanSet, runs
@@ -42,7 +42,7 @@ def closed_links(problem: BlockPOMDP, policy: AlphaPolicy) -> Links:
     assert policy.plans is not None
     first, _, targets = policy.plans
     plans = _plan_set(policy, problem)
-    start = policy.model.start[plans.problem.sets[plans.plans.table[first, BLOCK]]]
+    start = policy.model.start[plans.problem.sets[plans.plans.table["block"][first]]]
     vector = plans.vector(first)
     bound, size, work = float(vector @ start), float(np.abs(vector) @ start), 0
     for share in _POOR:
@@ -53,7 +53,7 @@ def closed_links(problem: BlockPOMDP, policy: AlphaPolicy) -> Links:
         if np.array_equal(turned, targets):
             break
         renumbered, spent = trial.keep(trial.closure(np.array([first]))), 0
-        cell = trial.plans.table[renumbered[first], FIRST]
+        cell = trial.plans.table["first"][renumbered[first]]
         oldest_first = np.arange(len(trial.plans.table))
         for piece in chain(trial.evaluate(oldest_first, _PROOF_ERROR * size, _PROOF_SWEEPS), [0]):
             if trial.proven[cell : cell + len(start)] @ start >= bound:
@@ -74,13 +74,13 @@ def _implied_discount(policy: AlphaPolicy) -> float:
     """The one at which the vectors are the backups along their links, for a file that omits it."""
     assert policy.plans is not None
     held, first = _plan_set(policy, lay_out(policy.model, Discounted(0))), policy.plans.first
-    start = policy.model.start[held.problem.sets[held.plans.table[first, BLOCK]]]
+    start = policy.model.start[held.problem.sets[held.plans.table["block"][first]]]
     worths = [held.vector(first) @ start]
     for discount in (0.0, 1.0):
         backed_up = copy(held)
         backed_up.plans = held.plans._replace(values=held.plans.values.copy())
         blocks = held.problem.blocks._replace(discount=discount)
-        value_plans(blocks, backed_up.plans, np.array([first]), held.onward, 1)
+        value_plans(blocks, backed_up.plans, np.array([first]), held.scratch.dense, 1)
         worths.append(backed_up.vector(first) @ start)
     value, now, undiscounted = worths
     implied = float((value - now) / (undiscounted - now)) if undiscounted != now else 0.0
@@ -93,8 +93,9 @@ def _plan_set(policy: AlphaPolicy, problem: BlockPOMDP) -> PlanSet:
     blocks = {states.tobytes(): number for number, states in enumerate(problem.sets)}
     homes = [0, *(blocks[bundle.states.tobytes()] for bundle in policy.bundles[1:])]
     counts = np.array([len(bundle.values) for bundle in policy.bundles])
-    table = np.zeros((len(policy), WITNESS + 1), np.int64)
-    table[:, BLOCK], table[:, ACTION], table[:, BORN] = np.repeat(homes, counts), policy.choices, 1
+    table = records(
+        PLAN, len(policy), block=np.repeat(homes, counts), action=policy.choices, born=1
+    )
     values = np.concatenate([bundle.values.ravel() for bundle in policy.bundles])
     plans, newest = PlanSet(problem), np.minimum(counts, _MOST_CANDIDATES)
     plans.hold(table, values, policy.plans.targets.copy())
@@ -104,20 +105,19 @@ def _plan_set(policy: AlphaPolicy, problem: BlockPOMDP) -> PlanSet:
 
 def _turn_links(held: PlanSet, first: int, start: Floats, least_gain: float) -> int:
     """Returns the work done."""
-    blocks, plans, children = held.problem.blocks, held.plans, held.problem.children()
-    waiting = held.no_beliefs()
-    least_gains, scores, work = np.full(len(plans.links), least_gain), np.zeros(WIDTH), 0
+    blocks, plans, scratch = held.problem.blocks, held.plans, held.scratch
+    waiting, least_gains, work = held.no_beliefs(), np.full(len(plans.links), least_gain), 0
     for sweeps in _SWEEPS:
         for _ in range(_ROUNDS):
             visits, before = np.zeros_like(waiting.weights), plans.links.copy()
             work += follow(
-                blocks, plans, waiting, start, first, visits, children, sweeps, _FOLLOW_WORK
+                blocks, plans, waiting, start, first, visits, scratch, sweeps, _FOLLOW_WORK
             )
-            masses = np.add.reduceat(visits, plans.table[:, FIRST])
+            masses = np.add.reduceat(visits, plans.table["first"])
             order = np.argsort(-masses, kind="stable")[: np.count_nonzero(masses)]
             met = waiting._replace(weights=visits)
             work += relink(
-                blocks, plans, met, order, least_gains, held.shelves, children, scores, _RELINK_WORK
+                blocks, plans, met, order, least_gains, held.shelves, scratch, _RELINK_WORK
             )
             if np.array_equal(before, plans.links):
                 break

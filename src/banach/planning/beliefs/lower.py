@@ -7,22 +7,8 @@ import numpy as np
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs import lower as kernels
 from banach.kernels.beliefs.graph import follow
-from banach.kernels.beliefs.layout import BLOCK, CORNER, FIRST, LENGTH, SHIFT, TARGET, Nodes
-from banach.kernels.beliefs.lower import (
-    ACTION,
-    BORN,
-    CLOCK,
-    LINK,
-    LINKS,
-    PLAN,
-    PLANS,
-    SEEN,
-    SLOTS,
-    VALUES,
-    WITNESS,
-    WORK,
-    BestPlans,
-)
+from banach.kernels.beliefs.layout import Beliefs, records
+from banach.kernels.beliefs.lower import FOUND, BestPlans
 from banach.planning.beliefs.plans import PlanSet, runs
 from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import FARTHEST, PIECE, Job, in_pieces, with_room
@@ -35,22 +21,20 @@ _SHARED_AT_ONCE = 1000
 class LowerBound(PlanSet):
     """It begins with the blind plans, which repeat one action, and always keeps them."""
 
-    def __init__(self, problem: BlockPOMDP, nodes: Nodes, q: Floats) -> None:
+    def __init__(self, problem: BlockPOMDP, nodes: Beliefs, q: Floats) -> None:
         super().__init__(problem)
         self.nodes, self.ceilings = nodes, q
         blocks, n_actions = problem.blocks, problem.blocks.n_actions
         self.n_blind = count = len(blocks.table) * n_actions
-        table = np.zeros((count, WITNESS + 1), np.int64)
-        table[:, BLOCK], table[:, ACTION] = np.divmod(np.arange(count), n_actions)
-        table[:, BORN], table[:, WITNESS] = np.arange(count) + 1, -1
+        table = records(kernels.PLAN, count, born=np.arange(count) + 1, witness=-1)
+        table["block"], table["action"] = np.divmod(np.arange(count), n_actions)
         sizes, degrees = self.shapes(table)
-        homes, actions = (np.repeat(table[:, column], degrees) for column in (BLOCK, ACTION))
-        targets = blocks.edges[self.edges(table), TARGET] + blocks.table[homes, SHIFT]
-        values = np.repeat(problem.least[table[:, BLOCK]], sizes)
+        homes, actions = table["block"].repeat(degrees), table["action"].repeat(degrees)
+        targets = blocks.edges["target"][self.edges(table)] + blocks.table["shift"][homes]
+        values = np.repeat(problem.least[table["block"]], sizes)
         self.hold(table, values, targets * n_actions + actions)
-        self.counts[[CLOCK, SLOTS]] = count, 1
-        self.memory = BestPlans(np.zeros(0, np.int64), np.zeros((1, 2), np.int64), np.zeros(1))
-        self._children, self._scores = problem.children(), np.zeros(kernels.WIDTH)
+        self.counts["clock"], self.counts["slots"] = count, 1
+        self.memory = BestPlans(np.zeros(0, np.int64), records(FOUND, 1))
         self.restock(np.arange(count))
 
     @property
@@ -61,17 +45,18 @@ class LowerBound(PlanSet):
         """The plan, and its value. The vectors' own margin covers the rounding of this sum."""
         for _ in self.visit(np.array([root]), kernels.LOOK):
             pass
-        plan = int(self.memory.found[self.memory.slots[root], PLAN])
+        plan = int(self.memory.found["plan"][self.memory.slots[root]])
         return plan, float(self.worth(np.array([plan]), np.array([root]))[0])
 
     def compile(self) -> None:
-        kernels.value_plans(self.problem.blocks, self.plans, np.zeros(0, np.int64), self.onward, 0)
+        nothing = np.zeros(0, np.int64)
+        kernels.value_plans(self.problem.blocks, self.plans, nothing, self.scratch.dense, 0)
 
     def worth(self, plans: Integers, nodes: Integers) -> Floats:
         """Of each plan at the node beside it."""
-        lengths = self.nodes.table[nodes, LENGTH]
-        entries = runs(self.nodes.table[nodes, FIRST], lengths)
-        cells = np.repeat(self.plans.table[plans, FIRST], lengths) + self.nodes.places[entries]
+        lengths = self.nodes.table["length"][nodes]
+        entries = runs(self.nodes.table["first"][nodes], lengths)
+        cells = np.repeat(self.plans.table["first"][plans], lengths) + self.nodes.places[entries]
         terms = self.plans.values[cells] * self.nodes.weights[entries]
         return np.add.reduceat(terms, np.cumsum(lengths) - lengths)
 
@@ -88,87 +73,87 @@ class LowerBound(PlanSet):
         A walk gives each stage only one belief, yet what is met at one stage is met at others.
         """
         problem, visited = self.problem, self.visited()
-        visited = visited[self.nodes.table[visited, BLOCK] > 0]
+        visited = visited[self.nodes.table["block"][visited] > 0]
         if not len(visited):
             return
         table, n_actions = problem.blocks.table, problem.blocks.n_actions
-        shifts = np.unique(table[:, SHIFT])[-2::-1]
-        count = min(count, len(visited), _MOST_SHARED // (len(shifts) * (len(self.onward) + 64)))
+        shifts = np.unique(table["shift"])[-2::-1]
+        numbers = len(shifts) * (len(self.scratch.dense) + 64)
+        count = min(count, len(visited), _MOST_SHARED // numbers)
         drawn = np.random.default_rng(len(visited)).choice(visited, count, replace=False)
-        shared = np.tile(self.nodes.table[drawn], (len(shifts), 1))
-        shared[:, BLOCK] = problem.kinds[shared[:, BLOCK]] + shifts.repeat(count)
-        room = len(self._children.masses) * n_actions + 20_000
+        shared = self.nodes.table.take(np.tile(drawn, len(shifts)))
+        shared["block"] = problem.kinds[shared["block"]] + shifts.repeat(count)
+        room = len(self.scratch.bounds) * n_actions + 20_000
 
         def some(rest: Integers) -> tuple[int, int]:
             self._make_room()
             nodes = self.nodes._replace(table=shared[rest[:_SHARED_AT_ONCE]])
             order = np.arange(len(nodes.table))
             ceilings = np.full((len(order), n_actions), np.inf)
-            memory = BestPlans(np.zeros_like(order), np.zeros((room, 2), np.int64), np.zeros(room))
-            slots, self.counts[SLOTS] = self.counts[SLOTS], 1
+            memory = BestPlans(np.zeros_like(order), records(FOUND, room))
+            slots, self.counts["slots"] = self.counts["slots"], 1
             result = self._back_up(nodes, order, ceilings, memory, kernels.IMPROVE, least_gain)
-            self.counts[SLOTS] = slots
+            self.counts["slots"] = slots
             return result
 
         yield from in_pieces(some, np.arange(len(shared)))
 
     def _back_up(
         self,
-        nodes: Nodes,
+        nodes: Beliefs,
         order: Integers,
         ceilings: Floats,
         memory: BestPlans,
         mode: int,
         gain: float,
     ) -> tuple[int, int]:
-        self.counts[WORK] = 0
+        self.counts["work"] = 0
         done = kernels.back_up(
             *(self.problem.blocks, nodes, order, ceilings, mode, gain),
-            *(self.plans, self.shelves, memory, self.counts, self._children),
-            *(self.onward, self._scores, PIECE),
+            *(self.plans, self.shelves, memory, self.counts, self.scratch, PIECE),
         )
-        return done, int(self.counts[WORK]) + 20_000
+        return done, int(self.counts["work"]) + 20_000
 
     def visited(self) -> Integers:
         return np.flatnonzero(self.memory.slots)
 
     def value_blind(self, error: float, most: int) -> Job:
         yield from self.evaluate(np.arange(self.n_blind)[::-1], error, most, guess=0.0)
-        self.plans.table[: self.n_blind, BORN] += self.counts[CLOCK]
-        self.counts[CLOCK] *= 2
+        self.plans.table["born"][: self.n_blind] += self.counts["clock"]
+        self.counts["clock"] *= 2
         self.restock(np.arange(self.n_blind))
 
     def prune(self) -> Job:
         """Keep in use only the plans that are best at some node, and drop what none leads to."""
         visited = self.visited()
         yield from self.visit(visited, kernels.LOOK)
-        best = self.memory.found[self.memory.slots[visited], PLAN]
-        self.plans.table[best[::-1], WITNESS] = visited[::-1]
+        best = self.memory.found["plan"][self.memory.slots[visited]]
+        self.plans.table["witness"][best[::-1]] = visited[::-1]
         used = np.union1d(best, np.arange(self.n_blind))
-        numbers, found = self.keep(self.closure(used)), self.memory.found[: self.counts[SLOTS]]
+        numbers, found = self.keep(self.closure(used)), self.memory.found[: self.counts["slots"]]
         shelved = np.zeros(len(numbers), bool)
         shelved[used] = True
-        found[:, SEEN] *= shelved[found[:, PLAN]]
-        found[:, PLAN] = numbers[found[:, PLAN]]
+        found["seen"] *= shelved[found["plan"]]
+        found["plan"] = numbers[found["plan"]]
         self.restock(numbers[used])
         yield 300_000 + 4 * len(self.plans.values) + 20 * len(self.plans.links) + 10 * len(found)
 
     def blind_regret(self, plan: int, start: Floats) -> float:
         """If a plan turns blind after its first step: about what it loses, far in the future."""
         row = self.plans.table[[plan]]
-        if not (self.plans.links[runs(row[:, LINK], self.shapes(row)[1])] < self.n_blind).any():
+        if not (self.plans.links[runs(row["link"], self.shapes(row)[1])] < self.n_blind).any():
             return 0.0
         blocks, far = self.problem.blocks, self.no_beliefs()
         visits = np.zeros_like(far.weights)
-        follow(blocks, self.plans, far, start, plan, visits, self._children, FARTHEST, PIECE // 4)
-        corners = np.repeat(blocks.table[far.table[:, BLOCK], CORNER], far.table[:, LENGTH])
+        follow(blocks, self.plans, far, start, plan, visits, self.scratch, FARTHEST, PIECE // 4)
+        corners = np.repeat(blocks.table["corner"][far.table["block"]], far.table["length"])
         best = self.ceilings.max(axis=1)[corners + far.places]
         return float(far.weights @ (best - self.plans.values[: len(best)]))
 
     def favourites(self) -> Integers:
         """The best plan at each node, when it was last visited, and one for each block."""
-        best = self.memory.found[self.memory.slots[self.visited()]]
-        return np.append(best[best[:, SEEN] > 0, PLAN], self.shelves.heads[:, kernels.USUAL])
+        best = self.memory.found.take(self.memory.slots[self.visited()])
+        return np.append(best["plan"][best["seen"] > 0], self.shelves.heads["usual"])
 
     def close_loops(self, error: float, most: int) -> Generator[int, None, Integers]:
         """After `prune`: let each plan in use give way to its backup everywhere, and price that.
@@ -176,28 +161,30 @@ class LowerBound(PlanSet):
         Backups alone lengthen plans a step at a time. This finds the ones that go round for ever.
         Returns the new plans, which lead only to each other and to the blind ones.
         """
-        old, first = self.in_use()[self.n_blind :], int(self.counts[PLANS])
-        before = self.counts[[PLANS, VALUES, LINKS]]
-        witnesses = self.plans.table[old, WITNESS]
+        old, first = self.in_use()[self.n_blind :], int(self.counts["plans"])
+        first_link, witnesses = self.counts["links"], self.plans.table["witness"][old]
         if not len(old):
             return old
         yield from self.visit(witnesses, kernels.DRAFT)
         new, heirs = np.arange(first, first + len(old)), np.arange(first)
         heirs[old] = new
-        links = self.plans.links[before[2] : self.counts[LINKS]]
+        links = self.plans.links[first_link : self.counts["links"]]
         links[:] = heirs[links]
         yield from self.evaluate(new[::-1], error, most)
         better = new[self.worth(new, witnesses) > self.worth(old, witnesses)]
-        self.plans.table[better, BORN] = self.counts[CLOCK] + 1 + np.arange(len(better))
-        self.counts[CLOCK] += len(better)
+        self.plans.table["born"][better] = self.counts["clock"] + 1 + np.arange(len(better))
+        self.counts["clock"] += len(better)
         self.shelve(better)
         return new
 
     def _make_room(self) -> None:
-        size, degree = len(self.onward), len(self._children.masses) * self.problem.blocks.n_actions
-        plans, values, links, slots = self.counts[[PLANS, VALUES, LINKS, SLOTS]].tolist()
+        size, degree = (
+            len(self.scratch.dense),
+            len(self.scratch.bounds) * self.problem.blocks.n_actions,
+        )
+        plans, values, links, _, _, slots, *_ = self.counts.item()
         needs = plans + 1000, values + size + 100_000, links + degree + 20_000
         self.plans = kernels.Plans(*map(with_room, self.plans, needs))
         slots += degree + 50_000
-        self.memory = BestPlans(*map(with_room, self.memory, (len(self.ceilings), slots, slots)))
+        self.memory = BestPlans(*map(with_room, self.memory, (len(self.ceilings), slots)))
         self.grow_shelves(100, size * kernels.WIDTH + 100_000)

@@ -9,8 +9,8 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Integers, Mask
 from banach.kernels.beliefs import lower as kernels
-from banach.kernels.beliefs.layout import BLOCK, CHOICE, EDGE, EDGES, FIRST, SIZE, Nodes
-from banach.kernels.beliefs.lower import ACTION, CELLS, LINK, LINKS, PLANS, TILES, VALUES, WIDTH
+from banach.kernels.beliefs.layout import BELIEF, Beliefs, Records, records
+from banach.kernels.beliefs.lower import WIDTH
 from banach.linalg.reach import reachable
 from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
@@ -27,63 +27,66 @@ class PlanSet:
     """The plans that are *in use* are also on shelves, where the best at a belief is found."""
 
     def __init__(self, problem: BlockPOMDP) -> None:
-        self.problem, self.counts = problem, np.zeros(kernels.WORK + 1, np.int64)
-        self.onward = np.zeros(problem.width)
+        self.problem, self.counts = problem, records(kernels.COUNTS, 1)[0]
+        self.scratch = problem.scratch()
 
-    def hold(self, table: Integers, values: Floats, links: Integers) -> None:
+    def hold(self, table: Records, values: Floats, links: Integers) -> None:
         """Take these plans, whose values and links lie one after another, in place of any."""
         sizes, degrees = self.shapes(table)
-        table[:, FIRST], table[:, LINK] = np.cumsum(sizes) - sizes, np.cumsum(degrees) - degrees
+        table["first"], table["link"] = np.cumsum(sizes) - sizes, np.cumsum(degrees) - degrees
         self.plans = kernels.Plans(table, values, links)
-        self.counts[[PLANS, VALUES, LINKS]] = len(table), len(values), len(links)
+        counts = self.counts
+        counts["plans"], counts["values"], counts["links"] = len(table), len(values), len(links)
 
     def keep(self, kept: Mask) -> Integers:
         """Drop the other plans, and return the new numbers. The shelves then need restocking."""
         table, values, links = self.plans
         numbers, (sizes, degrees) = np.cumsum(kept) - 1, self.shapes(table[: len(kept)])
-        values = values[: self.counts[VALUES]][np.repeat(kept, sizes)]
-        links = links[: self.counts[LINKS]][np.repeat(kept, degrees)]
-        self.hold(table[np.flatnonzero(kept)], values, numbers[links])
+        values = values[: self.counts["values"]][np.repeat(kept, sizes)]
+        links = links[: self.counts["links"]][np.repeat(kept, degrees)]
+        self.hold(table.take(np.flatnonzero(kept)), values, numbers[links])
         return numbers
 
-    def shapes(self, table: Integers) -> tuple[Integers, Integers]:
+    def shapes(self, table: Records) -> tuple[Integers, Integers]:
         """How many values and links each of these plans has."""
-        return self.problem.blocks.table[table[:, BLOCK], SIZE], self._choices(table)[:, EDGES]
+        return self.problem.blocks.table["n_states"][table["block"]], self._of_choices(
+            table, "n_edges"
+        )
 
-    def edges(self, table: Integers) -> Integers:
+    def edges(self, table: Records) -> Integers:
         """The edge of each link of these plans."""
-        choices = self._choices(table)
-        return runs(choices[:, EDGE], choices[:, EDGES])
+        return runs(self._of_choices(table, "edge"), self._of_choices(table, "n_edges"))
 
-    def _choices(self, table: Integers) -> Integers:
+    def _of_choices(self, table: Records, field: str) -> Integers:
         blocks = self.problem.blocks
-        rows: Integers = blocks.choices[blocks.table[table[:, BLOCK], CHOICE] + table[:, ACTION]]
-        return rows
+        return blocks.choices[field][blocks.table["choice"][table["block"]] + table["action"]]
 
     def vector(self, plan: int) -> Floats:
-        size = self.problem.blocks.table[self.plans.table[plan, BLOCK], SIZE]
-        return self.plans.values[self.plans.table[plan, FIRST] :][:size]
+        size = self.problem.blocks.table["n_states"][self.plans.table["block"][plan]]
+        return self.plans.values[self.plans.table["first"][plan] :][:size]
 
-    def no_beliefs(self) -> Nodes:
-        """A node for each plan, with weights of 0 that lie as its values do."""
-        table = self.plans.table[: self.counts[PLANS]]
+    def no_beliefs(self) -> Beliefs:
+        """A belief for each plan, with weights of 0 that lie as its values do."""
+        table = self.plans.table[: self.counts["plans"]]
         sizes = self.shapes(table)[0]
         places = runs(np.zeros_like(sizes), sizes).astype(np.uint32)
-        nodes = np.column_stack([table[:, BLOCK], table[:, FIRST], sizes])
-        return Nodes(nodes, places, np.zeros(len(places)))
+        beliefs = records(
+            BELIEF, len(table), block=table["block"], first=table["first"], length=sizes
+        )
+        return Beliefs(beliefs, places, np.zeros(len(places)))
 
     def closure(self, seeds: Integers) -> Mask:
         """The plans that these lead to, and themselves."""
-        starts = np.append(self.plans.table[: self.counts[PLANS], LINK], self.counts[LINKS])
-        return reachable(starts, self.plans.links[: self.counts[LINKS]], seeds)
+        starts = np.append(self.plans.table["link"][: self.counts["plans"]], self.counts["links"])
+        return reachable(starts, self.plans.links[: self.counts["links"]], seeds)
 
     def evaluate(self, order: Integers, error: float, most: int, guess: float | None = None) -> Job:
         """Price the last plans, in this order. They may link to each other, and are not in use.
 
         The guess is their own values, unless given. Meanwhile `proven` holds valid ones.
         """
-        problem, order, end = self.problem, np.ascontiguousarray(order), self.counts[VALUES]
-        begin = self.plans.table[order.min(), FIRST]
+        problem, order, end = self.problem, np.ascontiguousarray(order), self.counts["values"]
+        begin = self.plans.table["first"][order.min()]
         plans = self.plans._replace(values=self.plans.values[:end].copy())
         values = plans.values[begin:]
         self.proven, shortfall = np.full(len(values), problem.least[0]), np.inf
@@ -91,10 +94,8 @@ class PlanSet:
             values[:] = guess
 
         def once() -> Job:
-            return in_pieces(
-                lambda rest: kernels.value_plans(problem.blocks, plans, rest, self.onward, PIECE),
-                order,
-            )
+            blocks, dense = problem.blocks, self.scratch.dense
+            return in_pieces(lambda x: kernels.value_plans(blocks, plans, x, dense, PIECE), order)
 
         def repair_lower(moved: Floats) -> None:
             # Lowered by this much, no vector exceeds its own backup.
@@ -114,24 +115,24 @@ class PlanSet:
         self.plans.values[begin:end] = self.proven
 
     def in_use(self) -> Integers:
-        tiles = self.counts[TILES]
+        tiles = self.counts["tiles"]
         return np.sort(self.shelves.plans[:tiles][self.shelves.born[:tiles] > 0])
 
     def restock(self, used: Integers) -> None:
         """Put just these plans in use."""
-        heads = np.full((len(self.problem.blocks.table), 3), -1)
-        tiles, lanes = np.zeros((0, 2), np.int64), np.zeros((0, WIDTH), np.int64)
+        heads = records(kernels.SHELF, len(self.problem.blocks.table), newest=-1, usual=-1)
+        tiles, lanes = records(kernels.TILE, 0), np.zeros((0, WIDTH), np.int64)
         self.shelves = kernels.Shelves(heads, tiles, lanes, lanes.copy(), np.zeros(0))
-        self.counts[[TILES, CELLS]] = 0
+        self.counts["tiles"] = self.counts["cells"] = 0
         self.shelve(used)
 
     def shelve(self, chosen: Integers) -> None:
         table = self.problem.blocks.table
-        tiles = -(-np.bincount(self.plans.table[chosen, BLOCK], minlength=len(table)) // WIDTH)
-        self.grow_shelves(int(tiles.sum()), int(tiles @ table[:, SIZE]) * WIDTH)
+        tiles = -(-np.bincount(self.plans.table["block"][chosen], minlength=len(table)) // WIDTH)
+        self.grow_shelves(int(tiles.sum()), int(tiles @ table["n_states"]) * WIDTH)
         kernels.shelve(table, self.plans, chosen, self.shelves, self.counts)
 
     def grow_shelves(self, tiles: int, cells: int) -> None:
-        tiles, cells = tiles + int(self.counts[TILES]), cells + int(self.counts[CELLS])
+        tiles, cells = tiles + int(self.counts["tiles"]), cells + int(self.counts["cells"])
         needs = 0, tiles, tiles, tiles, cells
         self.shelves = kernels.Shelves(*map(with_room, self.shelves, needs))

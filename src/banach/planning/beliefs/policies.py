@@ -7,8 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from banach.kernels.arrays import Integers
-from banach.kernels.beliefs.layout import BLOCK, FIRST
-from banach.kernels.beliefs.lower import ACTION, LINK
 from banach.models.pomdp.alpha import AlphaPolicy, Bundle, Links
 from banach.models.pomdp.model import POMDP
 from banach.planning.beliefs.closing import closed_links
@@ -21,26 +19,26 @@ def alpha_policy(model: POMDP, search: BeliefSearch, closed: Integers | None) ->
     problem, lower = search.problem, search.lower
     seeds = lower.favourites() if closed is None else closed
     chosen = np.flatnonzero(lower.closure(np.append(seeds, search.plan)))
-    chosen = chosen[np.argsort(lower.plans.table[chosen, BLOCK], kind="stable")]
-    table, numbers = lower.plans.table[chosen], np.zeros(len(lower.plans.table), np.int64)
+    chosen = chosen[np.argsort(lower.plans.table["block"][chosen], kind="stable")]
+    table, numbers = lower.plans.table.take(chosen), np.zeros(len(lower.plans.table), np.int64)
     numbers[chosen] = np.arange(len(chosen))
-    bundles, cuts = [], np.flatnonzero(np.diff(table[:, BLOCK], prepend=-1, append=-1))
+    bundles, cuts = [], np.flatnonzero(np.diff(table["block"], prepend=-1, append=-1))
     for begin, end in pairwise(cuts.tolist()):
-        block = table[begin, BLOCK]
+        block = table["block"][begin]
         states = problem.sets[problem.kinds[block]]
         windows = np.lib.stride_tricks.sliding_window_view(lower.plans.values, len(states))
         stage = 0 if problem.steps_left is None else int(problem.steps_left[block])
-        values = windows[table[begin:end, FIRST]]
+        values = windows[table["first"][begin:end]]
         bundles.append(Bundle(states, values, float(problem.least[block]), stage))
     degrees = lower.shapes(table)[1]
     keys = np.repeat(np.arange(len(table)), degrees) * len(model.observations)
     keys += problem.observations[lower.edges(table)]
-    targets = numbers[lower.plans.links[runs(table[:, LINK], degrees)]]
+    targets = numbers[lower.plans.links[runs(table["link"], degrees)]]
     links = Links(int(numbers[search.plan]), keys, targets)
     close = partial(closed_links, problem) if problem.steps_left is None else None
-    policy = AlphaPolicy(model, tuple(bundles), table[:, ACTION].copy(), problem.finished)
+    policy = AlphaPolicy(model, tuple(bundles), table["action"].copy(), problem.finished)
     # Begin where `act` does, as a reader of the .alpha and .pg files will.
     best = int(policy.best(model.start[None])[0][0])
-    if np.isin(problem.sets[0], problem.sets[problem.kinds[table[best, BLOCK]]]).all():
+    if np.isin(problem.sets[0], problem.sets[problem.kinds[table["block"][best]]]).all():
         links = links._replace(first=best)
     return replace(policy, plans=links, close=close)

@@ -7,27 +7,16 @@ from scipy.sparse import csr_array
 
 from banach.errors import ModelError
 from banach.kernels.arrays import NONE, Floats, Integers, Mask
-from banach.kernels.beliefs.layout import (
-    ARRIVAL,
-    ARRIVALS,
-    CHOICE,
-    CORNER,
-    EDGE,
-    EDGES,
-    LARGEST,
-    ROW,
-    SHIFT,
-    SIZE,
-    SLACK,
-    Blocks,
-    Children,
-)
+from banach.kernels.beliefs import layout
+from banach.kernels.beliefs.layout import LARGEST, SLACK, Blocks, Records, records
+from banach.kernels.beliefs.lower import WIDTH
 from banach.kernels.bounds.rounding import UNIT
 from banach.models.build.distributions import offsets
 from banach.models.objectives import Objective
 from banach.models.pomdp.model import POMDP
-from banach.planning.arguments import finite_values
+from banach.planning.arguments import final_values
 from banach.planning.beliefs.partition import cover
+from banach.planning.beliefs.work import with_room
 
 MAX_STAGED = 20_000_000
 """The most numbers that a finite horizon may take before the search begins."""
@@ -58,23 +47,25 @@ class BlockPOMDP(NamedTuple):
         """At most 1 less the factor by which a backup contracts."""
         return _stop_probability(self.blocks)
 
-    @property
-    def width(self) -> int:
-        """More than the states of any block, or the arrivals of any choice."""
+    def scratch(self) -> layout.Scratch:
         blocks = self.blocks
-        return 1 + int(max(blocks.choices[:, ARRIVALS].max(), blocks.table[:, SIZE].max()))
-
-    def children(self) -> Children:
-        edges, width = max(int(self.blocks.choices[:, EDGES].max()), 1), self.width
-        entries = np.zeros(self.room, np.uint32), np.zeros(self.room)
-        per_edge = np.zeros(edges, np.int64), np.zeros(edges)
-        return Children(*entries, *per_edge, np.zeros(width), np.zeros(width, np.uint32))
+        edges = max(blocks.choices["n_edges"].max(), 1)
+        width = 1 + max(blocks.choices["n_arrivals"].max(), blocks.table["n_states"].max())
+        places, weights = np.zeros(self.room, np.uint32), np.zeros(self.room)
+        return layout.Scratch(
+            children=layout.Beliefs(records(layout.BELIEF, edges), places, weights),
+            bounds=np.zeros(edges),
+            dense=np.zeros(width),
+            reached=np.zeros(width, np.uint32),
+            totals=np.zeros(blocks.n_actions),
+            scores=np.zeros(WIDTH),
+        )
 
 
 def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> BlockPOMDP:
     """With `whole`, block 1 and its like hold every state."""
     n_states, n_actions, discount = len(model.states), len(model.actions), objective.discount
-    final = finite_values(model.mdp, objective.final_values, "final values", 0.0)
+    final = final_values(model.mdp, objective)
     rewards, sizes = _rewards(model)
     moves = model.mdp.dynamics.rows.take(model.pair_table.ravel()).to_scipy(n_states)
     last = rewards + discount * (moves @ final), sizes + moves @ np.abs(final)
@@ -92,9 +83,9 @@ def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> BlockPOM
     lengths = np.array([len(states) for states in sets])
     rows = np.concatenate([np.add.outer(np.arange(n_actions) * n_states, x).ravel() for x in sets])
     choices, edges, links, observations, room = _steps(model, moves[rows], sets, home)
-    table = np.zeros((len(sets), 5), np.int64)
-    table[:, SIZE], table[:, ROW] = lengths, offsets(lengths * n_actions)[:-1]
-    table[:, CHOICE] = np.arange(len(sets)) * n_actions
+    table = records(layout.BLOCK, len(sets), n_states=lengths)
+    table["choice"] = np.arange(len(sets)) * n_actions
+    table["n_edges"] = np.add.reduceat(choices["n_edges"], table["choice"])
     paid = np.array([rewards[rows], sizes[rows]])
     kinds, steps_left = np.arange(len(sets)), None
 
@@ -104,16 +95,17 @@ def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> BlockPOM
         kinds = np.append(0, np.tile(kinds[1:], horizon - 1 if later else 0))
         stages = np.append(0, 1 + np.arange(len(kinds) - 1) // max(later, 1))
         table, steps_left = table[kinds], horizon - stages
-        table[:, SHIFT] = stages * later
+        table["shift"] = stages * later
         # The last decision has rows of its own, which pay the final values and lead nowhere.
-        table[steps_left == 1, ROW] += len(rows)
-        table[steps_left == 1, CHOICE] = len(choices)
-        choices = np.vstack([choices, np.zeros((n_actions + 1, 4), np.int64)])
+        table["choice"][steps_left == 1] += len(choices)
+        table["n_edges"][steps_left == 1] = 0
+        choices = with_room(choices, 2 * len(choices))
+        choices["row"][len(choices) // 2 :] = choices["row"][: len(choices) // 2] + len(rows)
         links = (np.pad(links[0], (0, len(rows)), "edge"), *links[1:])
         paid = np.hstack([paid, [last[0][rows], last[1][rows]]])
-    table[:, CORNER] = np.cumsum(table[:, SIZE]) - table[:, SIZE]
+    table["corner"] = np.cumsum(table["n_states"]) - table["n_states"]
 
-    terms = lengths.max() + longest + choices[:, EDGES].max()
+    terms = lengths.max() + longest + choices["n_edges"].max()
     margin = float(UNIT * (2 * terms + 64))
     doubt = margin * paid[1] + SLACK * bool(paid[1].any())
     bounded = np.array([paid[0] - doubt, paid[0] + doubt])
@@ -127,18 +119,9 @@ def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> BlockPOM
             f"The values of this POMDP may pass {LARGEST:.0e}. Use larger units for the rewards, "
             "or a discount further from 1."
         )
+    rewards = rewards.reshape(n_actions, -1)
     return BlockPOMDP(
-        blocks,
-        sets,
-        kinds,
-        steps_left,
-        observations,
-        finished,
-        least,
-        most,
-        moves,
-        rewards.reshape(n_actions, -1),
-        room,
+        blocks, sets, kinds, steps_left, observations, finished, least, most, moves, rewards, room
     )
 
 
@@ -172,7 +155,7 @@ def _rewards(model: POMDP) -> tuple[Floats, Floats]:
 
 def _steps(
     model: POMDP, moves: Any, sets: list[Integers], home: Any
-) -> tuple[Integers, Integers, tuple[Any, ...], Integers, int]:
+) -> tuple[Records, Records, tuple[Any, ...], Integers, int]:
     """The choices, the edges, the moves and sights, each edge's observation, and the room."""
     n_states, n_actions, n_seen = len(model.states), len(model.actions), len(model.observations)
     lengths = np.array([len(states) for states in sets])
@@ -197,10 +180,12 @@ def _steps(
     places -= offsets(lengths)[targets[branches]]
     ends = np.append(0, np.cumsum(counts))
 
-    choices = np.zeros((n_choices + 1, 4), np.int64)
-    choices[:, EDGE], choices[:-1, EDGES] = first_edge, np.diff(first_edge)
-    choices[:, ARRIVAL], choices[:-1, ARRIVALS] = first_arrival, np.diff(first_arrival)
-    edges = np.column_stack([targets, ends[:-1] - ends[first_edge[parents]]]).astype(np.int64)
+    choices = records(layout.CHOICE, n_choices, row=offsets(lengths.repeat(n_actions))[:-1])
+    choices["edge"], choices["n_edges"] = first_edge[:-1], np.diff(first_edge)
+    choices["arrival"], choices["n_arrivals"] = first_arrival[:-1], np.diff(first_arrival)
+    choices["slot"] = first_edge[:-1] - first_edge[:-1:n_actions].repeat(n_actions)
+    rooms = ends[:-1] - ends[first_edge[parents]]
+    edges = records(layout.EDGE, len(targets), target=targets, room=rooms)
     links = (
         moves.indptr.astype(np.uint32),
         (arrivals - first_arrival[owners]).astype(np.uint32),

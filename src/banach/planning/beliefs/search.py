@@ -8,9 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
-from banach.kernels.beliefs.layout import BLOCK
-from banach.kernels.beliefs.lower import CLOCK, PLANS
-from banach.kernels.beliefs.trials import WalkRules
+from banach.kernels.beliefs.trials import LowerView, WalkRules
 from banach.kernels.runtime.threads import in_parallel, thread_count
 from banach.planning.beliefs.lower import LowerBound
 from banach.planning.beliefs.problem import BlockPOMDP
@@ -33,7 +31,8 @@ _LOWER_ERROR, _UPPER_ERROR, _LEAST_GAIN = 0.003, 0.02, 0.01
 _WALK_DEPTH, _ON_POLICY, _DETOURS = 20.0, 0.3, 0.3
 _COARSE_SHARE, _MOST_COARSE, _FINE_SHARE, _MOST_FINE = 0.3, 1e-2, 0.05, 1e-3
 """The chances that a belief may leave out: as a share of what the gap could bear, and at most."""
-_COARSE_PATIENCE, _FAR_CUTOFF = 1.3, 1e-9
+_COARSE_PATIENCE = 1.3
+_FAR_WALK = WalkRules(cutoff=1e-9, on_policy=1.0, patience=3 * PIECE)
 _FAR_REGRET = 4
 """A loss in the long run is worth a long walk if it is this many times the gap."""
 
@@ -73,12 +72,11 @@ class BeliefSearch:
         chained = False
         if lower.blind_regret(self.plan, self._start) > _FAR_REGRET * self._gap:
             upper.take_walked()
-            rules = WalkRules(0.0, _FAR_CUTOFF, 1.0, np.inf, np.inf, 0.0)
-            upper.walk_far(rules, *self._floors)
-            walked, count = upper.take_walked(), lower.counts[PLANS]
+            upper.walk_far(_FAR_WALK, self._floors)
+            walked, count = upper.take_walked(), lower.counts["plans"]
             self._exchange()
             sum(lower.visit(walked, least_gain=_LEAST_GAIN * self._gap))
-            if chained := bool(lower.counts[PLANS] > count):
+            if chained := bool(lower.counts["plans"] > count):
                 # then carry that back to the start, however faint
                 sum(lower.visit(walked))
         sum(lower.visit(upper.worst_corners(), least_gain=_LEAST_GAIN * self._gap))
@@ -106,7 +104,7 @@ class BeliefSearch:
         except StopIteration as done:
             closed = done.value
         self.plan, self.least = lower.best_at_start(root)
-        if not len(starters := closed[lower.plans.table[closed, BLOCK] == 0]):
+        if not len(starters := closed[lower.plans.table["block"][closed] == 0]):
             return None
         worths = lower.worth(starters, np.full(len(starters), root))
         if worths.max() < max(self.least - _LEAST_GAIN * self.aim, self.upper.bound - self.aim):
@@ -127,11 +125,11 @@ class BeliefSearch:
     def scale(self) -> float:
         """The size of the values that matter. A penalty that is avoided has no part in it."""
         size = np.abs(self.lower.vector(self.plan)) @ self._start
-        return float(max(size, self.upper.splits.tops.max()))
+        return float(max(size, self.upper.graph.tops.max()))
 
     def compile(self) -> None:
         """Call each kernel with nothing to do, so that it compiles where Ctrl-C can stop it."""
-        self.upper.compile(*self._floors)
+        self.upper.compile(self._floors)
         self.lower.compile()
 
     def _run(self, begin: int, end: int) -> None:
@@ -147,7 +145,7 @@ class BeliefSearch:
         self._gap = float(max(upper.bound - self.least, self.aim))
         self._walked = np.append(self._walked[-_WALKED_KEPT:], upper.take_walked())
         shelves = lower.shelves._replace(heads=lower.shelves.heads.copy())
-        self._floors = shelves, lower.plans.table, int(lower.counts[CLOCK])
+        self._floors = LowerView(shelves, lower.plans.table, int(lower.counts["clock"]))
 
     @property
     def _stop_probability(self) -> float:
@@ -171,13 +169,13 @@ class BeliefSearch:
                 upper.rewind()
                 while self._done[_UPPER] < stop:
                     allowed = min(min(self.work, stop) - self._done[_UPPER], 4 * PIECE)
-                    yield upper.explore(self._walk_rules(), *self._floors, allowed, revisiting)
+                    yield upper.explore(self._walk_rules(revisiting), self._floors, allowed)
             began = self._done[_UPPER]
             yield from upper.propagate(_UPPER_ERROR * self._gap, _UPKEEP_SWEEPS, self._gap)
             upkeep = self._done[_UPPER] - began
 
-    def _walk_rules(self) -> WalkRules:
-        spread = max(float(self.upper.splits.tops.max()) - self.least, self._gap, 1e-300)
+    def _walk_rules(self, revisiting: bool) -> WalkRules:
+        spread = max(float(self.upper.graph.tops.max()) - self.least, self._gap, 1e-300)
         # Coarse beliefs are cheap and much reused, but only fine ones are sure to close the gap.
         stopping = self._stop_probability
         cutoff = min(_COARSE_SHARE * self._gap * stopping**0.5 / spread, _MOST_COARSE)
@@ -186,7 +184,7 @@ class BeliefSearch:
         depth, horizon = _WALK_DEPTH, np.inf
         if self.problem.steps_left is not None:
             depth = horizon = float(self.problem.steps_left[0])
-        return WalkRules(self._gap, cutoff, _ON_POLICY, depth, horizon, _DETOURS)
+        return WalkRules(self._gap, cutoff, _ON_POLICY, _DETOURS, depth, horizon, revisiting)
 
     @property
     def _least_gain(self) -> float:
@@ -217,6 +215,6 @@ class BeliefSearch:
             yield from lower.share_beliefs(shared, least_gain)
             shared = min(shared * 3 // 2, len(visited) + _FIRST_SHARED)
             began = self._done[_LOWER]
-            order = visited[np.argsort(-lower.nodes.table[visited, BLOCK], kind="stable")]
+            order = visited[np.argsort(-lower.nodes.table["block"][visited], kind="stable")]
             yield from lower.visit(order, least_gain=least_gain)
             upkeep = self._done[_LOWER] - began

@@ -3,90 +3,68 @@
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
-from banach.kernels.beliefs import trials
-from banach.kernels.beliefs.layout import BLOCK, CORNER, SIZE, Nodes
-from banach.kernels.beliefs.lower import WIDTH, Shelves
-from banach.kernels.beliefs.splits import NEWEST, PAGE, LinearProgram, NodeIndex
-from banach.kernels.beliefs.trials import (
-    DETOUR,
-    ENTRIES,
-    NODES,
-    PAGES,
-    SLOTS,
-    TURN,
-    WALKED,
-    WORK,
-    WalkRules,
-)
-from banach.kernels.beliefs.upper import Scratch, Splits, sweep
+from banach.kernels.beliefs import splits, trials
+from banach.kernels.beliefs.layout import BELIEF, Beliefs, records
+from banach.kernels.beliefs.lower import FOUND
+from banach.kernels.beliefs.splits import PAGE, SHORTLIST
+from banach.kernels.beliefs.trials import LowerView, WalkRules
+from banach.kernels.beliefs.upper import TERMS, TRIAL, BeliefGraph, sweep
 from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import FARTHEST, PIECE, Job, in_pieces, settle, with_room
 
-_TERMS, _SHORTLIST = 8, 16
-_DEEPEST, _PATIENCE = 400, 25 * PIECE
-_FAR_PATIENCE = 3 * PIECE
-_BUCKETS, _REGAINED_AT_ONCE = 1 << 18, 4096
+_DEEPEST = 400
+_BUCKETS, _LISTED_AT_ONCE = 1 << 18, 4096
 _MDP_SWEEPS, _INFORMED_SWEEPS = 300, 200
 
 
 class UpperBound:
     def __init__(self, problem: BlockPOMDP, start: Floats) -> None:
         self.problem, table, n_actions = problem, problem.blocks.table, problem.blocks.n_actions
-        self.children = children = problem.children()
-        self._most_edges = len(children.masses) * n_actions
-        homes = np.repeat(np.arange(len(table)), table[:, SIZE])
+        self.scratch, self.counts = problem.scratch(), records(trials.COUNTS, 1, detour=-1)[0]
+        self._most_edges = slots = len(self.scratch.bounds) * n_actions
+        homes, chances = np.repeat(np.arange(len(table)), table["n_states"]), start[problem.sets[0]]
         self.root = root = len(homes)
-        chances = start[problem.sets[0]]
-        corners = np.column_stack([homes, np.arange(root), np.ones(root, np.int64)])
-        self.nodes = Nodes(
-            np.vstack([corners, [0, root, len(chances)]]),
-            np.append(np.arange(root) - table[homes, CORNER], range(len(chances))).astype(
-                np.uint32
-            ),
-            np.append(np.ones(root), chances),
+        places = np.append(np.arange(root) - table["corner"][homes], range(len(chances)))
+        nodes = records(BELIEF, root + 1, block=np.append(homes, 0), first=np.arange(root + 1))
+        nodes["length"] = np.diff(nodes["first"], append=len(places))
+        self.counts["nodes"], self.counts["entries"] = root + 1, len(places)
+        self.counts["slots"], self.counts["pages"] = slots, 1
+
+        # `_make_room` lengthens the arrays that begin empty.
+        none = np.zeros(0, np.int64)
+        self.graph = BeliefGraph(
+            Beliefs(nodes, places.astype(np.uint32), np.append(np.ones(root), chances)),
+            q=np.repeat(problem.most[nodes["block"], None], n_actions, axis=1),
+            slots=none,
+            parts=np.zeros((0, TERMS), np.int32),
+            shares=np.zeros((0, TERMS)),
+            spills=np.zeros(0),
+            tops=problem.most.copy(),
         )
-        counts = np.zeros(TURN + 1, np.int64)
-        counts[[NODES, ENTRIES, PAGES, DETOUR]] = root + 1, root + len(chances), 1, -1
-        counts[SLOTS] = slots = self._most_edges
-        self.graph = trials.BeliefGraph(
-            np.repeat(problem.most[self.nodes.table[:, BLOCK], None], n_actions, axis=1),
-            np.zeros((root + 1, n_actions), np.int64),
-            np.zeros((root + 1, 2), np.int64),
-            np.zeros(root + 1, np.int64),
-            np.zeros(_BUCKETS, np.int64),
-            np.zeros(slots + 1),
-            np.zeros(slots + 1, np.int64),
-            counts,
+        heads, pages = (
+            records(splits.HEAD, len(table), newest=-1),
+            np.zeros((0, PAGE), splits.LISTING),
         )
-        self.splits = Splits(
-            np.zeros(root + 1, np.int64),
-            np.zeros((slots + 1, _TERMS), np.int32),
-            np.zeros((slots + 1, _TERMS)),
-            np.zeros(slots + 1),
-            problem.most.copy(),
-        )
-        self.index = NodeIndex(
-            np.zeros((len(table), 3), np.int64),
-            np.zeros(1, np.int64),
-            np.zeros((1, 4, PAGE), np.int64),
-            np.zeros((1, 2, PAGE)),
-            np.zeros((1, n_actions, PAGE)),
-        )
-        self.index.heads[:, NEWEST] = -1
-        self._scratch = Scratch(
-            *map(np.zeros, (len(children.ahead), n_actions, len(children.masses)))
-        )
-        height, width = len(children.ahead) + n_actions + 2, _SHORTLIST + _TERMS + 1
-        self._program = LinearProgram(
-            np.zeros((2, width), np.int64),
-            np.zeros((2, width)),
-            np.zeros((height, width + 1)),
-            np.zeros(height, np.int64),
-            np.zeros(height, np.int64),
-        )
+        self.index = splits.NodeIndex(heads, none, pages, np.zeros((0, n_actions, PAGE)), none)
         deepest = _DEEPEST if problem.steps_left is None else int(problem.steps_left[0]) + 1
-        self._trail, self._patience = np.zeros((deepest, 3), np.int64), _PATIENCE
-        self._walked, self._scores = np.zeros(50 * deepest, np.int64), np.zeros(WIDTH)
+        self.walker = trials.Walker(
+            scanned=np.zeros((0, n_actions), np.int64),
+            hashes=records(trials.HASH, 0),
+            buckets=np.zeros(_BUCKETS, np.int64),
+            floors=records(FOUND, 0),
+            trail=records(trials.STEP, deepest),
+            walked=np.zeros(50 * deepest, np.int64),
+            counts=self.counts,
+        )
+        height, width = len(self.scratch.dense) + n_actions + 2, SHORTLIST + TERMS + 1
+        variables = (np.zeros(length, np.int64) for length in (height, width, height))
+        candidates, tableau = records(splits.CANDIDATE, width), np.zeros((height, width + 1))
+        self._program = splits.LinearProgram(candidates, tableau, *variables)
+        self._make_room()
+
+    @property
+    def nodes(self) -> Beliefs:
+        return self.graph.nodes
 
     @property
     def bound(self) -> float:
@@ -94,84 +72,52 @@ class UpperBound:
 
     @property
     def q(self) -> Floats:
-        return self.graph.q[: self.graph.counts[NODES]]
+        return self.graph.q[: self.counts["nodes"]]
 
     @property
     def bytes(self) -> int:
-        return sum(
-            x.nbytes for part in (self.nodes, self.graph, self.splits, self.index) for x in part
-        )
+        return sum(x.nbytes for x in (*self.nodes, *self.graph[1:], *self.index, *self.walker))
 
     def rewind(self) -> None:
         """Let the next revisit begin with the corners, on which all else rests."""
-        if self.graph.counts[TURN] > self.root:
-            self.graph.counts[TURN] = 0
+        if self.counts["turn"] > self.root:
+            self.counts["turn"] = 0
 
     def take_walked(self) -> Integers:
-        walked = self._walked[: self.graph.counts[WALKED]].copy()
-        self.graph.counts[WALKED] = 0
+        walked = self.walker.walked[: self.counts["walked"]].copy()
+        self.counts["walked"] = 0
         return walked
 
-    def explore(
-        self,
-        rules: WalkRules,
-        shelves: Shelves,
-        plans: Integers,
-        clock: int,
-        allowed: int,
-        revisiting: bool = False,
-    ) -> int:
+    def explore(self, rules: WalkRules, lower: LowerView, allowed: int) -> int:
         """Walk from the start, or else go on round all the nodes, splitting their children anew."""
         self._make_room()
-        counts = self.graph.counts
-        counts[WORK] = 0
-        if counts[WALKED] + len(self._trail) > len(self._walked):
-            counts[WALKED] = 0
-        trials.explore(
-            self.problem.blocks,
-            self.nodes,
-            self.root,
-            revisiting,
-            rules,
-            self.graph,
-            self.index,
-            self.splits,
-            shelves,
-            plans,
-            clock,
-            self.children,
-            self._scratch,
-            self._program,
-            self._scores,
-            self._trail,
-            self._walked,
-            allowed,
-            self._patience,
-        )
-        return int(counts[WORK]) + 30_000
+        counts, walker = self.counts, self.walker
+        counts["work"] = 0
+        if counts["walked"] + len(walker.trail) > len(walker.walked):
+            counts["walked"] = 0
+        state = self.problem.blocks, self.graph, self.index, walker, self.root
+        trials.explore(*state, rules, lower, self._program, self.scratch, allowed)
+        return int(counts["work"]) + 30_000
 
-    def walk_far(self, rules: WalkRules, shelves: Shelves, plans: Integers, clock: int) -> None:
+    def walk_far(self, rules: WalkRules, lower: LowerView) -> None:
         """One last walk, longer than any before."""
-        self._trail, self._patience = np.zeros((FARTHEST, 3), np.int64), _FAR_PATIENCE
-        self.explore(rules, shelves, plans, clock, 1)
+        self.walker = self.walker._replace(trail=records(trials.STEP, FARTHEST))
+        self.explore(rules, lower, 1)
 
     def worst_corners(self) -> Integers:
         """The state of least value in each block but the start's."""
-        blocks, values = self.nodes.table[: self.root, BLOCK], self.q[: self.root].max(axis=1)
-        worst: Integers = np.lexsort((values, blocks))[self.problem.blocks.table[1:, CORNER]]
+        blocks, values = self.nodes.table["block"][: self.root], self.q[: self.root].max(axis=1)
+        worst: Integers = np.lexsort((values, blocks))[self.problem.blocks.table["corner"][1:]]
         return worst
 
-    def compile(self, shelves: Shelves, plans: Integers, clock: int) -> None:
-        self.explore(WalkRules(0.0, 0.0, 0.0, 0.0, 0.0, 0.0), shelves, plans, clock, 0)
-        arguments = self.problem.blocks, self.nodes, self.children, self.splits, self._scratch
-        sweep(self.q, np.zeros(0, np.int64), *arguments, 0)
-        self._regain(0, 0)
+    def compile(self, lower: LowerView) -> None:
+        self.explore(WalkRules(), lower, 0)
+        sweep(self.problem.blocks, self.graph, np.zeros(0, np.int64), self.scratch, 0)
+        self._list_gains(0, 0)
 
-    def _regain(self, first: int, last: int) -> int:
-        table, sums = self.problem.blocks.table, self._scratch.totals
-        self.graph.counts[WORK] = 0
-        trials.regain(table, self.nodes, first, last, self.graph, self.index.gains, sums)
-        return int(self.graph.counts[WORK])
+    def _list_gains(self, first: int, last: int) -> int:
+        table, totals = self.problem.blocks.table, self.scratch.totals
+        return trials.list_gains(table, self.graph, self.index, first, last, totals)
 
     def inform(self, error: float) -> Job:
         """The fast informed bound. It is sought from the values under full observation."""
@@ -201,7 +147,7 @@ class UpperBound:
         live[:unused], live[unused : self.root + 1] = False, True
         order = np.arange(len(known))[::-1]
         if problem.steps_left is not None:
-            order = np.argsort(-self.nodes.table[: len(known), BLOCK], kind="stable")
+            order = np.argsort(-self.nodes.table["block"][: len(known)], kind="stable")
         else:
             order = np.append(order[order != self.root], self.root)
         pairs = np.add.outer(order * blocks.n_actions, np.arange(blocks.n_actions))[live[order]]
@@ -210,12 +156,13 @@ class UpperBound:
             q[: self.root] = guess[:, np.concatenate(problem.sets)].T
             q[self.root] = self.nodes.weights[self.root :][:unused] @ q[:unused]
             q[:unused] = known[:unused]
-        values = q.reshape(-1)[pairs]
-        arguments = blocks, self.nodes, self.children, self.splits, self._scratch, PIECE
+        values, graph = q.reshape(-1)[pairs], self.graph._replace(q=q)
 
         def once() -> Job:
             q.reshape(-1)[pairs] = values
-            yield from in_pieces(lambda rest: sweep(q, rest, *arguments), pairs)
+            yield from in_pieces(
+                lambda rest: sweep(blocks, graph, rest, self.scratch, PIECE), pairs
+            )
             values[:] = q.reshape(-1)[pairs]
 
         def repair_upper(moved: Floats) -> None:
@@ -228,22 +175,20 @@ class UpperBound:
         else:
             yield from once()
             np.minimum(known, q, out=known)
-        best = np.maximum.reduceat(known[: self.root].max(axis=1), blocks.table[:, CORNER])
-        self.splits.tops[:] = np.maximum(best, 0)
-        self.splits.tops[0] = max(self.bound, 0)
-        for first in range(self.root + 1, len(known), _REGAINED_AT_ONCE):
-            yield self._regain(first, min(first + _REGAINED_AT_ONCE, len(known)))
+        best = np.maximum.reduceat(known[: self.root].max(axis=1), blocks.table["corner"])
+        self.graph.tops[:] = np.maximum(best, 0)
+        self.graph.tops[0] = max(self.bound, 0)
+        for first in range(self.root + 1, len(known), _LISTED_AT_ONCE):
+            yield self._list_gains(first, min(first + _LISTED_AT_ONCE, len(known)))
 
     def _make_room(self) -> None:
-        nodes, graph, splits, index = self.nodes, self.graph, self.splits, self.index
-        count, entries, slots, pages = graph.counts[[NODES, ENTRIES, SLOTS, PAGES]].tolist()
+        count, entries, slots, pages, *_ = self.counts.item()
         count, pages = count + 1000, pages + 500
-        entries += len(self.children.ahead) + 200_000
+        entries += len(self.scratch.dense) + 200_000
         slots += 3 * self._most_edges + 50_000
-        self.nodes = Nodes(*map(with_room, nodes, (count, entries, entries)))
-        self.graph = trials.BeliefGraph(
-            *map(with_room, graph, (count, count, count, count, 0, slots, slots, 0))
-        )
-        splits.shares[-1] = 0.0  # the trial row may become an ordinary one
-        self.splits = Splits(*map(with_room, splits, (count, slots, slots, slots, 0)))
-        self.index = NodeIndex(*map(with_room, index, (0, pages, pages, pages, pages)))
+        self.graph.shares[TRIAL:] = 0.0  # it may become an ordinary slot
+        nodes = Beliefs(*map(with_room, self.nodes, (count, entries, entries)))
+        needs = count, count, slots, slots, slots, 0
+        self.graph = BeliefGraph(nodes, *map(with_room, self.graph[1:], needs))
+        self.index = splits.NodeIndex(*map(with_room, self.index, (0, pages, pages, pages, count)))
+        self.walker = trials.Walker(*map(with_room, self.walker, (count, count, 0, slots, 0, 0, 0)))

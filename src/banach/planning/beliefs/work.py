@@ -24,7 +24,7 @@ def with_room(array: Any, needed: int) -> Any:
     if needed <= len(array):
         return array
     longer = np.zeros((max(needed, len(array) * 4 // 3), *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
+    longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # quicker, for records
     return longer
 
 

@@ -116,7 +116,7 @@ def model_and_environment(source: Any, approximate: bool = False) -> tuple[MDP |
 
         require_a_step(source.mdp)
         live = POMDP.of_rows(
-            starting_live(source.mdp), source.observations, source.emissions, source.payoffs
+            starting_live(source.mdp), source.observations, source.sights, source.payoffs
         )
         return None, POMDPEnv(live, beliefs=True) if approximate else LabelledPOMDPEnv(live)
     if isinstance(source, ComputedMDP) and not worth_storing(source):

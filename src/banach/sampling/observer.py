@@ -16,7 +16,7 @@ class POMDPEpisodes(Episodes):
         self, model: POMDP, count: int, episode_steps: int | None, believing: bool
     ) -> None:
         super().__init__(model.mdp, count, episode_steps, strict=False)
-        self.pomdp, sights = model, model.emissions
+        self.pomdp, sights = model, model.sights
         self.seen = np.zeros(count, np.int64)
         self.beliefs = np.zeros((count * believing, len(model.states)))
         cells = alias_table(sights, np.arange(len(sights.columns), dtype=np.uint32)).cells

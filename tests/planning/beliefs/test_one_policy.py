@@ -82,6 +82,29 @@ def test_a_breakdown_too_distant_to_move_the_bounds_is_still_planned_for(failure
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("levels", "chance", "discount", "tolerance"),
+    [(10, 0.1, 0.8, 0.1), (20, 0.05, 0.97, 3), (40, 0.02, 0.9, 0.01)],
+)
+def test_a_failure_that_is_never_seen_is_met_on_a_timetable(levels, chance, discount, tolerance):
+    def outcomes(wear, action):
+        pay, worse = -40 if wear == levels - 1 else 10, min(wear + 1, levels - 1)
+        return (
+            [(1, 0, -20)]
+            if action == "replace"
+            else [(1 - chance, wear, pay), (chance, worse, pay)]
+        )
+
+    mdp = banach.from_function(0, ["run", "replace"], outcomes)
+    model = banach.POMDP(mdp, lambda *_: {"nothing": 1}, discount=discount)
+    solution = banach.solve(model, tolerance=tolerance, time_limit=LONG)
+    assert solution.converged
+    assert banach.evaluate(model, solution.policy).start.upper >= solution.start.lower
+    # No timetable beats 10 a step, and to run it for ever earns -40.
+    assert banach.evaluate(model, solution.policy, Average()).start.lower > 8
+
+
+@pytest.mark.slow
 def test_every_copy_of_the_graph_takes_the_same_steps(worn, tmp_path):
     model, graph = worn.model, worn.policy.graph
     for name, thing in {"s.banach": worn, "g.csv": graph, "s.pg": worn, "g.pg": graph}.items():
@@ -157,7 +180,8 @@ def test_a_result_ignores_what_the_caller_edits(tmp_path):
     for result in (solution, again):
         policy, graph = result.policy, result.policy.graph
         held = result.trace, policy.choices, policy.bundles[0].values, policy.links.targets
-        for array in (*held, graph.targets, graph.choices.columns):
+        own = result.model.emissions.weights, result.model.finished
+        for array in (*held, *own, graph.targets, graph.choices.columns):
             with pytest.raises(ValueError, match="read-only"):
                 array[:] = 0
     with pytest.raises(AttributeError, match="cannot be changed"):

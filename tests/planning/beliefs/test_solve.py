@@ -83,7 +83,7 @@ def test_bounds_hold_whenever_it_stops_and_no_vector_exceeds_its_backup(seed):
     model, objective = random_pomdp(seed).model(), Discounted((0.9, 0.999)[seed % 2])
     stops = [after(model, objective, rounds) for rounds in (1, 3, 8, 30)]
     assert max(stop.least for stop in stops) <= min(stop.upper.bound for stop in stops)
-    policy = api.alpha_policy(model, stops[seed % 4], None)
+    policy = api.alpha_policy(model, stops[seed % 4], stops[seed % 4].lower.favourites())
     priced = banach.evaluate(model, policy, objective, tolerance=1e-6).start
     assert model.sign * priced.value >= stops[seed % 4].least - 2e-6
     assert model.sign * priced.value <= stops[-1].upper.bound + 2e-6
@@ -106,7 +106,10 @@ def test_a_policy_cut_short_earns_its_lower_bound_in_simulation():
     search = after(model, Discounted(0.95), 45)
     assert search.least > 10
     log = banach.simulate(
-        model, api.alpha_policy(model, search, None), episodes=2000, episode_steps=300
+        model,
+        api.alpha_policy(model, search, search.lower.favourites()),
+        episodes=2000,
+        episode_steps=300,
     )
     returns = (log["reward"] * 0.95 ** log["step"]).groupby(log["episode"]).sum()
     assert (

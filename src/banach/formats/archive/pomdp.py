@@ -17,7 +17,7 @@ def pack_pomdp(model: POMDP) -> Record:
     return {
         "mdp": pack_mdp(model.mdp),
         "observations": model.observations,
-        "emissions": model.emissions._asdict(),
+        "emissions": model.sights._asdict(),
         "payoffs": model.payoffs,
     }
 

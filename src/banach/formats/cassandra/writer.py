@@ -103,7 +103,7 @@ def _transition_rewards(mdp: MDP) -> Floats | None:
 def _observations(
     model: POMDP, states: list[str], actions: list[str], seen: list[str]
 ) -> Iterator[str]:
-    rows = model.emissions
+    rows = model.sights
     for row in range(rows.height):
         head = f"O: {actions[row // len(states)]} : {states[row % len(states)]}"
         cells = _cells(rows, row, seen, rows.weights) or [f"{seen[0]} 1.0"]

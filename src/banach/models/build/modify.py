@@ -79,16 +79,16 @@ def _pomdp(model: POMDP, start: Start, minimize: bool | None, terminal: Terminal
     before, payoffs = model.mdp, model.payoffs
     after = restate(before, start=start, minimize=minimize, terminal=terminal)
     if payoffs is not None and terminal is not None:
-        counts = np.bincount(joint(before, model.emissions).pairs)
+        counts = np.bincount(joint(before, model.sights).pairs)
         kept = np.flatnonzero(~after.dynamics.terminal()[before.dynamics.pair_states()])
         payoffs = payoffs[entries_of(offsets(counts), kept.astype(np.uint32))]
-    return POMDP.of_rows(after, model.observations, model.emissions, payoffs)
+    return POMDP.of_rows(after, model.observations, model.sights, payoffs)
 
 
 def with_discount(model: object, discount: float) -> MDP | POMDP:
     if isinstance(model, POMDP):
         mdp = replace(model.mdp, discount=stated_discount(discount))
-        return POMDP.of_rows(mdp, model.observations, model.emissions, model.payoffs)
+        return POMDP.of_rows(mdp, model.observations, model.sights, model.payoffs)
     if not isinstance(model, MDP):
         raise ModelError(f"Only a model carries a discount, and not a {type(model).__name__}.")
     return replace(model.store(), discount=stated_discount(discount))

@@ -13,9 +13,9 @@ from banach.linalg.reach import reachable
 from banach.linalg.rows import Rows
 from banach.models.build.boundary import Start
 from banach.models.labels import Label, Labels
-from banach.models.numbers import as_steps_left
+from banach.models.numbers import as_steps_left, read_only
 from banach.models.policies.base import NotByState
-from banach.models.pomdp.controller import Controller, read_only
+from banach.models.pomdp.controller import Controller
 from banach.models.pomdp.model import POMDP
 
 if TYPE_CHECKING:
@@ -66,8 +66,9 @@ class AlphaPolicy(NotByState):
     """Makes better links from those, when they are first needed."""
 
     def __post_init__(self) -> None:
-        read_only(self.choices, self.finished, *(x for b in self.bundles for x in b[:2]))
-        read_only(*(self.plans or ())[1:])
+        held = (array for bundle in self.bundles for array in (bundle.states, bundle.values))
+        for array in (self.choices, self.finished, *held, *(self.plans or ())[1:]):
+            read_only(array)
 
     @cached_property
     def links(self) -> Links | None:

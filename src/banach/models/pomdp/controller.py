@@ -12,6 +12,7 @@ from banach.models.build.boundary import is_mapping
 from banach.models.build.distributions import Wording, distributions, offsets
 from banach.models.build.matrices import floats
 from banach.models.labels import Label, Labels, named
+from banach.models.numbers import read_only
 from banach.models.policies import Policy, StagedPolicy, StochasticPolicy
 from banach.models.policies.base import NotByState
 from banach.models.pomdp.model import POMDP, require_pomdp
@@ -83,7 +84,8 @@ class Controller(NotByState):
     ) -> "Controller":
         """A controller from parts that are already checked."""
         made = cls.__new__(cls)
-        read_only(*choices, keys, targets)
+        for array in (*choices, keys, targets):
+            read_only(array)
         vars(made).update(model=model, nodes=nodes, first=first)
         vars(made).update(choices=choices, keys=keys, targets=targets)
         return made
@@ -181,12 +183,6 @@ class Controller(NotByState):
 
     def __repr__(self) -> str:
         return f"Controller({len(self.nodes):,} nodes, first action {self._action(self.first)!r})"
-
-
-def read_only(*arrays: Any) -> None:
-    """For the arrays that a result keeps."""
-    for array in arrays:
-        array.flags.writeable = False
 
 
 def _entries(given: Any, what: str) -> dict[Any, Any]:

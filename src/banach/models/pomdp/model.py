@@ -17,6 +17,7 @@ from banach.models.build.faults import Faults
 from banach.models.build.matrices import check_size
 from banach.models.labels import Label, Labels
 from banach.models.mdp import MDP
+from banach.models.numbers import read_only
 from banach.models.objectives import stated_discount
 from banach.models.pomdp.emissions import emissions_from, joint, paying
 
@@ -41,8 +42,8 @@ class POMDP(Displayed):
     mdp: MDP
     """The same problem with the state in view."""
     observations: Labels
-    emissions: Rows
-    """Row `action * len(states) + next_state`. It may be empty if that arrival cannot happen."""
+    sights: Rows
+    """`emissions`, for kernels, which compile once if it is writeable. Nothing may write to it."""
     payoffs: Floats | None
     """If rewards depend on the observation: one for each `joint` outcome, in the user's sign."""
 
@@ -62,7 +63,7 @@ class POMDP(Displayed):
         payoffs = None
         if rewards is not None:
             mdp, payoffs = paying(mdp, observations, emissions, rewards)
-        vars(self).update(mdp=mdp, observations=observations, emissions=emissions, payoffs=payoffs)
+        self._hold(mdp, observations, emissions, payoffs)
 
     @classmethod
     def of_rows(
@@ -71,8 +72,15 @@ class POMDP(Displayed):
         """From emissions that are already checked."""
         _check_actions(mdp)
         model = cls.__new__(cls)
-        vars(model).update(mdp=mdp, observations=observations, emissions=emissions, payoffs=payoffs)
+        model._hold(mdp, observations, emissions, payoffs)
         return model
+
+    def _hold(self, mdp: MDP, observations: Labels, sights: Rows, payoffs: Floats | None) -> None:
+        payoffs = None if payoffs is None else read_only(payoffs)
+        vars(self).update(mdp=mdp, observations=observations, sights=sights, payoffs=payoffs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of_rows, (self.mdp, self.observations, self.sights, self.payoffs)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A POMDP cannot be changed. Build another.")
@@ -86,6 +94,11 @@ class POMDP(Displayed):
     def actions(self) -> Labels:
         """Each is allowed in every state that is not terminal."""
         return self.mdp.actions
+
+    @property
+    def emissions(self) -> Rows:
+        """The observations' chances, in row `action * len(states) + next_state`. Read-only."""
+        return Rows._make(read_only(part.view()) for part in self.sights)
 
     @property
     def start(self) -> Floats:
@@ -120,7 +133,7 @@ class POMDP(Displayed):
         """The expected absolute reward of each pair of `mdp`."""
         if self.payoffs is None:
             return self.mdp.dynamics.sizes()
-        cases = joint(self.mdp, self.emissions)
+        cases = joint(self.mdp, self.sights)
         chances = cases.chances * np.repeat(self.mdp.dynamics.rows.weights, np.diff(cases.starts))
         return np.asarray(np.bincount(cases.pairs, chances * np.abs(self.payoffs)), np.float64)
 
@@ -131,7 +144,7 @@ class POMDP(Displayed):
         stays = (np.diff(rows.starts) == 1) & (rows.columns[rows.starts[:-1]] == owners)
         finished = np.ones(len(self.states), bool)
         finished[owners[~stays | (self.reward_sizes > 0)]] = False
-        return finished
+        return read_only(finished)
 
     def to_frame(self) -> "pd.DataFrame":
         """The rows of `mdp.to_frame()`, split by observation. The probability is that of both."""
@@ -139,8 +152,8 @@ class POMDP(Displayed):
         moves = mdp.dynamics.rows if mdp.outcomes is None else mdp.outcomes.rows
         taken = mdp.pair_actions[owners_of(moves.starts)]
         arrived = taken * np.uint32(len(self.states)) + moves.columns
-        check_size(int(np.diff(self.emissions.starts)[arrived].sum()), "transitions")
-        seen = self.emissions.take(arrived)
+        check_size(int(np.diff(self.sights.starts)[arrived].sum()), "transitions")
+        seen = self.sights.take(arrived)
         frame = mdp.to_frame().take(owners_of(seen.starts)).reset_index(drop=True)
         frame.insert(3, "observation", self.observations.take(seen.columns))
         frame["probability"] *= seen.weights
@@ -205,7 +218,7 @@ class POMDP(Displayed):
         shares = moves.weights * np.repeat(belief[held], np.diff(moves.starts))
         ahead = np.bincount(moves.columns, shares, count)
         reached = np.flatnonzero(ahead)
-        seen = self.emissions.take((position * count + reached).astype(np.uint32))
+        seen = self.sights.take((position * count + reached).astype(np.uint32))
         states = np.repeat(reached, np.diff(seen.starts))
         return seen.columns, states, seen.weights * ahead[states]
 

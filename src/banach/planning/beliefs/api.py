@@ -11,10 +11,10 @@ from banach.errors import Interrupted, ModelError, NotConverged
 from banach.kernels.bounds.rounding import UNIT
 from banach.kernels.runtime.clock import working_clock
 from banach.models.objectives import Discounted, FiniteHorizon, Objective, require_objective
-from banach.models.policies.coerce import as_values
 from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import as_controller
 from banach.models.pomdp.model import POMDP
+from banach.planning.arguments import with_fixed_final_values
 from banach.planning.beliefs.policies import alpha_policy
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.product import product
@@ -53,14 +53,6 @@ def plannable(objective: Any) -> Objective:
     return require_objective(objective, *kinds)
 
 
-def _pinned(model: POMDP, objective: Objective) -> Objective:
-    """With the final values as they are now, so that nothing that the caller edits can matter."""
-    if objective.horizon is None or objective.final_values is None:
-        return objective
-    final = as_values(model.mdp, objective.final_values, "final values", 0.0)
-    return FiniteHorizon(objective.horizon, objective.discount, tuple(final.tolist()))
-
-
 def solve(
     model: POMDP,
     objective: Objective,
@@ -69,7 +61,7 @@ def solve(
     progress: Listener | None,
 ) -> BeliefSolution:
     """Search until half the gap at the start meets the accuracy, or the time is up."""
-    objective = _pinned(model, plannable(objective))
+    objective = with_fixed_final_values(model.mdp, plannable(objective))
     limit, budget = time_limit or TIME_LIMIT, Budget(None, progress)
     with working_clock() as clock:
 
@@ -92,8 +84,7 @@ def solve(
                 budget.report(seconds / limit, most - least)
                 if not budget.spent():  # the listener may have asked to stop
                     budget.report_gap(most - least, search.aim)
-        chained = search.look_far()
-        closed = search.shrink(going_on) if converged and not chained else None
+        plans = search.finish(going_on)
 
     history = np.array([*trace[:-1], (seconds, search.least, most)])
     history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # shrinking may give up a little
@@ -101,7 +92,7 @@ def solve(
         history[:, 1:] = 0.0 - history[:, :0:-1]
     lower, upper = history[-1, 1:].tolist()
     middle = 0.0 if lower <= 0 <= upper and abs(lower + upper) <= NOUGHT else (lower + upper) / 2
-    policy = alpha_policy(model, search, closed)
+    policy = alpha_policy(model, search, plans)
     count = len(search.upper.q) - search.upper.root
     beliefs = "1 belief" if count == 1 else f"{count:,} beliefs"
     method = f"heuristic search over {beliefs}, for {seconds:.2g} s"
@@ -148,7 +139,7 @@ def evaluate(
     from banach.planning.api import solve as solve_chain
 
     began, planned = time.perf_counter(), isinstance(policy, AlphaPolicy)
-    objective = _pinned(model, objective)
+    objective = with_fixed_final_values(model.mdp, objective)
     if (horizon := getattr(policy, "horizon", None)) not in (None, objective.horizon):
         raise ModelError(
             f"This policy is a plan for a horizon of {horizon:,}, so it can be priced only "
@@ -160,7 +151,7 @@ def evaluate(
     chain, states = product(controller, objective.horizon)
     goal = objective
     if objective.horizon is not None and objective.final_values is not None:
-        final = np.array(objective.final_values)[states]
+        final = np.asarray(objective.final_values)[states]
         goal = FiniteHorizon(objective.horizon, objective.discount, final)
     method = f"the chain of {len(chain.states):,} pairs of a node and a state"
     method += ", under the policy's graph" if planned else ""

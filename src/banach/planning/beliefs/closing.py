@@ -13,7 +13,6 @@ from itertools import chain
 import numpy as np
 
 from banach.kernels.arrays import Floats
-from banach.kernels.beliefs.graph import follow, relink
 from banach.kernels.beliefs.layout import records
 from banach.kernels.beliefs.lower import PLAN, value_plans
 from banach.models.objectives import Discounted
@@ -46,8 +45,7 @@ def closed_links(problem: BlockPOMDP, policy: AlphaPolicy) -> Links:
     vector = plans.vector(first)
     bound, size, work = float(vector @ start), float(np.abs(vector) @ start), 0
     for share in _POOR:
-        trial = copy(plans)
-        trial.plans, trial.counts = plans.plans._replace(links=targets.copy()), plans.counts.copy()
+        trial = plans.trial()
         work += _turn_links(trial, first, start, share * size)
         turned = trial.plans.links
         if np.array_equal(turned, targets):
@@ -105,21 +103,15 @@ def _plan_set(policy: AlphaPolicy, problem: BlockPOMDP) -> PlanSet:
 
 def _turn_links(held: PlanSet, first: int, start: Floats, least_gain: float) -> int:
     """Returns the work done."""
-    blocks, plans, scratch = held.problem.blocks, held.plans, held.scratch
-    waiting, least_gains, work = held.no_beliefs(), np.full(len(plans.links), least_gain), 0
+    waiting, least_gains, work = held.no_beliefs(), np.full(len(held.plans.links), least_gain), 0
     for sweeps in _SWEEPS:
         for _ in range(_ROUNDS):
-            visits, before = np.zeros_like(waiting.weights), plans.links.copy()
-            work += follow(
-                blocks, plans, waiting, start, first, visits, scratch, sweeps, _FOLLOW_WORK
-            )
-            masses = np.add.reduceat(visits, plans.table["first"])
+            met, cost = held.follow(waiting, first, start, sweeps, _FOLLOW_WORK)
+            masses = held.masses(met)
             order = np.argsort(-masses, kind="stable")[: np.count_nonzero(masses)]
-            met = waiting._replace(weights=visits)
-            work += relink(
-                blocks, plans, met, order, least_gains, held.shelves, scratch, _RELINK_WORK
-            )
-            if np.array_equal(before, plans.links):
+            turned, more = held.relink(met, order, least_gains, _RELINK_WORK)
+            work += cost + more
+            if not turned.any():
                 break
-            least_gains[before != plans.links] *= _RELUCTANCE
+            least_gains[turned] *= _RELUCTANCE
     return work

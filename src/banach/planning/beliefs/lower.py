@@ -6,12 +6,12 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
 from banach.kernels.beliefs import lower as kernels
-from banach.kernels.beliefs.graph import follow
 from banach.kernels.beliefs.layout import Beliefs, records
 from banach.kernels.beliefs.lower import FOUND, BestPlans
+from banach.kernels.beliefs.trials import LowerView
 from banach.planning.beliefs.plans import PlanSet, runs
 from banach.planning.beliefs.problem import BlockPOMDP
-from banach.planning.beliefs.work import FARTHEST, PIECE, Job, in_pieces, with_room
+from banach.planning.beliefs.work import PIECE, Job, in_pieces, with_room, with_spare
 
 _MOST_SHARED = 20_000_000
 """About the most numbers that one pass over shared beliefs may add."""
@@ -47,6 +47,11 @@ class LowerBound(PlanSet):
             pass
         plan = int(self.memory.found["plan"][self.memory.slots[root]])
         return plan, float(self.worth(np.array([plan]), np.array([root]))[0])
+
+    def view(self) -> LowerView:
+        """For the other thread. Plans are added beyond what its heads show."""
+        shelves = self.shelves._replace(heads=self.shelves.heads.copy())
+        return LowerView(shelves, self.plans.table, int(self.counts["clock"]))
 
     def compile(self) -> None:
         nothing = np.zeros(0, np.int64)
@@ -138,18 +143,6 @@ class LowerBound(PlanSet):
         self.restock(numbers[used])
         yield 300_000 + 4 * len(self.plans.values) + 20 * len(self.plans.links) + 10 * len(found)
 
-    def blind_regret(self, plan: int, start: Floats) -> float:
-        """If a plan turns blind after its first step: about what it loses, far in the future."""
-        row = self.plans.table[[plan]]
-        if not (self.plans.links[runs(row["link"], self.shapes(row)[1])] < self.n_blind).any():
-            return 0.0
-        blocks, far = self.problem.blocks, self.no_beliefs()
-        visits = np.zeros_like(far.weights)
-        follow(blocks, self.plans, far, start, plan, visits, self.scratch, FARTHEST, PIECE // 4)
-        corners = np.repeat(blocks.table["corner"][far.table["block"]], far.table["length"])
-        best = self.ceilings.max(axis=1)[corners + far.places]
-        return float(far.weights @ (best - self.plans.values[: len(best)]))
-
     def favourites(self) -> Integers:
         """The best plan at each node, when it was last visited, and one for each block."""
         best = self.memory.found.take(self.memory.slots[self.visited()])
@@ -183,8 +176,12 @@ class LowerBound(PlanSet):
             len(self.scratch.bounds) * self.problem.blocks.n_actions,
         )
         plans, values, links, _, _, slots, *_ = self.counts.item()
-        needs = plans + 1000, values + size + 100_000, links + degree + 20_000
+        needs = (
+            with_spare(plans, 1000),
+            with_spare(values + size, 100_000),
+            with_spare(links + degree, 20_000),
+        )
         self.plans = kernels.Plans(*map(with_room, self.plans, needs))
-        slots += degree + 50_000
+        slots = with_spare(slots + degree, 50_000)
         self.memory = BestPlans(*map(with_room, self.memory, (len(self.ceilings), slots)))
-        self.grow_shelves(100, size * kernels.WIDTH + 100_000)
+        self.grow_shelves(16, (size + min(16 * size, 1500)) * kernels.WIDTH)

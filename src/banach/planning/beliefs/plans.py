@@ -5,15 +5,21 @@ for as long as another links to it. That is why a plan earns at least its vector
 acting on the best vector does too.
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers, Mask
 from banach.kernels.beliefs import lower as kernels
+from banach.kernels.beliefs.graph import follow, relink
 from banach.kernels.beliefs.layout import BELIEF, Beliefs, Records, records
 from banach.kernels.beliefs.lower import WIDTH
 from banach.linalg.reach import reachable
 from banach.planning.beliefs.problem import BlockPOMDP
 from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room
+
+_LONG_RUN_SWEEPS, _LONG_RUN_ERROR = (8, 32, 256, 2048, 16384), 0.02
 
 
 def runs(firsts: Integers, lengths: Integers) -> Integers:
@@ -38,6 +44,13 @@ class PlanSet:
         counts = self.counts
         counts["plans"], counts["values"], counts["links"] = len(table), len(values), len(links)
 
+    def trial(self) -> Self:
+        """A copy, whose links may be turned."""
+        other = copy(self)
+        other.plans = self.plans._replace(links=self.plans.links.copy())
+        other.counts = self.counts.copy()
+        return other
+
     def keep(self, kept: Mask) -> Integers:
         """Drop the other plans, and return the new numbers. The shelves then need restocking."""
         table, values, links = self.plans
@@ -53,13 +66,19 @@ class PlanSet:
             table, "n_edges"
         )
 
+    def cells(self, plans: Integers) -> Integers:
+        """Where the values of these plans lie."""
+        table = self.plans.table.take(plans)
+        return runs(table["first"], self.shapes(table)[0])
+
     def edges(self, table: Records) -> Integers:
         """The edge of each link of these plans."""
         return runs(self._of_choices(table, "edge"), self._of_choices(table, "n_edges"))
 
     def _of_choices(self, table: Records, field: str) -> Integers:
         blocks = self.problem.blocks
-        return blocks.choices[field][blocks.table["choice"][table["block"]] + table["action"]]
+        choices: Integers = blocks.table["choice"][table["block"]] + table["action"]
+        return blocks.choices[field][choices]
 
     def vector(self, plan: int) -> Floats:
         size = self.problem.blocks.table["n_states"][self.plans.table["block"][plan]]
@@ -74,6 +93,54 @@ class PlanSet:
             BELIEF, len(table), block=table["block"], first=table["first"], length=sizes
         )
         return Beliefs(beliefs, places, np.zeros(len(places)))
+
+    def follow(
+        self, waiting: Beliefs, first: int, start: Floats, sweeps: int, allowed: int
+    ) -> tuple[Beliefs, int]:
+        """Move `waiting` along the links. Returns all that came to each plan, and the work done."""
+        blocks, visits = self.problem.blocks, np.zeros_like(waiting.weights)
+        work = follow(
+            blocks, self.plans, waiting, start, first, visits, self.scratch, sweeps, allowed
+        )
+        return waiting._replace(weights=visits), work
+
+    def long_run(self, first: int, start: Floats, allowed: int) -> Beliefs:
+        """The share of its time that a plan spends at each plan and state, in the end."""
+        waiting, shares = self.no_beliefs(), np.zeros(1)
+        for sweeps in _LONG_RUN_SWEEPS:
+            met, _ = self.follow(waiting, first, start, sweeps, allowed)
+            before, shares = shares, met.weights / met.weights.sum()
+            if np.abs(shares - before).sum() < _LONG_RUN_ERROR:
+                break
+        return met._replace(weights=shares)
+
+    def masses(self, met: Beliefs) -> Floats:
+        return np.add.reduceat(met.weights, met.table["first"])
+
+    def relink(
+        self, met: Beliefs, order: Integers, least_gain: Floats | float, allowed: int
+    ) -> tuple[Mask, int]:
+        """Turn these plans' links to the best in use for `met`. Returns which did, and the work."""
+        blocks, plans, before = self.problem.blocks, self.plans, self.plans.links.copy()
+        gains = np.full(len(before), least_gain)
+        work = relink(blocks, plans, met, order, gains, self.shelves, self.scratch, allowed)
+        return before != plans.links, work
+
+    def unroll(self, loop: Integers, count: int) -> Integers:
+        """Lead a closed set of plans through `count` rounds of copies. Returns the copies."""
+        (table, values, links), first = self.plans, int(self.counts["plans"])
+        own_links = runs(table["link"][loop], self.shapes(table[loop])[1])
+        # Each round leads to the one before it, and the first to itself.
+        rounds = first + len(loop) * np.maximum(np.arange(-1, count), 0)
+        onward = np.add.outer(rounds, loop.searchsorted(links[own_links]))
+        links[own_links] = onward[-1]
+        copies = np.tile(values[self.cells(loop)], count)
+        self.hold(
+            table.take(np.append(np.arange(first), np.tile(loop, count))),
+            np.append(values[: self.counts["values"]], copies),
+            np.append(links[: self.counts["links"]], onward[:-1]),
+        )
+        return np.arange(first, self.counts["plans"])
 
     def closure(self, seeds: Integers) -> Mask:
         """The plans that these lead to, and themselves."""

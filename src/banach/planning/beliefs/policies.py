@@ -14,10 +14,9 @@ from banach.planning.beliefs.plans import runs
 from banach.planning.beliefs.search import BeliefSearch
 
 
-def alpha_policy(model: POMDP, search: BeliefSearch, closed: Integers | None) -> AlphaPolicy:
-    """The `closed` plans, or else those best at some belief; and all that they lead to."""
+def alpha_policy(model: POMDP, search: BeliefSearch, seeds: Integers) -> AlphaPolicy:
+    """These plans, the start's, and all that they lead to."""
     problem, lower = search.problem, search.lower
-    seeds = lower.favourites() if closed is None else closed
     chosen = np.flatnonzero(lower.closure(np.append(seeds, search.plan)))
     chosen = chosen[np.argsort(lower.plans.table["block"][chosen], kind="stable")]
     table, numbers = lower.plans.table.take(chosen), np.zeros(len(lower.plans.table), np.int64)
@@ -35,7 +34,7 @@ def alpha_policy(model: POMDP, search: BeliefSearch, closed: Integers | None) ->
     keys += problem.observations[lower.edges(table)]
     targets = numbers[lower.plans.links[runs(table["link"], degrees)]]
     links = Links(int(numbers[search.plan]), keys, targets)
-    close = partial(closed_links, problem) if problem.steps_left is None else None
+    close = None if search.is_closed else partial(closed_links, problem)
     policy = AlphaPolicy(model, tuple(bundles), table["action"].copy(), problem.finished)
     # Begin where `act` does, as a reader of the .alpha and .pg files will.
     best = int(policy.best(model.start[None])[0][0])

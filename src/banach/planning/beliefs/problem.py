@@ -78,7 +78,7 @@ def lay_out(model: POMDP, objective: Objective, whole: bool = False) -> BlockPOM
     if whole:
         sets, home = [np.arange(n_states)], lambda action, *_: np.zeros_like(action)
     else:
-        sets, home = cover(moves, model.emissions, len(model.observations), start)
+        sets, home = cover(moves, model.sights, len(model.observations), start)
     sets = [start, *sets]
     lengths = np.array([len(states) for states in sets])
     rows = np.concatenate([np.add.outer(np.arange(n_actions) * n_states, x).ravel() for x in sets])
@@ -167,7 +167,7 @@ def _steps(
     choosers, states = np.divmod(keys, n_states)
     first_arrival = np.searchsorted(choosers, np.arange(n_choices + 1))
 
-    sights = model.emissions.take((choosers % n_actions * n_states + states).astype(np.uint32))
+    sights = model.sights.take((choosers % n_actions * n_states + states).astype(np.uint32))
     choosers, states = (np.repeat(x, np.diff(sights.starts)) for x in (choosers, states))
     keys, samples, branches, counts = np.unique(
         choosers * n_seen + sights.columns, True, return_inverse=True, return_counts=True

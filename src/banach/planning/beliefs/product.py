@@ -75,7 +75,7 @@ def _step(
     sizes = expectations(mixes.starts, mixes.weights, model.reward_sizes[taken])[0]
     moves, of = spread(dynamics.rows, taken)
     sights, after = spread(
-        model.emissions, mixes.columns[of].astype(np.int64) * n_states + moves.columns
+        model.sights, mixes.columns[of].astype(np.int64) * n_states + moves.columns
     )
     chances = (mixes.weights[of] * moves.weights)[after] * sights.weights
     sources, arrived = by[of][after], moves.columns[after]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
-from banach.kernels.beliefs.trials import LowerView, WalkRules
+from banach.kernels.beliefs.trials import WalkRules
 from banach.kernels.runtime.threads import in_parallel, thread_count
 from banach.planning.beliefs.lower import LowerBound
 from banach.planning.beliefs.problem import BlockPOMDP
@@ -32,9 +32,12 @@ _WALK_DEPTH, _ON_POLICY, _DETOURS = 20.0, 0.3, 0.3
 _COARSE_SHARE, _MOST_COARSE, _FINE_SHARE, _MOST_FINE = 0.3, 1e-2, 0.05, 1e-3
 """The chances that a belief may leave out: as a share of what the gap could bear, and at most."""
 _COARSE_PATIENCE = 1.3
+_FARTHEST = 2000
+"""The most steps that a plan is made to count."""
 _FAR_WALK = WalkRules(cutoff=1e-9, on_policy=1.0, patience=3 * PIECE)
-_FAR_REGRET = 4
-"""A loss in the long run is worth a long walk if it is this many times the gap."""
+_ENTRY_SWEEPS, _MOST_COPIED, _FAR_WORK = 3, 1_000_000, 5 * PIECE
+_SMALL, _FAR_SHARE, _FAR_REGRET = 200, 1e-3, 4
+"""A trap: the most plans, and the least share of the time, and loss as a multiple of the gap."""
 
 
 class BeliefSearch:
@@ -46,6 +49,8 @@ class BeliefSearch:
         self.aim = 0.0
         """The gap that is wanted."""
         self.work = 0
+        self.is_closed = problem.steps_left is not None
+        """Whether the links are final."""
         self._walked, self._progress = np.zeros(0, np.int64), (np.inf, 0)
         self._jobs, self._done = (self._improve_lower(), self._improve_upper()), [0, 0]
         self._exchange()
@@ -60,37 +65,73 @@ class BeliefSearch:
                 self._progress = gap, self.work
             yield
 
-    def look_far(self) -> bool:
-        """After the last round: plan for what matters only in the long run, such as a breakdown.
+    def finish(self, going_on: Callable[[], bool]) -> Integers:
+        """After the last round: the plans that make the policy, with all that they lead to.
 
-        The search passes over whatever is too unlikely, or too distant, to move the bounds.
-        Returns whether it added a long chain of plans, which `shrink` would throw away.
+        The search passes over whatever is too unlikely, or too distant, to move the bounds. So this
+        also plans for what matters only in the long run, such as a breakdown.
         """
-        lower, upper = self.lower, self.upper
+        lower = self.lower
         if self.problem.steps_left is not None:
-            return False
-        chained = False
-        if lower.blind_regret(self.plan, self._start) > _FAR_REGRET * self._gap:
-            upper.take_walked()
-            upper.walk_far(_FAR_WALK, self._floors)
-            walked, count = upper.take_walked(), lower.counts["plans"]
-            self._exchange()
-            sum(lower.visit(walked, least_gain=_LEAST_GAIN * self._gap))
-            if chained := bool(lower.counts["plans"] > count):
-                # then carry that back to the start, however faint
-                sum(lower.visit(walked))
-        sum(lower.visit(upper.worst_corners(), least_gain=_LEAST_GAIN * self._gap))
+            return lower.favourites()
+        sum(lower.visit(self.upper.worst_corners(), least_gain=_LEAST_GAIN * self._gap))
         self._exchange()
-        return chained
+        closed = self._shrink(going_on) if self.upper.bound - self.least <= self.aim else None
+        return self._free_from_trap(lower.favourites() if closed is None else closed)
 
-    def shrink(self, going_on: Callable[[], bool]) -> Integers | None:
-        """After the last round: a closed set of plans that still meets the aim, if one is found.
+    def _free_from_trap(self, seeds: Integers) -> Integers:
+        """See to a graph that ends in blind plans, and never takes the action that is then due.
+
+        Closing could not mend that: it has no chain of plans by which to tell the time.
+        """
+        lower, reached = self.lower, self.lower.closure(np.array([self.plan]))
+        table, blind = lower.plans.table[: len(reached)], np.flatnonzero(reached[: lower.n_blind])
+        taken = np.unique(table["action"][reached & (table["block"] > 0)])
+        if not len(blind) or len(taken) == self.problem.blocks.n_actions or reached.sum() > _SMALL:
+            return seeds
+        far, trial = lower.long_run(self.plan, self._start, _FAR_WORK), lower.trial()
+        lasting = blind[lower.masses(far)[blind] > _FAR_SHARE]
+        turned, _ = trial.relink(far, lasting, _FAR_REGRET * self._gap, _FAR_WORK)
+        if np.isin(table["action"][trial.plans.links[turned]], taken).all():
+            return seeds
+        return self._break_off(seeds, blind, far.weights)
+
+    def _break_off(self, seeds: Integers, blind: Integers, far: Floats) -> Integers:
+        """Let these blind plans count their steps, and give way once a better plan is due.
+
+        `far` is what they believe in the end, which decides for all the steps past the count.
+        """
+        lower, upper, least_gain = self.lower, self.upper, _LEAST_GAIN * self._gap
+        upper.take_walked()
+        upper.walk_far(_FAR_WALK, lower.view(), _FARTHEST)
+        lower.nodes, lower.ceilings = upper.nodes, upper.q.copy()
+        sum(lower.visit(upper.take_walked(), least_gain=least_gain))
+
+        trial, cells = lower.trial(), lower.cells(blind)
+        copies = trial.unroll(blind, max(min(_FARTHEST, _MOST_COPIED // len(cells)), 1))
+        met, _ = trial.follow(trial.no_beliefs(), self.plan, self._start, _ENTRY_SWEEPS, _FAR_WORK)
+        met.weights[trial.cells(copies[: len(blind)])] = far[cells]
+        trial.relink(met, copies[::-1].copy(), least_gain, _FAR_WORK)
+        wanted: Integers = np.concatenate([seeds, lower.favourites(), [self.plan]])
+        kept = trial.keep(trial.closure(wanted))[wanted]
+        oldest_first = np.arange(trial.counts["plans"])
+        sum(trial.evaluate(oldest_first, _BLIND_ERROR * self._gap, _LAST_SWEEPS))
+        if not self._is_enough(worth := float(trial.vector(kept[-1]) @ self._start)):
+            return seeds
+        self.lower, self.plan, self.least, self.is_closed = trial, int(kept[-1]), worth, True
+        return kept
+
+    def _is_enough(self, worth: float) -> bool:
+        """Whether a tidier graph's value is nearly the best, and meets the aim if that does."""
+        aimed = self.upper.bound - self.aim
+        return worth >= self.least - _LEAST_GAIN * self._gap and not worth < aimed <= self.least
+
+    def _shrink(self, going_on: Callable[[], bool]) -> Integers | None:
+        """A closed set of plans that still meets the aim, if one is found.
 
         Its graph is usually far smaller than the chain of backups that led to it.
         """
         lower, root = self.lower, self.upper.root
-        if self.problem.steps_left is not None:
-            return None
 
         def job() -> Generator[int, None, Integers]:
             yield from lower.prune()
@@ -107,7 +148,7 @@ class BeliefSearch:
         if not len(starters := closed[lower.plans.table["block"][closed] == 0]):
             return None
         worths = lower.worth(starters, np.full(len(starters), root))
-        if worths.max() < max(self.least - _LEAST_GAIN * self.aim, self.upper.bound - self.aim):
+        if not self._is_enough(worths.max()):
             return None
         self.plan, self.least = int(starters[worths.argmax()]), float(worths.max())
         return closed
@@ -144,8 +185,7 @@ class BeliefSearch:
         self.plan, self.least = lower.best_at_start(upper.root)
         self._gap = float(max(upper.bound - self.least, self.aim))
         self._walked = np.append(self._walked[-_WALKED_KEPT:], upper.take_walked())
-        shelves = lower.shelves._replace(heads=lower.shelves.heads.copy())
-        self._floors = LowerView(shelves, lower.plans.table, int(lower.counts["clock"]))
+        self._floors = lower.view()
 
     @property
     def _stop_probability(self) -> float:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from banach.display import Displayed
 from banach.kernels.arrays import Floats
+from banach.models.numbers import read_only
 from banach.models.objectives import Objective
 from banach.models.pomdp.alpha import AlphaPolicy
-from banach.models.pomdp.controller import Controller, read_only
+from banach.models.pomdp.controller import Controller
 from banach.models.pomdp.model import POMDP
 from banach.planning.solution import Interval
 

@@ -10,7 +10,7 @@ from banach.kernels.beliefs.splits import PAGE, SHORTLIST
 from banach.kernels.beliefs.trials import LowerView, WalkRules
 from banach.kernels.beliefs.upper import TERMS, TRIAL, BeliefGraph, sweep
 from banach.planning.beliefs.problem import BlockPOMDP
-from banach.planning.beliefs.work import FARTHEST, PIECE, Job, in_pieces, settle, with_room
+from banach.planning.beliefs.work import PIECE, Job, in_pieces, settle, with_room, with_spare
 
 _DEEPEST = 400
 _BUCKETS, _LISTED_AT_ONCE = 1 << 18, 4096
@@ -99,16 +99,18 @@ class UpperBound:
         trials.explore(*state, rules, lower, self._program, self.scratch, allowed)
         return int(counts["work"]) + 30_000
 
-    def walk_far(self, rules: WalkRules, lower: LowerView) -> None:
+    def walk_far(self, rules: WalkRules, lower: LowerView, steps: int) -> None:
         """One last walk, longer than any before."""
-        self.walker = self.walker._replace(trail=records(trials.STEP, FARTHEST))
+        self.walker = self.walker._replace(trail=records(trials.STEP, steps))
+        self._make_room(steps)
         self.explore(rules, lower, 1)
 
     def worst_corners(self) -> Integers:
-        """The state of least value in each block but the start's."""
-        blocks, values = self.nodes.table["block"][: self.root], self.q[: self.root].max(axis=1)
-        worst: Integers = np.lexsort((values, blocks))[self.problem.blocks.table["corner"][1:]]
-        return worst
+        """In each block but the start's: the state of least value, and that of least reward."""
+        problem, blocks = self.problem, self.nodes.table["block"][: self.root]
+        rewards = problem.rewards.max(axis=0)[np.concatenate(problem.sets)]
+        orders = [np.lexsort((x, blocks)) for x in (self.q[: self.root].max(axis=1), rewards)]
+        return np.union1d(*(order[problem.blocks.table["corner"][1:]] for order in orders))
 
     def compile(self, lower: LowerView) -> None:
         self.explore(WalkRules(), lower, 0)
@@ -181,11 +183,11 @@ class UpperBound:
         for first in range(self.root + 1, len(known), _LISTED_AT_ONCE):
             yield self._list_gains(first, min(first + _LISTED_AT_ONCE, len(known)))
 
-    def _make_room(self) -> None:
+    def _make_room(self, coming: int = 0) -> None:
         count, entries, slots, pages, *_ = self.counts.item()
-        count, pages = count + 1000, pages + 500
-        entries += len(self.scratch.dense) + 200_000
-        slots += 3 * self._most_edges + 50_000
+        count, pages = with_spare(count + coming, 1000), with_spare(pages + coming // PAGE, 500)
+        entries = with_spare(entries + len(self.scratch.dense) + 100 * coming, 200_000)
+        slots = with_spare(slots + 3 * self._most_edges + 25 * coming, 50_000)
         self.graph.shares[TRIAL:] = 0.0  # it may become an ordinary slot
         nodes = Beliefs(*map(with_room, self.nodes, (count, entries, entries)))
         needs = count, count, slots, slots, slots, 0

@@ -11,8 +11,6 @@ Job: TypeAlias = Iterator[int]
 """Yields the work of each piece, counted roughly in nanoseconds. No clock steers the search."""
 
 PIECE = 4_000_000
-FARTHEST = 2000
-"""The steps that stand for the long run."""
 _MEMORY, _PROBE_EVERY = 8, 16
 _MOST_REMEMBERED = 4_000_000
 _MOST_SETBACK = 30
@@ -26,6 +24,11 @@ def with_room(array: Any, needed: int) -> Any:
     longer = np.zeros((max(needed, len(array) * 4 // 3), *array.shape[1:]), array.dtype)
     longer[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # quicker, for records
     return longer
+
+
+def with_spare(used: int, most: int) -> int:
+    """A length with at most `most` to spare, and less while the search is small."""
+    return used + min(used + most // 16, most)
 
 
 def in_pieces(kernel: Callable[[Integers], tuple[int, int]], order: Integers) -> Job:

@@ -7,11 +7,14 @@ import signal
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import rational
 
 import banach
 from banach import Average, Discounted, FiniteHorizon, NotConverged, Total
+from banach.planning.bounds.accuracy import Accuracy
+from banach.planning.bounds.intervals import Bounds
 
 
 @pytest.fixture
@@ -185,3 +188,78 @@ def test_both_ways_to_a_horizon_stop_at_the_same_stage():
 def test_greedy_names_what_it_takes():
     with pytest.raises(banach.ModelError, match="not ndarray"):
         banach.textbook.greedy(np.zeros((2, 2)))
+
+
+def test_a_stop_before_the_last_rule_proves_nothing_even_with_no_future(build):
+    model = build(("s", "low", "s", 1, 1), ("s", "high", "s", 1, 5))
+    plan = pd.DataFrame({"steps_left": [1, 2, 3], "state": "s", "action": ["low", "low", "high"]})
+    cut = banach.evaluate(model, plan, FiniteHorizon(3, 0), time_limit=1e-9)
+    assert cut.lower[0] <= 5 <= cut.upper[0]
+
+
+def test_an_exact_zero_is_certified_whatever_was_collected_before():
+    zero = Bounds(np.zeros(1), np.zeros(1), np.zeros(1))
+    assert Accuracy(None).excess(zero, np.array([-1e-147])) == 0
+
+
+def test_a_horizon_meets_a_tolerance_of_a_few_dozen_floats(build):
+    solution = banach.solve(build(("s", "go", "s", 1, 1_000_001)), FiniteHorizon(20), 1e-7)
+    assert solution.lower[0] <= 20_000_020 <= solution.upper[0]
+
+
+def test_a_tie_with_staying_put_does_not_lose_the_reward_on_the_way(build):
+    rows = [(0, "go", 2, 1, 0), (0, "stay", 0, 1, 0), (1, "stay", 1, 1, 0), (1, "rest", 1, 1, 0)]
+    rows += [(1, "back", 0, 1, -2.0398756296769727), (2, "go", 1, 1, 1.5394976530458901)]
+    solution = banach.solve(build(*rows, (3, "go", 1, 1, 0)), Average())
+    assert solution.policy[0] == "go"
+    bias = dict(zip(solution.model.states, solution.bias, strict=True))
+    assert bias == pytest.approx({0: 1.539497653, 1: 0, 2: 1.539497653, 3: 0})
+
+
+@pytest.mark.parametrize("method", ["auto", "sweeps"])
+def test_the_choices_under_a_gain_that_hides_them(build, method):
+    rows = [(0, "stay", 0, 1, 0.1), (0, "go", 1, 1, 0), (1, "stay", 1, 1, 0.3), (1, "go", 0, 1, 0)]
+    model = build(*((*row[:4], 1e6 + row[4]) for row in rows))
+    solution = banach.solve(model, Average(), method=method)
+    assert dict(solution.policy) == {0: "go", 1: "stay"}
+    assert solution.bias == pytest.approx([-0.3, 0])
+
+
+def test_sweeps_go_below_the_floor_where_rewards_cancel(build):
+    rows = [
+        (s, "go", t, 0.9 if s == t else 0.1, (1, -1 + 2**-36)[s]) for s in (0, 1) for t in (0, 1)
+    ]
+    solution = banach.solve(build(*rows), Average(), method="sweeps")
+    assert solution.start.value == pytest.approx(2**-37, rel=1e-2, abs=0)
+
+
+@pytest.mark.parametrize("objective", [Discounted(0.9), FiniteHorizon(4), Average()])
+def test_states_without_a_value_do_not_count_against_the_accuracy(build, objective):
+    rows = [("s", "go", "t", 1, 3), ("t", "stay", "t", 1, 1), ("far", "stay", "far", 1, 1e15)]
+    model = build(*rows, ("far", "back", "s", 1, 0), start="s")
+    solution = banach.evaluate(model, {"s": "go", "t": "stay"}, objective, 1e-6)
+    assert solution.converged
+    if objective.per_step:
+        assert solution.to_frame().set_index("state").bias["s"] == pytest.approx(2)
+
+
+def test_a_refusal_names_a_state_that_has_a_value(build):
+    rows = ("far", "stay", "far", 1, 1), ("far", "back", "s", 1, 0), ("s", "stay", "s", 1, 1e15)
+    model = build(*rows, start="s")
+    with pytest.raises(NotConverged, match="State 's' has"):
+        banach.evaluate(model, {"s": "stay"}, Discounted(0.9), 1e-6)
+
+
+def test_a_policy_with_no_state_to_act_in_is_refused(build):
+    model = build(("s", "go", "end", 1, 1), ("s", "stay", "s", 1, 0), terminal="end", start="end")
+    with pytest.raises(banach.ModelError, match="nothing to price"):
+        banach.evaluate(model, {}, Average())
+
+
+@pytest.mark.slow
+def test_sweeps_of_a_computed_model_pass_over_unreached_loops():
+    model = banach.from_step(4, 2, lambda s, _: ((0, 0, 1, 3)[s], 1.0 + s), terminal=0, start=2)
+    for objective, value in (Total(), 5), (Average(), 0):
+        solution = banach.evaluate(model, {1: 0, 2: 0}, objective, method="sweeps")
+        assert solution.start.value == pytest.approx(value)
+        assert np.isnan(solution.values[3])

@@ -65,6 +65,8 @@ def read_policy(model: MDP, policy: Any, objective: Objective) -> Rule | StagedP
     """A policy with a rule for each stage of the objective, and no more."""
     horizon = objective.horizon
     rule = rule_for(model, policy, horizon)
+    if rule.unspecified is not None and (rule.unspecified | model.ended).all():
+        raise ModelError("There is nothing to price: every episode starts in a terminal state.")
     if not isinstance(rule, StagedPolicy):
         return rule
     if horizon is None:

@@ -166,9 +166,11 @@ class _Induction(ABC):
         after, decode = self.bounds(before, earlier, horizon - 1), self.operator.decode
         return Result(bounds, self.rules, outcome, method, after=after, decode=decode)
 
-    def ended(self) -> Mask:
+    def ended(self, horizon: int) -> Mask:
+        """With them, the states that get no value, and so must not count against the accuracy."""
         ended: Mask = self.vectors.fetch(self.iterate.policy) == NONE
-        return ended
+        unspecified = getattr(self.request.policy, "unspecified", None)
+        return ended if unspecified is None or horizon < self.horizon else ended | unspecified
 
 
 class _OneRadius(_Induction):
@@ -187,7 +189,7 @@ class _OneRadius(_Induction):
 
     def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
         rest = stage.rest(self.discount, horizon)
-        return stage.bounds(self.ended(), arrays[0], rest, self.one_sign)
+        return stage.bounds(self.ended(horizon), arrays[0], rest, self.one_sign)
 
     def can_stop(self, before: list[Floats]) -> bool:
         [values], stage, accuracy = self.arrays(), self.stage, self.request.accuracy
@@ -238,7 +240,7 @@ class _TwoSequences(_Induction):
 
     def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
         ends, rest = (arrays[0].copy(), arrays[1].copy()), stage.rest(self.discount, horizon)
-        return around(self.ended(), np.zeros(len(self.final)), *ends, *rest)
+        return around(self.ended(horizon), np.zeros(len(self.final)), *ends, *rest)
 
     def excess(self, bounds: Bounds) -> float:
         return self.request.accuracy.excess(bounds, self.vectors.fetch(self.sequences[2]))

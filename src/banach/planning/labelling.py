@@ -57,6 +57,7 @@ def refusal(request: Request, result: Result, solution: Solution) -> NotConverge
     """For a solver that stalled."""
     accuracy, widest = request.accuracy, result.bounds.widest
     bounds = Bounds(solution.values, solution.lower, solution.upper)
+    bounds = bounds.without(solution.policy.unspecified, 0.0)
     with np.errstate(all="ignore"):
         worst = accuracy.worst(bounds)[1]
         radius = bounds.part(slice(worst, worst + 1)).radius()[0]

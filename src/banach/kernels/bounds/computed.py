@@ -48,12 +48,13 @@ def bounded_backups(process: "Process", jit: "Jit") -> tuple[Any, Any]:
     ) -> tuple[int, float, float]:
         """A greedy action, with `below <= T_action v - here` and `T v - here <= above`.
 
-        Unless `held` is NONE, it is the only action. A terminal state chooses NONE, and it and a
-        state worth -inf have no residual. A `side` of -1 swaps `below` and `above`.
+        Unless `held` is NONE, it is the only action; `n_actions` leaves none. A state without one
+        chooses NONE, and it and a state worth -inf have no residual. A `side` of -1 swaps `below`
+        and `above`.
         """
         chosen, below, above = NONE, -math.inf, -math.inf
         if not ended(state):
-            first, last = (0, n_actions) if held == NONE else (held, held + 1)
+            first, last = (0, n_actions) if held == NONE else (held, min(held + 1, n_actions))
             for action in range(first, last):
                 if allowed(state, action):
                     middle, error = advantage(state, action, values, here, discount, pay)

@@ -8,6 +8,7 @@ from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
 from banach.kernels.runtime.jit import kernel
 
 _NOISES = 4  # A value of 0 has no relative margin, so its bounds go by its rounding noise.
+_NEXT_FLOAT = 1.01 * UNIT  # Adding this share of a number always moves it.
 
 
 @kernel
@@ -50,7 +51,7 @@ def repair_upper(upper: float, below: float, above: float, share: float, amount:
     if above < 0 or (above == 0 and upper >= 0):
         return upper, 1.0, 1.0, 0.0, 0.0
     margin = share * abs(upper) + _NOISES * (above - below) if share else amount
-    rise = max(above + margin, 1.01 * UNIT * abs(upper), TINY)
+    rise = max(above + margin, _NEXT_FLOAT * abs(upper), TINY)
     return upper + rise, 1.0, 1.0, 1.0, 0.0
 
 
@@ -59,7 +60,7 @@ def repair_lower(lower: float, below: float, above: float, share: float, amount:
     if below > 0 or (below == 0 and lower <= 0):
         return lower, below, above, 0.0, 0.0
     margin = share * abs(lower) + _NOISES * (above - below) if share else amount
-    fall = max(margin - below, 1.01 * UNIT * abs(lower), TINY)
+    fall = max(margin - below, _NEXT_FLOAT * abs(lower), TINY)
     return lower - fall, below, above, 1.0, 0.0
 
 
@@ -88,7 +89,7 @@ def step_outward(bound: float, anchor: float, residual: float, side: float, wide
     new = anchor + residual
     # With a residual no larger than the anchor, their difference is exact.
     if anchor and not (abs(residual) <= abs(anchor) and new - anchor >= residual):
-        new += 2 * UNIT * abs(new)
+        new += max(_NEXT_FLOAT * abs(new), TINY)
     new = side * (max(new, side * bound) if widen else new)
     return new, new - bound, new - bound, 0.0, 0.0
 

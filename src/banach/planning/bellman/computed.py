@@ -22,7 +22,7 @@ ANY_ACTION = np.empty(0, np.uint32)
 class ComputedOperator:
     """A `BellmanOperator` for a run of the states. An action's code is its place in the model's.
 
-    Given `choices`, each state has only that action.
+    Given `choices`, each state has only that action. One past the last makes it terminal.
     """
 
     vectors = HostVectors()
@@ -37,7 +37,8 @@ class ComputedOperator:
         # It checks every outcome, so it must come before a sweep, which trusts each next state.
         self.stats: ModelStats = model.survey
         if len(choices):
-            self.stats = self.stats._replace(pairs=self.n_states - self.stats.terminal)
+            pairs = int(np.count_nonzero(choices < len(model.actions)))
+            self.stats = self.stats._replace(pairs=pairs, terminal=self.n_states - pairs)
 
     def residual_bounds(
         self, iterate: Iterate, *, paid: bool = True, optimistic: bool = False

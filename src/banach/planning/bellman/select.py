@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from banach.errors import ModelError
-from banach.kernels.arrays import NONE, Indices
+from banach.kernels.arrays import NONE, Indices, Mask
 from banach.kernels.runtime.mpi import Communicator
 from banach.models.computed.model import ComputedMDP
 from banach.models.computed.policy import ComputedPolicy, sure_policy
@@ -35,7 +35,10 @@ def operator_for(
     """The operator of a model or, on this process's CPU, of the process that a rule leaves."""
     everywhere = slice(0, len(model.states))
     if isinstance(rule, ComputedPolicy):
-        return ComputedOperator(rule.model, discount, everywhere, rule.choices)
+        choices, unreached = rule.choices, _unreached(rule)
+        if unreached is not None:
+            choices = np.where(unreached, np.uint32(len(model.actions)), choices)
+        return ComputedOperator(rule.model, discount, everywhere, choices)
     if rule is not None:
         return stored_operator(model, discount, rule)
     if device == "cuda":
@@ -74,28 +77,31 @@ def block_operator(
 
 def stored_operator(model: MDP, discount: float, rule: Rule | None = None) -> SparseOperator:
     """It stores the rows of a model that has none."""
-    if rule is None:
-        return SparseOperator(model.store().dynamics, discount)
-    operator = SparseOperator(induced(rule), discount)
-    if rule.unspecified is None or rule.checked_steps:  # with fewer steps left, they may count
-        return operator
-    # No other state leads to these, and a stand-in's loops there are none of the user's making.
-    return operator.restrict(
-        np.where(rule.unspecified | operator.terminal, NONE, operator.first_pair[:-1]).astype(
-            np.uint32
-        )
-    )
+    dynamics = model.store().dynamics if rule is None else _where_valued(rule, induced(rule))
+    return SparseOperator(dynamics, discount)
 
 
 def chain_of(rule: Rule) -> Dynamics:
     """The rows that a rule chooses, without holding any others."""
-    model = rule.model
     if isinstance(rule, ComputedPolicy):
-        live = np.flatnonzero(~model.ended).astype(np.uint32)
-        return rule.model.with_pairs(live, rule.positions(live)).dynamics
-    if isinstance(model, SplitMDP) and isinstance(rule, Policy):
-        return model.restrict(rule.pairs)
-    return induced(rule)
+        live = np.flatnonzero(~rule.model.ended).astype(np.uint32)
+        return _where_valued(rule, rule.model.with_pairs(live, rule.positions(live)).dynamics)
+    if isinstance(rule.model, SplitMDP) and isinstance(rule, Policy):
+        return _where_valued(rule, rule.model.restrict(rule.pairs))
+    return _where_valued(rule, induced(rule))
+
+
+def _where_valued(rule: Rule, chain: Dynamics) -> Dynamics:
+    if (unreached := _unreached(rule)) is None:
+        return chain
+    ended = unreached | chain.terminal()
+    return chain.restrict(np.where(ended, np.uint32(NONE), chain.first_pair[:-1]))
+
+
+def _unreached(rule: Rule) -> Mask | None:
+    """States to make terminal: no other leads to them, and a stand-in's loops there are none of the
+    user's making. Under a horizon they stay, since they may count with fewer steps left."""
+    return None if rule.checked_steps else rule.unspecified
 
 
 def rule_for(model: MDP, policy: Any, horizon: int | None) -> Rule | StagedPolicy:

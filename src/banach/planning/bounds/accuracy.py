@@ -32,7 +32,7 @@ class Accuracy(NamedTuple):
         """The error allowed in each value, given the absolute rewards `collected` from there."""
         if self.tolerance is not None:
             return np.full_like(values, self.tolerance)
-        return np.maximum(self.relative * np.abs(values), self.floor * collected + UNDERFLOW)
+        return np.maximum(self.relative * np.abs(values), self.floor * collected) + UNDERFLOW
 
     def met(self, bounds: Bounds) -> bool:
         """A quick test that claims no floor."""

@@ -33,6 +33,8 @@ class Stage(NamedTuple):
     def rest(self, discount: float, horizon: int) -> Span:
         """What the steps from here to the horizon add: none changes more than the last did."""
         steps = horizon - self.steps
+        if steps and self.change == UNKNOWN:  # even with a discount of 0, a later rule pays anew
+            return UNKNOWN
         if discount in (0, 1):
             return carried_on(steps * discount, self.change)
         weight = discount * -math.expm1(steps * math.log(discount)) / (1 - discount)

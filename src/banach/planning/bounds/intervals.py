@@ -29,11 +29,11 @@ class Bounds(NamedTuple):
         gaps = np.maximum(self.upper - self.values, self.values - self.lower)
         return np.where(self.lower == self.upper, 0.0, np.where(np.isnan(gaps), np.inf, gaps))
 
-    def without(self, states: Mask | None) -> "Bounds":
-        """With NaN for these states."""
+    def without(self, states: Mask | None, blank: float = math.nan) -> "Bounds":
+        """With a `blank` for these states."""
         if states is None:
             return self
-        values, lower, upper = (np.where(states, np.nan, part) for part in self[:3])
+        values, lower, upper = (np.where(states, blank, part) for part in self[:3])
         return self._replace(values=values, lower=lower, upper=upper)
 
     def negated(self) -> "Bounds":

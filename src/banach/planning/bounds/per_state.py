@@ -15,6 +15,8 @@ from banach.planning.bounds.intervals import Bounds, around, unbounded
 from banach.planning.sparse.search.newton import PolicyIteration
 
 _ROUNDS = 6
+_ASSUMED_STOP = 1e-5  # the chance of ending in a step, where there is no discount
+_GUESSED = 1e-3  # of the allowed error, for a first guess at the radius
 
 
 def per_state_bounds(search: PolicyIteration, values: Floats, slack: Floats) -> Bounds:
@@ -70,7 +72,7 @@ def _cover(
     ample = slack * min(1.0, (worst / slack).max())
     margin = np.where((values == 0) & (worst == 0), 0.0, ample)  # an exact zero should stay exact
     # Where only some steps pay, they can make up for the runs of free steps between them.
-    guess = sizes * min(1e-3 / share * np.fmin.reduce(slack / sizes), 1.0)
+    guess = sizes * min(_GUESSED / share * np.fmin.reduce(slack / sizes), 1.0)
     padded = needs + operator.per_pair(margin)
     if (
         search.repair_upper(padded, guess, margin / 2)
@@ -95,9 +97,9 @@ def _cover(
     return None
 
 
-def first_share(leak: float) -> float:
+def first_share(stop_probability: float) -> float:
     """The share of a value's allowed error that one step's residual may use, on a first try."""
-    return (leak or 1e-5) / 8
+    return (stop_probability or _ASSUMED_STOP) / 8
 
 
 def _propose(search: PolicyIteration, rewards: Floats, slack: Floats) -> Floats:

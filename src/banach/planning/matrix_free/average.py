@@ -11,7 +11,7 @@ from banach.planning.bounds.gain import gain_bounds, gain_span
 from banach.planning.bounds.horizon import UNKNOWN
 from banach.planning.bounds.reachability import can_end
 from banach.planning.budget import OutOfTime
-from banach.planning.matrix_free.search import DAMPED, ModifiedPolicyIteration
+from banach.planning.matrix_free.search import DAMPED, NOISES, SPARING, ModifiedPolicyIteration
 from banach.planning.matrix_free.total import solve_total
 from banach.planning.request import NO_CHECKPOINT, Request
 from banach.planning.result import OVERFLOW, ROUNDING, SLOW, Outcome, Result, Stalled
@@ -24,24 +24,28 @@ _NEAR_ZERO = "the gain is too near 0 for sweeps to find its digits"
 _SMALL_SPAN = 1e-9  # as a share of the values; below it, a gain that is still unknown is near 0
 _LOPSIDED = 1e3  # gains so many times the losses, or the reverse, hardly cancel
 _NOISY_SWEEPS = 50
+_CHOICE_DIGITS = 1e-5  # of the range of the rewards, to which actions are told apart
 
 
 def solve_average(request: Request) -> Result:
     search = ModifiedPolicyIteration(request)
     operator, notes = search.operator, search.notes
-    ends, tried_zero = can_end(operator, search.iterate), False
+    ends, tried_zero, met = can_end(operator, search.iterate), False, False
     try:
         while True:
             search.save()
             span = gain_span(operator, search.iterate, ends)
+            notes.first_width = notes.first_width if notes.sweeps else span.width
             _, top, noise = search.measure()
             wanted = request.accuracy.tolerance or request.accuracy.relative * abs(span.middle)
-            small = wanted < span.width <= max(_SMALL_SPAN * top, 4 * noise)
+            small = wanted < span.width <= max(_SMALL_SPAN * top, NOISES * noise)
             near_zero = small and not request.accuracy.tolerance
             wanted = max(wanted, _floor(search) if near_zero else UNDERFLOW)
-            if span.width / 2 + 64 * EPSILON * abs(span.middle) <= 0.99 * wanted:
+            met = span.width / 2 + 64 * EPSILON * abs(span.middle) <= SPARING * wanted
+            # As the search of stored rows does, it finds what digits it can below the floor.
+            if met and not (span.width > NOISES * noise and (near_zero or _hides(search, span))):
                 return _result(search, span)
-            if near_zero and span.least <= 0 <= span.greatest and not tried_zero:
+            if near_zero and span.least <= 0 <= span.greatest and not (tried_zero or met):
                 tried_zero = True
                 if (result := _zero_gain(search)) is not None:
                     return result
@@ -53,7 +57,11 @@ def solve_average(request: Request) -> Result:
             search.follow(span.width, 2 * wanted, damped=True)
             search.shift(0.0 if ends else -DAMPED * span.middle * (notes.sweeps - before))
     except (OutOfTime, Stalled) as stop:
-        result = _result(search, UNKNOWN if str(stop) == OVERFLOW else span, stop)
+        if str(stop) == OVERFLOW:
+            return _result(search, UNKNOWN, stop)
+        if met and (isinstance(stop, OutOfTime) or request.patience == np.inf):
+            return _result(search, span)  # no solver is waiting to do better
+        result = _result(search, span, stop)
         return result._replace(obstacle=_GAINS) if str(stop) == SLOW else result
 
 
@@ -63,6 +71,13 @@ def certify_average(request: Request) -> Result:
     result = _result(search, gain_span(search.operator, search.iterate, ends))
     outcome = Outcome.CONVERGED if request.accuracy.met(result.bounds) else Outcome.STOPPED
     return result._replace(outcome=outcome, method="one Bellman backup of the bias given")
+
+
+def _hides(search: ModifiedPolicyIteration, span: Span) -> bool:
+    """Whether the gain may have its digits only because it dwarfs what the choices change."""
+    if search.request.policy is not None or search.accuracy.tolerance or search.choices == 1:
+        return False
+    return span.width > _CHOICE_DIGITS * search.notes.first_width
 
 
 def _floor(search: ModifiedPolicyIteration) -> float:

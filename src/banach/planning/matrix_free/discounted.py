@@ -6,11 +6,12 @@ from banach.planning.bounds.contraction import contraction_bounds
 from banach.planning.bounds.intervals import Bounds
 from banach.planning.budget import OutOfTime
 from banach.planning.matrix_free.per_state import per_state_bounds
-from banach.planning.matrix_free.search import ModifiedPolicyIteration
+from banach.planning.matrix_free.search import NOISES, SPARING, ModifiedPolicyIteration
 from banach.planning.request import Request
 from banach.planning.result import ROUNDING, Outcome, Result, Stalled
 
 _ONE_RADIUS, _PER_STATE = range(2)
+_AMPLE = 1e-4  # of the largest value's allowed error; beyond it, one radius is not worth refining
 
 
 def solve_discounted(request: Request) -> Result:
@@ -41,15 +42,15 @@ def _one_radius(search: ModifiedPolicyIteration) -> Bounds | None:
         extent = future * max(abs(span.least), abs(span.greatest))
         radius = (future * span.width + noise) / 2 + 32 * EPSILON * (top + extent)
         wanted = accuracy.tolerance or accuracy.relative * smallest
-        if radius <= 0.99 * wanted:
+        if radius <= SPARING * wanted:
             search.save(now=True)
             bounds = contraction_bounds(search.operator, search.iterate, span)
             if not accuracy.met(bounds):
                 raise Stalled(ROUNDING)
             return bounds
         # If the smallest value asks too much, each state will get a bound of its own instead.
-        lost = smallest <= radius <= 1e-4 * accuracy.relative * top and not accuracy.tolerance
-        if lost or span.width <= 4 * noise or not future:
+        lost = smallest <= radius <= _AMPLE * accuracy.relative * top and not accuracy.tolerance
+        if lost or span.width <= NOISES * noise or not future:
             search.move(shift=shift)
             search.map(zero_below, 2 * radius)
             search.notes.phase = _PER_STATE

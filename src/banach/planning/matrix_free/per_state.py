@@ -17,6 +17,10 @@ Slack = tuple[float, float]
 """A share of a state's value, and an amount."""
 
 _ATTEMPTS = 5
+_FIRST_WIDTH, _NARROWING = 0.25, 16  # of a guess, as a share of the allowed error
+_WIDEST = 0.1  # of a guess, as a share of the value
+_LEAST_STOP = 0.01  # the chance of ending in a step that a first attempt assumes
+_NEGLIGIBLE = 0.01  # of the rewards collected so far
 _LEAST_REPAIRS, _MOST_COLLECTED = 100, 200  # sweeps
 
 
@@ -27,14 +31,16 @@ def per_state_bounds(search: ModifiedPolicyIteration, follow: bool) -> Bounds:
     """
     accuracy, notes, obstacle = search.accuracy, search.notes, ROUNDING
     while notes.attempt < _ATTEMPTS:
-        width = 0.25 / 16**notes.attempt
-        share = width * max(1 - search.operator.discount, 0.01 / 4**notes.attempt) / 8
+        width = _FIRST_WIDTH / _NARROWING**notes.attempt
+        share = width * max(1 - search.operator.discount, _LEAST_STOP / 4**notes.attempt) / 8
         tolerance = accuracy.tolerance or 0.0
         slack = (0.0, share * tolerance) if tolerance else (share * accuracy.relative, 0.0)
         top = _settle(search, slack, follow)
         if tolerance and 8 * EPSILON * top > tolerance:
             raise Stalled(TOO_FINE)
-        relative = width * (min(tolerance / top, 0.1) if tolerance and top else accuracy.relative)
+        relative = width * (
+            min(tolerance / top, _WIDEST) if tolerance and top else accuracy.relative
+        )
         search.save(now=True)
         bounds = _enclose(search, relative, slack)
         if bounds is not None and (accuracy.met(bounds) or _within_floor(search, bounds)):
@@ -101,6 +107,6 @@ def _collected(search: ModifiedPolicyIteration) -> Floats:
     for _ in range(min(search.notes.sweeps + 10, _MOST_COLLECTED)):
         change = search.operator.apply_policy(search.iterate.at(sizes), spare, 1.0, SIZES).greatest
         sizes, spare, total = spare, sizes, total + change
-        if change <= 0.01 * total:
+        if change <= _NEGLIGIBLE * total:
             break
     return search.vectors.fetch(sizes)

@@ -26,11 +26,18 @@ from banach.planning.result import OVERFLOW, SLOW, Outcome, Result, Stalled
 DAMPED = 0.7
 """A partial step quiets the oscillations of a model that is periodic, or nearly so."""
 
+SPARING = 0.99
+"""The share of the accuracy that a search aims at. The rest is for the certificate's rounding."""
+
+NOISES = 4
+"""A residual within so many times its own rounding will fall no further."""
+
 PATIENCE = 1000
 """Sweeps without progress that are put up with, beyond those to cross the model."""
 
 _MOST_SWEEPS = 200  # of one policy
 _LEAST_SHARE, _MOST_SHARE = 0.01, 0.2  # of a round's residual, that its sweeps may leave
+_RECORD = 0.99  # of the least residual so far, below which it counts as progress
 _SLOW_RATE = 0.9  # above which partial steps are tried
 
 
@@ -53,6 +60,8 @@ class Notes:
     rate: float = 0.0
     damped_rate: float = 0.0
     """By how much a sweep of a policy last shrank its residual, with a whole and a partial step."""
+    first_width: float = math.inf
+    """Under `Average`: the range of the first residuals, which are the best rewards."""
     plain: bool = False
     """Whether it has fallen back on value iteration."""
 
@@ -65,7 +74,8 @@ class ModifiedPolicyIteration:
         self.operator = operator = operator or request.operator(request.rule)
         self.vectors, self.stats = operator.vectors, operator.stats
         self.patience = PATIENCE + 4 * operator.diameter
-        self._choices = self.stats.pairs / (operator.n_states - self.stats.terminal)
+        self.choices = self.stats.pairs / (operator.n_states - self.stats.terminal)
+        """The mean number of actions in a state."""
         self.notes, values = Notes(), request.values
         if (saved := request.checkpoint.load()) is not None:
             values, self.notes = saved.pop("values"), Notes(**saved["notes"])
@@ -129,10 +139,10 @@ class ModifiedPolicyIteration:
         gained, notes.previous = residual / notes.previous, residual
         if notes.plain:
             return
-        share = min(_MOST_SHARE, max(gained, _LEAST_SHARE)) if self._choices > 1 else 0.0
+        share = min(_MOST_SHARE, max(gained, _LEAST_SHARE)) if self.choices > 1 else 0.0
         damped |= notes.rate > _SLOW_RATE and notes.damped_rate < notes.rate
         enough, stride, widths = max(goal / 2, residual * share), DAMPED if damped else 1.0, []
-        for _ in range(min(_MOST_SWEEPS, round(notes.passes * max(self._choices, 4)))):
+        for _ in range(min(_MOST_SWEEPS, round(notes.passes * max(self.choices, 4)))):
             values, _, policy, out, above = self.iterate
             widths.append(self.operator.apply_policy(self.iterate, out, stride, REWARDS).width)
             self.iterate = Iterate(out, out, policy, values, above)
@@ -153,7 +163,7 @@ class ModifiedPolicyIteration:
         self.budget.report_gap(residual * steps, goal * steps)
         if notes.sweeps > self.request.patience:
             raise Stalled(SLOW)
-        if residual < 0.99 * notes.record:
+        if residual < _RECORD * notes.record:
             notes.record, notes.record_at = residual, notes.sweeps
         elif notes.sweeps - notes.record_at > self.patience:
             if notes.plain and not sure:

@@ -9,7 +9,7 @@ from banach.planning.bounds.intervals import Bounds
 from banach.planning.bounds.reachability import improper_states
 from banach.planning.budget import OutOfTime
 from banach.planning.matrix_free.per_state import per_state_bounds
-from banach.planning.matrix_free.search import ModifiedPolicyIteration
+from banach.planning.matrix_free.search import NOISES, SPARING, ModifiedPolicyIteration
 from banach.planning.request import Request
 from banach.planning.result import OVERFLOW, SLOW, Result, Stalled
 
@@ -17,6 +17,8 @@ _UNSORTED, _SORTED, _PER_STATE = range(3)
 """Before and after the states that cannot end are known, and with a bound for each state."""
 
 _UNSORTED_PASSES = 16
+_SWEEPS_PER_STATE = 10  # within which a level residual may only mean a long way to the end
+_PLUNGE = 16  # times the largest value
 _LOOPS = (
     "the model may have a loop that costs nothing or that pays, or a state that hardly ever ends, "
     "and sweeps cannot settle those"
@@ -54,19 +56,20 @@ def _proportionally(search: ModifiedPolicyIteration) -> Bounds | None:
         _, top, noise = search.measure()
         less, more = factors = multiples(span, cost)
         wanted = accuracy.tolerance / (top or 1) if accuracy.tolerance else accuracy.relative
-        if max(more - 1, 1 - less) + 4 * EPSILON <= 0.99 * wanted:
+        if max(more - 1, 1 - less) + 4 * EPSILON <= SPARING * wanted:
             search.save(now=True)
             return _multiplied(search, factors)
         residual = max(-span.least, span.greatest)
-        if residual <= 4 * noise and notes.phase == _SORTED:
+        if residual <= NOISES * noise and notes.phase == _SORTED:
             notes.phase = _PER_STATE
             search.expect_afresh()
             return None
-        search.watch(residual, wanted * cost, sure=notes.record_at < 10 * search.operator.n_states)
+        sure = notes.record_at < _SWEEPS_PER_STATE * search.operator.n_states
+        search.watch(residual, wanted * cost, sure)
         stuck = notes.sweeps - notes.record_at > _UNSORTED_PASSES + search.operator.diameter
         if stuck and notes.phase == _SORTED and -span.least > span.greatest:
             # A loop that costs little lowers values only so fast. From below, none is tempting.
-            search.move(shift=-16 * max(top, -search.stats.least))
+            search.move(shift=-_PLUNGE * max(top, -search.stats.least))
             search.expect_afresh()
             continue
         search.move()

@@ -15,6 +15,9 @@ from banach.planning.result import OVERFLOW, Outcome, Result
 from banach.planning.sparse.refine import refine
 from banach.planning.sparse.search.newton import Aim, PolicyIteration
 
+# The search aims at these shares of the allowed error.
+_OF_TOLERANCE, _OF_SMALLEST, _OF_LARGEST = 0.9, 0.5, 0.01
+
 
 def solve_discounted(
     request: Request, operator: SparseOperator, proposals: Iterable[Floats] | None = None
@@ -58,28 +61,29 @@ def _solve(
 
 def _uniform_aim(operator: SparseOperator, accuracy: Accuracy) -> Aim:
     """The one residual for all states at which the contraction bounds meet the accuracy."""
-    leak, tolerance = operator.stop_probability, accuracy.tolerance
+    stop, tolerance = operator.stop_probability, accuracy.tolerance
     if tolerance is not None:
-        return lambda *_: 0.9 * leak * tolerance
+        return lambda *_: _OF_TOLERANCE * stop * tolerance
 
     def aim(values: Floats, centre: float) -> float:
-        sizes = np.abs(values + centre / leak)
+        sizes = np.abs(values + centre / stop)
         if operator.has_terminal:
             sizes = sizes[~operator.terminal]
-        wanted, top = 0.5 * leak * SIX_DIGITS * sizes.min(), sizes.max()
+        wanted, top = _OF_SMALLEST * stop * SIX_DIGITS * sizes.min(), sizes.max()
         # If the smallest value asks too much, each state will get a bound of its own instead.
-        return float(wanted if wanted > 32 * EPSILON * top else 0.01 * leak * SIX_DIGITS * top)
+        rough = _OF_LARGEST * stop * SIX_DIGITS * top
+        return float(wanted if wanted > 32 * EPSILON * top else rough)
 
     return aim
 
 
 def _follow(proposals: Iterable[Floats], values: Floats, search: PolicyIteration, aim: Aim) -> None:
-    leak = search.operator.stop_probability
+    stop = search.operator.stop_probability
     for proposal in proposals:
         values[:] = proposal
         span = search.operator.residual_bounds(search.operator.iterate(values, search.policy))
         goal = float(aim(values, span.middle))
         if not span.width / 2 > goal:
             return
-        search.budget.report_gap(span.width / 2 / leak, goal / leak)
+        search.budget.report_gap(span.width / 2 / stop, goal / stop)
         search.budget.check()

@@ -14,13 +14,15 @@ from banach.planning.budget import OutOfTime
 from banach.planning.result import Outcome, Result
 from banach.planning.sparse.search.newton import PolicyIteration
 
-_ROUNDS = 10
+_ROUNDS, _MISSES = 10, 3  # in all, and that do not halve the excess
+_MOST_TIGHTENING = 1e6  # of the aim, in one round
+_CANCELLED = 1e3 * SIX_DIGITS  # of the largest value, below which one may need the floor
 
 
 def refine(
     search: PolicyIteration, result: Result, noise: Floats | float, accuracy: Accuracy
 ) -> Result:
-    """Improve on an result whose values are right to about `noise`, as far as float64 allows."""
+    """Improve on a result whose values are right to about `noise`, as far as float64 allows."""
     values, rewards = result.bounds.values, search.operator.dynamics.rewards
     share, best, misses = first_share(search.operator.stop_probability), math.inf, 0
     collected: Floats | float = 0.0
@@ -44,9 +46,10 @@ def refine(
             if bounds.widest < result.bounds.widest:
                 result = result._replace(bounds=bounds, policy=search.policy.copy())
             misses += not excess < best / 2
-            if misses > 3 or accuracy.unreachable(bounds):
+            if misses > _MISSES or accuracy.unreachable(bounds):
                 break
-            best, share, values = min(best, excess), share / min(8 * excess, 1e6), bounds.values
+            best, values = min(best, excess), bounds.values
+            share /= min(8 * excess, _MOST_TIGHTENING)
             noise = bounds.radius() if bounds.widest < math.inf else noise
     except OutOfTime:
         return result._replace(outcome=Outcome.STOPPED)
@@ -66,7 +69,7 @@ def _may_cancel(search: PolicyIteration, values: Floats, surely_needed: bool) ->
     if sizes is None and not rewards.min() < 0 < rewards.max():
         return False
     least = np.abs(values).min(where=~search.operator.terminal, initial=math.inf)
-    return surely_needed or bool(least <= 1e3 * SIX_DIGITS * largest(values))
+    return surely_needed or bool(least <= _CANCELLED * largest(values))
 
 
 def _collected(search: PolicyIteration, values: Floats, noise: Floats) -> Floats:

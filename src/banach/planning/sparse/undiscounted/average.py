@@ -12,7 +12,7 @@ from banach.planning.bounds.gain import gain_bounds
 from banach.planning.budget import OutOfTime
 from banach.planning.request import Request
 from banach.planning.result import Outcome, Result
-from banach.planning.sparse.undiscounted.bias import collecting_most
+from banach.planning.sparse.undiscounted.bias import collecting_most, mend_split_classes
 from banach.planning.sparse.undiscounted.multichain import bound_gains
 
 _METHOD = "end components, and policy iteration with a vanishing discount"
@@ -37,9 +37,14 @@ def solve_average(
         )
         if not found.met:
             budget.check()
-        elif request.policy is None and not found.classes.inside.all():
-            bounds, policy, keeping = collecting_most(operator, found, accuracy, budget)
-            return result._replace(bounds=bounds, policy=policy, excluded=~keeping)
+        elif request.policy is None:
+            keeping = found.classes.inside
+            if not keeping.all():
+                bounds, policy, keeping = collecting_most(operator, found, accuracy, budget)
+                found = found._replace(bounds=bounds, policy=policy)
+                result = result._replace(excluded=~keeping)
+            bounds, policy = mend_split_classes(operator, found, keeping, accuracy, budget)
+            return result._replace(bounds=bounds, policy=policy)
         return result
     except OutOfTime:
         result = result or _one_backup(operator, np.zeros(operator.n_states), accuracy)

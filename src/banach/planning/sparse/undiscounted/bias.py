@@ -8,7 +8,7 @@ from banach.models.dynamics import Dynamics
 from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.bounds.accuracy import Accuracy
 from banach.planning.bounds.intervals import Bounds, between
-from banach.planning.bounds.q_values import expected_at_most
+from banach.planning.bounds.q_values import NextValues, expected_at_most
 from banach.planning.budget import Budget
 from banach.planning.sparse.search.newton import PolicyIteration
 from banach.planning.sparse.undiscounted.gains import Gains, class_gains
@@ -17,6 +17,7 @@ from banach.planning.sparse.undiscounted.multichain import (
     bound_gains,
     has_one_gain,
 )
+from banach.planning.sparse.undiscounted.policy_bias import bias_bounds
 from banach.planning.sparse.undiscounted.quotient import Quotient
 from banach.planning.sparse.undiscounted.shortest_path import ending_policy
 from banach.planning.sparse.undiscounted.structure import (
@@ -28,6 +29,7 @@ from banach.planning.sparse.undiscounted.structure import (
 
 _RESIDUAL = 1e-12
 """The share of the largest bias to which its equation is solved, at worst."""
+_HAIR, _MEAN_DIGITS = 1e-11, 1e-9  # as shares of the rewards, and of the mean bias
 _TRIES, _POLISHES = 4, 20
 
 
@@ -38,7 +40,7 @@ def collecting_most(
 
     Returns bounds that hold its gain, the policy, and the pairs not known to lower the gain.
     """
-    bounds, policy, _, classes, gains, scale = found
+    bounds, policy, _, classes, gains, _ = found
     keeping = expected_at_most(operator, bounds.upper) >= operator.per_pair(bounds.lower)
     if len(keeping) == np.count_nonzero(~operator.terminal):  # there is no choice to make
         return bounds, policy, keeping
@@ -49,12 +51,8 @@ def collecting_most(
             return bounds, chosen, keeping
 
         # A pair can lose too little gain to be seen in one step, and yet be taken many times.
-        earned = bound_gains(operator.restrict(chosen), accuracy.tighter(2), budget).bounds
-        wider = between(
-            operator.terminal, np.minimum(earned.lower, bounds.lower), bounds.upper.copy()
-        )
-        allowed = np.maximum(accuracy.allowed(wider.values, scale), 2 * bounds.radius())
-        if (wider.radius() <= allowed).all():
+        earned, wider = _holding(operator, found, chosen, accuracy, budget)
+        if wider is not None:
             return wider, chosen, keeping
         suspects = chosen[(earned.upper < bounds.lower) & (chosen != policy)]
         suspects = suspects[~classes.inside[suspects]]
@@ -64,6 +62,41 @@ def collecting_most(
         sinking = suspects[(drift + error)[suspects] < 0]
         keeping[sinking if len(sinking) else suspects] = False
     return bounds, policy, keeping
+
+
+def mend_split_classes(
+    operator: SparseOperator, found: Bounded, keeping: Mask, accuracy: Accuracy, budget: Budget
+) -> tuple[Bounds, Indices]:
+    """Tied actions may let a policy settle in several parts of one class, and so pass up a reward
+    on the way between them. Howard's improvement goes on until its own bias leaves none."""
+    policy, taken = found.policy, np.zeros_like(keeping)
+    taken[policy[policy != NONE]] = True
+    parts = end_components(operator, taken, budget)
+    if parts.number <= 1 or parts.number == len(np.unique(found.classes.labels[parts.members])):
+        return found.bounds, policy
+    for _ in range(_POLISHES):
+        budget.check()
+        q, error = NextValues(bias_bounds(operator.dynamics.restrict(policy))).q(operator)
+        rival, surely = operator.best(np.where(keeping, q - error, -np.inf))
+        if not (better := surely > operator.chosen(q + error, policy)).any():
+            break
+        policy = np.where(better, rival, policy)
+    if policy is not found.policy and (
+        wider := _holding(operator, found, policy, accuracy, budget)[1]
+    ):
+        return wider, policy
+    return found.bounds, found.policy
+
+
+def _holding(
+    operator: SparseOperator, found: Bounded, policy: Indices, accuracy: Accuracy, budget: Budget
+) -> tuple[Bounds, Bounds | None]:
+    """Bounds on another policy's gain; and those that also hold the best, if tight enough."""
+    bounds = found.bounds
+    earned = bound_gains(operator.restrict(policy), accuracy.tighter(2), budget).bounds
+    wider = between(operator.terminal, np.minimum(earned.lower, bounds.lower), bounds.upper.copy())
+    allowed = np.maximum(accuracy.allowed(wider.values, found.scale), 2 * bounds.radius())
+    return earned, wider if (wider.radius() <= allowed).all() else None
 
 
 def _collect_most(
@@ -85,7 +118,7 @@ def _collect_most(
     exact = quotient.carry(np.minimum(shaped, 0.0, out=shaped, where=within))
     # Charging a hair for those steps makes every loop lose, as the search needs.
     scale = largest(operator.best(surplus)[1]) or largest(surplus) or 1.0
-    hairs = quotient.carry(np.where(within, 1e-11 * scale, 0.0))
+    hairs = quotient.carry(np.where(within, _HAIR * scale, 0.0))
     stopping = quotient.operator.with_rewards(exact - hairs)
     search = PolicyIteration(stopping, budget, ending_policy(stopping))
     _totals(search)
@@ -128,7 +161,9 @@ def _class_bias(dynamics: Dynamics, classes: Classes, gains: Gains, budget: Budg
         gains.bias[classes.members]
     )
     recurrent = end_components(chain, every_pair(chain), budget)
-    means = class_gains(chain, recurrent, lambda low, high: 1e-9 * np.maximum(-low, high), budget)
+    means = class_gains(
+        chain, recurrent, lambda low, high: _MEAN_DIGITS * np.maximum(-low, high), budget
+    )
     shift, members = np.zeros(classes.number + 1), recurrent.members
     shift[classes.labels[members]] = means.lower[members] / 2 + means.upper[members] / 2
     return gains.bias - shift.take(classes.labels, mode="clip")

@@ -26,6 +26,10 @@ Wanted = Callable[[Floats, Floats], Floats]
 """From each class's lower and upper bound, the distance between them that will do."""
 
 _FIRST_STOP, _LEAST_STOP = 1e-8, 1e-50
+_SLOW_FALL, _STOP_FALL = 30, 1e-6  # a round that narrows the bounds less lowers the stop so much
+_POLISHING_ROUNDS, _POLISH = 3, 1e-6  # in which a factor aims at this share of the width wanted
+_FINEST = 1e-40  # of the rewards
+_ONE_ROUND = 1e-7  # of the width, that a round aims to leave
 _ROUNDS, _RECENTRINGS = 24, 3
 _LARGE = 500  # states; a smaller class shares a search with the other small ones
 
@@ -99,14 +103,14 @@ class _Batch:
 
             # Once both sides are level, what parts them is rounding that no h can remove.
             uneven = np.maximum(high - lower, upper - self._least(ceiling))
-            polish = number < 3 and self._search is not None and self._search.direct
-            width = np.maximum(wanted(lower, upper) * (1e-6 if polish else 1), 1e-40 * scale)
+            polish = number < _POLISHING_ROUNDS and self._search is not None and self._search.direct
+            width = np.maximum(wanted(lower, upper) * (_POLISH if polish else 1), _FINEST * scale)
             unfinished = (upper - lower > width) & (uneven > (upper - lower) / 8)
-            if (uneven > before / 30)[unfinished].any():
-                self._stop *= 1e-6
+            if (uneven > before / _SLOW_FALL)[unfinished].any():
+                self._stop *= _STOP_FALL
             if not unfinished.any() or self._stop < _LEAST_STOP:
                 break
-            before, slack = uneven, np.maximum(width / 16, 1e-7 * uneven)
+            before, slack = uneven, np.maximum(width / 16, _ONE_ROUND * uneven)
             self._budget.report_gap((upper - lower).max(), width.min())
             try:
                 step = self._propose(lows, high / 2 + lower / 2, slack, unfinished)

@@ -21,6 +21,8 @@ from banach.planning.sparse.undiscounted.structure import (
     towards,
 )
 
+_TIGHTENINGS = 4.0, 1e7
+
 
 class Bounded(NamedTuple):
     bounds: Bounds
@@ -36,7 +38,7 @@ class Bounded(NamedTuple):
 def bound_gains(operator: SparseOperator, accuracy: Accuracy, budget: Budget) -> Bounded:
     classes = end_components(operator, every_pair(operator), budget)
     # Gains of both signs may cancel on the way to them. Then they need all the digits there are.
-    for factor in (4.0, 1e7):
+    for factor in _TIGHTENINGS:
         finer = accuracy.tighter(factor)
         gains = class_gains(operator, classes, partial(_allowed_width, finer), budget)
         bounds, policy, collected = _spread(operator, classes, gains, finer, budget)

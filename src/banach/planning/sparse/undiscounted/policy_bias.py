@@ -21,7 +21,7 @@ from banach.planning.sparse.undiscounted.shortest_path import solve_ending
 from banach.planning.sparse.undiscounted.structure import Classes
 
 _LAST_DIGITS = Accuracy(None, relative=2e-14, floor=2e-14)
-_AIM = 1e-10  # as a share of the bias
+_AIM = 1e-8  # as a share of the bias
 
 
 def bias_bounds(chain: Dynamics) -> Bounds:
@@ -40,8 +40,8 @@ def bias_bounds(chain: Dynamics) -> Bounds:
 def _bias_bounds(operator: SparseOperator, budget: Budget) -> Bounds:
     chain, live = operator.dynamics, ~operator.terminal
     found = bound_gains(operator, _LAST_DIGITS, budget)
-    policy = found.policy.copy()
-    policy[_most_visited(operator, found.classes)] = NONE
+    policy, references = found.policy.copy(), _most_visited(operator, found.classes)
+    policy[references] = NONE
     if (policy == NONE).all():
         return between(operator.terminal, np.zeros(len(live)), np.zeros(len(live)))
 
@@ -54,7 +54,10 @@ def _bias_bounds(operator: SparseOperator, budget: Budget) -> Bounds:
     surplus = chain.rewards - found.bounds.values[live]
     accuracy = Accuracy(_AIM * (max(largest(surplus), largest(found.gains.bias)) or 1.0))
     stopping = paying(surplus, found.bounds, chain.sizes()).restrict(policy)
-    totals = solve_ending(stopping, accuracy, budget, None).bounds
+    # One state of many is slow to reach, and so a search for these totals would be slow.
+    rough = found.gains.bias
+    guess = rough - np.append(rough[references], 0.0).take(found.classes.labels, mode="clip")
+    totals = solve_ending(stopping, accuracy, budget, None, guess).bounds
     means = bound_gains(paying(totals.values[live], totals, 0.0), accuracy, budget).bounds
     return between(operator.terminal, totals.lower - means.upper, totals.upper - means.lower)
 

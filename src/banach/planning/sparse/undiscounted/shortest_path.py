@@ -14,26 +14,29 @@ from banach.planning.sparse.refine import refine
 from banach.planning.sparse.search.newton import PolicyIteration
 from banach.planning.sparse.undiscounted.structure import every_pair, towards
 
+_NOISE = 1e-9  # of the largest value, that the search is taken to leave
+
 
 def ending_policy(operator: SparseOperator) -> Indices:
     return towards(operator, every_pair(operator), operator.terminal)
 
 
 def solve_ending(
-    operator: SparseOperator, accuracy: Accuracy, budget: Budget, ending: Indices | None
+    operator: SparseOperator,
+    accuracy: Accuracy,
+    budget: Budget,
+    ending: Indices | None,
+    guess: Floats | None = None,
 ) -> Result:
-    """`ending` is a policy that surely ends, or None if they all do."""
+    """`ending` is a policy that surely ends, or None if they all do. It takes over the `guess`."""
     values = np.zeros(operator.n_states)
     policy = operator.best(operator.dynamics.rewards)[0] if ending is None else ending
     if not (operator.dynamics.rewards.any() or operator.dynamics.sizes().any()):
         exact = around(operator.terminal, values, values.copy(), values.copy())
         return Result(exact, policy, Outcome.CONVERGED, "the graph alone")
 
-    search, outcome, share = (
-        PolicyIteration(operator, budget, ending),
-        Outcome.STALLED,
-        first_share(0),
-    )
+    search, values = PolicyIteration(operator, budget, ending), values if guess is None else guess
+    outcome, share = Outcome.STALLED, first_share(0)
 
     def aim(now: Floats, _: float) -> float:
         top = largest(now)
@@ -48,4 +51,4 @@ def solve_ending(
     )
     if outcome == Outcome.STOPPED:
         return result
-    return refine(search, result, 1e-9 * largest(values), accuracy)
+    return refine(search, result, _NOISE * largest(values), accuracy)

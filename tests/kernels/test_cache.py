@@ -128,7 +128,7 @@ def package(tmp_path):
         ("runtime/intrinsics.py", "learning/loops.py", "linalg/fronts.py"),
         ("runtime/tiles.py", "linalg/wide.py", "learning/loops.py"),
         ("casts.py", "linalg/fronts.py", "arrays.py"),
-        ("runtime/strict.py", "../models/computed/definition.py", "distributions.py"),
+        ("runtime/dataflow.py", "../models/computed/definition.py", "distributions.py"),
     ],
 )
 def test_an_edit_reaches_only_the_kernels_that_import_it(

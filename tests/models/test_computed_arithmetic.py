@@ -92,6 +92,7 @@ def test_numpys_own_meaning_stands():
 def piecemeal(monkeypatch):
     """Builds a model that is checked one state at a time, by the compiled checks alone."""
     monkeypatch.setattr(models, "_CHECKED_AT_ONCE", 1)
+    monkeypatch.setattr(models, "_SWEPT_WITH_CHECKS", 0)
     monkeypatch.setattr(checking.Interpreter, "compare", lambda *_: None)
 
     def build(expressions, operands=((0, 0),), **names):
@@ -116,6 +117,16 @@ def stored(x):
     cells = np.zeros(1, np.int8)
     cells[0] = x
     return cells[0]
+
+
+def listed(x):
+    cells = [0] * 2
+    cells[1] += x
+    return cells[1]
+
+
+def count_positive(x, y):
+    return (x > 0) + (y > 0)
 
 
 FAULTS = {
@@ -148,6 +159,18 @@ FAULTS = {
     "pow(BYTES[y], 3)": "`pow` does not fit int8",
     "np.uint64(x) - 4": "raised FloatingPointError",
     "stored(100 * x)": "raised OverflowError",
+    "listed(x / 2)": "rounded to int64",
+    "x / 2 in {1, 2}": "rounded to int64",
+    "~(x > 0)": "Use `not`",
+    "(WORDS[y] > 0) + (x > 0)": "truth values from NumPy",
+    "count_positive(WORDS[y], x)": "truth values from NumPy",
+    "int(SINGLES[y] * 10)": "float32",
+    "SINGLES[y] >= 0.7": "float32",
+    "math.exp(SINGLES[y])": "float32",
+    "np.uint64(x) & -y": "raised OverflowError",
+    "max(BYTES[y], 0) * x": "raised FloatingPointError",
+    "(BYTES * x).sum()": "`mul` of whole arrays",
+    "BYTES.flat[x]": "raised IndexError",
     "hidden(x)": "`try` would hide",
     "narrow(2**40 * x)": "does not fit int32",
     "narrow(2**10 * x)": "in `<lambda>`, a number does not fit int32",
@@ -158,13 +181,20 @@ FAULTS = {
 def test_each_kind_of_fault_is_named(piecemeal):
     names = {"BYTES": np.int8([0, 100]), "WORDS": np.array([0, 3]), "hidden": hidden}
     names |= {"stored": stored, "narrow": numba.njit("int32(int32)")(lambda x: x**3)}
-    model, _ = piecemeal([*FAULTS, "int(BYTES[y]) * 200 + int(~(BYTES[y] & 1))"], [(3, 1)], **names)
+    names |= {"listed": listed, "count_positive": count_positive, "SINGLES": np.float32([0, 0.7])}
+    sound = [
+        "int(BYTES[y]) * 200 + int(~(BYTES[y] & 1))",
+        "count_positive(x, int(WORDS[y])) + ~(WORDS[y] > x) + listed(x)",
+        "(SINGLES[y] > 0.5) + float(SINGLES[y]) * 3 + SINGLES[y] * WORDS[y]",
+    ]
+    model, value = piecemeal([*FAULTS, *sound], [(3, 1)], **names)
     for k, (expression, cause) in enumerate(FAULTS.items(), 1):
         with pytest.raises(ModelError, match=rf"action 0 in state \({k}, 0\).*{cause}") as caught:
             model.survey_of(k, k + 1)
-        if "WORDS" in expression or "np.p" in expression:  # Python would wrap them too
+        if expression.startswith(("WORDS", "max([word", "np.p")):  # Python would wrap them too
             assert not isinstance(caught.value, checking.NotAsInPython)
-    assert model.survey_of(k + 1, k + 2).greatest == 19_999
+    for k in range(len(FAULTS) + 1, len(model.states)):
+        assert model.survey_of(k, k + 1).greatest == value(k, 3, 1)
     for use in (lambda: model.actions_at((0, 0)), model.store, lambda: model.start):
         with pytest.raises(ModelError, match="ValueError"):
             use()
@@ -173,9 +203,15 @@ def test_each_kind_of_fault_is_named(piecemeal):
 @compiled_only
 def test_a_large_model_is_sampled_for_what_types_cannot_show(monkeypatch):
     monkeypatch.setattr(models, "MOST_TABULATED", 0)
-    flags = np.ones(2, bool)
-    with pytest.raises(ModelError, match=r"the reward is 2\.0 where Python has 1\.0"):
-        from_step(100_000, 1, lambda s, a: (s, flags[0] + flags[1]))
+    with pytest.raises(ModelError, match=r"the reward is 1\.0 where Python has 0\.0"):
+        from_step(100_000, 1, lambda s, a: (s, (s + 999) is (999 + s)))
+
+
+@compiled_only
+def test_a_fault_in_one_state_of_a_large_model_is_found(monkeypatch):
+    monkeypatch.setattr(models, "MOST_TABULATED", 0)
+    with pytest.raises(ModelError, match=r"state 77777,.*in `listed`, a number is rounded"):
+        from_step(100_000, 1, lambda s, a: (s, listed(0.5 if s == 77_777 else 1.0)))
 
 
 WHOLE = [

@@ -17,7 +17,7 @@ from banach.kernels.bellman.search import apply_policy
 from banach.kernels.bounds import elementwise as bounding
 from banach.kernels.bounds.stored import bound_residuals
 from banach.kernels.computed import loops
-from banach.kernels.computed.survey import survey
+from banach.kernels.computed.loops import survey
 from banach.models.computed.device import compiling_for_gpu, on_device
 from banach.planning.bellman.cuda import loop_for, map_loop
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Mask
-from banach.kernels.computed.loops import fill_rows
 from banach.kernels.learning.layout import CELL, OVER, REWARD, SUCCESSOR
 from banach.lazy import pd
 from banach.learn.approximate.agent import Agent
@@ -131,11 +130,8 @@ def _trapped_by_graph(model: MDP, rule: Rule | None) -> Callable[[Trajectory], b
 def _is_closed(model: ComputedMDP, stretch: Trajectory) -> bool:
     """Whether the actions taken can lead only to states that the stretch has acted in."""
     states, firsts = np.unique(stretch.states, return_index=True)
-    actions, room = stretch.actions[firsts], len(states) * model.definition.n_events
-    starts, targets = np.zeros(len(states) + 1, np.uint32), np.empty(room, np.uint32)
-    rows = starts, targets, np.empty(room), np.empty(room)
-    model.kernel(fill_rows)(states.astype(np.uint32), actions.astype(np.uint32), *rows)
-    return bool(np.isin(targets[: starts[-1]], states).all())
+    rows = model.rows_of(states.astype(np.uint32), stretch.actions[firsts].astype(np.uint32))[0]
+    return bool(np.isin(rows.columns, states).all())
 
 
 def _computed_simulator(

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats
-from banach.kernels.linalg.aggregation import spread_groups
 from banach.linalg.elimination import Factor, plan_elimination
+from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows, owners_of
 from banach.linalg.submatrices import keep_entries
 
@@ -64,10 +64,8 @@ def _cells(strong: Rows, parts: NDArray[np.int32]) -> NDArray[np.int32]:
     """Each part, cut into the surroundings of scattered seeds and what those do not reach."""
     size = strong.height
     count = min(size // _SMALLEST_CELL, _MOST_CELLS)
-    cells, queue = np.full(size, NONE, np.uint32), np.empty(size, np.uint32)
-    queue[:count] = np.random.default_rng(0).choice(size, count, replace=False)
-    cells[queue[:count]] = np.arange(count)
-    spread_groups(strong.starts, strong.columns, count, queue, cells)
+    seeds = np.random.default_rng(0).choice(size, count, replace=False).astype(np.uint32)
+    cells = Graph(strong.starts, strong.columns).nearest(seeds)
     rest = cells == NONE
     cells[rest] = count + np.unique(parts[rest], return_inverse=True)[1]
     return cells.view(np.int32)

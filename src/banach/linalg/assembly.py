@@ -39,29 +39,27 @@ class Fronts(NamedTuple):
 
 def find_fronts(graph: Graph, ordering: Ordering, max_members: float) -> Fronts | None:
     """The fronts of an ordering, or None if they hold more than `max_members` states in all."""
-    (starts, neighbours), (order, firsts, _) = graph, ordering
+    order, firsts, _ = ordering
     size, count = len(order), len(firsts) - 1
     pivots = np.diff(firsts).astype(np.int64)
     homes = np.empty(size, np.uint32)
     homes[order] = np.repeat(np.arange(count, dtype=np.uint32), pivots)
     places, offsets = np.full(size, -1, np.int64), np.zeros(count + 1, np.int64)
     parents, children, siblings = np.full((3, count), NONE, np.uint32)
-    lists = np.empty((2, 6 * size), np.uint32)
+    members, slots = np.empty((2, 6 * size), np.uint32)
+    stored, stacked = np.zeros(count + 1, np.int64), np.empty(count, np.int64)
+    tree = Tree(pivots, offsets, members, slots, children, siblings, homes, stored, stacked)
     front = used = 0
     while front < count:
-        if used + size > lists.shape[1]:
-            lists, old = np.empty((2, 2 * lists.shape[1]), np.uint32), lists
-            lists[:, :used] = old[:, :used]
-        found = (places, offsets, lists[0], lists[1], parents, children, siblings)
-        front = kernels.find_members(front, starts, neighbours, order, firsts, homes, *found)
-        used = int(offsets[front])
-        if used > max_members:
+        if used + size > len(members):
+            members, slots = np.empty((2, 2 * len(members)), np.uint32)
+            members[:used], slots[:used] = tree.members[:used], tree.slots[:used]
+            tree = tree._replace(members=members, slots=slots)
+        front = kernels.find_members(front, graph, ordering, tree, parents, places)
+        if (used := int(offsets[front])) > max_members:
             return None
-    stored = np.concatenate([[0], np.cumsum(pivots * (2 * np.diff(offsets) - pivots))])
-    members, slots = lists[0, :used], lists[1, :used]
-    stacked = np.empty(count, np.int64)
-    tree = Tree(pivots, offsets, members, slots, children, siblings, homes, stored, stacked)
-    return Fronts(tree, parents)
+    np.cumsum(pivots * (2 * np.diff(offsets) - pivots), out=stored[1:])
+    return Fronts(tree._replace(members=members[:used], slots=slots[:used]), parents)
 
 
 class EliminationSchedule(NamedTuple):
@@ -90,7 +88,7 @@ def schedule(fronts: Fronts, shared_size: int) -> EliminationSchedule:
     borders = sizes - tree.pivots
     update_sizes, floors, end = borders * (borders + 1), np.full(count, -1, np.int64), 0
     for lane in (*lanes, top):
-        end = kernels.stack_updates(end, lane, parents, update_sizes, floors, tree.stacked)
+        end = kernels.stack_updates(end, lane, parents, update_sizes, floors, tree)
 
     parts = 1 + int(max(work[lane].sum() for lane in lanes) // _ROUND)
     shares = [np.split(lane, _even_cuts(work[lane], parts)) for lane in lanes]

@@ -13,12 +13,7 @@ from banach.linalg.elimination import EliminationPlan, Factor, plan_elimination
 from banach.linalg.refinement import LinearSystem, Refinement, power_iterate
 from banach.linalg.rows import Rows
 from banach.linalg.submatrices import renumbered, restrict
-from banach.linalg.systems import (
-    LONGEST_TIME,
-    MAX_BYTES,
-    by_any_method,
-    within_range,
-)
+from banach.linalg.systems import LONGEST_TIME, MAX_BYTES, by_any_method, within_range
 
 _BATCHED = 200
 """Classes up to this size are solved together."""
@@ -62,7 +57,7 @@ def balance(rows: Rows, classes: Indices) -> Floats:
 def reversible_weights(rows: Rows) -> wide.Wides | None:
     """Weights in detailed balance, if there are any. They cost one pass, whatever the graph."""
     x, depths = np.empty(rows.height, np.complex128), np.zeros(rows.height, np.uint32)
-    imbalance = wide.balance_in_detail(*rows, 1e-12, x, depths, np.empty_like(depths))
+    imbalance = wide.balance_in_detail(rows, 1e-12, x, depths, np.empty_like(depths))
     # A true imbalance, however slight, can add up along a path.
     return x if imbalance <= min(1e-12, 1e-10 / int(depths.max())) else None
 

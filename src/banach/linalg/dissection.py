@@ -8,7 +8,7 @@ import numpy as np
 
 from banach.kernels.arrays import MAX_ENTRIES, NONE, Indices, Mask
 from banach.kernels.linalg import dissection as kernels
-from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.runtime.threads import even_cuts, side_by_side
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
 
@@ -37,7 +37,8 @@ def _merged(one: Graph, other: Graph) -> Graph:
     size = len(one.starts) - 1
     room = min(len(one.targets) + len(other.targets), size * size) + 1
     starts, neighbours = np.empty(size + 1, np.uint32), np.empty(room, np.uint32)
-    total = kernels.merge_rows(*one, *other, np.full(size, NONE, np.uint32), starts, neighbours)
+    seen = np.full(size, NONE, np.uint32)
+    total = kernels.merge_graphs((one, other), seen, Graph(starts, neighbours))
     return Graph(starts, neighbours[:total])
 
 
@@ -46,48 +47,41 @@ class Dissection:
 
     def __init__(self, graph: Graph) -> None:
         size = len(graph.starts) - 1
-        self._graph = graph
-        self._order, self._ends, self._queue = np.empty((3, size), np.uint32)
-        self._kinds = np.empty(size, np.uint8)
-        self._levels = np.zeros(size, np.uint32)
+        self._graph, self._room = graph, np.zeros(2 * size, np.uint32)
+        self._pieces = kernels.Pieces(*np.empty((2, size), np.uint32), np.empty(size, np.uint8))
 
         degrees = np.diff(graph.starts)
         hubs = _hubs(degrees)
         for hub in hubs.tolist():
             degrees[graph.targets[graph.starts[hub] : graph.starts[hub + 1]]] -= 1
         degrees[hubs] = NONE
-        peeled = kernels.peel_trees(*graph, degrees, self._order, self._ends, self._kinds)
+        peeled = kernels.peel_trees(graph, degrees, self._pieces)
         self._put(peeled, np.flatnonzero(degrees != NONE), kernels.OPEN)
         self._put(size - len(hubs), hubs, kernels.CLOSED)
 
     def _put(self, begin: int, states: np.ndarray, kind: int) -> None:
         if len(states):
-            end = begin + len(states)
-            self._order[begin:end], self._ends[begin], self._kinds[begin] = states, end, kind
+            end, (order, ends, kinds) = begin + len(states), self._pieces
+            order[begin:end], ends[begin], kinds[begin] = states, end, kind
 
     def refine(self, smallest: int, widest_cut: int) -> Ordering | None:
         """Cut until no open piece exceeds `smallest`; None if a cut would exceed `widest_cut`."""
-        firsts = self._firsts()
-        shares = even_cuts(len(self._order), 4 * len(self._graph.targets))
+        firsts, (order, _, kinds) = self._firsts(), self._pieces
+        shares = even_cuts(len(order), 4 * len(self._graph.targets))
         bounds = np.unique(firsts[np.searchsorted(firsts, np.array(shares, np.uint32))]).tolist()
         ranges = list(pairwise(bounds))
-        arrays = (*self._graph, self._order, self._ends, self._kinds, self._levels, self._queue)
-
-        def advance(part: int, _: int) -> tuple[int, int]:
-            begin, stop = ranges[part]
-            return kernels.dissect(begin, stop, smallest, widest_cut, *arrays), stop
-
+        given = smallest, widest_cut, self._graph, self._pieces, self._room
         while ranges:
-            reached = in_parallel(advance, list(range(len(ranges) + 1)))
-            if any(begin < 0 for begin, _ in reached):
+            reached = side_by_side(lambda span: kernels.dissect(*span, *given), ranges)
+            if min(reached) < 0:
                 return None
-            ranges = [(begin, stop) for begin, stop in reached if begin < stop]
+            ranges = [(x, stop) for x, (_, stop) in zip(reached, ranges, strict=True) if x < stop]
         firsts = self._firsts()
-        return Ordering(self._order, firsts, self._kinds[firsts[:-1]] == kernels.CLOSED)
+        return Ordering(order, firsts, kinds[firsts[:-1]] == kernels.CLOSED)
 
     def _firsts(self) -> Indices:
-        firsts = np.empty(len(self._order) + 1, np.uint32)
-        return firsts[: kernels.list_pieces(self._ends, firsts) + 1].copy()
+        firsts = np.empty(len(self._pieces.order) + 1, np.uint32)
+        return firsts[: kernels.list_pieces(self._pieces.ends, firsts) + 1].copy()
 
 
 def _hubs(degrees: Indices) -> np.ndarray:

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banach.kernels.arrays import Floats, Indices, Mask
+from banach.kernels.arrays import Floats, Indices
 from banach.kernels.linalg import fronts as kernels
 from banach.kernels.linalg.assembly import collect_inflows
-from banach.kernels.linalg.fronts import PANEL, Matrix, workspace_size
-from banach.kernels.runtime.threads import even_cuts, in_parallel
+from banach.kernels.linalg.fronts import PANEL, Lane, Matrix, workspace_size
+from banach.kernels.runtime.threads import even_cuts, in_parallel, side_by_side
 from banach.kernels.runtime.tiles import BLOCK, TILE_ROWS
 from banach.linalg.assembly import Fronts, find_fronts, schedule
 from banach.linalg.dissection import Dissection, Ordering, undirected
@@ -84,10 +84,11 @@ class EliminationPlan:
             raise ValueError(f"The plan is for {len(tree.homes)} states.")
         offsets = np.zeros(len(tree.offsets), np.uint32)
         sources, entries = np.empty((2, len(rows.columns)), np.uint32)
-        if len(tree.pivots) > 1:
-            collect_inflows(rows.starts, rows.columns, tree.homes, offsets, sources, entries)
         sink = np.require(sink, np.float64, ["C", "W"])
-        return Matrix(*rows, sink, float(scale), offsets, sources, entries)
+        matrix = Matrix(rows, sink, float(scale), offsets, sources, entries)
+        if len(tree.pivots) > 1:
+            collect_inflows(matrix, tree.homes)
+        return matrix
 
     def factor(self, rows: Rows, sink: Floats, scale: float = 1.0) -> "Factor":
         """Factor the matrix with these weights, which must lie within the planned pattern."""
@@ -95,17 +96,19 @@ class EliminationPlan:
         size, matrix = len(tree.homes), self.matrix(rows, sink, scale)
         values, stack = np.empty(tree.stored[-1]), np.empty(stack_size)
         singular = np.zeros(len(tree.members), np.bool_)
-        lanes = [(np.empty(size, np.uint32), np.empty(workspace_size(n))) for n in lane_sizes]
-        shared = (matrix, values, singular, stack)
+        lanes = [
+            Lane(values, singular, stack, np.empty(size, np.uint32), np.empty(workspace_size(n)))
+            for n in lane_sizes
+        ]
 
-        def eliminate(lane: int, _: int, sequences: list[Indices]) -> bool:
-            return kernels.eliminate_fronts(sequences[lane], tree, *shared, *lanes[lane])
+        def eliminate(job: tuple[Indices, Lane]) -> bool:
+            return kernels.eliminate_fronts(job[0], tree, matrix, job[1])
 
         for sequences in rounds:
             if len(sequences) == 1 and self._size(sequences[0][0]) >= _SHARED_SIZE:
-                planned = self._eliminate_large(int(sequences[0][0]), *shared, *lanes[0])
+                planned = self._eliminate_large(int(sequences[0][0]), matrix, lanes[0])
             else:
-                planned = all(in_parallel(eliminate, list(range(len(sequences) + 1)), sequences))
+                planned = all(side_by_side(eliminate, list(zip(sequences, lanes, strict=False))))
             if not planned:
                 raise ValueError("The rows have an entry outside the planned pattern.")
         return Factor(tree, rounds, values, np.sort(tree.members[singular]))
@@ -113,19 +116,10 @@ class EliminationPlan:
     def _size(self, front: int) -> int:
         return int(self.tree.offsets[front + 1] - self.tree.offsets[front])
 
-    def _eliminate_large(
-        self,
-        front: int,
-        matrix: Matrix,
-        values: Floats,
-        singular: Mask,
-        stack: Floats,
-        indices: Indices,
-        work: Floats,
-    ) -> bool:
+    def _eliminate_large(self, front: int, matrix: Matrix, lane: Lane) -> bool:
         """One front, a panel at a time, so that threads share it and Ctrl-C gets through."""
-        tree = self.tree
-        planned = kernels.assemble(front, tree, matrix, stack, indices, work)
+        tree, (values, singular, stack, _, work) = self.tree, lane
+        planned = kernels.assemble(front, tree, matrix, lane)
         pivots, size, to = int(tree.pivots[front]), self._size(front), int(tree.stored[front])
         skip = -pivots % BLOCK
         for aligned in range(0, skip + pivots, PANEL):
@@ -167,11 +161,8 @@ class Factor:
         if x.shape != self._tree.homes.shape:
             raise ValueError(f"The factor is for {len(self._tree.homes)} states.")
         arrays = (self._tree, self._values, transposed, x, np.empty(len(self._tree.members)))
-
-        def sweep(lane: int, _: int, sequences: list[Indices], up: bool) -> None:
-            (kernels.solve_forward if up else kernels.solve_backward)(sequences[lane], *arrays)
-
-        for rounds, up in ((self._rounds, True), (self._rounds[::-1], False)):
-            for sequences in rounds:
-                in_parallel(sweep, list(range(len(sequences) + 1)), sequences, up)
+        for sequences in self._rounds:
+            side_by_side(lambda sequence: kernels.solve_forward(sequence, *arrays), sequences)
+        for sequences in reversed(self._rounds):
+            side_by_side(lambda sequence: kernels.solve_backward(sequence, *arrays), sequences)
         return x

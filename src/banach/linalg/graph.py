@@ -5,13 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import NONE, Indices, Mask
-from banach.kernels.linalg.graph import (
-    find_periods,
-    group_stably,
-    label_components,
-    reverse_edges,
-    search_breadth_first,
-)
+from banach.kernels.linalg import graph as kernels
 
 _SHORT_CYCLE = 64
 
@@ -27,7 +21,7 @@ class Components(NamedTuple):
     def regroup(self, order: Indices) -> "Components":
         """The same components, with the nodes of each as they come in `order`."""
         grouped = np.empty_like(order)
-        group_stably(order, self.labels, np.zeros(self.number + 2, np.uint32), grouped)
+        kernels.group_stably(order, self.labels, np.zeros(self.number + 2, np.uint32), grouped)
         return self._replace(order=grouped)
 
 
@@ -41,7 +35,7 @@ class Graph(NamedTuple):
         """Every edge turned round. `width` counts the targets where they are not the nodes."""
         offsets = np.zeros(len(self.starts) + 1 if width is None else width + 2, np.uint32)
         sources = np.empty_like(self.targets)
-        reverse_edges(*self, offsets, sources)
+        kernels.reverse_edges(self, offsets, sources)
         return Graph(offsets[:-1], sources)
 
     def breadth_first(self, seeds: Indices, together: int | None = None) -> Indices:
@@ -49,10 +43,16 @@ class Graph(NamedTuple):
 
         Seeds after the first `together` start a search only if they have not been reached.
         """
-        rank = np.full(len(self.starts) - 1, NONE, np.uint32)
-        order = np.empty_like(rank)
-        together = len(seeds) if together is None else together
-        return order[: search_breadth_first(*self, seeds, together, rank, order)]
+        return self._search(seeds, len(seeds) if together is None else together)[0]
+
+    def nearest(self, seeds: Indices) -> Indices:
+        """For each node, the position of the seed that reaches it soonest, or `NONE`."""
+        return self._search(seeds, len(seeds))[1]
+
+    def _search(self, seeds: Indices, together: int) -> tuple[Indices, Indices]:
+        origins = np.full(len(self.starts) - 1, NONE, np.uint32)
+        order = np.empty_like(origins)
+        return order[: kernels.search_breadth_first(self, seeds, together, origins, order)], origins
 
     def reached(self, seeds: Mask) -> Mask:
         found = np.zeros_like(seeds)
@@ -69,16 +69,15 @@ class Graph(NamedTuple):
 
     def _components(self, longest: int) -> Components:
         labels = np.zeros(len(self.starts) - 1, np.uint32)
-        order = np.empty_like(labels)
-        path, cursors, finished = np.empty((3, len(labels)), np.uint32)
-        number = label_components(*self, longest, labels, order, path, cursors, finished)
+        order, room = np.empty_like(labels), np.empty(3 * len(labels), np.uint32)
+        number = kernels.label_components(self, longest, labels, order, room)
         return Components(number, labels, order)
 
     def periods(self, labels: Indices, number: int) -> tuple[Indices, Indices]:
         """Each component's period, or 0 without a cycle; and each node's depth within its own."""
         depths, queue = np.zeros((2, len(labels)), np.uint32)
         periods = np.zeros(number, np.uint32)
-        find_periods(*self, labels, depths, queue, periods)
+        kernels.find_periods(self, labels, depths, queue, periods)
         return periods, depths
 
     def in_waves(self, components: Components) -> Components:

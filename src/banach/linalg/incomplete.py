@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from banach.kernels.arrays import MAX_ENTRIES, NONE, Floats, Indices
+from banach.kernels.linalg import incomplete as kernels
 from banach.kernels.linalg.graph import invert
-from banach.kernels.linalg.incomplete import eliminate_rows, substitute
 from banach.linalg.graph import Components
 from banach.linalg.rows import Rows
 
@@ -27,7 +27,11 @@ class RowFactor(NamedTuple):
 
     def solve(self, right: Floats) -> Floats:
         x = np.empty_like(right)
-        substitute(*self, right, x)
+        kernels.substitute(self, right, x)
+        return x
+
+    def solve_transposed(self, right: Floats) -> Floats:
+        kernels.substitute_transposed(self, x := right.copy())
         return x
 
 
@@ -35,9 +39,8 @@ class Room:
     """Memory for one factor after another. Fresh pages can cost more than the elimination."""
 
     def __init__(self, n: int) -> None:
-        self.bounds = np.zeros(2 * n + 1, np.uint32)
-        self.exits, self.pivots, self.row = np.empty((3, n))
-        self.rank, self.seen, self.earlier, self.later = np.empty((4, n), np.uint32)
+        self.bounds, self.pivots = np.zeros(2 * n + 1, np.uint32), np.empty(n)
+        self.scratch = kernels.Scratch(*np.empty((2, n)), *np.empty((4, n), np.uint32))
         self._entries = np.empty(0, np.uint32), np.empty(0)
 
     def entries(self, count: int) -> tuple[Indices, Floats]:
@@ -64,17 +67,15 @@ def factor_by_rows(
     """
     n, (_, labels, order) = rows.height, components
     room = room or Room(n)
-    room.exits[:], room.seen[:] = sink, NONE
-    invert(order, room.rank)
-    parts = room.bounds, *room.entries(min(max_entries, MAX_ENTRIES)), room.pivots
-    scratch = room.row, room.seen, room.earlier, room.later
-    system = *rows, scale, room.exits, drop, labels, order, room.rank
+    scratch, (columns, weights) = room.scratch, room.entries(min(max_entries, MAX_ENTRIES))
+    scratch.exits[:], scratch.seen[:] = sink, NONE
+    invert(order, scratch.rank)
+    factor = RowFactor(labels, order, room.bounds, columns, weights, room.pivots)
     done = 0
     while done < n:
         allowance = int(min(max_work, _WORK_PER_CALL))
-        done, work = eliminate_rows(done, allowance, *system, *parts, *scratch)
+        done, work = kernels.eliminate_rows(done, allowance, rows, scale, drop, factor, scratch)
         max_work -= work
         if done < n and (work <= allowance or max_work < 0):
             return None
-    bounds, columns, weights, pivots = parts
-    return RowFactor(labels, order, bounds, columns[: bounds[-1]], weights[: bounds[-1]], pivots)
+    return factor._replace(columns=columns[: room.bounds[-1]], weights=weights[: room.bounds[-1]])

@@ -41,7 +41,7 @@ class LinearSystem:
         self.rows, self.sink = rows, sink
         self.diagonal, self._remainder = sink.copy(), np.empty_like(sink)
         self._cuts = even_cuts(rows.height, len(rows.columns))
-        in_parallel(kernels.add_outflows, self._cuts, *rows, self.diagonal, self._remainder)
+        in_parallel(kernels.add_outflows, self._cuts, rows, self.diagonal, self._remainder)
 
     @cached_property
     def flipped(self) -> Rows:
@@ -54,12 +54,12 @@ class LinearSystem:
 
     def multiply(self, x: Floats, transposed: bool = False) -> Floats:
         rows, product = self.flipped if transposed else self.rows, np.empty_like(x)
-        in_parallel(kernels.multiply, self._cuts, *rows, self.diagonal, x, product)
+        in_parallel(kernels.multiply, self._cuts, rows, self.diagonal, x, product)
         return product
 
     def subtract(self, residual: Floats, x: Floats, transposed: bool) -> None:
         """Take the product with x from the residual, with no error from cancellation."""
-        parts = *(self.flipped if transposed else self.rows), self.diagonal, self._remainder
+        parts = self.flipped if transposed else self.rows, self.diagonal, self._remainder
         in_parallel(kernels.subtract_precisely, self._cuts, *parts, x, residual)
 
 
@@ -164,8 +164,7 @@ class Refinement:
             return x + factor.solve(b - system.multiply(x))
 
         def solve_transposed(b: Floats) -> Floats:
-            x = b.copy()
-            kernels.substitute_transposed(*factor[1:], x)
+            x = factor.solve_transposed(b)
             if coarse is not None:
                 x += coarse.solve_transposed(b - system.multiply(x, transposed=True))
             return x

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.linalg.rows import copy_rows, measure_rows
+from banach.kernels.linalg.rows import copy_rows, look_up, measure_rows
 from banach.kernels.runtime.threads import even_cuts, in_parallel
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Rows(NamedTuple):
-    """Compressed sparse rows with positive weights. Pass `*rows` to a kernel."""
+    """Compressed sparse rows with positive weights."""
 
     starts: Indices
     columns: Indices
@@ -29,8 +29,14 @@ class Rows(NamedTuple):
         starts = np.empty(len(chosen) + 1, np.uint32)
         entries = measure_rows(self.starts, chosen, starts)
         taken = Rows(starts, np.empty(entries + spare, np.uint32), np.empty(entries + spare))
-        in_parallel(copy_rows, even_cuts(len(chosen), entries), *self, chosen, *taken)
+        in_parallel(copy_rows, even_cuts(len(chosen), entries), self, chosen, taken)
         return taken
+
+    def weights_at(self, sources: Indices, targets: Indices) -> Floats:
+        """The weight in each of these rows and columns, or 0. The rows must be sorted."""
+        found = np.empty(len(sources))
+        look_up(self, sources, targets, found)
+        return found
 
     def to_scipy(self, width: int) -> "csr_array[np.float64, tuple[int, int]]":
         """A SciPy matrix over the same memory."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
-from banach.kernels.linalg.submatrices import restrict_rows
+from banach.kernels.linalg.rows import restrict_rows
 from banach.linalg.rows import Rows
 
 
@@ -21,7 +21,7 @@ def renumbered(rows: Rows, members: Indices, numbers: Indices) -> tuple[Rows, Fl
     room = int((rows.starts[members + 1] - rows.starts[members]).sum())
     starts, sink = np.empty(len(members) + 1, np.uint32), np.empty(len(members))
     columns, weights = np.empty(room, np.uint32), np.empty(room)
-    total = restrict_rows(*rows, members, numbers, starts, columns, weights, sink)
+    total = restrict_rows(rows, members, numbers, Rows(starts, columns, weights), sink)
     return Rows(starts, columns[:total], weights[:total]), sink
 
 

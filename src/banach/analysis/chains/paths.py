@@ -12,8 +12,6 @@ from banach.analysis.chains.policies import rule_at_step
 from banach.analysis.chains.structure import structure_of
 from banach.errors import ModelError
 from banach.kernels.arrays import Floats, Indices
-from banach.kernels.linalg.chains import look_up
-from banach.linalg.rows import Rows
 from banach.models.arguments import require_model
 from banach.models.build.boundary import Start, start_of
 from banach.models.labels import Label, Labels, encode
@@ -47,7 +45,7 @@ def log_probability(chain: Any, trajectory: Iterable[Label], start: Start = None
     """
     chain = as_chain(chain)
     path = _positions(chain.states, trajectory)
-    return _log_product(chain.starting(start)[path[:1]], _weights(chain.rows, path[:-1], path[1:]))
+    return _log_product(chain.starting(start)[path[:1]], chain.rows.weights_at(path[:-1], path[1:]))
 
 
 def episode_log_probability(
@@ -68,7 +66,7 @@ def episode_log_probability(
     pairs = np.fromiter((model.pair(state, action) for state, action in visited), np.uint32)
     first = model.start if start is None else start_of(model.states, start)
     choices = np.array([chances(step)[pair] for step, pair in enumerate(pairs)])
-    moves = _weights(model.dynamics.rows, pairs[: len(path) - 1], path[1:])
+    moves = model.dynamics.rows.weights_at(pairs[: len(path) - 1], path[1:])
     return _log_product(first[path[:1]], choices, moves)
 
 
@@ -80,12 +78,6 @@ def _positions(states: Labels, trajectory: Any) -> Indices:
         raise ModelError("The trajectory is empty. It needs at least its first state.")
     seen, codes = encode(listed, "state")
     return np.fromiter(map(states.index, seen), np.uint32)[codes]
-
-
-def _weights(rows: Rows, sources: Indices, targets: Indices) -> Floats:
-    found = np.empty(len(sources))
-    look_up(*rows, sources, targets, found)
-    return found
 
 
 def _log_product(*parts: Floats) -> float:

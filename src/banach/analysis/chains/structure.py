@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from banach.kernels.arrays import Floats, Indices, Mask
-from banach.kernels.linalg.chains import mark_exits
+from banach.kernels.linalg.graph import mark_exits
 from banach.linalg.balance import recurrent_shares
 from banach.linalg.graph import Graph
 from banach.linalg.rows import Rows
@@ -38,7 +38,7 @@ class Structure:
         """Whether each class is recurrent."""
         exits = np.zeros(int(self.classes.max()) + 1, np.uint32)
         if len(exits) > 1:
-            mark_exits(*self.graph, self.classes, exits)
+            mark_exits(self.graph, self.classes, exits)
         closed: Mask = exits == 0
         return closed
 

@@ -9,7 +9,6 @@ from banach.analysis.chains import long_run
 from banach.analysis.information.terms import nats_per_unit, row_entropies, row_sums
 from banach.analysis.labelled import Labelled
 from banach.kernels.arrays import Floats
-from banach.kernels.linalg.chains import look_up
 from banach.linalg.rows import Rows, owners_of
 from banach.models.arguments import stationary_policy
 from banach.models.build.boundary import Start
@@ -39,9 +38,9 @@ def action_information(model: MDP, policy: Any, base: float = 2) -> Labelled:
     pairs = np.flatnonzero(chances).astype(np.uint32)
     starts, successors, given_action = model.dynamics.rows.take(pairs)
     taken = pairs[owners_of(starts)]
-    states, overall = model.pair_states()[taken], np.empty(len(taken))
+    states = model.pair_states()[taken]
     by_state = Rows(mixed.rows.starts[mixed.first_pair], mixed.rows.columns, mixed.rows.weights)
-    look_up(*by_state, states, successors, overall)
+    overall = by_state.weights_at(states, successors)
     ratios = given_action / np.maximum(overall, np.finfo(float).tiny)
     totals = row_sums(states, chances[taken] * given_action * np.log(ratios), len(model.states))
     return _where_given(rule, np.maximum(totals, 0) / unit)

@@ -4,7 +4,6 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from banach.kernels.arrays import NONE, Floats
-from banach.kernels.bounds import rounding
 from banach.kernels.bounds.rounding import TINY, UNIT
 from banach.kernels.runtime.jit import helper
 
@@ -12,10 +11,10 @@ if TYPE_CHECKING:
     from banach.kernels.computed.backups import Jit, Process
 
 
-def bounded_backups(process: "Process", jit: "Jit") -> tuple[Any, Any]:
+def bounded_backups(process: "Process", jit: "Jit", minus: Any) -> tuple[Any, Any]:
     """`advantage` and `bound`, for one model. Rewards count `pay` times: its sign, or 0."""
     _, n_actions, n_events, normalised, _, encode, _, ended, allowed, weight, step = process
-    minus, per_size = jit(rounding.minus), (2.002 * n_events + 24) * UNIT
+    per_size = (2.002 * n_events + 24) * UNIT
 
     def _advantage(
         state: Any, action: int, values: Floats, here: float, discount: float, pay: float

@@ -83,4 +83,4 @@ def backups(process: Process, jit: Jit) -> Backups:
         successor, reward = step(state, action, chosen)
         return encode(successor), reward
 
-    return Backups(*bounded_backups(process, jit), jit(follow, reorder=True), jit(draw))
+    return Backups(*bounded_backups(process, jit, minus), jit(follow, reorder=True), jit(draw))

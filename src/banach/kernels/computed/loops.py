@@ -1,36 +1,77 @@
 """Loops over a range of states, on the CPU.
 
-They are templates: `around` copies one, and gives the names below a model's own functions.
+They are templates: `specialised` copies one, and gives the names below a model's own functions.
 """
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.bounds.computed import mean_at_most
+from banach.kernels.bounds.rounding import LARGEST, TINY
 from banach.kernels.casts import at, signed
-from banach.kernels.computed.backups import Backups, Process
-from banach.kernels.runtime.jit import Function, specialised
+from banach.kernels.distributions import ROUNDED_ZERO, SUM_TOLERANCE
+
+if TYPE_CHECKING:
+    from banach.linalg.rows import Rows
 
 n_actions = n_events = 0
 normalised = False
-decode: Any = None
-encode: Any = None
-ended: Any = None
-allowed: Any = None
-weight: Any = None
-step: Any = None
-advantage: Any = None
-bound: Any = None
-follow: Any = None
-draw: Any = None
+_unknown: Any = None
+decode = encode = inside = ended = allowed = weight = step = _unknown  # as in `Process`
+advantage = bound = follow = draw = _unknown  # as in `Backups`
 
 
-def around(template: Function, process: Process, backups: Backups, key: str | None) -> Function:
-    """A kernel for one model. With a `key` that names the model, it is cached on disk."""
-    names = process._asdict() | backups._asdict()
-    return specialised(template, names, key)
+def survey(
+    begin: int, end: int, sign: float, place: Floats
+) -> tuple[bool, int, int, int, float, float, float]:
+    """Check every outcome. `place[0]` is the state reached, for a fault or an exception.
+
+    Returns whether all is well; the numbers of terminal states, pairs and outcomes; the extremes
+    of a pair's expected loss and gain, taken apart; and a bound on the greatest expected reward.
+    """
+    terminal = pairs = outcomes = 0
+    gains = losses = 0.0
+    best = -math.inf
+    for position in range(begin, end):
+        place[0] = position
+        state, before = decode(at(position)), pairs
+        for action in range(0 if ended(state) else n_actions):
+            if not allowed(state, action):
+                continue
+            total = gain = loss = 0.0
+            faults = 0
+            for event in range(n_events):
+                chance = weight(state, action, event)
+                if normalised or not ROUNDED_ZERO <= chance <= 0:
+                    successor, reward = step(state, action, event)
+                    faults += (not inside(successor)) | (not abs(reward) < LARGEST) | (chance < 0)
+                    paid = sign * reward
+                    total += chance
+                    gain += chance * paid + TINY if paid > 0 else 0.0
+                    loss += TINY - chance * paid if paid < 0 else 0.0
+                    outcomes += 1
+            if faults or not abs(total - 1) <= SUM_TOLERANCE:
+                return False, 0, 0, 0, 0.0, 0.0, 0.0
+            pairs += 1
+            gains, losses = max(gains, gain), max(losses, loss)
+            best = max(best, mean_at_most(gain, loss, total, n_events))
+        terminal += pairs == before
+    return True, terminal, pairs, outcomes, -losses, gains, best
+
+
+def outcome_at(position: int, action: int, event: int) -> tuple[int, float, float]:
+    """The next position, or -1 for none; the probability; and the reward."""
+    state = decode(at(position))
+    if ended(state) or not allowed(state, action):
+        return -1, 0.0, 0.0
+    chance = weight(state, action, event)
+    if not chance > 0:
+        return -1, 0.0, 0.0
+    successor, reward = step(state, action, event)
+    return signed(encode(successor)) if inside(successor) else -1, chance, 1.0 * reward
 
 
 def bound_residuals(
@@ -116,15 +157,9 @@ def fill_q(
         q[pair], errors[pair] = advantage(state, action, values, 0.0, discount, pay)
 
 
-def fill_rows(
-    states: Indices,
-    actions: Indices,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    rewards: Floats,
-) -> None:
+def fill_rows(states: Indices, actions: Indices, rows: "Rows", rewards: Floats) -> None:
     """The outcomes of some pairs, as they are given."""
+    starts, columns, weights = rows
     entry = 0
     for pair in range(len(states)):
         state, action = decode(at(states[pair])), signed(actions[pair])

@@ -1,37 +1,31 @@
 """The shape of a multifrontal elimination: which states each front holds, and where."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
-from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.arrays import NONE, Floats, Indices, Integers
 from banach.kernels.casts import at, signed
+from banach.kernels.linalg.fronts import Matrix, Tree
 from banach.kernels.runtime.jit import kernel
+
+if TYPE_CHECKING:
+    from banach.linalg.dissection import Ordering
+    from banach.linalg.graph import Graph
 
 _VISITS_PER_CALL = 50_000_000
 
 
 @kernel
 def find_members(
-    front: int,
-    starts: Indices,
-    neighbours: Indices,
-    order: Indices,
-    firsts: Indices,
-    homes: Indices,
-    places: NDArray[np.int64],
-    offsets: NDArray[np.int64],
-    members: Indices,
-    slots: Indices,
-    parents: Indices,
-    children: Indices,
-    siblings: Indices,
+    front: int, graph: "Graph", ordering: "Ordering", tree: Tree, parents: Indices, places: Integers
 ) -> int:
     """List each front's pivots and then its border: the later states that they come to touch.
 
-    `homes` is the front that eliminates each state, and `places` where it was last listed. A
-    border member's slot is its index in the parent, the first front to eliminate one of them.
+    `places` is where each state was last listed. The parent of a front is the first to
+    eliminate a member of its border.
     Returns the front to go on from, when `members` may run out of room or after a while.
     """
+    (starts, neighbours), (order, firsts, _) = graph, ordering
+    pivots, offsets, members, slots, children, siblings, homes, _, _ = tree
     visits = 0
     while front < len(parents) and visits < _VISITS_PER_CALL:
         begin = end = offsets[front]
@@ -43,7 +37,7 @@ def find_members(
         border = end
         child = children[front]
         while child != NONE:
-            for k in range(offsets[child] + firsts[child + 1] - firsts[child], offsets[child + 1]):
+            for k in range(offsets[child] + pivots[child], offsets[child + 1]):
                 other = members[at(k)]
                 if places[other] < begin:
                     members[at(end)], places[other] = other, end
@@ -94,12 +88,7 @@ def postorder(parents: Indices, counts: Floats, free: Indices, sequence: Indices
 
 @kernel
 def stack_updates(
-    base: int,
-    sequence: Indices,
-    parents: Indices,
-    sizes: NDArray[np.int64],
-    floors: NDArray[np.int64],
-    stacked: NDArray[np.int64],
+    base: int, sequence: Indices, parents: Indices, sizes: Integers, floors: Integers, tree: Tree
 ) -> int:
     """Place the updates of a sequence of fronts on a stack that grows from `base`.
 
@@ -111,7 +100,7 @@ def stack_updates(
         front = sequence[k]
         if floors[front] >= base:
             top = floors[front]
-        stacked[front] = top
+        tree.stacked[front] = top
         if parents[front] != NONE and floors[parents[front]] < base:
             floors[parents[front]] = top
         top += sizes[front]
@@ -120,18 +109,9 @@ def stack_updates(
 
 
 @kernel
-def collect_inflows(
-    starts: Indices,
-    columns: Indices,
-    homes: Indices,
-    offsets: Indices,
-    sources: Indices,
-    entries: Indices,
-) -> None:
-    """Group by front the entries that lead to its pivots from later fronts.
-
-    `offsets` comes zeroed.
-    """
+def collect_inflows(matrix: Matrix, homes: Indices) -> None:
+    """Group by front the entries that lead to its pivots from later ones. Offsets come zeroed."""
+    (starts, columns, _), _, _, offsets, sources, entries = matrix
     for state in range(len(homes)):
         for k in range(starts[state], starts[state + 1]):
             home = homes[columns[at(k)]]

@@ -1,16 +1,16 @@
-"""Nested dissection of an undirected graph by level sets.
+"""Nested dissection of an undirected graph by level sets."""
 
-`order` lists the states, cut into pieces. The piece that begins at position p ends at `ends[p]`,
-and `kinds[p]` says what is known of it. Pieces not yet closed share no edge, so threads can work
-on different ones.
-"""
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Indices
 from banach.kernels.casts import at, signed
-from banach.kernels.runtime.jit import helper, kernel
+from banach.kernels.runtime.jit import helper, kernel, light_kernel
+
+if TYPE_CHECKING:
+    from banach.linalg.graph import Graph
 
 OPEN = 0
 CONNECTED = 1
@@ -25,48 +25,38 @@ _SHORT_RUN = 4
 _VISITS_PER_CALL = 20_000_000
 
 
-@kernel
-def merge_rows(
-    starts: Indices,
-    columns: Indices,
-    more_starts: Indices,
-    more_columns: Indices,
-    seen: Indices,
-    new_starts: Indices,
-    new_columns: Indices,
-) -> int:
-    """Unite two patterns, without repeats or the diagonal. `new_columns` needs a spare slot."""
-    total = 0
+class Pieces(NamedTuple):
+    """The states, cut into pieces. Those not yet closed have no edge between them."""
+
+    order: Indices
+    ends: Indices
+    """The piece that begins at position p of `order` ends at `ends[p]`."""
+    kinds: NDArray[np.uint8]
+    """What is known of that piece."""
+
+
+@light_kernel
+def merge_graphs(graphs: tuple["Graph", "Graph"], seen: Indices, united: "Graph") -> int:
+    """Unite them, without repeats or loops. Returns how many edges. It needs a spare slot."""
+    total, (new_starts, new_targets) = 0, united
     for state in range(len(seen)):
-        new_starts[state] = total
-        seen[state] = state
-        for k in range(starts[state], starts[state + 1]):
-            other = columns[at(k)]
-            new_columns[at(total)] = other
-            total += seen[other] != state
-            seen[other] = state
-        for k in range(more_starts[state], more_starts[state + 1]):
-            other = more_columns[at(k)]
-            new_columns[at(total)] = other
-            total += seen[other] != state
-            seen[other] = state
+        new_starts[state], seen[state] = total, state
+        for starts, targets in graphs:
+            for k in range(starts[state], starts[state + 1]):
+                other = new_targets[at(total)] = targets[at(k)]
+                total += seen[other] != state
+                seen[other] = state
     new_starts[len(seen)] = total
     return total
 
 
 @kernel
-def peel_trees(
-    starts: Indices,
-    neighbours: Indices,
-    degrees: Indices,
-    order: Indices,
-    ends: Indices,
-    kinds: NDArray[np.uint8],
-) -> int:
+def peel_trees(graph: "Graph", degrees: Indices, pieces: Pieces) -> int:
     """Order the hanging trees, which fill nothing in but have wide level sets. Returns how many.
 
     `degrees` is `NONE` for states that are out of the graph, and becomes so for those ordered.
     """
+    (starts, neighbours), (order, ends, kinds) = graph, pieces
     count = 0
     for leaf in range(len(degrees)):
         state, run = leaf, count
@@ -129,19 +119,17 @@ def dissect(
     stop: int,
     smallest: int,
     widest_cut: int,
-    starts: Indices,
-    neighbours: Indices,
-    order: Indices,
-    ends: Indices,
-    kinds: NDArray[np.uint8],
-    levels: Indices,
-    queue: Indices,
+    graph: "Graph",
+    pieces: Pieces,
+    room: Indices,
 ) -> int:
     """Cut the pieces between two positions until none is open and larger than `smallest`.
 
     Returns the position to go on from, or -1 if a separator is wider than `widest_cut`.
-    `levels` is 0 for the states of closed pieces.
+    `room` holds each state's level, which is 0 in a closed piece, and then a queue.
     """
+    (starts, neighbours), (order, ends, kinds) = graph, pieces
+    levels, queue = room[: len(order)], room[len(order) :]
     visits = 0
     while begin < stop and visits < _VISITS_PER_CALL:
         end = signed(ends[begin])

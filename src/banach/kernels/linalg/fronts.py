@@ -1,6 +1,6 @@
 """Subtraction-free elimination of dense fronts, and solving with the result.
 
-A front is a matrix of weights between its members, pivots first, with the leak as one more
+A front is a matrix of weights between its members, pivots first, with the sink as one more
 column. Its diagonal is never read. Pivots go in blocks of `BLOCK`, the first block short. For each
 block the factor keeps, one after another:
 
@@ -12,15 +12,15 @@ In the workspace, member i has row and column `skip + i`, where `skip` makes blo
 multiples of `BLOCK`. Below the front lie the exits of the current panel, then a block's visits.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from banach.kernels.arrays import NONE, Floats, Indices, Mask
+from banach.kernels.arrays import NONE, Floats, Indices, Integers, Mask
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import helper, kernel, vector_helper, vector_kernel
 from banach.kernels.runtime.tiles import BLOCK, TILE_ROWS, multiply_tile
+
+if TYPE_CHECKING:
+    from banach.linalg.rows import Rows
 
 PANEL = 64
 """Pivots whose effect on the rest of a front is applied in one pass."""
@@ -34,8 +34,8 @@ SMALLEST_PIVOT = 1e-300
 class Tree(NamedTuple):
     """The fronts. Each comes before its parent."""
 
-    pivots: NDArray[np.int64]
-    offsets: NDArray[np.int64]
+    pivots: Integers
+    offsets: Integers
     """Front f lists its members and their slots from `offsets[f]` up to `offsets[f + 1]`."""
     members: Indices
     slots: Indices
@@ -45,23 +45,31 @@ class Tree(NamedTuple):
     siblings: Indices
     homes: Indices
     """The front that eliminates each state."""
-    stored: NDArray[np.int64]
+    stored: Integers
     """Where each front's part of the factor begins."""
-    stacked: NDArray[np.int64]
+    stacked: Integers
     """Where each front's update waits for its parent."""
 
 
 class Matrix(NamedTuple):
     """The numbers to eliminate, with the entries that lead to earlier fronts grouped by those."""
 
-    starts: Indices
-    columns: Indices
-    weights: Floats
-    leak: Floats
+    rows: "Rows"
+    sink: Floats
     scale: float
     inflow_offsets: Indices
     inflow_sources: Indices
     inflow_entries: Indices
+
+
+class Lane(NamedTuple):
+    """What one thread eliminates with. It shares the first three with the others."""
+
+    factor: Floats
+    singular: Mask
+    stack: Floats
+    indices: Indices
+    work: Floats
 
 
 @helper
@@ -78,10 +86,9 @@ def workspace_size(size: Any) -> Any:
 
 
 @kernel
-def assemble(
-    front: int, tree: Tree, matrix: Matrix, stack: Floats, indices: Indices, work: Floats
-) -> bool:
+def assemble(front: int, tree: Tree, matrix: Matrix, lane: Lane) -> bool:
     """Gather a front's own entries and its children's updates. False if an entry has no place."""
+    (starts, columns, weights), (_, _, stack, indices, work) = matrix.rows, lane
     begin, pivots, members = tree.offsets[front], tree.pivots[front], tree.members
     size = tree.offsets[front + 1] - begin
     skip, stride, exits = _layout(pivots, size)
@@ -94,21 +101,21 @@ def assemble(
     planned = True
     for i in range(pivots):
         state, row = members[at(begin + i)], corner + i * stride
-        work[at(row + size)] = matrix.leak[state]
-        for k in range(matrix.starts[state], matrix.starts[at(state + 1)]):
-            other = matrix.columns[at(k)]
+        work[at(row + size)] = matrix.sink[state]
+        for k in range(starts[state], starts[at(state + 1)]):
+            other = columns[at(k)]
             if tree.homes[other] >= front and other != state:
                 j = indices[other]
                 if j < size and members[at(begin + j)] == other:
-                    work[at(row + j)] += matrix.scale * matrix.weights[at(k)]
+                    work[at(row + j)] += matrix.scale * weights[at(k)]
                 else:
                     planned = False
     for k in range(matrix.inflow_offsets[front], matrix.inflow_offsets[front + 1]):
         state, entry = matrix.inflow_sources[at(k)], matrix.inflow_entries[at(k)]
         j = indices[state]
         if j < size and members[at(begin + j)] == state:
-            place = corner + j * stride + indices[matrix.columns[entry]]
-            work[at(place)] += matrix.scale * matrix.weights[entry]
+            place = corner + j * stride + indices[columns[entry]]
+            work[at(place)] += matrix.scale * weights[entry]
         else:
             planned = False
 
@@ -217,7 +224,7 @@ def store_panel(
 
 @kernel
 def store_update(to: int, pivots: int, size: int, stack: Floats, work: Floats) -> None:
-    """Copy out what is left of a front: the weights among its border, and their leaks."""
+    """Copy out what is left of a front: the weights among its border, and to the sink."""
     skip, stride, _ = _layout(pivots, size)
     border = size - pivots
     for i in range(border):
@@ -228,21 +235,13 @@ def store_update(to: int, pivots: int, size: int, stack: Floats, work: Floats) -
 
 
 @kernel
-def eliminate_fronts(
-    sequence: Indices,
-    tree: Tree,
-    matrix: Matrix,
-    factor: Floats,
-    singular: Mask,
-    stack: Floats,
-    indices: Indices,
-    work: Floats,
-) -> bool:
+def eliminate_fronts(sequence: Indices, tree: Tree, matrix: Matrix, lane: Lane) -> bool:
     """Eliminate whole fronts, in turn. False if an entry has no place in its front."""
+    factor, singular, stack, _, work = lane
     planned = True
     for k in range(len(sequence)):
         front = signed(sequence[k])
-        planned &= assemble(front, tree, matrix, stack, indices, work)
+        planned &= assemble(front, tree, matrix, lane)
         begin, pivots, to = tree.offsets[front], tree.pivots[front], tree.stored[front]
         size = tree.offsets[front + 1] - begin
         skip = -pivots & (BLOCK - 1)
@@ -258,22 +257,17 @@ def eliminate_fronts(
 
 @vector_helper
 def _apply_visits(
-    factor: Floats,
-    visits: int,
-    count: int,
-    transposed: bool,
-    local: Floats,
-    own: int,
-    x: Floats,
-    members: Indices,
+    visits: Floats, count: int, transposed: bool, part: Floats, x: Floats, states: Indices
 ) -> None:
-    """Multiply a block's part of `local` by its visits, and put the result in `x`."""
+    """Multiply a block's `part` of the right-hand side by its visits, and copy it to `x`."""
     across, down = (count, 1) if transposed else (1, count)
     for i in range(count):
         total = 0.0
         for j in range(count):
-            total += factor[at(visits + i * down + j * across)] * local[at(own + j)]
-        x[members[at(own + i)]] = total
+            total += visits[at(i * down + j * across)] * part[at(j)]
+        x[states[at(i)]] = total
+    for i in range(count):
+        part[at(i)] = x[states[at(i)]]
 
 
 @vector_kernel
@@ -299,10 +293,8 @@ def solve_forward(
             later = end - own - count
             rows = source + count * count
             if not transposed:
-                _apply_visits(factor, source, count, transposed, local, own, x, members)
+                _apply_visits(factor[source:], count, transposed, local[own:], x, members[own:])
                 rows += count * later
-                for i in range(count):
-                    local[at(own + i)] = x[members[at(own + i)]]
             for i in range(count):
                 value = local[at(own + i)]
                 for j in range(later):
@@ -334,7 +326,5 @@ def solve_backward(
                     total += factor[at(rows + i * later + j)] * local[at(known + j)]
                 local[at(own + i)] = x[members[at(own + i)]] = total
             if transposed:
-                _apply_visits(factor, source, count, transposed, local, own, x, members)
-                for i in range(count):
-                    local[at(own + i)] = x[members[at(own + i)]]
+                _apply_visits(factor[source:], count, transposed, local[own:], x, members[own:])
             known = own

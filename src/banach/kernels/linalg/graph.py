@@ -1,13 +1,19 @@
-"""Walks over a directed graph given as `starts` and `targets`, which may repeat."""
+"""Walks over a directed graph whose edges may repeat."""
+
+from typing import TYPE_CHECKING
 
 from banach.kernels.arrays import NONE, Indices
 from banach.kernels.casts import signed
 from banach.kernels.runtime.jit import kernel
 
+if TYPE_CHECKING:
+    from banach.linalg.graph import Graph
+
 
 @kernel
-def reverse_edges(starts: Indices, targets: Indices, offsets: Indices, sources: Indices) -> None:
+def reverse_edges(graph: "Graph", offsets: Indices, sources: Indices) -> None:
     """List each node's sources. `offsets` comes in as zeros, two longer than there are nodes."""
+    starts, targets = graph
     for k in range(len(targets)):
         offsets[targets[k] + 2] += 1
     for node in range(2, len(offsets)):
@@ -21,40 +27,32 @@ def reverse_edges(starts: Indices, targets: Indices, offsets: Indices, sources: 
 
 @kernel
 def search_breadth_first(
-    starts: Indices, targets: Indices, seeds: Indices, together: int, rank: Indices, order: Indices
+    graph: "Graph", seeds: Indices, together: int, origins: Indices, order: Indices
 ) -> int:
     """Visit all that the seeds reach: from the first few `together`, then from each in turn.
 
-    `rank` comes in as NONE. Returns how many nodes were visited.
+    `origins` comes in as NONE, and gets each node's seed. Returns how many nodes were visited.
     """
+    starts, targets = graph
     head = tail = 0
     for i in range(len(seeds)):
-        if rank[seeds[i]] == NONE:
-            rank[seeds[i]] = tail
-            order[tail] = seeds[i]
+        if origins[seeds[i]] == NONE:
+            origins[seeds[i]], order[tail] = i, seeds[i]
             tail += 1
         while head < tail and i + 1 >= together:
             node = order[head]
             head += 1
             for k in range(starts[node], starts[node + 1]):
                 target = targets[k]
-                if rank[target] == NONE:
-                    rank[target] = tail
-                    order[tail] = target
+                if origins[target] == NONE:
+                    origins[target], order[tail] = origins[node], target
                     tail += 1
     return tail
 
 
 @kernel
 def label_components(
-    starts: Indices,
-    targets: Indices,
-    longest: int,
-    labels: Indices,
-    order: Indices,
-    path: Indices,
-    cursors: Indices,
-    finished: Indices,
+    graph: "Graph", longest: int, labels: Indices, order: Indices, room: Indices
 ) -> int:
     """Strong components by one depth-first search, sinks first. Returns their number, or -1
     on meeting a cycle that spans more than `longest` visits.
@@ -62,8 +60,11 @@ def label_components(
     `labels` comes in as zeros. While a node is open it holds the earliest visit number known to
     be reachable; closed components count down from NONE, so they never lower that minimum.
     """
+    starts, targets = graph
+    size = len(labels)
+    path, cursors, finished = room[:size], room[size : 2 * size], room[2 * size :]
     count = placed = waiting = visits = 0
-    for root in range(len(labels)):
+    for root in range(size):
         if labels[root] != 0:
             continue
         depth = 0
@@ -71,14 +72,14 @@ def label_components(
         visits += 1
         labels[node] = visits
         # The far end of `order` is free until its nodes are placed, so visit numbers wait there.
-        order[len(order) - 1] = visits
+        order[size - 1] = visits
         while True:
             low, end = labels[node], starts[node + 1]
             while k < end and labels[targets[k]] != 0:
                 low = min(low, labels[targets[k]])
                 k += 1
             labels[node] = low
-            if order[len(order) - 1 - depth] > low + longest:
+            if order[size - 1 - depth] > low + longest:
                 return -1
             if k < end:
                 path[depth], cursors[depth] = node, k
@@ -86,11 +87,11 @@ def label_components(
                 node = targets[k] + 0
                 k = starts[node] + 0
                 visits += 1
-                labels[node] = order[len(order) - 1 - depth] = visits
+                labels[node] = order[size - 1 - depth] = visits
                 continue
             finished[waiting] = node
             waiting += 1
-            if low == order[len(order) - 1 - depth]:
+            if low == order[size - 1 - depth]:
                 first = waiting - 1
                 while first > 0 and labels[finished[first - 1]] >= low:
                     first -= 1
@@ -104,7 +105,7 @@ def label_components(
                 break
             depth -= 1
             node, k = path[depth] + 0, cursors[depth] + 0
-    for node in range(len(labels)):
+    for node in range(size):
         labels[node] = NONE - labels[node]
     return count
 
@@ -124,18 +125,14 @@ def group_stably(items: Indices, labels: Indices, offsets: Indices, grouped: Ind
 
 @kernel
 def find_periods(
-    starts: Indices,
-    targets: Indices,
-    classes: Indices,
-    depths: Indices,
-    queue: Indices,
-    periods: Indices,
+    graph: "Graph", classes: Indices, depths: Indices, queue: Indices, periods: Indices
 ) -> None:
     """The greatest common divisor of each class's cycle lengths, or 0 if it has no cycle.
 
     It is that of how far each edge falls short of going one deeper in a breadth-first search.
     `depths` and `periods` come zeroed.
     """
+    starts, targets = graph
     for root in range(len(classes)):
         label = classes[root]
         if depths[root] != 0:
@@ -163,3 +160,13 @@ def invert(order: Indices, rank: Indices) -> None:
     """Give each node in `order` its place there."""
     for i in range(len(order)):
         rank[order[i]] = i
+
+
+@kernel
+def mark_exits(graph: "Graph", classes: Indices, exits: Indices) -> None:
+    """Set `exits` to 1 for each class that some edge leaves."""
+    starts, targets = graph
+    for state in range(len(classes)):
+        for k in range(starts[state], starts[state + 1]):
+            if classes[targets[k]] != classes[state]:
+                exits[classes[state]] = 1

@@ -1,10 +1,28 @@
 """Row-by-row elimination without subtraction, which may drop small entries."""
 
+from typing import TYPE_CHECKING, NamedTuple
+
 from banach.kernels.arrays import Floats, Indices
+from banach.kernels.casts import at
 from banach.kernels.runtime.jit import helper, kernel
 
-LEAKED = 0.1
-"""The share of a dropped entry that counts as leak; the rest counts as staying put."""
+if TYPE_CHECKING:
+    from banach.linalg.incomplete import RowFactor
+    from banach.linalg.rows import Rows
+
+SINK_SHARE = 0.1
+"""The share of a dropped entry that goes to the sink; the rest counts as staying put."""
+
+
+class Scratch(NamedTuple):
+    exits: Floats
+    """Each state's sink weight; once it is eliminated, as a share of its pivot."""
+    row: Floats
+    """The row at hand, by position. An entry counts if `seen` holds the row's own position."""
+    rank: Indices
+    seen: Indices
+    earlier: Indices
+    later: Indices
 
 
 @helper
@@ -36,37 +54,27 @@ def _pop(heap: Indices, size: int) -> int:
 def eliminate_rows(
     begin: int,
     allowance: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
+    rows: "Rows",
     scale: float,
-    exits: Floats,
     drop: float,
-    labels: Indices,
-    order: Indices,
-    rank: Indices,
-    bounds: Indices,
-    new_columns: Indices,
-    new_weights: Floats,
-    pivots: Floats,
-    row: Floats,
-    seen: Indices,
-    earlier: Indices,
-    later: Indices,
+    factor: "RowFactor",
+    scratch: Scratch,
 ) -> tuple[int, int]:
     """Eliminate from position `begin` until the work allowance or the room is used up.
 
     Returns the position reached and the work done. Position i gets its forward entries from
     `bounds[2 i]`, and its backward entries, divided by the pivot, from `bounds[2 i + 1]`.
     Entries into earlier components are not eliminated: those unknowns are solved first.
-    `exits` comes in as each state's leak, and leaves as the share of its pivot that is leak.
     """
+    starts, columns, weights = rows
+    labels, order, bounds, new_columns, new_weights, pivots = factor
+    exits, row, rank, seen, earlier, later = scratch
     work = 0
     for i in range(begin, len(order)):
         state, filled = order[i], bounds[2 * i] + 0
         if work > allowance or filled + starts[state + 1] - starts[state] > len(new_columns):
             return i, work
-        leak = outflow = exits[state]
+        sink = outflow = exits[state]
         n_earlier = n_later = 0
         for k in range(starts[state], starts[state + 1]):
             column, weight = columns[k], scale * weights[k]
@@ -76,7 +84,7 @@ def eliminate_rows(
             if labels[column] != labels[state]:
                 new_columns[filled], new_weights[filled] = column, weight
                 filled += 1
-                leak += weight
+                sink += weight
                 continue
             j = rank[column]
             row[j], seen[j] = weight, i
@@ -94,7 +102,7 @@ def eliminate_rows(
             through = row[source]
             new_columns[filled], new_weights[filled] = order[source], through
             filled += 1
-            leak += through * exits[order[source]]
+            sink += through * exits[order[source]]
             work += 4 + bounds[2 * source + 2] - bounds[2 * source + 1]
             for k in range(bounds[2 * source + 1], bounds[2 * source + 2]):
                 j, weight = rank[new_columns[k]], through * new_weights[k]
@@ -103,7 +111,7 @@ def eliminate_rows(
                 elif j == i:
                     continue
                 elif weight < drop * outflow:
-                    leak += LEAKED * weight
+                    sink += SINK_SHARE * weight
                 else:
                     row[j], seen[j] = weight, i
                     if j < i:
@@ -114,30 +122,22 @@ def eliminate_rows(
                         n_later += 1
         if filled + n_later > len(new_columns):
             return i, work
-        pivot = leak
+        pivot = sink
         for k in range(n_later):
             pivot += row[later[k]]
         for k in range(n_later):
             new_columns[filled + k] = order[later[k]]
             new_weights[filled + k] = row[later[k]] / pivot
         bounds[2 * i + 1], bounds[2 * i + 2] = filled, filled + n_later
-        pivots[i], exits[state] = pivot, leak / pivot
+        pivots[i], exits[state] = pivot, sink / pivot
         work += 1
     return len(order), work
 
 
 @kernel
-def substitute(
-    labels: Indices,
-    order: Indices,
-    bounds: Indices,
-    columns: Indices,
-    weights: Floats,
-    pivots: Floats,
-    right: Floats,
-    x: Floats,
-) -> None:
+def substitute(factor: "RowFactor", right: Floats, x: Floats) -> None:
     """Solve one component after another: forward through it, then backward."""
+    labels, order, bounds, columns, weights, pivots = factor
     first = 0
     for i in range(len(order)):
         state = order[i]
@@ -152,3 +152,17 @@ def substitute(
                     total += weights[k] * x[columns[k]]
                 x[order[j]] = total
             first = i + 1
+
+
+@kernel
+def substitute_transposed(factor: "RowFactor", x: Floats) -> None:
+    """Solve in place with the transpose of a factor that has one component."""
+    _, order, bounds, columns, weights, pivots = factor
+    for i in range(len(order)):
+        value = x[order[i]]
+        for k in range(bounds[2 * i + 1], bounds[2 * i + 2]):
+            x[columns[at(k)]] += weights[at(k)] * value
+    for i in range(len(order) - 1, -1, -1):
+        value = x[order[i]] = x[order[i]] / pivots[i]
+        for k in range(bounds[2 * i], bounds[2 * i + 1]):
+            x[columns[at(k)]] += weights[at(k)] * value

@@ -1,8 +1,13 @@
 """Products with a diagonal minus sparse rows, whose own diagonal is ignored."""
 
-from banach.kernels.arrays import Floats, Indices
+from typing import TYPE_CHECKING
+
+from banach.kernels.arrays import Floats
 from banach.kernels.casts import at
 from banach.kernels.runtime.jit import helper, kernel
+
+if TYPE_CHECKING:
+    from banach.linalg.rows import Rows
 
 _SPLITTER = 2.0**27 + 1
 
@@ -25,16 +30,9 @@ def _product(a: float, b: float) -> tuple[float, float]:
 
 
 @kernel
-def add_outflows(
-    begin: int,
-    end: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    diagonal: Floats,
-    remainder: Floats,
-) -> None:
+def add_outflows(begin: int, end: int, rows: "Rows", diagonal: Floats, remainder: Floats) -> None:
     """Add each row's weights to `diagonal`, and put what rounding loses in `remainder`."""
+    starts, columns, weights = rows
     for i in range(begin, end):
         total, lost = diagonal[i], 0.0
         for k in range(starts[i], starts[i + 1]):
@@ -45,15 +43,9 @@ def add_outflows(
 
 @kernel
 def multiply(
-    begin: int,
-    end: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    diagonal: Floats,
-    x: Floats,
-    product: Floats,
+    begin: int, end: int, rows: "Rows", diagonal: Floats, x: Floats, product: Floats
 ) -> None:
+    starts, columns, weights = rows
     for i in range(begin, end):
         total = diagonal[at(i)] * x[at(i)]
         for k in range(starts[at(i)], starts[at(i + 1)]):
@@ -64,39 +56,17 @@ def multiply(
 
 @kernel
 def subtract_precisely(
-    begin: int,
-    end: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    diagonal: Floats,
-    remainder: Floats,
-    x: Floats,
-    residual: Floats,
+    begin: int, end: int, rows: "Rows", diagonal: Floats, remainder: Floats, x: Floats, b: Floats
 ) -> None:
-    """Take the product with x from the residual, as if in twice the precision."""
+    """Take the product with x from b, as if in twice the precision."""
+    starts, columns, weights = rows
     for i in range(begin, end):
         term, lost = _product(-diagonal[i], x[i])
-        total, error = _sum(residual[i], term)
+        total, error = _sum(b[i], term)
         lost += error - remainder[i] * x[i]
         for k in range(starts[i], starts[i + 1]):
             column = columns[at(k)]
             term, rest = _product(weights[at(k)] if column != i else 0.0, x[column])
             total, error = _sum(total, term)
             lost += error + rest
-        residual[i] = total + lost
-
-
-@kernel
-def substitute_transposed(
-    order: Indices, bounds: Indices, columns: Indices, weights: Floats, pivots: Floats, x: Floats
-) -> None:
-    """Solve in place with the transpose of a `RowFactor` that has one component."""
-    for i in range(len(order)):
-        value = x[order[i]]
-        for k in range(bounds[2 * i + 1], bounds[2 * i + 2]):
-            x[columns[at(k)]] += weights[at(k)] * value
-    for i in range(len(order) - 1, -1, -1):
-        value = x[order[i]] = x[order[i]] / pivots[i]
-        for k in range(bounds[2 * i], bounds[2 * i + 1]):
-            x[columns[at(k)]] += weights[at(k)] * value
+        b[i] = total + lost

@@ -1,12 +1,26 @@
-"""Rearranging sparse rows."""
+"""Rearranging sparse rows, and looking up their entries."""
+
+from typing import TYPE_CHECKING, NamedTuple
 
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.jit import helper, kernel
 from banach.kernels.runtime.prefetch import prefetch_row
 
+if TYPE_CHECKING:
+    from banach.linalg.rows import Rows
+
 _AHEAD = 16
 _RUN = 32  # rows compared at a time
+
+
+class Spans(NamedTuple):
+    """Sparse rows that need not lie in order, nor side by side."""
+
+    begins: Indices
+    ends: Indices
+    columns: Indices
+    weights: Floats
 
 
 @kernel
@@ -23,17 +37,8 @@ def measure_rows(starts: Indices, chosen: Indices, new_starts: Indices) -> int:
 
 
 @kernel
-def copy_rows(
-    begin: int,
-    end: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    chosen: Indices,
-    new_starts: Indices,
-    new_columns: Indices,
-    new_weights: Floats,
-) -> None:
+def copy_rows(begin: int, end: int, rows: "Rows", chosen: Indices, copy: "Rows") -> None:
+    (starts, columns, weights), (new_starts, new_columns, new_weights) = rows, copy
     for i in range(begin, end):
         row, soon = chosen[i], chosen[min(i + _AHEAD, end - 1)]
         if soon != NONE:
@@ -46,22 +51,12 @@ def copy_rows(
 
 
 @kernel
-def swap_rows(
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    places: Indices,
-    chosen: Indices,
-    begins: Indices,
-    ends: Indices,
-    new_columns: Indices,
-    new_weights: Floats,
-    filled: int,
-) -> int:
+def swap_rows(rows: "Rows", places: Indices, chosen: Indices, copy: Spans, filled: int) -> int:
     """Put the chosen rows in these places of a copy: over the old row, or after the last one.
 
     Returns how much of the copy is then filled, or -1 if it has run out of room.
     """
+    (starts, columns, weights), (begins, ends, new_columns, new_weights) = rows, copy
     for i in range(len(places)):
         prefetch_row(starts[chosen[min(i + _AHEAD, len(places) - 1)]], columns, weights)
         place, source = places[i], starts[chosen[i]]
@@ -106,20 +101,14 @@ def _same_run(starts: Indices, columns: Indices, weights: Floats, one: int, othe
 
 @kernel
 def find_twins(
-    row: int,
-    stride: int,
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    table: Indices,
-    originals: Indices,
-    kinds: Indices,
+    row: int, stride: int, rows: "Rows", table: Indices, originals: Indices, kinds: Indices
 ) -> int:
     """Number the distinct rows among `row`, `row + stride`, ..., going round.
 
     `table` comes in as NONE, and its length is a power of two. Returns how many rows are
     distinct, or -1 if they outnumber `originals`. No row may be empty.
     """
+    starts, columns, weights = rows
     count, kind, height, mask = 0, 0, len(starts) - 1, len(table) - 1
     i = 0
     while i < len(kinds):
@@ -151,3 +140,43 @@ def find_twins(
                 kinds[at(j)] = kinds[at(j - back)]
             i, row, kind = i + _RUN, row + _RUN, signed(kinds[i + _RUN - 1])
     return count
+
+
+@kernel
+def restrict_rows(
+    rows: "Rows", members: Indices, numbers: Indices, copy: "Rows", sink: Floats
+) -> int:
+    """Copy the members' rows with new column numbers. Those numbered `NONE` go to the sink."""
+    (starts, columns, weights), (new_starts, new_columns, new_weights) = rows, copy
+    total = 0
+    for i in range(len(members)):
+        new_starts[i], lost = total, 0.0
+        for k in range(starts[members[i]], starts[members[i] + 1]):
+            number = numbers[columns[at(k)]]
+            if number == NONE:
+                lost += weights[at(k)]
+            else:
+                new_columns[at(total)], new_weights[at(total)] = number, weights[at(k)]
+                total += 1
+        sink[i] = lost
+    new_starts[len(members)] = total
+    return total
+
+
+@helper
+def find_entry(starts: Indices, columns: Indices, row: int, column: int) -> int:
+    """Its position in sorted rows, or -1."""
+    low, high = signed(starts[row]), signed(starts[row + 1])
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if columns[middle] <= column else (low, middle)
+    return low if low < high and columns[low] == column else -1
+
+
+@kernel
+def look_up(rows: "Rows", sources: Indices, targets: Indices, found: Floats) -> None:
+    """The weight in each of these rows and columns, or 0."""
+    starts, columns, weights = rows
+    for i in range(len(sources)):
+        entry = find_entry(starts, columns, sources[i], targets[i])
+        found[i] = weights[entry] if entry >= 0 else 0.0

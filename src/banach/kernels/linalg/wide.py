@@ -4,15 +4,18 @@ A wide number is held in a complex one, and stands for real * STEP ** imag. Unle
 its real part lies between STEP ** -0.5 and STEP ** 0.5.
 """
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import NONE, Floats, Indices
-from banach.kernels.casts import signed
+from banach.kernels.arrays import NONE, Indices, Integers
 from banach.kernels.linalg.fronts import Matrix, Tree
+from banach.kernels.linalg.rows import find_entry
 from banach.kernels.runtime.jit import helper, kernel
+
+if TYPE_CHECKING:
+    from banach.linalg.rows import Rows
 
 Wides: TypeAlias = NDArray[np.complex128]
 
@@ -49,19 +52,14 @@ def _plus(a: complex, b: complex) -> complex:
 
 @kernel
 def balance_in_detail(
-    starts: Indices,
-    columns: Indices,
-    weights: Floats,
-    tolerance: float,
-    x: Wides,
-    depths: Indices,
-    queue: Indices,
+    rows: "Rows", tolerance: float, x: Wides, depths: Indices, queue: Indices
 ) -> float:
     """Weights that balance the flow along each edge of a search tree. `depths` comes zeroed.
 
     Returns the largest relative imbalance on any other edge, as soon as it passes the tolerance.
     An edge with no reverse is infinitely out of balance. Rows must be sorted.
     """
+    starts, columns, weights = rows
     head = tail = 0
     worst = 0.0
     for root in range(len(x)):
@@ -73,13 +71,10 @@ def balance_in_detail(
             head += 1
             for k in range(starts[state], starts[state + 1]):
                 other = columns[k]
-                low, high = signed(starts[other]), signed(starts[other + 1])
-                while high - low > 1:
-                    middle = (low + high) >> 1
-                    low, high = (middle, high) if columns[middle] <= state else (low, middle)
-                if low == high or columns[low] != state:
+                back = find_entry(starts, columns, other, state)
+                if back < 0:
                     return np.inf
-                due = _over(_times(x[state], _wide(weights[k], 0.0)), _wide(weights[low], 0.0))
+                due = _over(_times(x[state], _wide(weights[k], 0.0)), _wide(weights[back], 0.0))
                 if depths[other] == 0:
                     x[other], depths[other], queue[tail] = due, depths[state] + 1, other
                     tail += 1
@@ -93,15 +88,10 @@ def balance_in_detail(
 
 @kernel
 def eliminate_wide(
-    begin: int,
-    end: int,
-    tree: Tree,
-    matrix: Matrix,
-    places: NDArray[np.int64],
-    indices: Indices,
-    fronts: Wides,
+    begin: int, end: int, tree: Tree, matrix: Matrix, places: Integers, indices: Indices, out: Wides
 ) -> None:
-    """Eliminate fronts with no leak. Each is kept whole at its place, pivots on its diagonal."""
+    """Eliminate fronts with no sink. Each is kept whole at its place, pivots on its diagonal."""
+    starts, columns, weights = matrix.rows
     for front in range(begin, end):
         first, base = tree.offsets[front], places[front]
         size = tree.offsets[front + 1] - first
@@ -109,14 +99,14 @@ def eliminate_wide(
             indices[tree.members[first + i]] = i
         for i in range(tree.pivots[front]):
             state = tree.members[first + i]
-            for k in range(matrix.starts[state], matrix.starts[state + 1]):
-                if tree.homes[matrix.columns[k]] >= front:
-                    to = base + i * size + indices[matrix.columns[k]]
-                    fronts[to] = _wide(matrix.weights[k], 0.0)
+            for k in range(starts[state], starts[state + 1]):
+                if tree.homes[columns[k]] >= front:
+                    to = base + i * size + indices[columns[k]]
+                    out[to] = _wide(weights[k], 0.0)
         for k in range(matrix.inflow_offsets[front], matrix.inflow_offsets[front + 1]):
             entry = matrix.inflow_entries[k]
-            to = base + indices[matrix.inflow_sources[k]] * size + indices[matrix.columns[entry]]
-            fronts[to] = _wide(matrix.weights[entry], 0.0)
+            to = base + indices[matrix.inflow_sources[k]] * size + indices[columns[entry]]
+            out[to] = _wide(weights[entry], 0.0)
         child = tree.children[front]
         while child != NONE:
             listed = tree.offsets[child]
@@ -124,24 +114,24 @@ def eliminate_wide(
             for i in range(tree.pivots[child], width):
                 for j in range(tree.pivots[child], width):
                     to = base + tree.slots[listed + i] * size + tree.slots[listed + j]
-                    fronts[to] = _plus(fronts[to], fronts[places[child] + i * width + j])
+                    out[to] = _plus(out[to], out[places[child] + i * width + j])
             child = tree.siblings[child]
 
         for k in range(tree.pivots[front]):
             row, pivot = base + k * size, 0j
             for j in range(k + 1, size):
-                pivot = _plus(pivot, fronts[row + j])
-            fronts[row + k] = pivot
+                pivot = _plus(pivot, out[row + j])
+            out[row + k] = pivot
             for i in range(k + 1, size):
                 to = base + i * size
-                if fronts[to + k].real > 0:
-                    share = _over(fronts[to + k], pivot)
+                if out[to + k].real > 0:
+                    share = _over(out[to + k], pivot)
                     for j in range(k + 1, size):
-                        fronts[to + j] = _plus(fronts[to + j], _times(share, fronts[row + j]))
+                        out[to + j] = _plus(out[to + j], _times(share, out[row + j]))
 
 
 @kernel
-def substitute_wide(tree: Tree, places: NDArray[np.int64], fronts: Wides, x: Wides) -> None:
+def substitute_wide(tree: Tree, places: Integers, fronts: Wides, x: Wides) -> None:
     """Balance each state against those eliminated after it. The last of each class gets 1."""
     for front in range(len(tree.pivots) - 1, -1, -1):
         first, base = tree.offsets[front], places[front]

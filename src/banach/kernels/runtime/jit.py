@@ -1,12 +1,13 @@
 """The one place where compilation options are set."""
 
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
@@ -16,9 +17,11 @@ from banach.kernels.runtime.sources import source_checksum
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _njit: Any = numba.njit
+_install_listener: Any = event.install_listener
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Counting references to array arguments costs a helper more than its own work on a short row.
 _INLINED = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
+_EXAMPLES = {bool: False, int: 0, float: 0.0, Floats: np.empty(0), Indices: np.empty(0, np.uint32)}
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -95,19 +98,21 @@ def _reordered(reorder: bool) -> set[str] | bool:
     return {"reassoc", "contract"} if reorder else False
 
 
-def prepare(*kernels: Any) -> None:
-    """Load or compile kernels ahead of their first call, for the types that they declare."""
-    types = {
-        bool: numba.boolean,
-        int: numba.int64,
-        float: numba.float64,
-        Floats: numba.float64[::1],
-        Indices: numba.uint32[::1],
-    }
+def prepare(*kernels: Any, tuples: Sequence[type] = ()) -> None:
+    """Load or compile kernels ahead of their first call, for the types that they declare.
+
+    `tuples` are the named tuples that they name in quotes.
+    """
+    names = {kind.__name__: kind for kind in tuples}
+
+    def examples(declaring: Any) -> list[Any]:
+        hints = get_type_hints(declaring, None, names)
+        hints.pop("return", None)
+        return [_EXAMPLES[x] if x in _EXAMPLES else x(*examples(x)) for x in hints.values()]
+
     for compiled in kernels:
         if isinstance(compiled, Dispatcher):  # it is not, with NUMBA_DISABLE_JIT
-            declared = inspect.signature(compiled.py_func).parameters.values()
-            compiled.compile(tuple(types[parameter.annotation] for parameter in declared))
+            compiled.compile(tuple(map(numba.typeof, examples(compiled.py_func))))
 
 
 class _CompileListener(event.Listener):
@@ -122,9 +127,14 @@ class _CompileListener(event.Listener):
         pass
 
 
-@contextmanager
-def on_compile(callback: Callable[[], None]) -> Iterator[None]:
+def on_compile(callback: Callable[[], None]) -> AbstractContextManager[Any]:
     """Call back whenever a kernel is not in the cache and has to be compiled."""
-    install: Any = event.install_listener
-    with install("numba:compile", _CompileListener(callback)):
-        yield
+    return _install_listener("numba:compile", _CompileListener(callback))  # type: ignore[no-any-return]
+
+
+@contextmanager
+def working_clock() -> Iterator[Callable[[], float]]:
+    """Gives a function that returns the seconds so far, less those of compiling and loading."""
+    began = time.perf_counter()
+    with _install_listener("numba:compiler_lock", event.TimingListener()) as timer:  # type: ignore[no-untyped-call]
+        yield lambda: time.perf_counter() - began - (timer.duration if timer.done else 0.0)

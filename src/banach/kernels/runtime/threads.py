@@ -6,7 +6,7 @@ kernels that release the GIL do neither.
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
@@ -82,6 +82,11 @@ def even_cuts(count: int, work: int) -> list[int]:
     """Cut `range(count)` into a part per thread, or fewer if the whole is little `work`."""
     parts = max(1, min(thread_count(), count, work // MIN_SHARE))
     return [count * part // parts for part in range(parts + 1)]
+
+
+def side_by_side(task: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """`task(item)` for each item, on a thread of its own."""
+    return in_parallel(lambda k, _: task(items[k]), list(range(len(items) + 1)))
 
 
 def in_parallel(task: Callable[..., Result], cuts: list[int], *arguments: Any) -> list[Result]:

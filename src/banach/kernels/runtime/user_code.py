@@ -17,8 +17,8 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.np.ufunc.dufunc import DUFunc
 
 from banach.errors import ModelError
+from banach.kernels.runtime.arithmetic import CheckingCompiler
 from banach.kernels.runtime.jit import inlined
-from banach.kernels.runtime.strict import StrictCompiler
 
 Function = Callable[..., Any]
 
@@ -76,7 +76,7 @@ def unchecked(function: Function, **options: Any) -> Any:
 def checked(function: Function) -> Any:
     """Raises wherever Python would, or might give another result."""
     return unchecked(
-        function, boundscheck=True, error_model="python", pipeline_class=StrictCompiler
+        function, boundscheck=True, error_model="python", pipeline_class=CheckingCompiler
     )
 
 

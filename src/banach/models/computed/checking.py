@@ -25,8 +25,8 @@ MOST_TABULATED = 1 << 22
 _COMPARED_IN_FULL = 1 << 13  # outcomes
 _SAMPLED = 64  # of a larger model: this many outcomes that can happen, and as many of any kind
 _TRIED = 8  # outcomes, for each that can happen
-# Libraries round exp and powers differently, and compiled code widens a float32.
-_TIGHT, _LOOSE = 1e-13, 1e-6
+# Libraries round exp and powers differently. Only a small model can be left to Python for that.
+_TIGHT, _LOOSE = 1e-13, 1e-10
 
 
 class ModelStats(NamedTuple):
@@ -144,8 +144,9 @@ class Interpreter:
     def _parting(self, position: int, index: int, cause: object) -> NotAsInPython:
         return NotAsInPython(
             f"For {self._place(position, index)}, the compiled functions cannot be trusted: "
-            f"{cause}. Compiled integers have at most 64 bits. Use floats for large numbers and "
-            "negative powers, as in 2.0 ** n, and give arrays the type int64 or float64."
+            f"{cause}. Compiled numbers keep one type, of at most 64 bits. Use floats for large "
+            "numbers and negative powers, as in 2.0 ** n, start a list of floats with 0.0, and "
+            "give arrays the type int64 or float64."
         )
 
     def _place(self, position: int, index: int, of_pair: bool = False) -> str:

@@ -83,24 +83,20 @@ class Definition:
         weight = "chances[np.uint64(e)]"
         if probability:
             weight = f"np.float64(probability(s, {action}, {event}))"
-        decode, encode, inside = map(jit, self.states.coding())
-        return Process(
-            *counts,
-            decode,
-            encode,
-            inside,
-            jit(written("s", "bool(ended(s))" if terminal else "False", **names)),
-            jit(written("s, a", f"bool(allowed(s, {action}))" if allowed else "True", **names)),
-            jit(written("s, a, e", weight, **names)),
-            jit(written("s, a, e", f"step(s, {action}, {event})", **names)),
+        parts = (
+            written("s", "bool(ended(s))" if terminal else "False", **names),
+            written("s, a", f"bool(allowed(s, {action}))" if allowed else "True", **names),
+            written("s, a, e", weight, **names),
+            written("s, a, e", f"step(s, {action}, {event})", **names),
         )
+        return Process(*counts, *map(jit, self.states.coding() + parts))
 
     def check_types(self, compiled: tuple[Any, ...]) -> None:
         """Compile each function alone, so that a failure can be laid at its door."""
         given = self.states[0], self.action_values[0], *(self.events or [])[:1]
         names, counts = ("step", "probability", "allowed", "terminal"), (3, 3, 2, 1)
         for name, function, count in zip(names, compiled, counts, strict=True):
-            with self.compiling(name):
+            with compiling(name):
                 result = user_code.result_type(function, *given[:count])
             if result is None:
                 continue
@@ -109,17 +105,6 @@ class Definition:
             elif not isinstance(result, user_code.NUMBER):
                 wanted = "a number" if name == "probability" else "True or False"
                 raise ModelError(f"`{name}` must always return {wanted}, but returns {result}.")
-
-    @contextmanager
-    def compiling(self, name: str = "step") -> Iterator[None]:
-        try:
-            yield
-        except user_code.COMPILE_ERRORS as error:
-            raise ModelError(
-                f"Numba cannot compile `{name}`: {user_code.gist(error)}\n"
-                "Use numbers, tuples, NumPy arrays and other plain functions. For a small model, "
-                "banach.from_function takes any Python."
-            ) from error
 
     def _check_step(self, result: Any) -> None:
         is_pair = isinstance(result, user_code.TUPLE) and len(result) == 2
@@ -138,6 +123,19 @@ class Definition:
                     f"`step` returns {part} for variable {name!r}, which must be an integer. "
                     "Divide with //, or round with int()."
                 )
+
+
+@contextmanager
+def compiling(name: str) -> Iterator[None]:
+    """Explains a failure to compile one of the user's functions."""
+    try:
+        yield
+    except user_code.COMPILE_ERRORS as error:
+        raise ModelError(
+            f"Numba cannot compile `{name}`: {user_code.gist(error)}\n"
+            "Use numbers, tuples, NumPy arrays and other plain functions. For a small model, "
+            "banach.from_function takes any Python."
+        ) from error
 
 
 def _looking_up(table: Floats, n_events: int) -> list[Function]:
@@ -173,8 +171,12 @@ def _spelt(values: Sequence[Any], position: str, names: dict[str, Any]) -> str:
     return f"({', '.join(column(x, f'{position}_values{k}') for k, x in enumerate(columns))},)"
 
 
-def _numbers(given: Iterable[Any], kind: str) -> list[Any]:
-    """Plain numbers or tuples of them, all of one type."""
+def _numbers(given: Any, kind: str) -> list[Any]:
+    """Plain numbers or tuples of them, all of one type, from a count or a list."""
+    if isinstance(given, int | np.integer) and not isinstance(given, bool):
+        given = range(given)
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise ModelError(f"The {kind}s must be a count, a list or a mapping, not {given!r}.")
     if isinstance(given, range) and given[MOST_CHOICES:]:
         raise ModelError(f"A model can have at most {MOST_CHOICES:,} {kind}s.")
     values = list(given)
@@ -187,19 +189,11 @@ def _numbers(given: Iterable[Any], kind: str) -> list[Any]:
             hint = " To name actions, give a mapping such as {'wait': 0, 'sell': 1}."
             raise ModelError(
                 f"The {kind}s must be numbers, or tuples of numbers of one length, and one is "
-                f"{value!r}.{hint * (kind == 'action')}"
+                f"{value!r}.{hint if kind == 'action' else ''}"
             )
     columns = [np.array(column).tolist() for column in zip(*rows, strict=True)]
     nested = isinstance(values[0], tuple | list | np.ndarray)
     return list(zip(*columns, strict=True)) if nested else columns[0]
-
-
-def _listed(given: Any, kind: str) -> Iterable[Any]:
-    if isinstance(given, int | np.integer) and not isinstance(given, bool):
-        return range(given)
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        raise ModelError(f"The {kind}s must be a count, a list or a mapping, not {given!r}.")
-    return given
 
 
 def _fixed_chances(events: Mapping[Any, Any]) -> tuple[list[Any], tuple[float, ...]]:
@@ -212,7 +206,7 @@ def _fixed_chances(events: Mapping[Any, Any]) -> tuple[list[Any], tuple[float, .
     return _numbers(possible, "event"), tuple(chance / total for chance in possible.values())
 
 
-def _frozen(name: str, function: Any, parameters: str) -> Function | None:
+def _frozen(name: str, function: Any, parameters: str) -> Any:
     if function is None and name != "step":
         return None
     plain = user_code.python_function(function)
@@ -231,8 +225,7 @@ def _frozen(name: str, function: Any, parameters: str) -> Function | None:
             f"`{name}` draws random numbers. List the random events in `events`, and let each "
             "decide what happens."
         )
-    copy: Function = rebuilt(function)
-    return copy
+    return rebuilt(function)
 
 
 def among(states: Grid, listed: Any, also: Function | None = None) -> Function:
@@ -262,12 +255,9 @@ def define(
     terminal: Any,
 ) -> Definition:
     """Check all that can be checked without running the functions."""
-    if isinstance(actions, Mapping):
-        values = _numbers(actions.values(), "action")
-        labels = named(actions.keys(), None, "action")
-    else:
-        values = _numbers(_listed(actions, "action"), "action")
-        labels = named(values, None, "action")
+    has_names = isinstance(actions, Mapping)
+    values = _numbers(actions.values() if has_names else actions, "action")
+    labels = named(actions.keys() if has_names else values, None, "action")
 
     chances: tuple[float, ...] | None = None
     if probability is not None and (events is None or hasattr(events, "items")):
@@ -277,20 +267,16 @@ def define(
     elif hasattr(events, "items"):
         events, chances = _fixed_chances(dict(events.items()))
     else:
-        events = _numbers(_listed(events, "event"), "event")
+        events = _numbers(events, "event")
         chances = None if probability else (1 / len(events),) * len(events)
 
     if terminal is not None and not callable(terminal):
         terminal = among(states, terminal)
     full = "state, action" if events is None else "state, action, event"
-    return Definition(
-        states,
-        labels,
-        values,
-        events,
-        chances,
-        _frozen("step", step, full),  # type: ignore[arg-type]
+    functions = (
+        _frozen("step", step, full),
         _frozen("probability", probability, full),
         _frozen("allowed", allowed, "state, action"),
         _frozen("terminal", terminal, "state"),
     )
+    return Definition(states, labels, values, events, chances, *functions)

@@ -14,8 +14,7 @@ import numpy as np
 from banach.errors import ModelError
 from banach.kernels.arrays import MAX_ENTRIES, Floats, Indices, Mask
 from banach.kernels.computed import loops
-from banach.kernels.computed.backups import Backups, Process, backups
-from banach.kernels.computed.survey import outcome_at, survey
+from banach.kernels.computed.backups import Process, backups
 from banach.kernels.runtime.jit import Function, inlined, specialised
 from banach.kernels.runtime.sources import source_checksum
 from banach.kernels.runtime.threads import even_cuts, in_parallel
@@ -32,7 +31,7 @@ from banach.models.computed.checking import (
     combined,
     survey_part,
 )
-from banach.models.computed.definition import Definition, among, define
+from banach.models.computed.definition import Definition, among, compiling, define
 from banach.models.computed.functions import fingerprint, rebuilt
 from banach.models.computed.variables import Grid
 from banach.models.dynamics import Dynamics
@@ -46,6 +45,7 @@ Result = TypeVar("Result")
 
 _BATCH = 1 << 28  # outcomes between chances for Ctrl-C
 _CHECKED_AT_ONCE = 1 << 26  # outcomes; the rest of a larger model waits for its first use
+_SWEPT_WITH_CHECKS = 1 << 15  # outcomes; so few would not repay compiling the functions again
 _BLOCK = 1 << 20  # pairs held at once
 
 
@@ -59,6 +59,7 @@ class ComputedMDP(MDP):
     definition: Definition
     given_start: Start
     cached: bool
+    _kernels: dict[Any, Any]
     holds_rows = False
 
     def __init__(self, definition: Definition, start: Start, minimize: bool, cached: bool) -> None:
@@ -70,8 +71,8 @@ class ComputedMDP(MDP):
             definition=definition,
             given_start=start.copy() if isinstance(start, list | np.ndarray) else start,
             cached=cached,
+            _kernels={},
         )
-        vars(self)["_kernels"] = {}
         if not cached:
             definition.check_types(self._checked_functions)
         try:
@@ -79,17 +80,14 @@ class ComputedMDP(MDP):
         except NotAsInPython:
             if len(self.states) * self.width > MOST_TABULATED:
                 raise
-            table = self._python.table()
-            vars(self).update(definition=replace(definition, table=table))
-            del vars(self)["_checked_process"], vars(self)["_checking"]
+            vars(self).update(definition=replace(definition, table=self._python.table()))
+            del vars(self)["_checked"], vars(self)["_checking"]
             self._check_at_once()
         except Exception:
             definition.check_types(self._checked_functions)
             raise
         if start is not None:
             _ = self.start_support
-
-    _kernels: dict[Any, Any]
 
     def _check_at_once(self) -> None:
         if len(self.states) * self.width <= _CHECKED_AT_ONCE:
@@ -117,35 +115,37 @@ class ComputedMDP(MDP):
         """One of `kernels.computed.loops`, compiled around this model."""
         if template not in self._kernels:
             _ = self.survey  # it has no checks of its own
-            self._kernels[template] = loops.around(template, *self._unchecked, self._key)
+            self._kernels[template] = specialised(template, self._sweeping, self._key)
         found: Function = self._kernels[template]
         return found
 
     @cached_property
-    def _python(self) -> Interpreter:
-        names = self._checked_process._asdict()
-        return Interpreter(self.definition, specialised(outcome_at, names, self._key))
-
-    @cached_property
-    def _unchecked(self) -> tuple[Process, Backups]:
-        functions, process = self.definition.functions, self._checked_process
-        fast = self.definition.process(inlined, rebuilt(functions, unchecked))
-        given = compress(("step", "weight", "allowed", "ended"), functions)
-        process = process._replace(**{name: getattr(fast, name) for name in given})
-        return process, backups(process, inlined)
-
-    @cached_property
     def _checked_functions(self) -> Any:
-        with self.definition.compiling():  # a function with declared types is compiled now
+        with compiling("step"):  # a function with declared types is compiled now
             return rebuilt(self.definition.functions, checked)
 
     @cached_property
-    def _checked_process(self) -> Process:
-        return self.definition.process(inlined, self._checked_functions)
+    def _checked(self) -> dict[str, Any]:
+        """The parts of a `Process` that raises wherever it might part from Python."""
+        return self.definition.process(inlined, self._checked_functions)._asdict()
 
     @cached_property
     def _checking(self) -> Callable[..., Any]:
-        return specialised(survey, self._checked_process._asdict(), self._key, reorder=True)
+        return specialised(loops.survey, self._checked, self._key, reorder=True)
+
+    @cached_property
+    def _python(self) -> Interpreter:
+        return Interpreter(self.definition, specialised(loops.outcome_at, self._checked, self._key))
+
+    @cached_property
+    def _sweeping(self) -> dict[str, Any]:
+        """The same parts without their checks, and the `Backups` made of them."""
+        functions, names = self.definition.functions, dict(self._checked)
+        if len(self.states) * self.width > _SWEPT_WITH_CHECKS:
+            fast = self.definition.process(inlined, rebuilt(functions, unchecked))
+            for name in compress(("step", "weight", "allowed", "ended"), functions):
+                names[name] = getattr(fast, name)
+        return names | backups(Process(**names), inlined)._asdict()
 
     @property
     def _key(self) -> str | None:
@@ -194,9 +194,9 @@ class ComputedMDP(MDP):
         in_parallel(self.kernel(loops.mark_allowed), cuts, begin, marks)
         return marks
 
-    def blocks(self, end: int | None = None) -> Iterator[tuple[int, int]]:
+    def blocks(self) -> Iterator[tuple[int, int]]:
         """Ranges of states, each small enough for a matrix of states x actions."""
-        end, size = len(self.states) if end is None else end, _BLOCK // len(self.actions) + 1
+        end, size = len(self.states), _BLOCK // len(self.actions) + 1
         return ((first, min(first + size, end)) for first in range(0, end, size))
 
     @cached_property
@@ -220,17 +220,16 @@ class ComputedMDP(MDP):
         start, states, faults = self.given_start, self.states, Faults()
         if start is None:
             return None
-        among: Labels = states
+        listed: Labels = states
         if not isinstance(start, list | np.ndarray):  # read it among the states that it names
-            places = map(states.match, start if is_mapping(start) else [start])
-            named = dict(zip(start if is_mapping(start) else [start], places, strict=True))
+            named = {x: states.match(x) for x in (start if is_mapping(start) else [start])}
             for state in (state for state, place in named.items() if place is None):
                 faults.add(f"Start state {state!r} is not in the model.{states.nearest(state)}")
-            among = Labels(named, "state")
-        chances = start_distribution(among, start, np.zeros(0, bool), faults)
+            listed = Labels(named, "state")
+        chances = start_distribution(listed, start, np.zeros(0, bool), faults)
         faults.refuse()
         possible = np.flatnonzero(chances)
-        positions = possible if among is states else np.array(list(named.values()))[possible]
+        positions = possible if listed is states else np.array(list(named.values()))[possible]
         return positions.astype(np.uint32), chances[possible]
 
     @cached_property
@@ -281,16 +280,17 @@ class ComputedMDP(MDP):
             states[span], actions[span] = begin + owners, taken
         return self.with_pairs(states, actions)
 
-    def with_pairs(self, states: Indices, actions: Indices) -> MDP:
-        """The stored model that has only these pairs, given by position."""
+    def rows_of(self, states: Indices, actions: Indices) -> tuple[Rows, Floats]:
+        """The outcomes of some pairs, given by position, and the reward of each."""
         room = min(len(states) * self.definition.n_events, self.survey.outcomes)
         starts, columns = np.zeros(len(states) + 1, np.uint32), np.empty(room, np.uint32)
         weights, rewards = np.empty(room), np.empty(room)
-        self.kernel(loops.fill_rows)(states, actions, starts, columns, weights, rewards)
-        rows, rewards = (
-            Rows(starts, columns[: starts[-1]], weights[: starts[-1]]),
-            rewards[: starts[-1]],
-        )
+        self.kernel(loops.fill_rows)(states, actions, Rows(starts, columns, weights), rewards)
+        return Rows(starts, columns[: starts[-1]], weights[: starts[-1]]), rewards[: starts[-1]]
+
+    def with_pairs(self, states: Indices, actions: Indices) -> MDP:
+        """The stored model that has only these pairs, given by position."""
+        rows, rewards = self.rows_of(states, actions)
         draft = Draft(self.states, self.actions, states, actions.copy(), rows, rewards, True)
         start = None if self.given_start is None else self.start.copy()
         return assemble(draft, start=start, minimize=self.minimize, terminal=self.ended)
@@ -323,8 +323,7 @@ class ComputedMDP(MDP):
     def __repr__(self) -> str:
         return (
             f"ComputedMDP({len(self.states):,} states, {len(self.actions):,} actions, "
-            f"{self.definition.n_events:,} events, "
-            f"{self.sense})"
+            f"{self.definition.n_events:,} events, {self.sense})"
         )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banach.kernels.arrays import NONE, Indices
-from banach.kernels.computed import loops
 from banach.linalg.graph import Graph
 from banach.models.build.distributions import offsets
 from banach.models.computed.model import ComputedMDP
@@ -54,12 +53,9 @@ class ComputedPolicy(Policy):
         lengths, targets = np.zeros(len(acting), np.uint32), []
         for begin, end in model.blocks():
             states = (begin + np.flatnonzero(acting[begin:end])).astype(np.uint32)
-            starts, room = np.zeros(len(states) + 1, np.uint32), len(states) * events
-            columns, unused = np.empty(room, np.uint32), np.empty(room)
-            fill = model.kernel(loops.fill_rows)
-            fill(states, self._choices[states], starts, columns, unused, unused)
-            lengths[states] = np.diff(starts)
-            targets.append(columns[: starts[-1]])
+            rows = model.rows_of(states, self._choices[states])[0]
+            lengths[states] = np.diff(rows.starts)
+            targets.append(rows.columns)
         return Graph(offsets(lengths), np.concatenate(targets))
 
 

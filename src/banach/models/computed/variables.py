@@ -112,7 +112,7 @@ class Grid(Labels):
             digits.append(f"np.int64({digit}) + {span.start}")
             offset = f"(np.int64({'state' if self.scalar else f'state[{k}]'}) - {span.start})"
             terms.append(f"{offset} * {stride}")
-            tests.append(f"({offset} >= 0) & ({offset} < {len(span)})")
+            tests.append(f"(np.uint64({offset}) < np.uint64({len(span)}))")
         return (
             written("position", digits[0] if self.scalar else f"({', '.join(digits)},)"),
             written("state", f"np.uint64({' + '.join(terms)})"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from banach.errors import Interrupted, ModelError, NotConverged
 from banach.kernels.bounds.rounding import UNIT
-from banach.kernels.runtime.clock import working_clock
+from banach.kernels.runtime.jit import working_clock
 from banach.models.objectives import Discounted, FiniteHorizon, Objective, require_objective
 from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import as_controller

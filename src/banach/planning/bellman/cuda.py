@@ -16,7 +16,7 @@ from banach.kernels.bellman.search import apply_policy
 from banach.kernels.bounds.stored import bound_residuals
 from banach.kernels.computed import loops
 from banach.kernels.computed.backups import backups
-from banach.kernels.computed.survey import survey
+from banach.kernels.computed.loops import survey
 from banach.kernels.runtime.jit import filled
 from banach.models.computed.device import compiling_for_gpu, on_device
 from banach.models.computed.model import ComputedMDP

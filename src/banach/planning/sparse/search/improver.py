@@ -130,5 +130,5 @@ def _guess_distinct(rows: Rows) -> float:
 def _originals(rows: Rows, first: int, stride: int, kinds: Indices, most: int) -> Indices | None:
     table = np.full(1 << (2 * most).bit_length(), NONE, np.uint32)
     originals = np.empty(most, np.uint32)
-    found = find_twins(first, stride, *rows, table, originals, kinds)
+    found = find_twins(first, stride, rows, table, originals, kinds)
     return originals[:found] if found >= 0 else None

@@ -4,7 +4,7 @@ import numpy as np
 
 from banach.kernels.arrays import Floats, Indices
 from banach.kernels.bellman import search as bellman
-from banach.kernels.linalg.rows import swap_rows
+from banach.kernels.linalg.rows import Spans, swap_rows
 from banach.kernels.runtime.threads import in_parallel
 from banach.linalg.graph import Components, Graph
 from banach.linalg.rows import Rows
@@ -39,9 +39,8 @@ class PolicyRows:
             self.policy[places] = chosen
             if self._filled > 0 and len(places) < _SWAPPED * len(policy):
                 self._compact = self._components = None
-                starts, columns, weights = self._source
-                change = starts, columns, weights, places.astype(np.uint32), chosen
-                self._filled = swap_rows(*change, *self._view, self._filled)
+                change = self._source, places.astype(np.uint32), chosen
+                self._filled = swap_rows(*change, Spans(*self._view), self._filled)
                 if self._filled > 0:
                     return len(places)
             self._rebuild()

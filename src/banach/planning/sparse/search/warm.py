@@ -11,6 +11,9 @@ from banach.kernels.bellman import small
 from banach.kernels.bounds import stored as certificate
 from banach.kernels.linalg import graph, incomplete, rows, vectors
 from banach.kernels.runtime.jit import prepare
+from banach.linalg.graph import Graph
+from banach.linalg.incomplete import RowFactor
+from banach.linalg.rows import Rows
 
 HAND_WRITTEN = 1000
 """Up to this many transitions, a quick first answer matters more."""
@@ -21,8 +24,11 @@ def warm_up() -> None:
     prepare(bellman.improve_all, bellman.improve_screened, bellman.improve_shared)
     prepare(bellman.share_contending, bellman.spread, bellman.deficit, bellman.relax)
     prepare(certificate.bound_residuals, certificate.bound_residuals_screened)
-    prepare(graph.label_components, graph.find_periods, graph.group_stably)
-    prepare(graph.reverse_edges, graph.search_breadth_first, graph.invert)
-    prepare(incomplete.eliminate_rows, incomplete.substitute, vectors.dot, vectors.combine)
-    prepare(small.iterate_policies)
-    prepare(rows.measure_rows, rows.copy_rows, rows.swap_rows, rows.find_twins)
+    prepare(small.iterate_policies, vectors.dot, vectors.combine)
+    for kernels in (
+        (graph.label_components, graph.find_periods, graph.group_stably),
+        (graph.reverse_edges, graph.search_breadth_first, graph.invert),
+        (incomplete.eliminate_rows, incomplete.substitute),
+        (rows.measure_rows, rows.copy_rows, rows.swap_rows, rows.find_twins),
+    ):
+        prepare(*kernels, tuples=(Graph, Rows, RowFactor))

@@ -124,8 +124,8 @@ def package(tmp_path):
 @pytest.mark.parametrize(
     ("edited", "changed", "kept"),
     [
-        ("learning/layout.py", "learning/loops.py", "linalg/fronts.py"),
-        ("runtime/intrinsics.py", "learning/loops.py", "linalg/fronts.py"),
+        ("learning/layout.py", "learning/loops.py", "linalg/graph.py"),
+        ("runtime/intrinsics.py", "learning/loops.py", "linalg/graph.py"),
         ("runtime/tiles.py", "linalg/wide.py", "learning/loops.py"),
         ("casts.py", "linalg/fronts.py", "arrays.py"),
         ("runtime/dataflow.py", "../models/computed/definition.py", "distributions.py"),

@@ -48,7 +48,8 @@ class Dissection:
     def __init__(self, graph: Graph) -> None:
         size = len(graph.starts) - 1
         self._graph, self._room = graph, np.zeros(2 * size, np.uint32)
-        self._pieces = kernels.Pieces(*np.empty((2, size), np.uint32), np.empty(size, np.uint8))
+        order, ends = np.empty((2, size), np.uint32)
+        self._pieces = kernels.Pieces(order, ends, np.empty(size, np.uint8))
 
         degrees = np.diff(graph.starts)
         hubs = _hubs(degrees)
@@ -72,7 +73,7 @@ class Dissection:
         ranges = list(pairwise(bounds))
         given = smallest, widest_cut, self._graph, self._pieces, self._room
         while ranges:
-            reached = side_by_side(lambda span: kernels.dissect(*span, *given), ranges)
+            reached = side_by_side(lambda span: kernels.dissect(span[0], span[1], *given), ranges)
             if min(reached) < 0:
                 return None
             ranges = [(x, stop) for x, (_, stop) in zip(reached, ranges, strict=True) if x < stop]

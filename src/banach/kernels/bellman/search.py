@@ -8,8 +8,8 @@ import math
 
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at, signed
+from banach.kernels.runtime.intrinsics import prefetch, prefetch_row
 from banach.kernels.runtime.jit import helper, kernel, vector_helper
-from banach.kernels.runtime.prefetch import prefetch, prefetch_row
 
 _NOISE = 2.0**-50
 _HUGE = 1e308

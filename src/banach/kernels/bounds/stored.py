@@ -5,8 +5,8 @@ import math
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.bounds.rounding import TINY, UNIT, minus
 from banach.kernels.casts import at, signed
+from banach.kernels.runtime.intrinsics import prefetch_row
 from banach.kernels.runtime.jit import helper, kernel, vector_helper
-from banach.kernels.runtime.prefetch import prefetch_row
 
 _LONG_ROW = 16
 _BATCH = 4096

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at, signed
+from banach.kernels.runtime.intrinsics import prefetch_row
 from banach.kernels.runtime.jit import helper, kernel
-from banach.kernels.runtime.prefetch import prefetch_row
 
 if TYPE_CHECKING:
     from banach.linalg.rows import Rows

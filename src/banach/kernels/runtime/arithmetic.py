@@ -387,7 +387,7 @@ class _CheckedLower(lowering.Lower):
 
     def _numpy_type(self, variable: Any) -> Any:
         kind = self.typeof(variable.name)
-        narrow = isinstance(kind, types.Integer | types.Float) and kind.bitwidth < 64
+        narrow = getattr(kind, "bitwidth", 64) < 64
         return None if self._declared else self._numpy.get(variable.name, kind if narrow else None)
 
     def _numbers(self, variable: Any) -> Iterator[tuple[Any, Any]]:

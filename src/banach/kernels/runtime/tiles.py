@@ -6,9 +6,9 @@ import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, type_callable
 
 from banach.kernels.arrays import Floats
+from banach.kernels.runtime.intrinsics import compiles
 
 BLOCK = 8
 """The columns of a tile."""
@@ -27,13 +27,8 @@ def multiply_tile(
         row[:] = total
 
 
-@type_callable(multiply_tile)
-def _type_tile(context: Any) -> Any:
-    return lambda work, to, keep, left, right, stride, depth: types.none
-
-
-@lower_builtin(multiply_tile, types.Array, types.int64, types.boolean, *[types.int64] * 4)  # type: ignore[no-untyped-call, untyped-decorator]
-def _compile_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+@compiles(multiply_tile, lambda work, to, keep, left, right, stride, depth: types.none)
+def _compile_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """`multiply_tile` with its rows held in vector registers, which Numba's loops cannot express.
 
     BLAS is no substitute: most fronts are too small for it, and its threads would fight ours.
@@ -62,4 +57,3 @@ def _compile_tile(context: Any, builder: Any, signature: Any, arguments: Any) ->
     for row, total in zip(rows, totals, strict=True):
         old = builder.select(keep, builder.load(row_at(to, row), align=8), zeros)
         builder.store(builder.fadd(old, builder.load(total)), row_at(to, row), align=8)
-    return context.get_dummy_value()

@@ -92,7 +92,6 @@ def test_numpys_own_meaning_stands():
 def piecemeal(monkeypatch):
     """Builds a model that is checked one state at a time, by the compiled checks alone."""
     monkeypatch.setattr(models, "_CHECKED_AT_ONCE", 1)
-    monkeypatch.setattr(models, "_SWEPT_WITH_CHECKS", 0)
     monkeypatch.setattr(checking.Interpreter, "compare", lambda *_: None)
 
     def build(expressions, operands=((0, 0),), **names):

@@ -83,15 +83,16 @@ def filled(template: Callable[..., Any], names: dict[str, Any]) -> Callable[...,
 def specialised(
     template: Function, names: dict[str, Any], key: str | None, reorder: bool = False
 ) -> Function:
-    """A kernel from a `filled` copy of `template`.
+    """A `light_kernel` from a `filled` copy of `template`.
 
     It is cached only under a `key`, which must stand for all that those names hold.
     """
     copy: Any = filled(template, names)
+    options = {"fastmath": _reordered(reorder), "_nrt": False}
     if key is None:
-        return cast(Function, _njit(**_OPTIONS, fastmath=_reordered(reorder))(copy))
+        return cast(Function, _njit(**_OPTIONS, **options)(copy))
     copy.__qualname__ += f"_{key}"
-    return cast(Function, _compile(copy, fastmath=_reordered(reorder)))
+    return cast(Function, _compile(copy, **options))
 
 
 def _reordered(reorder: bool) -> set[str] | bool:

@@ -45,7 +45,6 @@ Result = TypeVar("Result")
 
 _BATCH = 1 << 28  # outcomes between chances for Ctrl-C
 _CHECKED_AT_ONCE = 1 << 26  # outcomes; the rest of a larger model waits for its first use
-_SWEPT_WITH_CHECKS = 1 << 15  # outcomes; so few would not repay compiling the functions again
 _BLOCK = 1 << 20  # pairs held at once
 
 
@@ -141,10 +140,9 @@ class ComputedMDP(MDP):
     def _sweeping(self) -> dict[str, Any]:
         """The same parts without their checks, and the `Backups` made of them."""
         functions, names = self.definition.functions, dict(self._checked)
-        if len(self.states) * self.width > _SWEPT_WITH_CHECKS:
-            fast = self.definition.process(inlined, rebuilt(functions, unchecked))
-            for name in compress(("step", "weight", "allowed", "ended"), functions):
-                names[name] = getattr(fast, name)
+        fast = self.definition.process(inlined, rebuilt(functions, unchecked))
+        for name in compress(("step", "weight", "allowed", "ended"), functions):
+            names[name] = getattr(fast, name)
         return names | backups(Process(**names), inlined)._asdict()
 
     @property

@@ -264,15 +264,14 @@ class _CheckedLower(lowering.Lower):
 
     def _check_arrays(self, name: str, operands: list[Any], result: Any) -> None:
         """Numba and NumPy give whole arrays the same types only if those have 64 bits."""
-        kinds = [self.typeof(x.name) for x in operands]
-        items = [getattr(kind, "dtype", kind) for kind in kinds]
         if not isinstance(result, types.Array) or name not in _ON_ARRAYS:
             return
+        kinds = [types.unliteral(self.typeof(x.name)) for x in operands]
+        items = {getattr(kind, "dtype", kind) for kind in kinds}
         self._require(types.float32 not in items, _FLOAT32)
-        adds_truths = result.dtype == types.boolean and name == "add"
-        if adds_truths or isinstance(result.dtype, types.Integer):
-            wide = types.int64 in {x.dtype for x in kinds if isinstance(x, types.Array)}
-            alike = wide and name != "pow" and not any(map(_is_float, items))
+        self._require((name, result.dtype) != ("add", types.boolean), _TRUTHS)
+        if isinstance(result.dtype, types.Integer):
+            alike = items <= {types.int64, types.boolean, types.none} and name != "pow"
             self._require(alike, f"`{name}` of whole arrays of integers is not NumPy's")
 
     def _check_operands(self, name: str, numbers: list[Any], result: Any, error: Any) -> None:

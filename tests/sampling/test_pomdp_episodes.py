@@ -124,3 +124,14 @@ def test_a_policy_that_never_ends_is_soon_refused():
     mdp = banach.from_function(0, [0, 1], lambda state, go: [(1, go, 1)], terminal=1)
     with pytest.raises(banach.ModelError, match="this policy's episodes never end"):
         banach.simulate(banach.POMDP(mdp, lambda action, state: {"x": 1}), 0, episodes=1)
+
+
+@pytest.mark.slow
+def test_so_is_one_that_acts_on_the_belief():
+    mdp = banach.from_function(0, [0, 1], lambda state, go: [(1, go, 1)], terminal=1)
+    model = banach.POMDP(mdp, lambda action, state: {"x": 1}, discount=0.9)
+    with pytest.raises(banach.ModelError, match="only actions that never end an episode"):
+        banach.simulate(model, banach.baselines.qmdp(model).policy, episodes=1)
+    assert banach.simulate(model, episodes=3)["terminated"].sum() == 3
+    endless = banach.evaluate(model, 0, banach.Total())
+    assert (endless.start.value, endless.gap) == (float("inf"), 0)

@@ -20,6 +20,8 @@ from banach.sampling.streams import stream_keys
 _MOST_LANES, _MOST_BELIEVED = 4096, 2_000_000
 _LONG_EPISODE = 2000
 """After this many steps, it is worth asking whether the policy can end at all."""
+_LONG_HABIT = 5000
+_ADVICE = "Limit their length with episode_steps, or give steps."
 
 Actor = Callable[[POMDPEpisodes, Integers, int], Any]
 """The actions of the lanes given, after a number of steps."""
@@ -41,9 +43,10 @@ def simulate_pomdp(
     """
     require_a_step(model.mdp)
     rng, ended = np.random.default_rng(stream_keys(seed, 4)), model.mdp.dynamics.terminal()
-    act, believing, horizon = _actor(model, policy, rng, endless and limit is None)
+    must_end = endless and limit is None and can_end(model.mdp)
+    act, believing, horizon = _actor(model, policy, rng, must_end)
     limit = min(limit or horizon, horizon) if horizon else limit
-    if limit is None and endless and not can_end(model.mdp):
+    if limit is None and endless and not must_end:
         raise ModelError("This model's episodes never end. Limit their length with episode_steps.")
     widest = max(1, min(_MOST_LANES, _MOST_BELIEVED // len(model.states)))
     parts: list[list[Any]] = []
@@ -65,21 +68,47 @@ def _actor(
     model: POMDP, policy: Any, rng: np.random.Generator, must_end: bool
 ) -> tuple[Actor, bool, int | None]:
     """Also whether it needs the beliefs, and its horizon."""
+    horizon, planned = getattr(policy, "horizon", None), isinstance(policy, AlphaPolicy)
+
+    def at_random(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
+        return rng.integers(len(model.actions), size=len(lanes))
+
+    def on_belief(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
+        return policy.choices[policy.best(episodes.beliefs[lanes], horizon and horizon - step)[0]]
+
+    act: Actor
     if policy is None:
-        return lambda _, lanes, step: rng.integers(len(model.actions), size=len(lanes)), False, None
-    if isinstance(policy, Agent):
-        return _agent_actor(model, policy, rng)
-    planned, horizon = isinstance(policy, AlphaPolicy), getattr(policy, "horizon", None)
-    if not planned or policy.plans is not None:
+        act, believing = at_random, False
+    elif isinstance(policy, Agent):
+        act, believing, horizon = _agent_actor(model, policy, rng)
+    elif planned and policy.plans is None:
+        check_alike(model, policy.model, "states", "actions")
+        act, believing = on_belief, True
+    else:
         graph = as_controller(model, policy.graph if planned else policy)
         return _graph_actor(graph, rng, must_end and not horizon), False, horizon
-    check_alike(model, policy.model, "states", "actions")
+    return _watched(model, act) if must_end and not horizon else act, believing, horizon
 
-    def act(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
-        left = horizon and horizon - step
-        return policy.choices[policy.best(episodes.beliefs[lanes], left)[0]]
 
-    return act, True, horizon
+def _watched(model: POMDP, act: Actor) -> Actor:
+    """With no graph to search, a policy is judged by the actions that it has long been taking."""
+    taken = np.zeros(len(model.actions), bool)
+
+    def watched(episodes: POMDPEpisodes, lanes: Integers, step: int) -> Any:
+        if step and not step % _LONG_HABIT:
+            starts, targets, _ = model.mdp.dynamics.rows.take(model.pair_table[taken].T.ravel())
+            moves = Graph(starts[:: taken.sum()].copy(), targets)
+            states = episodes.states[lanes]
+            if not (ending := moves.reverse().reached(model.mdp.ended)[states]).all():
+                raise ModelError(
+                    f"For {_LONG_HABIT:,} steps this policy has taken only actions that never end "
+                    f"an episode from state {model.states[states[ending.argmin()]]!r}. {_ADVICE}"
+                )
+            taken[:] = False
+        taken[actions := act(episodes, lanes, step)] = True
+        return actions
+
+    return watched
 
 
 def _agent_actor(
@@ -134,8 +163,7 @@ def _check_ends(controller: Controller) -> None:
     if not (ending := Graph(starts[first_pair], targets).reverse().reached(chain.ended)).all():
         node, state = chain.states[int(ending.argmin())]
         raise ModelError(
-            f"From node {node!r} in state {state!r}, this policy's episodes never end. "
-            "Limit their length with episode_steps, or give steps."
+            f"From node {node!r} in state {state!r}, this policy's episodes never end. {_ADVICE}"
         )
 
 

@@ -43,7 +43,8 @@ class BeliefSolution(Displayed):
 
     @property
     def gap(self) -> float:
-        return self.start.upper - self.start.lower
+        _, lower, upper = self.start
+        return 0.0 if lower == upper else upper - lower  # both may be infinite
 
     @property
     def is_zero(self) -> bool:

@@ -5,11 +5,11 @@ import numpy as np
 from banach.formats.archive.container import Record, vector
 from banach.formats.archive.models import offsets_in, pack_mdp, rows_in, unpack_mdp
 from banach.kernels.arrays import Integers
-from banach.models.build.distributions import Wording, check_rows, offsets, tidy_rows
+from banach.models.build.distributions import Wording, check_rows, offsets
 from banach.models.build.faults import Faults
 from banach.models.pomdp.alpha import AlphaPolicy, Bundle, Links
 from banach.models.pomdp.controller import Controller
-from banach.models.pomdp.emissions import check_emissions, joint, unused
+from banach.models.pomdp.emissions import joint, valid_emissions
 from banach.models.pomdp.model import POMDP
 
 
@@ -23,13 +23,9 @@ def pack_pomdp(model: POMDP) -> Record:
 
 
 def unpack_pomdp(record: Record) -> POMDP:
-    mdp, seen, faults = unpack_mdp(record["mdp"]), record["observations"], Faults()
+    mdp, seen, payoffs = unpack_mdp(record["mdp"]), record["observations"], record["payoffs"]
     rows = rows_in(record["emissions"], len(mdp.actions) * len(mdp.states))
-    flags = check_emissions(
-        mdp.states, mdp.actions, seen, rows, unused(mdp, rows), faults, stored=True
-    )
-    faults.refuse()
-    rows, payoffs = tidy_rows(rows, flags).merged, record["payoffs"]
+    rows = valid_emissions(mdp, seen, rows, stored=True)
     if payoffs is not None:
         vector(record, "payoffs", np.float64, len(joint(mdp, rows).pairs))
         if not np.isfinite(payoffs).all():

@@ -74,16 +74,16 @@ def emissions_from(mdp: MDP, observe: Any, names: Iterable[Label] | None) -> tup
         observations, rows = _from_function(mdp, observe)
     else:
         observations, rows = _from_arrays(mdp, observe, names)
-    faults = Faults()
-    flags = check_emissions(mdp.states, mdp.actions, observations, rows, unused(mdp, rows), faults)
+    return observations, valid_emissions(mdp, observations, rows)
+
+
+def valid_emissions(mdp: MDP, observations: Labels, rows: Rows, stored: bool = False) -> Rows:
+    """Checked and tidied. A row may be empty if that arrival cannot happen."""
+    idle, faults = (np.diff(rows.starts) == 0) & ~possible_arrivals(mdp), Faults()
+    labels = mdp.states, mdp.actions, observations
+    flags = check_emissions(*labels, rows, idle, faults, stored=stored)
     faults.refuse()
-    return observations, tidy_rows(rows, flags).merged
-
-
-def unused(mdp: MDP, emissions: Rows) -> Mask:
-    """The rows that say nothing, about an arrival that cannot happen."""
-    idle: Mask = (np.diff(emissions.starts) == 0) & ~possible_arrivals(mdp)
-    return idle
+    return tidy_rows(rows, flags).merged
 
 
 def check_emissions(

@@ -15,6 +15,7 @@ from banach.models.pomdp.alpha import AlphaPolicy
 from banach.models.pomdp.controller import as_controller
 from banach.models.pomdp.model import POMDP
 from banach.planning.arguments import with_fixed_final_values
+from banach.planning.beliefs.finishing import finish
 from banach.planning.beliefs.policies import alpha_policy
 from banach.planning.beliefs.problem import lay_out
 from banach.planning.beliefs.product import product
@@ -84,7 +85,7 @@ def solve(
                 budget.report(seconds / limit, most - least)
                 if not budget.spent():  # the listener may have asked to stop
                     budget.report_gap(most - least, search.aim)
-        plans = search.finish(going_on)
+        plans = finish(search, going_on)
 
     history = np.array([*trace[:-1], (seconds, search.least, most)])
     history[:, 1] = np.minimum.accumulate(history[::-1, 1])[::-1]  # shrinking may give up a little

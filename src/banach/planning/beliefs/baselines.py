@@ -36,8 +36,7 @@ def blind(model: POMDP, objective: Objective | None = None) -> Baseline:
     problem = _whole(model, objective)
     upper = UpperBound(problem, model.start)
     lower = LowerBound(problem, upper.nodes, upper.q)
-    for _ in lower.value_blind(0.0, _MOST_SWEEPS):
-        pass
+    sum(lower.value_blind(0.0, _MOST_SWEEPS))
     count = len(model.actions)
     firsts = lower.plans.table["first"][count : lower.n_blind : count]
     values = [
@@ -54,8 +53,7 @@ def fast_informed(model: POMDP, objective: Objective | None = None) -> Baseline:
         scale := float(np.abs(upper.q[len(problem.sets[0]) :].max(axis=1)).max())
     ):
         before = upper.q.copy()
-        for _ in upper.propagate(_PRECISION * scale, _MOST_SWEEPS):
-            pass
+        sum(upper.propagate(_PRECISION * scale, _MOST_SWEEPS))
         change = float((before - upper.q).max())
     corners = problem.blocks.table["corner"][1:]
     values = [upper.q[first : first + len(model.states)].T.copy() for first in corners]

@@ -1,7 +1,5 @@
 """The search for the lower bound."""
 
-from collections.abc import Generator
-
 import numpy as np
 
 from banach.kernels.arrays import Floats, Integers
@@ -25,6 +23,7 @@ class LowerBound(PlanSet):
         super().__init__(problem)
         self.nodes, self.ceilings = nodes, q
         blocks, n_actions = problem.blocks, problem.blocks.n_actions
+        self._most_edges = int(blocks.table["n_edges"].max())
         self.n_blind = count = len(blocks.table) * n_actions
         table = records(kernels.PLAN, count, born=np.arange(count) + 1, witness=-1)
         table["block"], table["action"] = np.divmod(np.arange(count), n_actions)
@@ -43,8 +42,7 @@ class LowerBound(PlanSet):
 
     def best_at_start(self, root: int) -> tuple[int, float]:
         """The plan, and its value. The vectors' own margin covers the rounding of this sum."""
-        for _ in self.visit(np.array([root]), kernels.LOOK):
-            pass
+        sum(self.visit(np.array([root]), kernels.LOOK))
         plan = int(self.memory.found["plan"][self.memory.slots[root]])
         return plan, float(self.worth(np.array([plan]), np.array([root]))[0])
 
@@ -88,11 +86,11 @@ class LowerBound(PlanSet):
         drawn = np.random.default_rng(len(visited)).choice(visited, count, replace=False)
         shared = self.nodes.table.take(np.tile(drawn, len(shifts)))
         shared["block"] = problem.kinds[shared["block"]] + shifts.repeat(count)
-        room = len(self.scratch.bounds) * n_actions + 20_000
+        room = self._most_edges + 20_000
 
         def some(rest: Integers) -> tuple[int, int]:
             self._make_room()
-            nodes = self.nodes._replace(table=shared[rest[:_SHARED_AT_ONCE]])
+            nodes = self.nodes._replace(table=shared.take(rest[:_SHARED_AT_ONCE]))
             order = np.arange(len(nodes.table))
             ceilings = np.full((len(order), n_actions), np.inf)
             memory = BestPlans(np.zeros_like(order), records(FOUND, room))
@@ -148,16 +146,16 @@ class LowerBound(PlanSet):
         best = self.memory.found.take(self.memory.slots[self.visited()])
         return np.append(best["plan"][best["seen"] > 0], self.shelves.heads["usual"])
 
-    def close_loops(self, error: float, most: int) -> Generator[int, None, Integers]:
+    def close_loops(self, error: float, most: int) -> Job:
         """After `prune`: let each plan in use give way to its backup everywhere, and price that.
 
         Backups alone lengthen plans a step at a time. This finds the ones that go round for ever.
-        Returns the new plans, which lead only to each other and to the blind ones.
+        The new plans come last, and lead only to each other and to the blind ones.
         """
         old, first = self.in_use()[self.n_blind :], int(self.counts["plans"])
         first_link, witnesses = self.counts["links"], self.plans.table["witness"][old]
         if not len(old):
-            return old
+            return
         yield from self.visit(witnesses, kernels.DRAFT)
         new, heirs = np.arange(first, first + len(old)), np.arange(first)
         heirs[old] = new
@@ -168,19 +166,11 @@ class LowerBound(PlanSet):
         self.plans.table["born"][better] = self.counts["clock"] + 1 + np.arange(len(better))
         self.counts["clock"] += len(better)
         self.shelve(better)
-        return new
 
     def _make_room(self) -> None:
-        size, degree = (
-            len(self.scratch.dense),
-            len(self.scratch.bounds) * self.problem.blocks.n_actions,
-        )
+        size, degree = len(self.scratch.dense), self._most_edges
         plans, values, links, _, _, slots, *_ = self.counts.item()
-        needs = (
-            with_spare(plans, 1000),
-            with_spare(values + size, 100_000),
-            with_spare(links + degree, 20_000),
-        )
+        needs = map(with_spare, (plans, values + size, links + degree), (1000, 100_000, 20_000))
         self.plans = kernels.Plans(*map(with_room, self.plans, needs))
         slots = with_spare(slots + degree, 50_000)
         self.memory = BestPlans(*map(with_room, self.memory, (len(self.ceilings), slots)))

@@ -84,7 +84,7 @@ def test_a_breakdown_too_distant_to_move_the_bounds_is_still_planned_for(failure
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("levels", "chance", "discount", "tolerance"),
-    [(10, 0.1, 0.8, 0.1), (20, 0.05, 0.97, 3), (40, 0.02, 0.9, 0.01)],
+    [(10, 0.1, 0.8, 0.1), (20, 0.05, 0.97, 3), (20, 0.02, 0.97, 0.01), (40, 0.02, 0.9, 0.01)],
 )
 def test_a_failure_that_is_never_seen_is_met_on_a_timetable(levels, chance, discount, tolerance):
     def outcomes(wear, action):

@@ -12,7 +12,7 @@ from pomdp_cases import random_pomdp
 import banach
 from banach import POMDP, Discounted, FiniteHorizon, ModelError, baselines
 from banach.errors import Interrupted
-from banach.kernels.runtime import clock
+from banach.kernels.runtime import jit
 from banach.models.build.modify import restate
 from banach.planning.beliefs import api
 from banach.planning.beliefs.problem import lay_out
@@ -266,7 +266,7 @@ def test_compiling_is_not_counted_against_the_time_limit(monkeypatch):
             now[0] += 3600
         return compiling(*arguments)
 
-    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(jit, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(numba.core.event, "timer", lambda: now[0])
     monkeypatch.setattr(api, "lay_out", slowly)
     solution = banach.solve(tiger())

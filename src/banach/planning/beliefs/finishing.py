@@ -14,8 +14,8 @@ from banach.planning.beliefs.search import LEAST_GAIN, BeliefSearch
 from banach.planning.beliefs.work import PIECE
 
 _SWEEPS, _SHRINKING_ERROR, _UNROLLING_ERROR = 100, 1e-3, 1e-6
-_MOST_PLANS, _LEAST_SHARE, _LEAST_REGRET = 200, 1e-3, 4
-"""Of a trap: its graph's plans, its share of the time, and its loss as a multiple of the gap."""
+_MOST_PLANS, _LEAST_SHARE = 200, 1e-3
+"""Of a trap: the plans in its graph, and its share of the time."""
 _MOST_STEPS, _MOST_COPIED, _ENTRY_SWEEPS, _WORK = 2000, 1_000_000, 3, 5 * PIECE
 _FAR_WALK = WalkRules(cutoff=1e-9, on_policy=1.0, patience=3 * PIECE)
 
@@ -62,12 +62,14 @@ def _trap(search: BeliefSearch) -> tuple[Integers, Floats] | None:
     """
     lower, reached = search.lower, search.lower.closure(np.array([search.plan]))
     table, blind = lower.plans.table[: len(reached)], np.flatnonzero(reached[: lower.n_blind])
-    taken = np.unique(table["action"][reached & (table["block"] > 0)])
+    later = np.flatnonzero(reached & (table["block"] > 0))
+    if len(taken := np.unique(table["action"][later])) == 1 and not len(blind):
+        blind = later  # shrinking has made a blind plan anew
     if not len(blind) or len(taken) == len(search.problem.rewards) or reached.sum() > _MOST_PLANS:
         return None
     far, trial = lower.long_run(search.plan, search.start, _WORK), lower.trial()
     lasting = blind[lower.masses(far)[blind] > _LEAST_SHARE]
-    turned, _ = trial.relink(far, lasting, _LEAST_REGRET * search.gap, _WORK)
+    turned, _ = trial.relink(far, lasting, LEAST_GAIN * search.gap, _WORK)
     due = table["action"][trial.plans.links[turned]]
     return None if np.isin(due, taken).all() else (blind, far.weights)
 

@@ -13,7 +13,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from banach.formats.archive.container import Record
-from banach.kernels.arrays import EPSILON, NONE, Floats, Mask
+from banach.kernels.arrays import EPSILON, Floats, Mask
 from banach.kernels.bellman.elementwise import choose_anchor, greater
 from banach.kernels.bounds.elementwise import next_stage, step_outward
 from banach.linalg.krylov import largest
@@ -97,8 +97,8 @@ class _Induction(ABC):
         """The sequences with no step left."""
 
     @abstractmethod
-    def step(self) -> tuple[Stage, Span]:
-        """Back up the sequences. Returns the new stage, and the range of their change."""
+    def step(self) -> Stage:
+        """Back up the sequences."""
 
     @abstractmethod
     def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
@@ -114,18 +114,16 @@ class _Induction(ABC):
     def run(self) -> Result:
         request, checkpoint = self.request, self.request.checkpoint
         checkpoint.save(self._progress, now=not self._resumed)
+        last_try = self.horizon - _WORTH_SKIPPING / (self.stats.outcomes + _STAGE_OVERHEAD)
         while True:
             earlier, steps = self.stage, self.stage.steps + 1
             self.operator = self.operator_at(steps)
-            trying = steps == self.horizon or self._worth_trying(steps)
+            trying = steps == self.horizon or (steps < last_try and self._worth_trying(steps))
             before = [array.copy() for array in self.arrays()] if trying else []
-            stage, change = self.step()
-            if self.stats.terminal:
-                change = Span(min(change.least, 0.0), max(change.greatest, 0.0))
-            self.stage = stage._replace(change=change if steps >= self.same_from else UNKNOWN)
+            self.stage = self.step()
             if request.policy is None:
                 self.rules.append(earlier.steps, self.vectors.fetch(self.iterate.policy))
-            if not stage.error < math.inf:
+            if not self.stage.error < math.inf:
                 return self._result(Outcome.STALLED, before, earlier)._replace(obstacle=OVERFLOW)
             if trying and (steps == self.horizon or self.can_stop(before)):
                 # From before the last stage, so that the same solve can give the same result.
@@ -141,11 +139,15 @@ class _Induction(ABC):
 
     def _worth_trying(self, steps: int) -> bool:
         """A try to stop costs a few passes over the states, so the tries grow rarer."""
-        spacing = 1 << max(steps.bit_length() - 5, 0)
-        if steps < self.same_from or steps % spacing:
-            return False
-        work = (self.horizon - steps) * (self.stats.outcomes + _STAGE_OVERHEAD)
-        return work > _WORTH_SKIPPING
+        return steps >= self.same_from and not steps % (1 << max(steps.bit_length() - 5, 0))
+
+    def change(self, least: float, greatest: float) -> Span:
+        """That of the step being taken, from the range over the states that are not terminal."""
+        if self.stage.steps + 1 < self.same_from:
+            return UNKNOWN
+        if self.stats.terminal:
+            return Span(min(least, 0.0), max(greatest, 0.0))
+        return Span(least, greatest)
 
     def arrays(self) -> list[Floats]:
         return list(map(self.vectors.fetch, self.sequences))
@@ -168,7 +170,7 @@ class _Induction(ABC):
 
     def ended(self, horizon: int) -> Mask:
         """With them, the states that get no value, and so must not count against the accuracy."""
-        ended: Mask = self.vectors.fetch(self.iterate.policy) == NONE
+        ended = self.iterate.ended(self.vectors)
         unspecified = getattr(self.request.policy, "unspecified", None)
         return ended if unspecified is None or horizon < self.horizon else ended | unspecified
 
@@ -179,13 +181,17 @@ class _OneRadius(_Induction):
     def first_arrays(self) -> list[Floats]:
         return [self.final]
 
-    def step(self) -> tuple[Stage, Span]:
-        # Differences give the smaller absolute error; plain sums keep small values' own digits.
-        iterate, anchored = self.iterate, self.request.accuracy.tolerance is not None
-        values, _, policy, below, above = iterate
-        self.operator.residual_bounds(iterate if anchored else iterate.at(values, self.anchors))
-        report = self.vectors.map(next_stage, policy, (values, below, above), anchored, 0)
-        return self.stage.next(report, self.discount), Span(report.least, report.greatest)
+    @cached_property
+    def _backup(self) -> Iterate:
+        """Differences give the smaller absolute error; plain sums keep small values' own digits."""
+        plain = self.request.accuracy.tolerance is None
+        return self.iterate.at(self.iterate.values, self.anchors if plain else None)
+
+    def step(self) -> Stage:
+        values, anchors, policy, below, above = self._backup
+        self.operator.residual_bounds(self._backup)
+        report = self.vectors.map(next_stage, policy, (values, below, above), anchors is values, 0)
+        return self.stage.next(report, self.discount, self.change(report.least, report.greatest))
 
     def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
         rest = stage.rest(self.discount, horizon)
@@ -216,7 +222,7 @@ class _TwoSequences(_Induction):
     def _spare(self) -> Vector:
         return self.vectors.put(np.zeros(len(self.final)))
 
-    def step(self) -> tuple[Stage, Span]:
+    def step(self) -> Stage:
         lower, upper, collected = self.sequences
         iterate, sizes = self.iterate, self.iterate.at(collected)
         # The floor of the accuracy follows the actions behind either bound.
@@ -225,7 +231,7 @@ class _TwoSequences(_Induction):
         fall = self._back_up(lower, optimistic=False)
         self.operator.apply_policy(sizes, iterate.below, 1.0, SIZES)
         self.vectors.map(greater, iterate.policy, (collected, iterate.below, self._spare), 0, 0)
-        return Stage(self.stage.steps + 1), Span(fall.least, rise.greatest)
+        return Stage(self.stage.steps + 1, change=self.change(fall.least, rise.greatest))
 
     def _back_up(self, bound: Vector, optimistic: bool) -> Span:
         iterate, anchors, apply = self.iterate.at(bound), self.anchors, self.vectors.map

@@ -80,6 +80,8 @@ if hasattr(os, "register_at_fork"):
 
 def even_cuts(count: int, work: int) -> list[int]:
     """Cut `range(count)` into a part per thread, or fewer if the whole is little `work`."""
+    if work < 2 * MIN_SHARE:
+        return [0, count]
     parts = max(1, min(thread_count(), count, work // MIN_SHARE))
     return [count * part // parts for part in range(parts + 1)]
 

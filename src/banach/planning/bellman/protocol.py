@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from banach.kernels.arrays import Floats, Indices
+from banach.kernels.arrays import NONE, Floats, Indices, Mask
 from banach.kernels.bellman.elementwise import Mapped
 from banach.models.computed.checking import ModelStats
 from banach.models.mdp import MDP
@@ -34,6 +34,8 @@ class Span(NamedTuple):
 
     @classmethod
     def over(cls, parts: list[tuple[float, float]]) -> "Span":
+        if len(parts) == 1:
+            return cls(*parts[0])
         return cls(min(parts)[0], max(part[1] for part in parts))
 
 
@@ -110,6 +112,11 @@ class Iterate(NamedTuple):
     def at(self, values: Vector, anchors: Vector | None = None) -> "Iterate":
         """With other values, and the same outputs."""
         return Iterate(values, values if anchors is None else anchors, *self[2:])
+
+    def ended(self, vectors: VectorSpace) -> Mask:
+        """The terminal states, once a backup has filled the policy."""
+        ended: Mask = vectors.fetch(self.policy) == NONE
+        return ended
 
     def arguments(self, pay: float, optimistic: bool) -> tuple[Any, ...]:
         """As the kernels take them."""

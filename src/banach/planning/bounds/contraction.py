@@ -2,7 +2,6 @@
 
 import math
 
-from banach.kernels.arrays import NONE
 from banach.kernels.bounds.rounding import LARGEST, TINY, UNIT
 from banach.linalg.krylov import largest
 from banach.planning.bellman.protocol import BellmanOperator, Iterate, Span
@@ -12,7 +11,7 @@ from banach.planning.bounds.intervals import Bounds, around, unbounded
 def contraction_bounds(operator: BellmanOperator, iterate: Iterate, span: Span) -> Bounds:
     """From what `residual_bounds` gave for the iterate, whose residuals they take over."""
     fetch, discount = operator.vectors.fetch, operator.discount
-    values, ended = fetch(iterate.values), fetch(iterate.policy) == NONE
+    values, ended = fetch(iterate.values), iterate.ended(operator.vectors)
     if not (largest(values) < LARGEST and math.isfinite(span.width)) or values[ended].any():
         return unbounded(ended, values)
     later = carried_on(discount / (1 - discount), span)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banach.kernels.arrays import NONE, Floats
+from banach.kernels.arrays import Floats
 from banach.kernels.bounds.elementwise import extremes
 from banach.planning.bellman.protocol import BellmanOperator, Iterate, Span
 from banach.planning.bellman.sparse import SparseOperator
@@ -19,7 +19,7 @@ def gain_span(operator: BellmanOperator, iterate: Iterate, ends: bool) -> Span:
 
 
 def gain_bounds(operator: BellmanOperator, iterate: Iterate, span: Span) -> Bounds:
-    ended = operator.vectors.fetch(iterate.policy) == NONE
+    ended = iterate.ended(operator.vectors)
     return between(ended, np.full(len(ended), span.least), np.full(len(ended), span.greatest))
 
 

@@ -24,11 +24,11 @@ class Stage(NamedTuple):
     change: Span = UNKNOWN
     """Of the last step, if every later step has the same operator."""
 
-    def next(self, report: Summary, discount: float) -> "Stage":
+    def next(self, report: Summary, discount: float, change: Span) -> "Stage":
         """T shrinks the earlier error by the discount, and does not let a relative one grow."""
         error = discount * self.error + report.error
         relative = self.relative + report.relative + self.relative * report.relative
-        return Stage(self.steps + 1, error * (1 + 4 * UNIT), relative * (1 + 4 * UNIT))
+        return Stage(self.steps + 1, error * (1 + 4 * UNIT), relative * (1 + 4 * UNIT), change)
 
     def rest(self, discount: float, horizon: int) -> Span:
         """What the steps from here to the horizon add: none changes more than the last did."""

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from banach.formats.archive.container import Record
-from banach.kernels.arrays import NONE, Floats, Mask
+from banach.kernels.arrays import Floats
 from banach.kernels.bellman import elementwise
 from banach.kernels.bounds.rounding import LARGEST
 from banach.planning.bellman.protocol import (
@@ -96,10 +96,6 @@ class ModifiedPolicyIteration:
 
     def values(self) -> Floats:
         return self.vectors.fetch(self.iterate.values)
-
-    def ended(self) -> Mask:
-        ended: Mask = self.vectors.fetch(self.iterate.policy) == NONE
-        return ended
 
     def zeros(self) -> Vector:
         return self.vectors.put(np.zeros(self.operator.n_states))

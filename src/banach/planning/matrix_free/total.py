@@ -42,7 +42,8 @@ def solve_total(request: Request, operator: BellmanOperator | None = None) -> Re
         span = search.bound()
         if losing and str(stop) != OVERFLOW:
             return search.result(_multiplied(search, multiples(span, -stats.best)), stop)
-        result = search.result(by_sign(search.ended(), search.values(), stats, must_end), stop)
+        ended = search.iterate.ended(search.vectors)
+        result = search.result(by_sign(ended, search.values(), stats, must_end), stop)
         return result._replace(obstacle=_LOOPS) if str(stop) == SLOW else result
 
 
@@ -79,7 +80,7 @@ def _proportionally(search: ModifiedPolicyIteration) -> Bounds | None:
 
 def _multiplied(search: ModifiedPolicyIteration, factors: Span) -> Bounds:
     search.iterate = search.iterate._replace(below=None, above=None)  # room for the bounds
-    return multiplied(search.ended(), search.values(), factors)
+    return multiplied(search.iterate.ended(search.vectors), search.values(), factors)
 
 
 def _rule_out_improper_states(search: ModifiedPolicyIteration) -> None:

@@ -25,6 +25,7 @@ from banach.planning.sparse.undiscounted.structure import (
     end_components,
     every_pair,
     owning,
+    recurrent_classes,
 )
 
 _RESIDUAL = 1e-12
@@ -69,10 +70,11 @@ def mend_split_classes(
 ) -> tuple[Bounds, Indices]:
     """Tied actions may let a policy settle in several parts of one class, and so pass up a reward
     on the way between them. Howard's improvement goes on until its own bias leaves none."""
-    policy, taken = found.policy, np.zeros_like(keeping)
-    taken[policy[policy != NONE]] = True
-    parts = end_components(operator, taken, budget)
-    if parts.number <= 1 or parts.number == len(np.unique(found.classes.labels[parts.members])):
+    policy, classes = found.policy, found.classes
+    states, parts = recurrent_classes(operator, policy, classes.members)
+    one_part = np.empty(classes.number, np.uint32)
+    one_part[classes.labels[states]] = parts[states]
+    if (one_part[classes.labels[states]] == parts[states]).all():
         return found.bounds, policy
     for _ in range(_POLISHES):
         budget.check()

@@ -126,14 +126,21 @@ def towards(operator: SparseOperator, active: Mask, targets: Mask) -> Indices:
     return choice
 
 
-def loops_of(operator: SparseOperator, policy: Indices, among: Mask, most: int) -> list[Indices]:
-    """Up to `most` recurrent classes of a policy among these states, as its pairs in order."""
-    chosen = np.zeros(operator.dynamics.rows.height, np.bool_)
-    chosen[policy[among & (policy != NONE)]] = True
+def recurrent_classes(
+    operator: SparseOperator, policy: Indices, among: Mask
+) -> tuple[Indices, Indices]:
+    """A policy's recurrent states among these, class by class; and a label for each state."""
+    chosen, acting = np.zeros(operator.dynamics.rows.height, np.bool_), among & (policy != NONE)
+    chosen[policy[acting]] = True
     _, labels, order = graph_of(operator, chosen).components()
     leaky = np.zeros(operator.n_states, np.bool_)
-    leaky[labels[operator.drop_leaving(labels, chosen.copy()) | ~owning(operator, chosen)]] = True
-    order = order[~leaky[labels[order]]]
+    leaky[labels[operator.drop_leaving(labels, chosen) | ~acting]] = True
+    return order[~leaky[labels[order]]], labels
+
+
+def loops_of(operator: SparseOperator, policy: Indices, among: Mask, most: int) -> list[Indices]:
+    """Up to `most` recurrent classes of a policy among these states, as its pairs in order."""
+    order, labels = recurrent_classes(operator, policy, among)
     cuts = np.flatnonzero(np.diff(labels[order]))[:most] + 1
     return [policy[states[::-1]] for states in np.split(order, cuts)[:most] if len(states)]
 

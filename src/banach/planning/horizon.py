@@ -16,13 +16,15 @@ from banach.formats.archive.container import Record
 from banach.kernels.arrays import EPSILON, Floats, Mask
 from banach.kernels.bellman.elementwise import choose_anchor, greater
 from banach.kernels.bounds.elementwise import next_stage, step_outward
+from banach.kernels.bounds.stored import run_stages
 from banach.linalg.krylov import largest
 from banach.models.computed.checking import ModelStats
 from banach.models.policies import Rule
 from banach.models.policies.stage_rules import StageRules
 from banach.planning.arguments import final_values
-from banach.planning.bellman.protocol import SIZES, BellmanOperator, Iterate, Span, Vector
+from banach.planning.bellman.protocol import SIZES, BellmanOperator, Iterate, Span, Summary, Vector
 from banach.planning.bellman.select import by_stage
+from banach.planning.bellman.sparse import SparseOperator
 from banach.planning.bounds.horizon import UNKNOWN, Stage
 from banach.planning.bounds.intervals import Bounds, around
 from banach.planning.request import Request
@@ -31,6 +33,8 @@ from banach.planning.result import OVERFLOW, SLOW, Outcome, Result
 _WORTH_SKIPPING = 2_000_000  # outcomes; a shorter remainder is simply run
 _STAGE_OVERHEAD = 5000  # the outcomes that the calls of one stage are worth
 _TWO_SEQUENCES_COST = 20  # of one of their stages, in plain stages
+_TRIES_PER_DOUBLING = 16
+_SMALL, _LONG, _MOST_AT_ONCE = 50_000, 32, 256  # outcomes, and stages, for `run_ahead`
 _KEPT_STATES = 1 << 24  # with more, the first bounds make room for the second run
 
 OperatorFor = Callable[[Rule | None], BellmanOperator]
@@ -74,6 +78,7 @@ class _Induction(ABC):
         assert request.objective.horizon is not None
         self.request, self.operator_at, self.stats = request, operator_at, stats
         self.horizon, self.discount = request.objective.horizon, request.objective.discount
+        self._last_try = self.horizon - _WORTH_SKIPPING / (stats.outcomes + _STAGE_OVERHEAD)
         self.same_from = getattr(request.policy, "same_from", 1)
         self.final = final_values(request.model, request.objective)
         ends = self.final.min(), self.final.max(), stats.least, stats.greatest
@@ -111,14 +116,16 @@ class _Induction(ABC):
     def excess(self, bounds: Bounds) -> float:
         return self.request.accuracy.excess(bounds)
 
+    def run_ahead(self, count: int) -> None:  # noqa: B027
+        """Take up to so many stages at once, if that is quicker. None of them tries to stop."""
+
     def run(self) -> Result:
         request, checkpoint = self.request, self.request.checkpoint
         checkpoint.save(self._progress, now=not self._resumed)
-        last_try = self.horizon - _WORTH_SKIPPING / (self.stats.outcomes + _STAGE_OVERHEAD)
         while True:
             earlier, steps = self.stage, self.stage.steps + 1
             self.operator = self.operator_at(steps)
-            trying = steps == self.horizon or (steps < last_try and self._worth_trying(steps))
+            trying = steps == self._next_try(earlier.steps)
             before = [array.copy() for array in self.arrays()] if trying else []
             self.stage = self.step()
             if request.policy is None:
@@ -136,10 +143,13 @@ class _Induction(ABC):
                 return self._result(Outcome.STOPPED, before, earlier)
             if steps > request.patience:
                 return self._result(Outcome.STALLED, before, earlier)._replace(obstacle=SLOW)
+            self.run_ahead(min(self._next_try(steps) - steps - 1, steps, _MOST_AT_ONCE))
 
-    def _worth_trying(self, steps: int) -> bool:
-        """A try to stop costs a few passes over the states, so the tries grow rarer."""
-        return steps >= self.same_from and not steps % (1 << max(steps.bit_length() - 5, 0))
+    def _next_try(self, steps: int) -> int:
+        """The next stage that may be the last. A try costs a few passes, so they grow rarer."""
+        steps = max(steps + 1, self.same_from)
+        steps += -steps % (1 << max(steps.bit_length() - _TRIES_PER_DOUBLING.bit_length(), 0))
+        return steps if steps < self._last_try else self.horizon
 
     def change(self, least: float, greatest: float) -> Span:
         """That of the step being taken, from the range over the states that are not terminal."""
@@ -192,6 +202,22 @@ class _OneRadius(_Induction):
         self.operator.residual_bounds(self._backup)
         report = self.vectors.map(next_stage, policy, (values, below, above), anchors is values, 0)
         return self.stage.next(report, self.discount, self.change(report.least, report.greatest))
+
+    def run_ahead(self, count: int) -> None:
+        """In a small model, the calls from Python would cost more than the stages."""
+        operator, iterate = self.operator, self._backup
+        if not (count and self.horizon >= _LONG and self.stage.steps >= self.same_from):
+            return
+        if not (isinstance(operator, SparseOperator) and operator.entries <= _SMALL):
+            return
+        rules, reports = np.empty((count, len(self.final)), np.uint32), np.empty((count, 2))
+        model, anchored = operator.kernel_arguments(), float(iterate.anchors is iterate.values)
+        run_stages(model, tuple(iterate), anchored, rules, reports)
+        for rule, errors in zip(rules, reports.tolist(), strict=True):
+            if self.request.policy is None:
+                self.rules.append(self.stage.steps, rule)
+            # The stage that follows finds its own change, before any is used.
+            self.stage = self.stage.next(Summary(*UNKNOWN, *errors), self.discount, UNKNOWN)
 
     def bounds(self, arrays: list[Floats], stage: Stage, horizon: int) -> Bounds:
         rest = stage.rest(self.discount, horizon)

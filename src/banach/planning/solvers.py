@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -141,16 +141,21 @@ def run(request: Request) -> Result:
 
 
 def _takers(request: Request) -> list[Solver]:
-    kind, method = type(request.objective), request.method
-    able = [each for each in SOLVERS if each.objective is kind and request.task in each.tasks]
-    named = [solver for solver in able if method in solver.methods]
-    if not named:
-        known = list(dict.fromkeys(name for solver in able for name in solver.methods))
-        raise ModelError(
-            f"There is no method {method!r} for {kind.__name__}."
-            f"{suggestion(method, known)} Choose from {', '.join(known)}."
-        )
+    kind: Any = type(request.objective)
+    named = _named(kind, request.task, str(request.method))
     reasons = [solver.declines(request) for solver in named]
     if all(reasons):
         raise ModelError(" ".join(reasons))
     return [solver for solver, reason in zip(named, reasons, strict=True) if not reason]
+
+
+@cache
+def _named(kind: type[Objective], task: Task, method: str) -> list[Solver]:
+    able = [solver for solver in SOLVERS if solver.objective is kind and task in solver.tasks]
+    known = list(dict.fromkeys(name for solver in able for name in solver.methods))
+    if method not in known:
+        raise ModelError(
+            f"There is no method {method!r} for {kind.__name__}."
+            f"{suggestion(method, known)} Choose from {', '.join(known)}."
+        )
+    return [solver for solver in able if method in solver.methods]

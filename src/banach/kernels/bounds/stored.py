@@ -3,6 +3,7 @@
 import math
 
 from banach.kernels.arrays import NONE, Floats, Indices
+from banach.kernels.bounds.elementwise import next_stage
 from banach.kernels.bounds.rounding import TINY, UNIT, minus
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.intrinsics import prefetch_row
@@ -12,7 +13,7 @@ _LONG_ROW = 16
 _BATCH = 4096
 _AHEAD = 16
 
-_minus = helper(minus)
+_minus, _next_stage = helper(minus), helper(next_stage)
 
 
 @vector_helper
@@ -204,6 +205,29 @@ def bound_residuals_screened(
         for done in range(first, state):
             least, greatest = min(least, below[done]), max(greatest, above[done])
     return least, greatest
+
+
+@kernel
+def run_stages(
+    model: tuple[Indices, Indices, Indices, Floats, Floats, Floats, float, float],
+    iterate: tuple[Floats, Floats, Indices, Floats, Floats],
+    anchored: float,
+    rules: Indices,
+    errors: Floats,
+) -> None:
+    """`bound_residuals` and `next_stage` in turn, for a row of `rules` and of `errors` each."""
+    values, (policy, below, above) = iterate[0], iterate[2:]
+    for stage in range(len(rules)):
+        bound_residuals(0, len(values), *(model + iterate + (1.0, 1.0)))
+        error = relative = 0.0
+        for s in range(len(values)):
+            rules[stage, s] = policy[s]
+            if policy[s] != NONE and values[s] != -math.inf:
+                values[s], _, _, own, share = _next_stage(
+                    values[s], below[s], above[s], anchored, 0.0
+                )
+                error, relative = max(error, own), max(relative, share)
+        errors[stage, 0], errors[stage, 1] = error, relative
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from banach.kernels.arrays import EPSILON
 from banach.kernels.bellman.elementwise import zero_below
+from banach.planning.bellman.protocol import Iterate
 from banach.planning.bounds.contraction import contraction_bounds
 from banach.planning.bounds.intervals import Bounds
 from banach.planning.budget import OutOfTime
@@ -26,11 +27,16 @@ def solve_discounted(request: Request) -> Result:
 
 
 def certify_discounted(request: Request) -> Result:
-    search = ModifiedPolicyIteration(request)
-    bounds = contraction_bounds(search.operator, search.iterate, search.bound())
+    assert request.values is not None
+    operator = request.operator(None)
+    iterate = Iterate.of(operator.vectors, request.values)
+    bounds = contraction_bounds(operator, iterate, operator.residual_bounds(iterate))
     outcome = Outcome.CONVERGED if request.accuracy.met(bounds) else Outcome.STOPPED
-    method = "one Bellman backup of the values given"
-    return search.result(bounds)._replace(outcome=outcome, method=method)
+    policy, method = (
+        operator.vectors.fetch(iterate.policy),
+        "one Bellman backup of the values given",
+    )
+    return Result(bounds, policy, outcome, method, decode=operator.decode)
 
 
 def _one_radius(search: ModifiedPolicyIteration) -> Bounds | None:

@@ -75,7 +75,7 @@ class Request:
                 ~model.ended if given.unspecified is None else ~(model.ended | given.unspecified)
             )
             states = model.states.take(np.flatnonzero(valued)[pairs]).tolist()
-            return [(state, given[state]) for state in states]
+            return [(state, given.choice(state)) for state in states]
         positions = model.first_pair.searchsorted(pairs, side="right") - 1
         labels = model.states.take(positions), model.actions.take(model.pair_actions[pairs])
         return list(zip(labels[0].tolist(), labels[1].tolist(), strict=True))

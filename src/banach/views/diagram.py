@@ -92,7 +92,7 @@ def diagram_of(
         by_action = action_key(subject.actions, actions).colours
         notes = ["no action" if lacks else "" for lacks in still & ~ended]
         for state in np.flatnonzero(~still).tolist():
-            sure = isinstance(rule, Policy) or len(rule[subject.states[state]]) == 1
+            sure = isinstance(rule, Policy) or len(rule.choice(subject.states[state])) == 1
             notes[state] = shortened(subject.actions[actions[state]]) if sure else "at random"
             tints[state] = by_action[actions[state]] if sure else tints[state]
 

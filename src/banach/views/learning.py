@@ -66,7 +66,7 @@ def print_run_json(run: Any) -> None:
         if run.followed is None:
             states["action"] = pd.Series(map(policy.act, policy), dtype=object)
             if isinstance(rule_of(policy), StochasticPolicy):
-                states["probabilities"] = list(policy.values())
+                states["probabilities"] = pd.Series(map(policy.choice, policy), dtype=object)
         with suppress(ModelError):  # a search estimates no values
             states["value"] = run.values
         tables["states"] = states

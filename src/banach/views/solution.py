@@ -165,7 +165,9 @@ def blank_if_nan(value: float, write: Callable[[float, int], str], digits: int) 
 
 def actions_in_words(solution: "Solution", positions: Iterable[int]) -> list[str]:
     states, ended, policy = solution.model.states, solution.model.ended, solution.policy
-    return ["(terminal)" if ended[k] else action_in_words(policy[states[k]]) for k in positions]
+    return [
+        "(terminal)" if ended[k] else action_in_words(policy.choice(states[k])) for k in positions
+    ]
 
 
 def action_in_words(action: object) -> str:

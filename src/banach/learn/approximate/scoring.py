@@ -12,8 +12,9 @@ from banach.learn.approximate.interface import Interface, by_state
 from banach.learn.approximate.observations import Array
 from banach.learn.history import Measures
 from banach.learn.scoring import Scorer
-from banach.models.policies import Policy, Rule, StagedPolicy, StochasticPolicy
+from banach.models.policies import Policy, Rule, StagedPolicy
 from banach.models.policies.coerce import MappedRules
+from banach.models.policies.stochastic import LearnedPolicy
 
 _ROWS_AT_ONCE = 1 << 14
 
@@ -50,7 +51,7 @@ def policy_table(agent: Agent) -> Rule | StagedPolicy:
     assert model is not None
     if agent.random:
         chances = tabulated(agent, Agent.chances)[:, model.pair_states(), model.pair_actions]
-        rules = MappedRules(list(np.ascontiguousarray(chances)), partial(StochasticPolicy, model))
+        rules = MappedRules(list(np.ascontiguousarray(chances)), partial(LearnedPolicy, model))
     else:
         rules = MappedRules(list(_greedy_pairs(agent)), partial(Policy, model))
     return StagedPolicy(model, rules) if agent.interface.observations.horizon else rules[0]

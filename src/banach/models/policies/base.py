@@ -65,6 +65,10 @@ class BasePolicy(Mapping[Label, Label]):
         state = observation if observation in self.model.states else as_label(observation)
         return self._act(state, steps_left, rng)
 
+    def choice(self, state: Label) -> Any:
+        """The action in a state or, for a random policy, the probabilities."""
+        return self[state]
+
     def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
         return self[state]
 

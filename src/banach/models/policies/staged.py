@@ -41,6 +41,9 @@ class StagedPolicy(BasePolicy):
     def __getitem__(self, state: Label) -> Label:
         return self._first[state]
 
+    def choice(self, state: Label) -> Any:
+        return self._first.choice(state)
+
     def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
         return (self._first if steps_left is None else self.at(steps_left)).act(state, rng=rng)
 

@@ -23,14 +23,17 @@ class StochasticPolicy(StationaryPolicy):
     def __init__(self, model: MDP, probabilities: Floats) -> None:
         self.model, self._probabilities = model, np.array(probabilities, np.float64)
 
-    def __getitem__(self, state: Label) -> dict[Label, float]:
+    def __getitem__(self, state: Label) -> Any:
+        return self.choice(state)
+
+    def choice(self, state: Label) -> dict[Label, float]:
         if self._omits(self._position(state)):
             return {}
         chances = self._probabilities[self.model.pairs_of(state)].tolist()
         return {a: p for a, p in zip(self.model.actions_at(state), chances, strict=True) if p}
 
     def _act(self, state: Label, steps_left: int | None, rng: np.random.Generator | None) -> Any:
-        if not (chances := self[state]):
+        if not (chances := self.choice(state)):
             return None
         if rng is not None and not hasattr(rng, "choice"):
             raise ModelError(f"`rng` must be like numpy.random.default_rng(0), not {rng!r}.")
@@ -52,3 +55,10 @@ class StochasticPolicy(StationaryPolicy):
         """A row per action that may be taken, with its state and probability."""
         chances = self.given_probabilities()
         return pair_frame(self.model, np.flatnonzero(chances), chances[chances > 0])
+
+
+class LearnedPolicy(StochasticPolicy):
+    """A random policy that, like any learner's, maps each state to an action: its likeliest."""
+
+    def __getitem__(self, state: Label) -> Label:
+        return self._act(state, None, None)

@@ -190,7 +190,7 @@ def compare(best: Solution, own: Solution, digits: int) -> Comparison:
     labels = [model.states[k] for k in states.tolist()]
     columns = {
         "state": labels,
-        "your action": [action_in_words(rule[state]) for state in labels],
+        "your action": [action_in_words(rule.choice(state)) for state in labels],
         "best action": [best.policy[state] for state in labels],
         "lost each time": [rough(gap) for gap in gaps[states]],
     }

@@ -3,7 +3,6 @@
 import errno
 import glob
 import os
-import secrets
 import shutil
 import socket
 import stat
@@ -40,7 +39,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def _through_draft(target: Path) -> Iterator[Path]:
     """The draft is beside the target, since a rename cannot cross file systems."""
     prefix = f".banach-{socket.gethostname()}-"
-    named = target.with_name(f"{prefix}{os.getpid()}-{secrets.token_hex(4)}")
+    named = target.with_name(f"{prefix}{os.getpid()}-{os.urandom(4).hex()}")
     mode = 0o600 if target.exists() else 0o666
     _drafts.add(named)
     try:

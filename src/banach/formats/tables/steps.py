@@ -108,6 +108,11 @@ def group_pairs(steps: Steps) -> tuple[Indices, Indices | None]:
     if steps.declares.any():
         order = np.flatnonzero(~steps.declares).astype(np.uint32)
         sources, choices = sources[order], choices[order]
+    starts = run_starts(sources, choices)
+    if len(starts) - 1 <= len(steps.states) * len(steps.actions):
+        keys = pair_keys(sources[starts[:-1]], choices[starts[:-1]])
+        if (keys[1:] > keys[:-1]).all():  # already in order, as most tables are
+            return starts, order
     if (room := len(steps.states) * len(steps.actions)) <= min(4 * len(sources), 2**31):
         bounds, ranked = grouped(sources * np.uint32(len(steps.actions)) + choices, room)
         starts = bounds[np.append(bounds[1:] > bounds[:-1], True)]

@@ -63,6 +63,8 @@ def has_table(interface: Interface) -> bool:
 
 
 class AgentScorer(Scorer):
+    _last: tuple[list[Agent], Measures] = [], {}
+
     def gaps(self) -> Array:
         """Stages x states x actions: V*(s) - Q*(s, a)."""
         return by_state(self._model, self._gaps.reshape(-1, len(self._model.pair_actions)))
@@ -76,11 +78,19 @@ class AgentScorer(Scorer):
             values = np.array([tabulated(agent, Agent.values).ravel()[counted] for agent in agents])
             measures["value_error"] = np.sqrt(np.square(values - self._truth[counted]).mean(axis=1))
         if agents[0].random:
-            losses = partial(self._random_losses, [agent.snapshot() for agent in agents])
-            return measures | self._deferred(losses, len(agents) * agents[0].parameters.nbytes)
+            return measures | self._deferred_losses([agent.snapshot() for agent in agents])
         pairs = np.array([_greedy_pairs(agent) for agent in agents])
         slots = np.where(pairs == NONE, 0, pairs - self._model.dynamics.first_pair[:-1])
         return measures | self._greedy_losses(slots.reshape(len(agents), -1))
+
+    def _deferred_losses(self, agents: list[Agent]) -> Measures:
+        """Records between two updates share their parameters, and so their losses."""
+        before, losses = self._last
+        if [id(agent.parameters) for agent in before] != [id(agent.parameters) for agent in agents]:
+            size = len(agents) * agents[0].parameters.nbytes
+            losses = self._deferred(partial(self._random_losses, agents), size)
+            self._last = agents, losses
+        return losses
 
     def _random_losses(self, agents: list[Agent]) -> Array:
         worth = [exact.value_of(policy_table(agent), self._objective) for agent in agents]

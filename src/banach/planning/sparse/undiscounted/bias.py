@@ -72,9 +72,13 @@ def mend_split_classes(
     on the way between them. Howard's improvement goes on until its own bias leaves none."""
     policy, classes = found.policy, found.classes
     states, parts = recurrent_classes(operator, policy, classes.members)
-    one_part = np.empty(classes.number, np.uint32)
-    one_part[classes.labels[states]] = parts[states]
-    if (one_part[classes.labels[states]] == parts[states]).all():
+    labels, relative = classes.labels[states], found.gains.bias
+    samples = np.empty(classes.number, np.uint32)
+    samples[labels] = states
+    others = samples[labels]
+    split = np.isin(labels, labels[parts[states] != parts[others]])
+    # Where the relative values are level, no part is any better to settle in than another.
+    if (np.abs(relative[states] - relative[others])[split] <= _RESIDUAL * largest(relative)).all():
         return found.bounds, policy
     for _ in range(_POLISHES):
         budget.check()

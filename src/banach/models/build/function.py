@@ -73,7 +73,7 @@ def from_function(
     chances = dict(start.items()) if is_mapping(start) else {_hashable(start, "The start"): 1.0}
     if not chances:
         raise ModelError("The start is empty. Give a state, or a mapping to probabilities.")
-    search = _Search(
+    search = _Exploration(
         list(chances), int(min(max_states, MAX_ENTRIES)), int(min(max_transitions, MAX_ENTRIES))
     )
     ends = _ends(terminal)
@@ -146,7 +146,7 @@ def _check_reached(draft: Draft, ends: dict[Label, None]) -> None:
         )
 
 
-class _Search:
+class _Exploration:
     """A breadth-first search whose inner loop does as little as it can.
 
     Outcomes are written into short lists, which are packed into bytes whenever they fill.

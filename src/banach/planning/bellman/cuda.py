@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from banach.kernels.computed import loops
 from banach.kernels.computed.backups import backups
 from banach.kernels.computed.loops import survey
 from banach.kernels.runtime.jit import filled
+from banach.models.computed.checking import ModelStats
 from banach.models.computed.device import compiling_for_gpu, on_device
 from banach.models.computed.model import ComputedMDP
 from banach.models.memory import in_words
@@ -134,21 +136,11 @@ class CudaSparseOperator(_CudaOperator):
 class CudaComputedOperator(_CudaOperator):
     def __init__(self, host: ComputedOperator, vector_bytes: int) -> None:
         super().__init__(host, vector_bytes)
-        model, put = host.model, self.vectors.put
-        self._sign, self._choices = model.sign, put(ANY_ACTION)
-        # The CPU has checked the indices, which a GPU does not. But exp or log may round otherwise.
-        with compiling_for_gpu():
-            kernel = _kernel("surveying", loop_for(model, survey))
-            loss, gain, best, faulty = kernel(self.n_states, model.sign, put(np.zeros(1)))
-        if faulty >= 0:
-            raise ModelError(
-                f"In state {model.states[int(faulty)]!r} the model's functions give a faulty "
-                "outcome on the GPU, and not on the CPU. Functions such as exp and log may differ "
-                "there in the last digit. Clip the next state with min and max."
-            )
-        self.stats = self.stats._replace(least=-loss, greatest=gain, best=best)
-        self._bound = _kernel("spanning", loop_for(model, loops.bound_residuals))
-        self._apply = _kernel("spanning", loop_for(model, loops.apply_policy))
+        model = host.model
+        self._sign, self._choices = model.sign, self.vectors.put(ANY_ACTION)
+        if model not in _compiled:
+            _compiled[model] = _compile(model)
+        self.stats, self._bound, self._apply = _compiled[model]
 
     def residual_bounds(
         self, iterate: Iterate, *, paid: bool = True, optimistic: bool = False
@@ -162,3 +154,25 @@ class CudaComputedOperator(_CudaOperator):
             (self._sign * pay.rewards, pay.sizes),
         )
         return self._span(self._apply, self.discount, *vectors, *manner, stride)
+
+
+_compiled: WeakKeyDictionary[ComputedMDP, tuple[ModelStats, Any, Any]] = WeakKeyDictionary()
+
+
+def _compile(model: ComputedMDP) -> tuple[ModelStats, Any, Any]:
+    """The model's rewards as the GPU computes them, and the kernels of its two sweeps."""
+    # The CPU has checked the indices, which a GPU does not. But exp or log may round otherwise.
+    with compiling_for_gpu():
+        kernel = _kernel("surveying", loop_for(model, survey))
+        loss, gain, best, faulty = kernel(
+            len(model.states), model.sign, DeviceVectors().put(np.zeros(1))
+        )
+    if faulty >= 0:
+        raise ModelError(
+            f"In state {model.states[int(faulty)]!r} the model's functions give a faulty "
+            "outcome on the GPU, and not on the CPU. Functions such as exp and log may differ "
+            "there in the last digit. Clip the next state with min and max."
+        )
+    templates = loops.bound_residuals, loops.apply_policy
+    bound, apply = (_kernel("spanning", loop_for(model, template)) for template in templates)
+    return model.survey._replace(least=-loss, greatest=gain, best=best), bound, apply

@@ -69,8 +69,8 @@ def sort_loops(operator: SparseOperator, allowed: Mask, budget: Budget) -> Loops
         classes = end_components(merged, every_pair(merged), budget)
         gains = class_gains(merged, classes, _until_signed, budget)
         budget.check()
-        lower, upper, scale = (by_state[quotient.homes] for by_state in gains[:3])
-        unsigned = classes.members[quotient.homes] & ~(lower > 0) & ~(upper < 0)
+        lower, upper, scale = (by_state[quotient.leaders] for by_state in gains[:3])
+        unsigned = classes.members[quotient.leaders] & ~(lower > 0) & ~(upper < 0)
         gaining |= lower > 0
         level |= unsigned & (upper - lower <= FLOOR * scale)
         undecided |= unsigned & ~level

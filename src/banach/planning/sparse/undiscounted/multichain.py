@@ -78,12 +78,12 @@ def _spread(
         return solve_ending(paying, accuracy, budget, ending)
 
     below, above = settle(gains.lower, accuracy), settle(gains.upper, accuracy)
-    lower, upper = below.bounds.lower[quotient.homes], above.bounds.upper[quotient.homes]
+    lower, upper = below.bounds.lower[quotient.leaders], above.bounds.upper[quotient.leaders]
     bounds, scale = between(operator.terminal, lower, upper), np.zeros(n)
     assert isinstance(below.policy, np.ndarray)
     policy = quotient.expand(below.policy)
     if not accuracy.met(bounds):
-        scale = settle(gains.scale, Accuracy(None, 0.1)).bounds.lower[quotient.homes].clip(0)
+        scale = settle(gains.scale, Accuracy(None, 0.1)).bounds.lower[quotient.leaders].clip(0)
     return bounds, np.where(policy == NONE, gains.policy, policy), scale
 
 

@@ -27,24 +27,24 @@ class Quotient:
         """A state, or a class, in `stops` gains a last pair that pays 0 and ends."""
         n = source.n_states
         self._source, self._merged = source, merged if merged and merged.number else None
-        self.homes = np.arange(n, dtype=np.uint32)
+        self.leaders = np.arange(n, dtype=np.uint32)
         """The state that stands for each state."""
         if self._merged:
             members = np.flatnonzero(self._merged.members).astype(np.uint32)
-            leaders = np.empty(self._merged.number, np.uint32)
-            leaders[self._merged.labels[members]] = members
-            self.homes[members] = leaders[self._merged.labels[members]]
+            by_class = np.empty(self._merged.number, np.uint32)
+            by_class[self._merged.labels[members]] = members
+            self.leaders[members] = by_class[self._merged.labels[members]]
             kept = kept & ~self._merged.inside
         stopping = np.zeros(n, np.bool_)
         if stops is not None:
-            stopping[self.homes[stops]] = True
+            stopping[self.leaders[stops]] = True
         self.stoppers = np.flatnonzero(stopping).astype(np.uint32)
         if not len(self.stoppers) and kept.all():
             self.operator, self.origins = source, np.arange(len(kept), dtype=np.uint32)
             return
 
         origins = np.flatnonzero(kept).astype(np.uint32)
-        owners = np.append(self.homes[source.owners[origins]], self.stoppers)
+        owners = np.append(self.leaders[source.owners[origins]], self.stoppers)
         origins = np.append(origins, np.full(len(self.stoppers), NONE, np.uint32))
         first_pair, order = grouped(owners, n + bool(len(self.stoppers)))
         self.origins = origins if order is None else origins[order]
@@ -56,12 +56,12 @@ class Quotient:
         stop = self.origins == NONE
         rows = rows.take(self.origins)
         if self._merged:
-            rows = tidy_rows(rows._replace(columns=self.homes[rows.columns]), UNORDERED).merged
+            rows = tidy_rows(rows._replace(columns=self.leaders[rows.columns]), UNORDERED).merged
         if len(self.stoppers):
             places = rows.starts[:-1][stop].astype(np.intp)
             rows = type(rows)(
                 rows.starts + np.append(False, stop).cumsum(dtype=np.uint32),
-                np.insert(rows.columns, places, len(self.homes)),
+                np.insert(rows.columns, places, len(self.leaders)),
                 np.insert(rows.weights, places, 1.0),
             )
         return Dynamics(
@@ -93,7 +93,7 @@ class Quotient:
             return policy.copy()
         pairs = self.origins[policy[policy != NONE]]
         pairs = pairs[pairs != NONE]
-        expanded = np.full(len(self.homes), NONE, np.uint32)
+        expanded = np.full(len(self.leaders), NONE, np.uint32)
         expanded[self._source.owners[pairs]] = pairs
         if self._merged:
             exits = self._merged.members & (expanded != NONE)

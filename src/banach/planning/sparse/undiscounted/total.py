@@ -77,7 +77,7 @@ def _solve(operator: SparseOperator, must_end: bool, accuracy: Accuracy, budget:
     policy = np.where(policy == NONE, operator.best(idle)[0], policy)
     infinite = np.where(rich, np.inf, -np.inf)
     values, lower, upper = (
-        np.where(finite, x[quotient.homes], infinite) for x in result.bounds[:3]
+        np.where(finite, x[quotient.leaders], infinite) for x in result.bounds[:3]
     )
     shown = [
         (value, loop)

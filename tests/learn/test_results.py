@@ -29,7 +29,7 @@ def corridor():
 def test_a_random_policy_is_kept_drawn_from_and_scored(learner, tmp_path, capsys):
     model, path = corridor(), tmp_path / "run.banach"
     run = learner(model, Total(), 12_000, policy=learn.Linear(lambda state: [1.0]), lanes=64)
-    right = run.policy[0]["right"]
+    right = run.policy.choice(0)["right"]
     value = 2 * (right - 2) / (right * (1 - right))
     assert value == pytest.approx(-6 - 4 * math.sqrt(2), abs=0.4)
     assert run.exact - run.latest["loss"] == pytest.approx(value)

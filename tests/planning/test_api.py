@@ -190,7 +190,7 @@ def test_a_long_horizon_keeps_no_table_of_values():
     moves = np.eye(size)[(states + 1 + np.arange(2 * size) % 2) % size]
     rewards = np.sin(np.arange(2 * size)) + 2
     model = banach.from_pairs(states, np.arange(2 * size) % 2, moves, rewards)
-    banach.solve(model, FiniteHorizon(2))
+    banach.solve(model, FiniteHorizon(40))  # compiles
     tracemalloc.start()
     solution = banach.solve(model, FiniteHorizon(horizon))
     peak = tracemalloc.get_traced_memory()[1]

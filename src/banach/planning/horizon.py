@@ -34,7 +34,7 @@ _WORTH_SKIPPING = 2_000_000  # outcomes; a shorter remainder is simply run
 _STAGE_OVERHEAD = 5000  # the outcomes that the calls of one stage are worth
 _TWO_SEQUENCES_COST = 20  # of one of their stages, in plain stages
 _TRIES_PER_DOUBLING = 16
-_SMALL, _LONG, _MOST_AT_ONCE = 50_000, 32, 256  # outcomes, and stages, for `run_ahead`
+_SMALL, _LONG, _MOST_AT_ONCE = 50_000, 32, 1 << 15  # outcomes, stages and choices, in `run_ahead`
 _KEPT_STATES = 1 << 24  # with more, the first bounds make room for the second run
 
 OperatorFor = Callable[[Rule | None], BellmanOperator]
@@ -143,7 +143,8 @@ class _Induction(ABC):
                 return self._result(Outcome.STOPPED, before, earlier)
             if steps > request.patience:
                 return self._result(Outcome.STALLED, before, earlier)._replace(obstacle=SLOW)
-            self.run_ahead(min(self._next_try(steps) - steps - 1, steps, _MOST_AT_ONCE))
+            room = _MOST_AT_ONCE // len(self.final)
+            self.run_ahead(min(self._next_try(steps) - steps - 1, steps, room))
 
     def _next_try(self, steps: int) -> int:
         """The next stage that may be the last. A try costs a few passes, so they grow rarer."""

@@ -1,6 +1,7 @@
 """The browser fixture notices what the tests of pages count on it to notice."""
 
 
+@pytest.mark.slow
 def test_messages_errors_and_foreign_requests_are_recorded(visit, tmp_path):
     (tmp_path / "other.js").write_text("")
     path = tmp_path / "page.html"

@@ -16,6 +16,7 @@ def lost_sales():
 @pytest.mark.parametrize(
     ("lead_time", "cost"), [(1, 4.0407), (2, 4.3953), (3, 4.5987), (4, 4.7285)]
 )
+@pytest.mark.slow
 def test_the_least_cost(lost_sales, lead_time, cost):
     found = banach.solve(lost_sales(lead_time), banach.Average())
     assert found.start.value == pytest.approx(cost, abs=5e-5)

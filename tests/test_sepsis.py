@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.slow
 def test_the_published_survival_rates():
     try:
         example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "sepsis.py"))

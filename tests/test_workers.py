@@ -57,6 +57,7 @@ def alone():
     return {name: contents(do(name, problems.gridworld())) for name in JOBS}
 
 
+@pytest.mark.slow
 def test_threads_that_share_a_model_get_the_same_results(alone):
     model, names = problems.gridworld(), [name for name in JOBS for _ in range(3)]
     with ThreadPoolExecutor(6) as pool:
@@ -92,6 +93,7 @@ def test_a_child_forked_after_solving_gets_the_same_results(alone):
         child.kill()
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_solves_a_computed_model_and_returns_the_senders_own():
     model = banach.from_step(2, 1, lambda state, action: (state, 1.0 + state))
     with multiprocessing.get_context("spawn").Pool(1) as pool:

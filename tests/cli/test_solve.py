@@ -111,6 +111,7 @@ def test_must_end_rules_out_idling(cli):
     assert cli(*command, "--total", "--must-end").json()["start"]["value"] == pytest.approx(-2)
 
 
+@pytest.mark.slow
 def test_the_average_comes_with_its_bias(cli):
     a, b = cli("solve", table(TWO_STATES), "--average", "--json").json()["states"]
     assert (a["value"], b["bias"] - a["bias"]) == pytest.approx((2, 10), rel=1e-5)

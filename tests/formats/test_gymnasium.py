@@ -171,6 +171,7 @@ class Moved(FrozenLakeEnv):
         return self.s, info
 
 
+@pytest.mark.slow
 def test_the_start_is_where_reset_begins():
     patched = FrozenLakeEnv()
     patched.reset = lambda **_: (setattr(patched, "s", 14) or 14, {})

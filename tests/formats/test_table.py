@@ -200,6 +200,7 @@ def test_a_merged_cell_counts_for_each_row(tmp_path):
 
 
 @pytest.mark.parametrize("prefix", ["", "é"])
+@pytest.mark.slow
 def test_a_file_of_many_blocks(tmp_path, prefix):
     n = 150_000
     successors = np.random.default_rng(0).integers(n, size=n).tolist()

@@ -26,6 +26,7 @@ def ring(labels):
 
 @settings(max_examples=500, derandomize=True, deadline=None, database=None)
 @given(st.text("'= \t\n01.-ae\u0301\ufeff\0") | st.text(), st.booleans())
+@pytest.mark.slow
 def test_any_text_reads_back(label, typed):
     assert read_label(guard(label, typed=typed)) == label
 

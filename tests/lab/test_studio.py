@@ -168,6 +168,7 @@ def test_rewinding_gives_the_frame_of_a_fresh_run(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_with_no_time_a_panel_is_behind_and_still_gets_there(algorithm):
     method = Method(algorithm, step_size=0.3, exploration=0.2, seed=7)
     studio, scene = Studio(), Scene(GRID, 0.9, (Panel(method, 40),))

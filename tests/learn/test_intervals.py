@@ -88,6 +88,7 @@ def test_a_state_without_data_could_be_worth_anything_logged():
     ("objective", "truth"),
     [(banach.Average(), 0.5), (banach.FiniteHorizon(3, final_values={0: 4}), 3.5)],
 )
+@pytest.mark.slow
 def test_other_objectives(objective, truth):
     random = np.random.default_rng(0)
     rewards = np.array([[0.5, -1.0]] * 2)

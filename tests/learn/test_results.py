@@ -41,7 +41,7 @@ def test_a_random_policy_is_kept_drawn_from_and_scored(learner, tmp_path, capsys
     assert len(banach.simulate(model, policy, episodes=2000)) / 2000 == pytest.approx(-value, 0.1)
 
     banach.save(run, path)
-    assert dict(banach.load(path).policy) == dict(policy)
+    assert banach.load(path).policy.to_frame().equals(policy.to_frame())
     table = tmp_path / "policy.csv"
     assert command(["learn", str(path), "--steps=0", "--json", f"--policy-output={table}"]) == 0
     first = json.loads(capsys.readouterr().out)["states"][0]
@@ -182,6 +182,7 @@ def test_fitted_q_leaves_a_loop_that_pays_nothing(logged):
     assert banach.evaluate(grid, run.policy, Total()).start.value == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_fitted_q_forgets_a_lucky_estimate_that_a_free_loop_would_keep():
     rows = {"wait": [(1, "here", 0)], "bet": [(0.5, "end", 10), (0.5, "end", -4)]}
     model = banach.from_function("here", list(rows), lambda _, a: rows[a], terminal=["end"])

@@ -177,6 +177,7 @@ def test_the_lake_is_crossed_for_its_total(tmp_path):
     assert banach.evaluate(LAKE, run.policy, Total()).start.value == pytest.approx(14 / 17)
 
 
+@pytest.mark.slow
 def test_every_policy_acts(tmp_path):
     banach.save(learn.q_learning("Blackjack-v1", Total(), 10_000).policy, tmp_path / "p.banach")
     assert banach.load(tmp_path / "p.banach").act(np.array([20, 10, 0])) == 0

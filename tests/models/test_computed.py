@@ -34,6 +34,7 @@ def test_labels_are_computed():
     assert Grid({"a": 60_000, "b": 60_000})[-1] == (59_999, 59_999)
 
 
+@pytest.mark.slow
 def test_the_stored_model_is_the_one_that_python_describes(tmp_path):
     prices = [1, 2.5, 4]
     settings = types.ModuleType("settings")
@@ -104,6 +105,7 @@ def test_a_scripts_cached_code_can_be_loaded_without_the_script(tmp_path):
     assert importlib.import_module(define(Grid(2), 1, step, *[None] * 4).step.__module__)
 
 
+@pytest.mark.slow
 def test_the_compilers_guards_pass_sound_code():
     def step(state, action):
         if state > 1:
@@ -185,6 +187,7 @@ def faulty():
         (8, r"probability of event 1 after action 0 in state \(8,\) is -0.5"),
     ],
 )
+@pytest.mark.slow
 def test_faulty_outcomes_are_named(faulty, state, message):
     with pytest.raises(ModelError, match=message):
         faulty.survey_of(state, state + 1)

@@ -121,6 +121,7 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", [check.__name__ for check in CHECKS])
+@pytest.mark.slow
 def test_in_the_simulator(name, outcomes):
     assert not outcomes[name], outcomes[name]
 

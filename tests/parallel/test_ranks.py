@@ -341,10 +341,12 @@ def outcomes(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", [check.__name__ for check in CHECKS])
+@pytest.mark.slow
 def test_on_three_ranks(name, outcomes):
     assert not (faults := "".join(outcome[name] for outcome in outcomes)), faults
 
 
+@pytest.mark.slow
 def test_mpiexec_gives_one_answer(tmp_path):
     arguments = "solve", MACHINE, "--discount", 0.95, "--json", "-o", "policy.csv"
     status, out, err = finish(start(4, "-m", "banach", *arguments, folder=tmp_path))
@@ -353,6 +355,7 @@ def test_mpiexec_gives_one_answer(tmp_path):
     assert list(pd.read_csv(tmp_path / "policy.csv")["action"]) == ["run", "service", "repair"]
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_last_ranks_rows_gives_one_message(tmp_path):
     banach.save(banach.load(MACHINE), path := tmp_path / "model.banach")
     with zipfile.ZipFile(path) as archive:
@@ -367,6 +370,7 @@ def test_a_fault_in_the_last_ranks_rows_gives_one_message(tmp_path):
     assert "in state 'broken' sum to" in err
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_every_rank_and_leaves_the_checkpoint(tmp_path):
     arguments = "--horizon", 10**9, "--tolerance", 1e-3, "--checkpoint", "kept"
     (tmp_path / "swing.csv").write_text(

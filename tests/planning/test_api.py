@@ -140,6 +140,7 @@ def test_a_very_long_horizon_beside_a_value_of_zero(build, discount):
     assert holds(solution, 1 / (1 - Fraction(discount) / 2), 0)
 
 
+@pytest.mark.slow
 def test_gains_and_losses_that_cancel_over_a_long_horizon(build):
     fork = ("s", "a", "up", 0.5, 0), ("s", "a", "down", 0.5, 0)
     model = build(*fork, ("up", "a", "up", 1, 1), ("down", "a", "down", 1, -1))
@@ -184,6 +185,7 @@ def test_the_method_says_when_the_search_finished_the_job(build):
     assert solution.method.startswith("value iteration, finished by policy iteration")
 
 
+@pytest.mark.slow
 def test_a_long_horizon_keeps_no_table_of_values():
     size, horizon = 2000, 1000
     states = np.arange(2 * size) // 2

@@ -87,6 +87,7 @@ def test_any_other_file_is_refused_and_left_alone(tmp_path):
         banach.solve(model, Discounted(0.9), method="policy_iteration", checkpoint=path)
 
 
+@pytest.mark.slow
 def test_the_command_line_survives_being_killed(tmp_path):
     path, output = tmp_path / "progress", tmp_path / "policy.csv"
     expected = banach.solve(banach.problems.perishable_inventory(), FiniteHorizon(100))

@@ -50,12 +50,14 @@ def check_solve(seed, discounts=DISCOUNTS, **options):
     rational.assert_six_digits(solution, 1.1e-11 * largest_reward(table) / (1 - discount))
 
 
+@pytest.mark.slow
 def test_every_way_of_evaluating_a_policy(linear_solver):
     for seed in range(CASES):
         check_solve(1000 * linear_solver + seed)
 
 
 @pytest.mark.parametrize("kind", ["screening", "sharing"])
+@pytest.mark.slow
 def test_every_way_of_improving_a_policy(kind, monkeypatch, no_shortcut):
     def choose(operator, rewards, held, rough):
         if kind == "sharing" and rough:
@@ -73,11 +75,13 @@ def test_textbook_methods(method):
         check_solve(20_000 + seed, [0, 0.5, 0.9], method=method)
 
 
+@pytest.mark.slow
 def test_the_shortcut_for_small_models():
     for seed in range(3 * CASES):
         check_solve(25_000 + seed)
 
 
+@pytest.mark.slow
 def test_any_warm_start_gives_the_same_answer(either_search):
     for seed in range(CASES):
         rng, _, model = case(27_000 + seed)
@@ -85,6 +89,7 @@ def test_any_warm_start_gives_the_same_answer(either_search):
         check_solve(27_000 + seed, warm_start=[rng.gauss(0, spread) for _ in model.states])
 
 
+@pytest.mark.slow
 def test_absolute_tolerance(either_search):
     for seed in range(CASES):
         rng, table, model = case(30_000 + seed)
@@ -96,6 +101,7 @@ def test_absolute_tolerance(either_search):
         assert (solution.upper - solution.lower).max() <= 2 * tolerance
 
 
+@pytest.mark.slow
 def test_certify_poor_values():
     for seed in range(2 * CASES):
         rng, table, model = case(40_000 + seed)
@@ -117,6 +123,7 @@ def random_policy(rng, table):
 
 
 @pytest.mark.parametrize("method", ["auto", "linear_evaluation", "iterative_evaluation"])
+@pytest.mark.slow
 def test_evaluate_any_policy(method):
     for seed in range(CASES // 2):
         rng, table, model = case(50_000 + seed)
@@ -150,6 +157,7 @@ def test_q_values_and_ties():
                 assert q < truth[state] or action in solution.best_actions(state)
 
 
+@pytest.mark.slow
 def test_finite_horizon():
     for seed in range(2 * CASES):
         rng, table, model = case(70_000 + seed)
@@ -172,6 +180,7 @@ def test_finite_horizon():
         rational.assert_holds(banach.evaluate(model, policy, objective), earned)
 
 
+@pytest.mark.slow
 def test_horizons_that_stop_early(monkeypatch):
     monkeypatch.setattr(induction, "_WORTH_SKIPPING", 0)
     monkeypatch.setattr(induction, "_TWO_SEQUENCES_COST", 0)
@@ -186,6 +195,7 @@ def test_horizons_that_stop_early(monkeypatch):
     assert early > CASES / 2
 
 
+@pytest.mark.slow
 def test_very_long_horizons_reach_the_discounted_values():
     for seed in range(CASES):
         _, table, model = case(90_000 + seed)
@@ -208,6 +218,7 @@ def long_rows(rng, count=24):
 
 
 @pytest.mark.parametrize("screened", [False, True])
+@pytest.mark.slow
 def test_residuals_of_long_rows(screened, monkeypatch):
     monkeypatch.setattr(SparseOperator, "worth_screening", lambda *_: (True, 0.0))
     for seed in range(12):

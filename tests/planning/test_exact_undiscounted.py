@@ -80,6 +80,7 @@ def check_total(seed, must_end, tally):
 
 
 @pytest.mark.parametrize("must_end", [False, True])
+@pytest.mark.slow
 def test_total(must_end, either_search):
     tally = Counter()
     for seed in range(CASES):
@@ -110,6 +111,7 @@ def check_average(seed, tally):
     return table, solution
 
 
+@pytest.mark.slow
 def test_average(either_search):
     tally = Counter()
     for seed in range(CASES):
@@ -118,6 +120,7 @@ def test_average(either_search):
     assert tally["several gains"] > CASES / 10
 
 
+@pytest.mark.slow
 def test_bias_solves_the_optimality_equation(either_search):
     for seed in range(CASES // 2):
         rng = random.Random(200_000 + seed)
@@ -129,6 +132,7 @@ def test_bias_solves_the_optimality_equation(either_search):
             assert action is None or abs(solution.advantages[state, action]) <= size, seed
 
 
+@pytest.mark.slow
 def test_every_way_of_evaluating_a_policy(linear_solver):
     tally = Counter()
     for seed in range(300_000 + 100 * linear_solver, 300_025 + 100 * linear_solver):

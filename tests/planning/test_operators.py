@@ -78,6 +78,7 @@ def test_an_unknown_subclass_of_an_objective_is_refused(harvest):
             ask()
 
 
+@pytest.mark.slow
 def test_allowances_for_rounding_stay_in_the_bounds_folders():
     root = Path(banach.__file__).parent
     for path in root.rglob("*.py"):

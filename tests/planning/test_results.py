@@ -109,6 +109,7 @@ def exact_bias(table, policy):
 
 
 @pytest.mark.parametrize("method", ["auto", "sweeps"])
+@pytest.mark.slow
 def test_every_digit_of_the_bias_is_right(method, monkeypatch):
     monkeypatch.setattr("banach.planning.matrix_free.search.PATIENCE", 20)
     shown = 0

@@ -110,6 +110,7 @@ def test_discounted(family):
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
+@pytest.mark.slow
 def test_average(family):
     model = family(np.random.default_rng(1))
     solution = banach.solve(model, banach.Average())
@@ -183,6 +184,7 @@ def test_awkward_models_converge(seed, either_search):
     ("seed", "objective"),
     [(2042, banach.Total()), (2243, banach.Average()), (2257, banach.Average())],
 )
+@pytest.mark.slow
 def test_a_model_that_all_but_never_ends_is_answered_or_refused(seed, objective, either_search):
     reports = []
 

@@ -60,6 +60,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(search, "PATIENCE", 100)
 
 
+@pytest.mark.slow
 def test_discounted():
     for seed in range(CASES):
         rng, table, model = case(seed)
@@ -70,6 +71,7 @@ def test_discounted():
         rational.assert_six_digits(solution, tolerance or 4e-10 * largest_reward(table))
 
 
+@pytest.mark.slow
 def test_horizon():
     for seed in range(CASES):
         rng, table, model = case(1000 + seed)
@@ -85,6 +87,7 @@ def test_horizon():
 
 
 @pytest.mark.parametrize("must_end", [False, True])
+@pytest.mark.slow
 def test_total(must_end, impatient):
     tally = Counter()
     for seed in range(CASES):
@@ -103,6 +106,7 @@ def test_total(must_end, impatient):
     assert min(tally["endless"], tally["free steps"]) > 5
 
 
+@pytest.mark.slow
 def test_average(impatient):
     solved = 0
     for seed in range(CASES):
@@ -248,6 +252,7 @@ def check_computed(costly, objective, worth):
 
 
 @pytest.mark.parametrize("costly", [False, True])
+@pytest.mark.slow
 def test_computed_rows_discounted(costly):
     model, _, truth = check_computed(costly, Discounted(0.9), lambda *x: discounted(*x, 0.9))
     guess = np.random.default_rng(0).normal(size=len(model.states))

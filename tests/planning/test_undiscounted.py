@@ -246,6 +246,7 @@ def _naive_sure_reach(rows, owners, active, targets):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_structure_against_the_definitions(seed):
     rng = np.random.default_rng(seed)
     size, ring = 240, rng.choice([1, 3, 15, 30])

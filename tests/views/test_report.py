@@ -37,6 +37,7 @@ def rows(page, where):
     return [dict(zip(header, row, strict=True)) for row in body]
 
 
+@pytest.mark.slow
 def test_the_numbers_are_the_closed_forms_and_labels_stay_text(show):
     habit = {ODD: "run", "worn": "run"}
     page = show(banach.report(machine(), D, policy=habit, title=ODD).html, size=PHONE)
@@ -55,6 +56,7 @@ def test_the_numbers_are_the_closed_forms_and_labels_stay_text(show):
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE[0]
 
 
+@pytest.mark.slow
 def test_the_keyboard_works_every_control(show):
     solution = banach.solve(banach.problems.gridworld(["S...." + "G", *["." * 6] * 4]), D)
     page = show(banach.report(solution).html, color_scheme="dark")
@@ -77,6 +79,7 @@ def test_the_keyboard_works_every_control(show):
     assert values == pytest.approx(np.sort(solution.values))
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_action_of_a_state_with_no_row(show, monkeypatch):
     monkeypatch.setattr(listing, "ROW_BYTES", 2000)
     labels = [f"é{'<' * (k % 3)}{k}" for k in range(300)]
@@ -108,6 +111,7 @@ def test_long_irregular_labels_cannot_pass_the_size_limit():
     ("objective", "value"),
     [(banach.FiniteHorizon(2), 18.8), (banach.Average(), 50 / 6), (banach.Total(), math.inf)],
 )
+@pytest.mark.slow
 def test_every_objective_has_a_report(show, objective, value):
     own = banach.evaluate(machine(), lambda _: "run", objective)
     page = show(banach.report(own).html, java_script_enabled=False)
@@ -176,6 +180,7 @@ def test_the_command_writes_the_page_or_refuses_at_once(tmp_path, capsys):
     assert 'id="value">0.7053' in page.read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_displays_in_jupyter_keep_labels_as_text(show):
     model = machine()
     best = banach.solve(model, D)

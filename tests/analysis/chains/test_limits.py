@@ -84,6 +84,7 @@ def test_a_slow_periodic_chain_by_iteration(no_elimination):
 
 
 @pytest.mark.parametrize("link", [1e-3, 1e-8, 1e-14, 1e-40])
+@pytest.mark.slow
 def test_loosely_linked_tangles_are_right_or_refused(link, no_elimination):
     (first, one), (second, other) = random_circulation(4000), random_circulation(4000, seed=1)
     moves = sparse.block_diag([first, second], format="lil") / 2

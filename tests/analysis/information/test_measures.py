@@ -82,6 +82,7 @@ def test_divergence_matches_frames_by_label():
     assert information.kl_divergence(frame, frame.iloc[::-1, ::-1]) == pytest.approx(0, abs=1e-15)
 
 
+@pytest.mark.slow
 def test_sparse_distributions_stay_sparse():
     size = 10**6
     p = sparse.eye_array(size) / size

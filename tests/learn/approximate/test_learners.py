@@ -248,6 +248,7 @@ def test_a_mask_that_comes_and_goes_is_obeyed(learner):
 
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 @pytest.mark.parametrize("learner", [learn.actor_critic, learn.fitted_q])
+@pytest.mark.slow
 def test_the_units_of_the_rewards_do_not_matter(learner, unit):
     run = learner(harvest(unit), Discounted(0.5), 12_000, policy=Network((8,)), episode_steps=3)
     assert run.policy.act("poor") == "invest"

@@ -1,5 +1,7 @@
 """The browser fixture notices what the tests of pages count on it to notice."""
 
+import pytest
+
 
 @pytest.mark.slow
 def test_messages_errors_and_foreign_requests_are_recorded(visit, tmp_path):

@@ -36,6 +36,7 @@ def test_a_random_policy_is_kept_drawn_from_and_scored(learner, tmp_path, capsys
     assert banach.evaluate(model, run.policy, Total()).start.value == pytest.approx(value)
 
     rng, policy = np.random.default_rng(0), run.policy
+    assert policy[0] == "right"
     drawn = [policy.act(0, rng=rng) for _ in range(1000)]
     assert drawn.count("right") / 1000 == pytest.approx(right, abs=0.06)
     assert len(banach.simulate(model, policy, episodes=2000)) / 2000 == pytest.approx(-value, 0.1)
@@ -45,7 +46,7 @@ def test_a_random_policy_is_kept_drawn_from_and_scored(learner, tmp_path, capsys
     table = tmp_path / "policy.csv"
     assert command(["learn", str(path), "--steps=0", "--json", f"--policy-output={table}"]) == 0
     first = json.loads(capsys.readouterr().out)["states"][0]
-    assert (first["action"], first["probabilities"]) == ("right", policy[0])
+    assert (first["action"], first["probabilities"]) == (policy[0], policy.choice(0))
     assert "probability" in table.read_text()
 
 

@@ -177,17 +177,52 @@ def test_a_faulty_chain_is_not_taken_for_a_model_without_actions(tmp_path, row, 
         banach.load(tmp_path / "m.csv")
 
 
-def test_an_opendocument_sheet(tmp_path):
-    cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
-    rows = "".join(
-        f"<table:table-row>{''.join(map(cell.format, line.split(',')))}</table:table-row>"
-        for line in (HEADER, "a,x,a,1,3")
+def ods_with(path, column, attributes, content=""):
+    plain = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
+    header, cells = (
+        [*map(plain.format, line.split(","))]
+        for line in (f"{HEADER},terminated,note", "a,x,a,1,3,false,none")
     )
-    with zipfile.ZipFile(tmp_path / "m.ods", "w") as book:
+    cells[column] = f"<table:table-cell {attributes}>{content}</table:table-cell>"
+    gap = '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>'
+    rows = gap.join(f"<table:table-row>{''.join(x)}</table:table-row>" for x in (header, cells))
+    spaces = " ".join(
+        f'xmlns:{x}="urn:oasis:names:tc:opendocument:xmlns:{x}:1.0"'
+        for x in ("table", "office", "text")
+    )
+    spaces += (
+        ' xmlns:calcext="urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0"'
+    )
+    with zipfile.ZipFile(path, "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
-    assert banach.load(tmp_path / "m.ods").rewards == [3]
+        book.writestr("content.xml", f'<table:table {spaces} table:name="S">{rows}</table:table>')
+    return path
+
+
+FORMULA = 'table:formula="of:=1/0"'
+ZERO = f'{FORMULA} office:value-type="float" office:value="0"'
+
+
+@pytest.mark.parametrize("column", range(6))
+@pytest.mark.parametrize(
+    ("attributes", "content", "message"),
+    [
+        (FORMULA, "", "'=1/0' .* never"),
+        (ZERO, "<text:p>#DIV/0!</text:p>", "'#DIV/0!' .* error"),
+        (f'{ZERO} calcext:value-type="error"', "<text:p>Err:502</text:p>", "'Err:502' .* error"),
+    ],
+)
+def test_opendocument_cells_without_a_value(tmp_path, column, attributes, content, message):
+    with pytest.raises(ModelError, match=f"^Row 4 of m.ods: .*{message}"):
+        banach.load(ods_with(tmp_path / "m.ods", column, attributes, content))
+
+
+def test_calculated_and_unused_opendocument_formulas_do_no_harm(tmp_path):
+    path = tmp_path / "m.ods"
+    assert banach.load(ods_with(path, 4, ZERO, "<text:p>0</text:p>")).rewards == [0]
+    assert banach.load(ods_with(path, 5, FORMULA, "<text:p/>")).rewards == [3]  # empty text
+    assert banach.load(ods_with(path, 6, FORMULA)).rewards == [3]
 
 
 def one_pair(chances):

@@ -12,6 +12,9 @@ from banach.formats.tables.cells import SheetError
 from banach.formats.tables.columns import Cells, Column, Table
 from banach.formats.tables.headers import HEADER_WITHIN, Layout
 
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_WIDEST = 16_384  # columns in a sheet
+
 
 def read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, CellError
@@ -25,10 +28,10 @@ def read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
             sheets = {name: _read_sheet(book, name) for name in names}
             name, top = _find_header({name: x[0] for name, x in sheets.items()}, layout, path.name)
             grid, merged = sheets[name]
-            for row, column, formula in _uncalculated(file, name):
+            for row, column, shown in _cells_without_values(file, name):
                 grid += [[] for _ in range(row + 1 - len(grid))]
                 grid[row] += [""] * (len(grid[top]) - len(grid[row]))
-                grid[row][column : column + 1] = [SheetError(f"={formula}")]
+                grid[row][column : column + 1] = [SheetError(shown)]
         except (CalamineError, ElementTree.ParseError, zipfile.BadZipFile) as error:
             raise ModelError(
                 f"{path.name} is damaged, locked with a password, or not a workbook: {error}"
@@ -81,22 +84,25 @@ def _find_header(grids: dict[str, list[list[Any]]], layout: Layout, source: str)
     return headers.popitem()
 
 
-def _uncalculated(file: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]:
-    """The row, column and text of each formula that an .xlsx sheet has no result for.
+def _cells_without_values(file: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]:
+    """The row, column and text of each cell that calamine would wrongly give as empty or 0."""
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            if "xl/workbook.xml" in archive.namelist():
+                yield from _xlsx_uncalculated(archive, sheet)
+            elif "content.xml" in archive.namelist():
+                yield from _ods_without_values(archive.read("content.xml"), sheet)
 
-    Calamine shows only results. A program that cannot calculate stores none; or it stores 0, and
-    asks the next program to calculate.
-    """
-    if not zipfile.is_zipfile(file) or "xl/workbook.xml" not in zipfile.ZipFile(file).namelist():
-        return
-    with zipfile.ZipFile(file) as archive:
-        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        entry = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == sheet)
-        key = next(value for name, value in entry.items() if name.endswith("}id"))
-        target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
-        ending = target.lower().lstrip("./")
-        content = archive.read(next(x for x in archive.namelist() if x.lower().endswith(ending)))
+
+def _xlsx_uncalculated(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """A program that cannot calculate stores no result; or 0, and asks the next to calculate."""
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    entry = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == sheet)
+    key = next(value for name, value in entry.items() if name.endswith("}id"))
+    target = next(link.attrib["Target"] for link in links if link.get("Id") == key)
+    ending = target.lower().lstrip("./")
+    content = archive.read(next(x for x in archive.namelist() if x.lower().endswith(ending)))
     if b"f>" not in content:  # no formula's closing tag
         return
     stale = any(
@@ -115,5 +121,27 @@ def _uncalculated(file: IO[bytes], sheet: str) -> Iterator[tuple[int, int, str]]
             formula, result = cell.findtext("{*}f"), cell.findtext("{*}v")
             no_number = cell.get("t", "n") == "n" and (not result or (stale and result == "0"))
             if formula is not None and (result is None or no_number):
-                yield row, column, formula or "..."  # a copied formula has no text of its own
+                yield row, column, f"={formula or '...'}"  # a copied formula has no text
         cells.clear()
+
+
+def _ods_without_values(content: bytes, sheet: str) -> Iterator[tuple[int, int, str]]:
+    """Errors, whose stored value is 0 or empty text, and formulas with no result."""
+    if b":formula=" not in content and b'value-type="error"' not in content:
+        return
+    tables = ElementTree.fromstring(content).iter(f"{_TABLE}table")
+    row = 0
+    for cells in next(x for x in tables if x.get(f"{_TABLE}name") == sheet).iter(
+        f"{_TABLE}table-row"
+    ):
+        column = 0
+        for cell in cells:
+            formula, shown = cell.get(f"{_TABLE}formula"), cell.findtext("{*}p")
+            first, column = column, column + int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+            kinds = [value for key, value in cell.items() if key.endswith("}value-type")]
+            if formula and shown is None and not kinds:
+                shown = "=" + formula.partition("=")[2]
+            elif "error" not in kinds and not (formula and shown in SheetError.TEXTS):
+                continue
+            yield from ((row, k, shown or "#N/A") for k in range(first, min(column, _WIDEST)))
+        row += int(cells.get(f"{_TABLE}number-rows-repeated", 1))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+MOST_SHEET_COLUMNS = 16_384
 
 _INVISIBLE = "\0\ufeff\u200b"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"

@@ -8,12 +8,11 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from banach.errors import ModelError
-from banach.formats.tables.cells import SheetError
+from banach.formats.tables.cells import MOST_SHEET_COLUMNS, SheetError
 from banach.formats.tables.columns import Cells, Column, Table
 from banach.formats.tables.headers import HEADER_WITHIN, Layout
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_WIDEST = 16_384  # columns in a sheet
 
 
 def read_workbook(path: Path, layout: Layout, sheet: str | None) -> Table:
@@ -130,10 +129,9 @@ def _ods_without_values(content: bytes, sheet: str) -> Iterator[tuple[int, int, 
     if b":formula=" not in content and b'value-type="error"' not in content:
         return
     tables = ElementTree.fromstring(content).iter(f"{_TABLE}table")
+    table = next(x for x in tables if x.get(f"{_TABLE}name") == sheet)
     row = 0
-    for cells in next(x for x in tables if x.get(f"{_TABLE}name") == sheet).iter(
-        f"{_TABLE}table-row"
-    ):
+    for cells in table.iter(f"{_TABLE}table-row"):
         column = 0
         for cell in cells:
             formula, shown = cell.get(f"{_TABLE}formula"), cell.findtext("{*}p")
@@ -143,5 +141,6 @@ def _ods_without_values(content: bytes, sheet: str) -> Iterator[tuple[int, int, 
                 shown = "=" + formula.partition("=")[2]
             elif "error" not in kinds and not (formula and shown in SheetError.TEXTS):
                 continue
-            yield from ((row, k, shown or "#N/A") for k in range(first, min(column, _WIDEST)))
+            for k in range(first, min(column, MOST_SHEET_COLUMNS)):
+                yield row, k, shown or "#N/A"
         row += int(cells.get(f"{_TABLE}number-rows-repeated", 1))

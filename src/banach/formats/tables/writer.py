@@ -15,14 +15,13 @@ import numpy as np
 from banach.errors import ModelError
 from banach.formats.atomic import replacing
 from banach.formats.registry import TABLE
-from banach.formats.tables.cells import PLAIN_INTEGER, guard
+from banach.formats.tables.cells import MOST_SHEET_COLUMNS, PLAIN_INTEGER, guard
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_AT_ONCE = 1 << 17  # between chances for Ctrl-C
 _MOST_SHEET_ROWS = 1_048_575
-_MOST_SHEET_COLUMNS = 16_384
 _MOST_CELL_CHARACTERS = 32_767
 
 
@@ -42,9 +41,9 @@ def write_table(frame: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
     ending = check_writable(path)
     check_spellings(frame.columns.tolist(), "column")
     rows, columns = frame.shape
-    if ending == ".xlsx" and (rows > _MOST_SHEET_ROWS or columns > _MOST_SHEET_COLUMNS):
+    if ending == ".xlsx" and (rows > _MOST_SHEET_ROWS or columns > MOST_SHEET_COLUMNS):
         raise ModelError(
-            f"A sheet holds {_MOST_SHEET_ROWS:,} rows and {_MOST_SHEET_COLUMNS:,} columns, and "
+            f"A sheet holds {_MOST_SHEET_ROWS:,} rows and {MOST_SHEET_COLUMNS:,} columns, and "
             f"this table has {rows:,} rows and {columns:,} columns. Write .csv or .parquet."
         )
     with replacing(path) as draft:

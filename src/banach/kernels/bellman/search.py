@@ -10,13 +10,11 @@ from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.intrinsics import prefetch, prefetch_row
 from banach.kernels.runtime.jit import helper, kernel, vector_helper
+from banach.kernels.tuning import LONG_ROW, ROWS_AHEAD, SCREENING_BATCH
 
 _NOISE = 2.0**-50
 _HUGE = 1e308
 _FEW = 30  # a component of so few states may have as many sweeps
-_LONG_ROW = 16
-_BATCH = 4096  # pairs screened at a time
-_AHEAD = 16  # rows between asking for one and reading it
 
 
 @vector_helper
@@ -38,7 +36,7 @@ def _mean_change(
     begin: int, end: int, columns: Indices, weights: Floats, values: Floats, here: float
 ) -> float:
     """The expected next value over one row's entries, minus `here`."""
-    if end - begin >= _LONG_ROW:
+    if end - begin >= LONG_ROW:
         return _long_change(begin, end, columns, weights, values, here)
     even = odd = 0.0
     k = at(begin)
@@ -181,7 +179,7 @@ def improve_screened(
     """
     read, state, base = 0, begin, signed(first_pair[begin])
     while state < end:
-        last, limit = base, first_pair[state] + _BATCH
+        last, limit = base, first_pair[state] + SCREENING_BATCH
         while state < end and first_pair[state] < limit:
             held, here = choice[state], values[state]
             if held == NONE:
@@ -196,8 +194,8 @@ def improve_screened(
                     last += (ceilings[pair] > bar) & (pair != held)
             state += 1
         for i in range(base, last):
-            prefetch(starts, rivals[min(i + 2 * _AHEAD, last - 1)])
-            prefetch_row(starts[rivals[min(i + _AHEAD, last - 1)]], columns, weights)
+            prefetch(starts, rivals[min(i + 2 * ROWS_AHEAD, last - 1)])
+            prefetch_row(starts[rivals[min(i + ROWS_AHEAD, last - 1)]], columns, weights)
             pair, owner = rivals[i], owners[i]
             here = values[owner]
             change = _mean_change(starts[pair], starts[pair + 1], columns, weights, values, here)
@@ -333,13 +331,13 @@ def relax(
             settled, moved = True, 0.0
             for i in range(first, last):
                 state = order[i]
-                ahead = order[min(i + 2 * _AHEAD, len(order) - 1)]
+                ahead = order[min(i + 2 * ROWS_AHEAD, len(order) - 1)]
                 prefetch(first_pair, ahead)
                 prefetch(values, ahead)
-                soon = first_pair[order[min(i + _AHEAD, len(order) - 1)]]
+                soon = first_pair[order[min(i + ROWS_AHEAD, len(order) - 1)]]
                 prefetch(starts, soon)
                 prefetch(rewards, soon)
-                sooner = first_pair[order[min(i + _AHEAD // 2, len(order) - 1)]]
+                sooner = first_pair[order[min(i + ROWS_AHEAD // 2, len(order) - 1)]]
                 prefetch_row(starts[sooner], columns, weights)
                 known = not math.isnan(values[state])
                 here = values[state] if known else 0.0

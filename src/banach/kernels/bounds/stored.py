@@ -8,10 +8,7 @@ from banach.kernels.bounds.rounding import TINY, UNIT, minus
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.intrinsics import prefetch_row
 from banach.kernels.runtime.jit import helper, kernel, vector_helper
-
-_LONG_ROW = 16
-_BATCH = 4096
-_AHEAD = 16
+from banach.kernels.tuning import LONG_ROW, ROWS_AHEAD, SCREENING_BATCH
 
 _minus, _next_stage = helper(minus), helper(next_stage)
 
@@ -53,7 +50,7 @@ def _advantage(
     `stop` is `1 - discount`.
     """
     begin, end = starts[at(pair)], starts[at(pair + 1)]
-    if end - begin >= _LONG_ROW:
+    if end - begin >= LONG_ROW:
         change, size = _long_sums(begin, end, columns, weights, values, here)
     else:
         change = size = 0.0
@@ -170,9 +167,9 @@ def bound_residuals_screened(
     least, greatest = math.inf, -math.inf
     state, base = begin, signed(first_pair[begin])
     while state < end:
-        first, last, limit = state, base, first_pair[state] + _BATCH
+        first, last, limit = state, base, first_pair[state] + SCREENING_BATCH
         while state < end and first_pair[state] < limit:
-            soon = policy[min(state + _AHEAD, end - 1)]
+            soon = policy[min(state + ROWS_AHEAD, end - 1)]
             prefetch_row(starts[min(soon, len(rewards))], columns, weights)
             held, here = signed(policy[state]), anchors[state]
             policy[state], below[state], above[state] = NONE, 0.0, 0.0
@@ -192,7 +189,7 @@ def bound_residuals_screened(
                     last += (rewards[pair] + 64 * UNIT * abs(sizes[pair]) >= bar) & (pair != held)
             state += 1
         for i in range(base, last):
-            prefetch_row(starts[rivals[min(i + _AHEAD, last - 1)]], columns, weights)
+            prefetch_row(starts[rivals[min(i + ROWS_AHEAD, last - 1)]], columns, weights)
             pair, owner = signed(rivals[i]), owners[i]
             reward, size = rewards[pair], abs(sizes[pair])
             middle, error = _advantage(

@@ -6,11 +6,11 @@ from banach.kernels.arrays import NONE, Floats, Indices
 from banach.kernels.casts import at, signed
 from banach.kernels.runtime.intrinsics import prefetch_row
 from banach.kernels.runtime.jit import helper, kernel
+from banach.kernels.tuning import ROWS_AHEAD
 
 if TYPE_CHECKING:
     from banach.linalg.rows import Rows
 
-_AHEAD = 16
 _RUN = 32  # rows compared at a time
 
 
@@ -40,7 +40,7 @@ def measure_rows(starts: Indices, chosen: Indices, new_starts: Indices) -> int:
 def copy_rows(begin: int, end: int, rows: "Rows", chosen: Indices, copy: "Rows") -> None:
     (starts, columns, weights), (new_starts, new_columns, new_weights) = rows, copy
     for i in range(begin, end):
-        row, soon = chosen[i], chosen[min(i + _AHEAD, end - 1)]
+        row, soon = chosen[i], chosen[min(i + ROWS_AHEAD, end - 1)]
         if soon != NONE:
             prefetch_row(starts[soon], columns, weights)
         if row != NONE:
@@ -58,7 +58,7 @@ def swap_rows(rows: "Rows", places: Indices, chosen: Indices, copy: Spans, fille
     """
     (starts, columns, weights), (begins, ends, new_columns, new_weights) = rows, copy
     for i in range(len(places)):
-        prefetch_row(starts[chosen[min(i + _AHEAD, len(places) - 1)]], columns, weights)
+        prefetch_row(starts[chosen[min(i + ROWS_AHEAD, len(places) - 1)]], columns, weights)
         place, source = places[i], starts[chosen[i]]
         length = int(starts[chosen[i] + 1] - source)
         if length > ends[place] - begins[place]:
